@@ -1,0 +1,1 @@
+"""The agent side: MCP over WebSocket, and the lock files through which agents find it."""

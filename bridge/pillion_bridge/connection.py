@@ -1,0 +1,170 @@
+"""One agent's MCP session."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from pydantic import ValidationError
+
+from pillion import __version__
+from pillion.policy.scope import Scope
+from pillion.tasks import Tasks
+from pillion.workspace.view import AgentView, Mention, Selected
+from pillion_bridge.rpc import INVALID_REQUEST, Method, Params, Peer, RpcError
+from pillion_bridge.tools import Tools, selection_json
+
+_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+# Claude Code drops a selection that comes straight after the handshake, and nothing says when it is ready.
+_FIRST_PUSHES = (0.2, 1.0)
+
+
+class _Client(Params):
+    name: str = "agent"
+
+
+class _Initialize(Params):
+    protocolVersion: str = _VERSIONS[-1]
+    clientInfo: _Client = _Client()
+    capabilities: dict[str, Any] = {}  # noqa: RUF012
+
+
+class _Call(Params):
+    name: str
+    arguments: Any = None
+
+
+class _Connected(Params):
+    pid: int
+
+
+class _Cancelled(Params):
+    requestId: int | str
+
+
+class _Root(Params):
+    uri: str
+
+
+class _Roots(Params):
+    roots: list[_Root]
+
+
+class AgentConnection:
+    def __init__(self, send: Callable[[str], Awaitable[None]], admit: Callable[[str], AgentView]) -> None:
+        self._admit = admit
+        self._view: AgentView | None = None
+        self._tools: Tools | None = None
+        self._has_roots = False
+        self._tasks = Tasks()
+        self._stirred = asyncio.Event()
+        self._mentions: deque[Mention] = deque(maxlen=64)
+        self._pushed: Selected | None = None
+        self._pushed_in_turn = 0.0
+        self._is_ready = False
+        self.peer = Peer(
+            send,
+            {
+                "initialize": Method(_Initialize, self._initialize),
+                "notifications/initialized": Method(Params, self._initialized),
+                "notifications/cancelled": Method(_Cancelled, self._cancelled),
+                "notifications/roots/list_changed": Method(Params, self._learn_roots),
+                "ide_connected": Method(_Connected, self._connected),
+                "ping": Method(Params, self._ping),
+                "tools/list": Method(Params, self._list_tools),
+                "tools/call": Method(_Call, self._call_tool),
+            },
+        )
+
+    def close(self) -> None:
+        self._tasks.cancel()
+        self.peer.close()
+        if self._view:
+            self._view.leave()
+
+    async def _initialize(self, params: _Initialize) -> object:
+        if self._view is None:
+            view = self._view = self._admit(params.clientInfo.name)
+            self._tools = Tools(view)
+            self._has_roots = "roots" in params.capabilities
+            view.context_changed.connect(self._stirred.set)
+            view.mentioned.connect(self._mention)
+            self._tasks.start(self._push(view))
+        return {
+            "protocolVersion": params.protocolVersion if params.protocolVersion in _VERSIONS else _VERSIONS[-1],
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": "pillion", "version": __version__},
+        }
+
+    async def _initialized(self, params: Params) -> None:
+        self._tasks.start(self._greet())
+        await self._learn_roots(params)
+
+    async def _greet(self) -> None:
+        assert self._view
+        began = self._view.active_at
+        for delay in _FIRST_PUSHES:
+            await asyncio.sleep(delay)
+            self._is_ready = True
+            if self._view.active_at == began and self._view.selection():
+                self._pushed = None
+            self._stirred.set()
+
+    async def _learn_roots(self, _: Params) -> None:
+        if self._view and self._has_roots:
+            with contextlib.suppress(ValidationError, TimeoutError):
+                async with asyncio.timeout(10):
+                    roots = _Roots.model_validate(await self.peer.request("roots/list", {})).roots
+                folders = [unquote(root.uri[7:]) for root in roots if root.uri.startswith("file:///")]
+                self._view.add_scopes([Scope(start=Path(folder)) for folder in folders if "\0" not in folder])
+
+    async def _connected(self, params: _Connected) -> None:
+        if self._view:
+            self._view.identify(params.pid)
+
+    async def _cancelled(self, params: _Cancelled) -> None:
+        self.peer.cancel(params.requestId)
+
+    async def _ping(self, _: Params) -> object:
+        return {}
+
+    async def _list_tools(self, _: Params) -> object:
+        return {"tools": self._ready_tools().listing()}
+
+    async def _call_tool(self, params: _Call) -> object:
+        return await self._ready_tools().call(params.name, params.arguments)
+
+    def _ready_tools(self) -> Tools:
+        if self._tools is None:
+            raise RpcError(INVALID_REQUEST, "send `initialize` first")
+        return self._tools
+
+    def _mention(self, mention: Mention) -> None:
+        self._mentions.append(mention)
+        self._stirred.set()
+
+    async def _push(self, view: AgentView) -> None:
+        """Only the latest selection is ever sent, so an agent that reads slowly builds up no queue."""
+        while True:
+            await self._stirred.wait()
+            self._stirred.clear()
+            if self._is_ready:
+                await self._push_selection(view)
+            while self._mentions:
+                mention = self._mentions.popleft()
+                lines = {"lineStart": mention.lines[0], "lineEnd": mention.lines[1]} if mention.lines else {}
+                await self.peer.notify("at_mentioned", {"filePath": str(mention.path), **lines})
+
+    async def _push_selection(self, view: AgentView) -> None:
+        selected, pushed = view.selection(), self._pushed
+        # A prompt uses a selection up. One that has merely moved since must not come back with the next.
+        is_spent = selected and pushed and selected.made_at == pushed.made_at and view.active_at != self._pushed_in_turn
+        if selected == pushed or is_spent:
+            return
+        self._pushed, self._pushed_in_turn = selected, view.active_at
+        if selected:
+            view.gave(selected)
+        await self.peer.notify("selection_changed", selection_json(selected))

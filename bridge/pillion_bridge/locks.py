@@ -1,0 +1,93 @@
+"""The lock files through which Claude Code finds an IDE."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from pydantic import BaseModel, ValidationError
+
+from pillion import home
+from pillion.errors import PillionError
+from pillion.files import write_atomically
+
+IDE_NAME = "Pillion"
+
+
+class _Content(BaseModel):
+    pid: int | None = None
+    workspaceFolders: list[str] = []
+    ideName: str = "another IDE"
+
+
+@dataclass(frozen=True, slots=True)
+class Lock:
+    file: Path
+    ide: str
+    pid: int | None
+    folders: tuple[Path, ...]
+
+    @property
+    def is_live(self) -> bool:
+        try:
+            return self.pid is None or psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        except (psutil.NoSuchProcess, ValueError, OverflowError):
+            return False
+        except psutil.AccessDenied:
+            return True
+
+    @property
+    def is_ours(self) -> bool:
+        """Written by this daemon, or by one that has died."""
+        return self.ide == IDE_NAME and (self.pid == os.getpid() or not self.is_live)
+
+
+def lock_file(claude_folder: Path, port: int) -> Path:
+    return claude_folder / "ide" / f"{port}.lock"
+
+
+def read(file: Path) -> Lock | None:
+    try:
+        content = _Content.model_validate(json.loads(file.read_bytes()))
+    except (OSError, ValueError, ValidationError):
+        return None
+    return Lock(file, content.ideName, content.pid, tuple(map(Path, content.workspaceFolders)))
+
+
+def is_free(file: Path) -> bool:
+    """Whether we may write here without replacing another program's lock."""
+    return not os.path.lexists(file) or bool((lock := read(file)) and lock.is_ours)
+
+
+def publish(file: Path, root: Path, token: str) -> None:
+    content = {
+        "pid": os.getpid(),
+        "workspaceFolders": [str(root)],
+        "ideName": IDE_NAME,
+        "transport": "ws",
+        "authToken": token,
+    }
+    if not is_free(file):
+        raise PillionError(f"{file} belongs to another program. Run `pillion down`, then try again.")
+    try:
+        file.parent.mkdir(0o700, parents=True, exist_ok=True)
+        home.make_private(os.path.realpath(file.parent))
+        write_atomically(file, json.dumps(content).encode(), mode=0o600)
+    except OSError as error:
+        raise PillionError(f"cannot write the lock file {file}: {error.strerror}.") from None
+
+
+def withdraw(file: Path) -> None:
+    if (lock := read(file)) and lock.is_ours:
+        file.unlink(missing_ok=True)
+
+
+def rivals(claude_folders: Iterable[Path], folder: Path, port: int | None) -> Iterator[Lock]:
+    """Other live locks that match `folder`. With two matches, a plain `claude --ide` connects to neither."""
+    for claude_folder in dict.fromkeys([*claude_folders, Path.home() / ".claude"]):
+        for file in sorted((claude_folder / "ide").glob("*.lock")):
+            lock = read(file)
+            if lock and lock.is_live and file.stem != str(port) and any(map(folder.is_relative_to, lock.folders)):
+                yield lock

@@ -1,0 +1,122 @@
+"""A workspace's WebSocket listener: loopback only, behind a token."""
+
+import contextlib
+import hmac
+import logging
+import secrets
+import socket
+from collections.abc import Callable, Container, Iterable
+from http import HTTPStatus
+from pathlib import Path
+
+from websockets import Subprotocol
+from websockets.asyncio.server import ServerConnection, serve
+from websockets.exceptions import ConnectionClosed
+from websockets.http11 import Request, Response
+
+from pillion import limits
+from pillion.errors import PillionError
+from pillion.tasks import Tasks
+from pillion.workspace.view import AgentView
+from pillion_bridge import locks
+from pillion_bridge.connection import AgentConnection
+
+log = logging.getLogger("pillion")
+
+TOKEN_HEADER = "X-Claude-Code-Ide-Authorization"
+_MCP = Subprotocol("mcp")
+
+
+class Bridge:
+    def __init__(
+        self,
+        root: Path,
+        admit: Callable[[str], AgentView],
+        claude_folders: Iterable[Path],
+        last_port: int | None,
+        reserved: Container[int],
+    ) -> None:
+        self._root = root
+        self._admit = admit
+        self._token = secrets.token_urlsafe(32)
+        self._socket = _listen(list(claude_folders), last_port, reserved)
+        self.port: int = self._socket.getsockname()[1]
+        self.locks: list[Path] = []
+        self._tasks = Tasks()
+        self._tasks.start(self._serve()).add_done_callback(lambda _: self._socket.close())
+
+    def publish(self, claude_folders: Iterable[Path]) -> None:
+        """Make sure that there is a lock file for agents that use any of these config folders."""
+        for folder in claude_folders:
+            file = locks.lock_file(folder, self.port)
+            if file not in self.locks or not file.exists():
+                locks.publish(file, self._root, self._token)
+            if file not in self.locks:
+                self.locks.append(file)
+
+    def close(self) -> None:
+        for file in self.locks:
+            locks.withdraw(file)
+        self._tasks.cancel()
+
+    async def _serve(self) -> None:
+        server = await serve(
+            self._converse,
+            sock=self._socket,
+            process_request=self._check,
+            select_subprotocol=lambda _, offered: _MCP if _MCP in offered else None,
+            compression=None,
+            max_size=limits.MESSAGE_BYTES,
+            max_queue=4,
+            ping_interval=None,  # On loopback a dead peer closes its socket, and a suspended one is not dead.
+            close_timeout=1,
+            server_header=None,
+        )
+        try:
+            await server.wait_closed()
+        finally:
+            server.close()
+
+    def _check(self, connection: ServerConnection, request: Request) -> Response | None:
+        hosts, tokens = request.headers.get_all("Host"), request.headers.get_all(TOKEN_HEADER)
+        if "Origin" in request.headers:
+            status, cause = HTTPStatus.FORBIDDEN, "web pages may not connect"
+        elif hosts not in ([f"127.0.0.1:{self.port}"], [f"localhost:{self.port}"]):
+            status, cause = HTTPStatus.FORBIDDEN, "the Host header must name this loopback port"
+        elif len(tokens) != 1 or not hmac.compare_digest(tokens[0].encode(errors="replace"), self._token.encode()):
+            status, cause = HTTPStatus.UNAUTHORIZED, f"{TOKEN_HEADER} must hold the token from the lock file"
+        else:
+            return None
+        log.warning("port %d refused a connection: %s", self.port, cause)
+        return connection.respond(status, f"pillion: {cause}.\n")
+
+    async def _converse(self, link: ServerConnection) -> None:
+        async def send(message: str) -> None:
+            with contextlib.suppress(ConnectionClosed):
+                await link.send(message)
+
+        agent = AgentConnection(send, self._admit)
+        log.info("an agent connected to port %d", self.port)
+        try:
+            with contextlib.suppress(ConnectionClosed):
+                async for message in link:
+                    await agent.peer.receive(message)
+        finally:
+            agent.close()
+            log.info("an agent left port %d with code %s", self.port, link.close_code)
+
+
+def _listen(claude_folders: list[Path], last_port: int | None, reserved: Container[int]) -> socket.socket:
+    """Claude Code reconnects only to the port that it knew, so the last one is tried first."""
+    for wanted in [last_port] * bool(last_port) + [0] * 20:
+        try:
+            listener = socket.create_server(("127.0.0.1", wanted), backlog=128)
+        except OSError as error:
+            if wanted:
+                continue
+            raise PillionError(f"cannot listen on loopback: {error.strerror}.") from None
+        port = listener.getsockname()[1]
+        if (wanted or port not in reserved) and all(locks.is_free(locks.lock_file(at, port)) for at in claude_folders):
+            return listener
+        listener.close()
+    raise PillionError("cannot find a loopback port that no other IDE has a lock file for.")

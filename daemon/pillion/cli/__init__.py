@@ -1,0 +1,14 @@
+"""The `pillion` command."""
+
+import sys
+
+
+def main() -> int:
+    # Editors wait for `pillion lsp`, so it skips the cost of the other commands. Some add `--stdio` unasked.
+    if sys.argv[1:] in (["lsp"], ["lsp", "--stdio"]):
+        from pillion_lsp import shim
+
+        return shim.main()
+    from pillion.cli.commands import run
+
+    return run(sys.argv[1:])

@@ -1,0 +1,134 @@
+"""`pillion doctor`. It only reads, and starts no daemon."""
+
+import os
+import shutil
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pillion import __version__, home
+from pillion.cli.claude import why_no_diffs
+from pillion.cli.lifecycle import own_command
+from pillion.cli.link import running
+from pillion.cli.output import say, say_json
+from pillion.errors import PillionError
+from pillion.policy import layers, lint
+from pillion.policy.scope import Scope
+from pillion.policy.settings import SettingsFiles
+from pillion.store.database import check_format
+from pillion.text.display import count
+from pillion.workspace.roots import find_root
+from pillion_bridge import locks
+
+_MARKS = {"ok": ("green", "ok     "), "warning": ("yellow", "warning"), "problem": ("red", "problem")}
+_NOT_SEARCHED = frozenset(("node_modules", "target", "venv", "__pycache__"))
+_MOST_FOLDERS_SEARCHED = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    level: Literal["ok", "warning", "problem"]
+    text: str
+    fix: str = ""
+
+
+def doctor(args: Namespace) -> int:
+    findings = list(_examine())
+    if args.json:
+        say_json([asdict(finding) for finding in findings])
+    else:
+        for finding in findings:
+            say(_MARKS[finding.level], "  ", finding.text)
+            if finding.fix:
+                say(" " * 9, ("dim", finding.fix))
+    return int(any(finding.level == "problem" for finding in findings))
+
+
+def rival_warnings(folder: Path, port: int | None) -> Iterator[str]:
+    for lock in locks.rivals([Path(home.claude_folder())], folder, port):
+        yield (
+            f"the lock file of {lock.ide} ({lock.file}) matches this folder too, so a plain `claude --ide` "
+            "connects to neither.\n`pillion claude` connects all the same; in a running session, use /ide."
+        )
+
+
+def _examine() -> Iterator[Finding]:
+    status = None
+    try:
+        status = link.call("status") if (link := running()) else None
+        if status is None and os.path.exists(home.database_file()):
+            check_format(Path(home.database_file()))
+        yield _daemon(status)
+    except PillionError as error:
+        yield Finding("problem", str(error))
+    workspaces = {Path(workspace["root"]): workspace for workspace in status["workspaces"]} if status else {}
+    root = find_root(Path.cwd(), workspaces)
+    workspace = workspaces.get(root)
+    if workspace:
+        yield from _workspace(workspace)
+    else:
+        yield Finding("warning", f"{root} is not open, so no editor or agent is connected.", "Run `pillion up`.")
+    for warning in rival_warnings(Path.cwd(), workspace["port"] if workspace else None):
+        yield Finding("warning", *warning.split("\n"))
+    if own_command() != "pillion":
+        yield Finding("warning", "`pillion` on PATH is not this one.", f"Have your editor run {own_command()} lsp.")
+    if not shutil.which("claude"):
+        yield Finding("warning", "`claude` is not on PATH.", "Run `npm install -g @anthropic-ai/claude-code`.")
+    elif why := why_no_diffs(root, []):
+        yield Finding("warning", *why.split("\n"))
+    yield from _settings(root)
+
+
+def _daemon(status: dict[str, Any] | None) -> Finding:
+    if status is None:
+        return Finding("warning", "The daemon is not running.", "`pillion up`, or an editor, starts it.")
+    if status["version"] != __version__:
+        text = f"The daemon is version {status['version']}, and this command is {__version__}."
+        return Finding("warning", text, "Run `pillion stop`, then `pillion up`.")
+    return Finding("ok", f"The daemon is running as process {status['pid']}.")
+
+
+def _workspace(workspace: dict[str, Any]) -> Iterator[Finding]:
+    if any(map(os.path.exists, workspace["locks"])):
+        yield Finding("ok", f"{workspace['root']} is open on port {workspace['port']}.")
+    else:
+        yield Finding("problem", "The lock file is gone, so no agent can connect.", "Run `pillion up`.")
+    for role, fix in (
+        ("editor", f"Add `{own_command()} lsp` as a language server and open a file here: see docs/editors.md."),
+        ("agent", "Run `pillion claude` here. In a running Claude Code, type /ide."),
+    ):
+        if names := ", ".join(one["name"] for one in workspace[f"{role}s"]):
+            yield Finding("ok", f"Connected {role}s: {names}.")
+        else:
+            yield Finding("warning", f"No {role} is connected.", fix)
+
+
+def _settings(root: Path) -> Iterator[Finding]:
+    found = list(layers.general_layers(root, [Scope(Path.cwd(), Path(home.claude_folder()))]))
+    found += [layer for folder in _folders_with_settings(root) for layer in layers.folder_layers(folder)]
+    files, rules = SettingsFiles(), 0
+    for layer in {layer.source: layer for layer in reversed(found)}.values():
+        try:
+            settings = layer.load(files)
+        except PillionError as error:
+            yield Finding("problem", str(error), "Editor context is withheld until the file is fixed.")
+            continue
+        if settings:
+            rules += len(settings.read_rules)
+            if settings.is_lenient and layer.is_claudes:
+                text = f"{settings.origin} has comments or trailing commas."
+                yield Finding("warning", text, "Pillion reads it, but Claude Code drops the whole file.")
+            for rule, why in lint.dead_rules(layer, settings):
+                yield Finding("warning", f"{rule} in {settings.origin} can never match:", f"{why}.")
+    yield Finding("ok", f"{count(rules, 'Read deny rule')} in force. `pillion check PATH` tries one path.")
+
+
+def _folders_with_settings(root: Path) -> Iterator[Path]:
+    for visited, (folder, inside, _) in enumerate(os.walk(root)):
+        if visited > _MOST_FOLDERS_SEARCHED:
+            return
+        if not set(inside).isdisjoint(layers.SETTINGS_FOLDERS):
+            yield Path(folder)
+        inside[:] = [name for name in inside if not name.startswith(".") and name not in _NOT_SEARCHED]

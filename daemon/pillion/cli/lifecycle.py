@@ -1,0 +1,108 @@
+"""Commands that open, close and describe things."""
+
+import fcntl
+import os
+import shlex
+import shutil
+import sys
+import time
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from pillion import __version__, dial, home
+from pillion.cli.link import Link, running
+from pillion.cli.output import clock, say, say_json, warn
+from pillion.text.display import count
+
+_RECENT = 600
+
+
+def own_command() -> str:
+    """How to run this very Pillion from an editor or a shell."""
+    program, found = os.path.abspath(sys.argv[0]), shutil.which("pillion")
+    return (
+        "pillion" if os.path.basename(program) != "pillion" or (found and os.path.samefile(found, program)) else program
+    )
+
+
+def up(args: Namespace) -> None:
+    from pillion.cli.doctor import rival_warnings
+
+    workspace = Link().call("up", folder=args.dir)
+    if args.json:
+        say_json(workspace)
+    else:
+        command = shlex.quote(own_command())
+        say(("bold", workspace["root"]), f" is open on port {workspace['port']}.")
+        say(f"  Editor:  add `{command} lsp` as a language server (see docs/editors.md)")
+        say(f"  Agent:   run `{command} claude --permission-mode default` in that folder")
+        say(f"  Review:  use your editor's code actions, or `{command} review`")
+    for warning in rival_warnings(Path(workspace["root"]), workspace["port"]):
+        warn(warning)
+    if workspace["fault"]:
+        warn(f"{workspace['fault']}.\nEditor context is withheld until the file is fixed.")
+
+
+def down(args: Namespace) -> None:
+    closed = link.call("down", folder=args.dir) if (link := running()) else None
+    if closed is None:
+        say("The daemon is not running, so nothing is open.")
+    else:
+        say(f"Closed {closed['root']}." if closed["was_open"] else f"{closed['root']} was not open.")
+
+
+def stop(_: Namespace) -> None:
+    if not dial.connect("stop"):
+        say("The daemon is not running.")
+        return
+    with open(home.run_file("daemon.lock")) as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)  # The daemon holds this until its process ends.
+    say("Stopped the daemon.")
+
+
+def status(args: Namespace) -> None:
+    report = Link().call("status")
+    if args.json:
+        say_json(report)
+        return
+    say(f"Pillion {report['version']}, process {report['pid']}, {count(len(report['workspaces']), 'workspace')}")
+    for workspace in report["workspaces"]:
+        _describe(workspace)
+    if report["version"] != __version__:
+        warn(f"this command is version {__version__}. Run `pillion stop` to let its daemon take over.")
+
+
+def _describe(workspace: dict[str, Any]) -> None:
+    say()
+    say(("bold", workspace["root"]), ("dim", f"  port {workspace['port']}"))
+    for role in ("editors", "agents"):
+        say(f"  {role:9}", ", ".join(one["name"] for one in workspace[role]) or ("dim", "none"))
+    say("  reviews  ", f"{workspace['reviews']} open" if workspace["reviews"] else ("dim", "none"))
+    if workspace["fault"]:
+        say("  ", ("red", f"Everything is withheld: {workspace['fault']}."))
+    for notice in workspace["notices"][-5:]:
+        if time.time() - notice["at"] < _RECENT:
+            say("  ", ("dim", clock(notice["at"])), " ", ("yellow", notice["text"]))
+
+
+def logs(args: Namespace) -> None:
+    files = [Path(home.log_file() + suffix) for suffix in (".1", "")]
+    lines = [line for file in files if file.exists() for line in file.read_text(errors="replace").splitlines()]
+    if args.json:
+        say_json(lines[-args.lines :])
+        return
+    for line in lines[-args.lines :] or [f"Nothing has been logged to {files[1]} yet."]:
+        say(line)
+
+
+def lsp(_: Namespace) -> int:
+    from pillion_lsp import shim
+
+    return shim.main()
+
+
+def completion(args: Namespace) -> None:
+    from argcomplete.shell_integration import shellcode
+
+    print(shellcode(["pillion"], shell=args.shell))

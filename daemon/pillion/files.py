@@ -1,0 +1,69 @@
+"""The one way to notice that a file changed, and the one way to write one."""
+
+import contextlib
+import os
+import secrets
+import stat
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_SECOND = 1_000_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Stamp:
+    """What `stat` said about a file just before it was read."""
+
+    identity: tuple[int, int, int, int]
+    settled: bool = field(compare=False)
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        # A second write within one tick of the file system's clock would leave the same times.
+        tick = 2 * _SECOND if status.st_ctime_ns % _SECOND == 0 else _SECOND // 50
+        identity = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return cls(identity, settled=abs(time.time_ns() - status.st_ctime_ns) > tick)
+
+    def vouches_for(self, now: "Stamp") -> bool:
+        return self.settled and self == now
+
+
+def write_atomically(
+    path: Path, data: bytes, *, mode: int | None = None, last_check: Callable[[], None] | None = None
+) -> None:
+    """Replace `path` in one step, keeping its owner, attributes and, unless `mode` is given, its mode.
+
+    `last_check` runs when the new bytes are safely on disk, and may raise to call the write off.
+    """
+    draft = path.with_name(f".pillion-{secrets.token_hex(6)}.tmp")
+    exists = path.exists()
+    opening_mode = 0o666 if mode is None and not exists else 0o600
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, opening_mode)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            if exists:
+                _copy_attributes(path, descriptor)
+            if mode is not None:
+                os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
+        if last_check:
+            last_check()
+        os.replace(draft, path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def _copy_attributes(source: Path, descriptor: int) -> None:
+    status = source.stat()
+    with contextlib.suppress(PermissionError):
+        os.fchown(descriptor, status.st_uid, status.st_gid)
+    os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+    if hasattr(os, "listxattr"):
+        with contextlib.suppress(OSError):
+            for name in os.listxattr(source):
+                os.setxattr(descriptor, name, os.getxattr(source, name))

@@ -1,0 +1,71 @@
+"""Where Pillion keeps its own files.
+
+The shim imports this on every editor start, so it uses `os` alone.
+"""
+
+import os
+import stat
+import sys
+
+from pillion.errors import PillionError
+
+_LONGEST_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS and 108 on Linux.
+
+
+def _folder(xdg_variable: str, xdg_default: str) -> str:
+    if home := os.environ.get("PILLION_HOME"):
+        return os.path.abspath(os.path.expanduser(home))
+    if sys.platform == "darwin":
+        return os.path.expanduser("~/Library/Application Support/pillion")
+    return os.path.join(os.environ.get(xdg_variable) or os.path.expanduser(xdg_default), "pillion")
+
+
+def state_folder() -> str:
+    return _folder("XDG_STATE_HOME", "~/.local/state")
+
+
+def config_folder() -> str:
+    return _folder("XDG_CONFIG_HOME", "~/.config")
+
+
+def claude_folder() -> str:
+    """Claude Code's config folder, as this process's environment names it."""
+    return os.path.abspath(os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"))
+
+
+def database_file() -> str:
+    return os.path.join(state_folder(), "pillion.db")
+
+
+def log_file() -> str:
+    return os.path.join(state_folder(), "daemon.log")
+
+
+def run_file(name: str) -> str:
+    return os.path.join(state_folder(), "run", name)
+
+
+def socket_file() -> str:
+    """The daemon's socket. It does not depend on XDG_RUNTIME_DIR, which some agents strip."""
+    usual = os.path.realpath(run_file("daemon.sock"))
+    if len(os.fsencode(usual)) <= _LONGEST_SOCKET_PATH:
+        return usual
+    import hashlib
+
+    return f"/tmp/pillion-{os.getuid()}/{hashlib.sha256(os.fsencode(usual)).hexdigest()[:24]}.sock"
+
+
+def make_private(folder: str) -> None:
+    """Create `folder` if need be, and make sure that only this user can enter it."""
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        check_owner(folder)
+        if stat.S_IMODE(os.stat(folder).st_mode) != 0o700:
+            os.chmod(folder, 0o700)
+    except OSError as error:
+        raise PillionError(f"cannot use the folder {folder}: {error.strerror}.") from error
+
+
+def check_owner(path: str) -> None:
+    if os.lstat(path).st_uid != os.getuid():
+        raise PillionError(f"{path} belongs to another user. Remove it, or set PILLION_HOME.")

@@ -1,0 +1,7 @@
+"""Sizes past which Pillion refuses."""
+
+MB = 1024 * 1024
+FILE_BYTES = 20 * MB
+MESSAGE_BYTES = 64 * MB
+SETTINGS_BYTES = 4 * MB
+BINARY_PROBE_BYTES = 8192

@@ -1,0 +1,79 @@
+"""Which settings count for a path, and where each one's rules are anchored."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pillion import home
+from pillion.policy.scope import Scope
+from pillion.policy.settings import Settings, SettingsFiles
+
+MANAGED_FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+SETTINGS_FOLDERS = (".claude", ".pillion")
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """A place where settings may be."""
+
+    source: Path | Settings
+    anchors: tuple[Path, ...]  # What `/p` is relative to.
+    working: tuple[Path, ...]  # What `p` and `./p` are relative to.
+
+    @property
+    def is_claudes(self) -> bool:
+        """Whether Claude Code reads it too."""
+        source = self.source
+        return not isinstance(source, Path) or (source.parent.name != ".pillion" and source != own_settings_file())
+
+    def load(self, files: SettingsFiles) -> Settings | None:
+        return files.load(self.source) if isinstance(self.source, Path) else self.source
+
+
+def own_settings_file() -> Path:
+    return Path(home.config_folder(), "settings.json")
+
+
+def general_layers(root: Path, scopes: Sequence[Scope]) -> Iterator[Layer]:
+    """The layers that count for every path, highest first."""
+    starts = tuple(dict.fromkeys([*(scope.start for scope in scopes if scope.start), root]))
+    drop_ins = sorted((MANAGED_FOLDER / "managed-settings.d").glob("*.json"), reverse=True)
+    for file in (*drop_ins, MANAGED_FOLDER / "managed-settings.json"):
+        yield Layer(file, (MANAGED_FOLDER, *starts), starts)
+    for scope in scopes:
+        yield from _flag_layers(scope, (scope.start or root,))
+    for checkout in dict.fromkeys((root, _main_checkout(root))):
+        # Claude Code reads this file from the git root wherever it starts, and anchors it where it started.
+        yield Layer(checkout / ".claude/settings.local.json", starts, starts)
+    for start in starts:
+        yield from folder_layers(start)
+    for folder in dict.fromkeys(scope.claude_folder for scope in scopes if scope.claude_folder):
+        yield Layer(folder / "settings.json", (folder,), starts)
+    yield Layer(own_settings_file(), (own_settings_file().parent,), starts)
+
+
+def folder_layers(folder: Path) -> Iterator[Layer]:
+    for name in SETTINGS_FOLDERS:
+        for file in ("settings.local.json", "settings.json"):
+            yield Layer(folder / name / file, (folder,), (folder,))
+
+
+def _flag_layers(scope: Scope, start: tuple[Path]) -> Iterator[Layer]:
+    if scope.denied:
+        yield Layer(Settings.denying("the --disallowedTools flag", list(scope.denied)), start, start)
+    for value in scope.settings:
+        if value.lstrip().startswith("{"):
+            yield Layer(Settings.parse("the --settings flag", value.encode(errors="replace")), start, start)
+        else:
+            file = start[0] / value
+            yield Layer(file, (file.parent,), start)
+
+
+def _main_checkout(root: Path) -> Path:
+    """The checkout that `root` is a git worktree of, or else `root`."""
+    try:
+        git_folder = root / (root / ".git").read_text().removeprefix("gitdir:").strip()
+        return (git_folder / (git_folder / "commondir").read_text().strip()).resolve().parent
+    except (OSError, ValueError):
+        return root

@@ -1,0 +1,45 @@
+"""Whose rules apply: where an agent started, its config folder and its flags."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+_RULE_IN_LIST = re.compile(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?")
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    start: Path | None = None
+    claude_folder: Path | None = None
+    denied: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()  # Values of `--settings`: paths, or JSON.
+
+    @classmethod
+    def of(cls, start: Path, environment: Mapping[str, str], arguments: Sequence[str]) -> "Scope":
+        """The scope of a Claude Code process."""
+        home = Path(environment.get("HOME") or Path.home())
+        named = environment.get("CLAUDE_CONFIG_DIR") or "~/.claude"
+        folder = home / named[2:] if named.startswith("~/") else start / named
+        lists = flag_values(arguments, "--disallowedTools", "--disallowed-tools", many=True)
+        denied = tuple(rule for value in lists for rule in _RULE_IN_LIST.findall(value))
+        return cls(start, folder, denied, tuple(flag_values(arguments, "--settings")))
+
+
+def flag_values(arguments: Sequence[str], *names: str, many: bool = False) -> list[str]:
+    """Each value given to one of the flags `names`. With `many`, a flag takes values up to the next flag."""
+    values = []
+    taking = False
+    for argument in arguments:
+        if argument == "--":
+            break
+        name, equals, value = argument.partition("=")
+        if name in names:
+            values += [value] if equals else []
+            taking = many or not equals
+        elif taking and not argument.startswith("-"):
+            values.append(argument)
+            taking = many
+        else:
+            taking = False
+    return values

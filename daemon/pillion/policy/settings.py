@@ -1,0 +1,81 @@
+"""One settings file, in Claude Code's format, re-read whenever it changes."""
+
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from pillion import limits
+from pillion.errors import PillionError
+from pillion.files import Stamp
+from pillion.policy import jsonc
+from pillion.policy.rules import ReadRule, parse_read_rules
+
+
+class BrokenSettings(PillionError):
+    def __init__(self, origin: str, cause: str) -> None:
+        super().__init__(f"cannot read {origin}{', ' if cause.startswith('line ') else ': '}{cause}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    origin: str
+    deny: tuple[object, ...] = ()
+    read_rules: tuple[ReadRule, ...] = ()
+    default_mode: str | None = None
+    withhold_sensitive_files: bool = True
+    is_lenient: bool = False  # It is not strict JSON.
+
+    @classmethod
+    def denying(cls, origin: str, deny: list[str]) -> "Settings":
+        return cls(origin, tuple(deny), parse_read_rules(deny))
+
+    @classmethod
+    def parse(cls, origin: str, data: bytes) -> "Settings":
+        try:
+            text = jsonc.decode(data)
+            top = jsonc.loads(text)
+        except jsonc.JsoncError as error:
+            raise BrokenSettings(origin, str(error)) from None
+
+        def misshapen(key: str, wanted: str) -> BrokenSettings:
+            line = text.count("\n", 0, max(jsonc.blanked(text).find(f'"{key}"'), 0)) + 1
+            return BrokenSettings(origin, f"line {line}: `{key}` must be {wanted}")
+
+        if not isinstance(top, dict):
+            raise BrokenSettings(origin, "line 1: settings must be an object in braces")
+        if not isinstance(permissions := top.get("permissions", {}), dict):
+            raise misshapen("permissions", "an object")
+        if not isinstance(deny := permissions.get("deny", []), list):
+            raise misshapen("deny", "a list of rules")
+        if not isinstance(withhold := top.get("withholdSensitiveFiles", True), bool):
+            raise misshapen("withholdSensitiveFiles", "true or false")
+        mode = permissions.get("defaultMode")
+        mode = mode if isinstance(mode, str) else None
+        return cls(origin, tuple(deny), parse_read_rules(deny), mode, withhold, jsonc.blanked(text) != text)
+
+
+class SettingsFiles:
+    """Looks at a file's timestamps on every use, so a new rule holds without waiting for a watcher."""
+
+    def __init__(self) -> None:
+        self._known: dict[Path, tuple[Stamp, Settings]] = {}
+
+    def load(self, path: Path) -> Settings | None:
+        try:
+            status = path.stat()
+            known = self._known.get(path)
+            stamp = Stamp.of(status)
+            if known and known[0].vouches_for(stamp):
+                return known[1]
+            if not stat.S_ISREG(status.st_mode):
+                raise BrokenSettings(str(path), "it is not a regular file")
+            if status.st_size > limits.SETTINGS_BYTES:
+                raise BrokenSettings(str(path), f"it is larger than {limits.SETTINGS_BYTES // limits.MB} MB")
+            settings = Settings.parse(str(path), path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            self._known.pop(path, None)
+            return None
+        except OSError as error:
+            raise BrokenSettings(str(path), str(error.strerror).lower()) from None
+        self._known[path] = (stamp, settings)
+        return settings

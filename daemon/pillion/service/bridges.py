@@ -1,0 +1,71 @@
+"""Each open workspace's bridge, and the port that it keeps from one daemon to the next."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from pillion.errors import PillionError
+from pillion.store.tables import WorkspaceRow, WorkspaceTable
+from pillion.workspace.registry import Registry
+from pillion.workspace.workspace import Workspace
+from pillion_bridge import locks
+from pillion_bridge.server import Bridge
+
+log = logging.getLogger("pillion")
+
+
+class Bridges:
+    def __init__(self, registry: Registry, table: WorkspaceTable) -> None:
+        self._registry = registry
+        self._table = table
+        self._rows = {row.root: row for row in table.all()}
+        self._bridges: dict[Workspace, Bridge] = {}
+        registry.opened.connect(self._open)
+        registry.closed.connect(self._close)
+
+    def __getitem__(self, workspace: Workspace) -> Bridge:
+        return self._bridges[workspace]
+
+    def publish(self, workspace: Workspace, claude_folder: Path) -> None:
+        """Let agents with their own config folder find the workspace, without making its rules everyone's."""
+        self._bridges[workspace].publish([claude_folder])
+
+    def recover(self) -> None:
+        """Open what a daemon that crashed had open, while its agents are still trying to reconnect."""
+        for row in [row for row in self._rows.values() if row.is_open]:
+            for folder in row.claude_folders:
+                locks.withdraw(locks.lock_file(folder, row.port))
+            try:
+                if row.root.is_dir():
+                    self._registry.open(row.root, row.claude_folders)
+                    continue
+            except PillionError as error:
+                log.warning("cannot reopen %s: %s", row.root, error)
+            self._remember(replace(row, is_open=False))
+
+    def _open(self, workspace: Workspace) -> None:
+        root, folders = workspace.root, tuple(workspace.gate.claude_folders)
+        if workspace not in self._bridges:
+            last = self._rows.get(root)
+            reserved = {row.port for row in self._rows.values()}
+            bridge = self._bridges[workspace] = Bridge(
+                root, workspace.admit, folders, last.port if last else None, reserved
+            )
+            log.info("opened %s on port %d", root, bridge.port)
+            if last and last.is_open and last.port != bridge.port:
+                workspace.notices.warn("Type /ide in Claude Code to reconnect.", f"Port {last.port} was taken.")
+        bridge = self._bridges[workspace]
+        self._remember(WorkspaceRow(root, bridge.port, True, folders))
+        bridge.publish(folders or [Path.home() / ".claude"])
+
+    def _close(self, workspace: Workspace) -> None:
+        if bridge := self._bridges.pop(workspace, None):
+            bridge.close()
+            log.info("closed %s", workspace.root)
+            if row := self._rows.get(workspace.root):
+                self._remember(replace(row, is_open=False))
+
+    def _remember(self, row: WorkspaceRow) -> None:
+        if self._rows.get(row.root) != row:
+            self._table.put(row)
+            self._rows[row.root] = row

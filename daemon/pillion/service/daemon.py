@@ -1,0 +1,141 @@
+"""The daemon from start to stop."""
+
+import asyncio
+import contextlib
+import fcntl
+import json
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from pillion import __version__, dial, home, limits
+from pillion.errors import PillionError
+from pillion.service.bridges import Bridges
+from pillion.service.control import Control
+from pillion.service.logs import start_logging
+from pillion.store.database import Database
+from pillion.store.tables import ReviewTable, WorkspaceTable
+from pillion.tasks import log_failure
+from pillion.workspace.registry import Registry
+from pillion_lsp.server import serve_editor
+
+log = logging.getLogger("pillion")
+
+_WAIT_FOR_PREDECESSOR = 10.0
+
+
+class _Greeting(BaseModel):
+    role: str
+    protocol: int
+    claude: str = ""
+    cwd: str = "/"
+
+
+class Daemon:
+    def __init__(self, database: Database) -> None:
+        self._reviews = ReviewTable(database)
+        self._registry = Registry(database)
+        self._bridges = Bridges(self._registry, WorkspaceTable(database))
+        self._clients: set[asyncio.Task[Any]] = set()
+        self._stop = asyncio.Event()
+
+    async def run(self, on_ready: Callable[[], None]) -> None:
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(
+            lambda _, context: log_failure("the event loop", context.get("exception") or OSError())
+        )
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, self._stop.set)
+        self._reviews.prune()
+        self._bridges.recover()
+        path = Path(home.socket_file())
+        home.make_private(str(path.parent))
+        path.unlink(missing_ok=True)  # Safe, since only the holder of the daemon's lock gets here.
+        server = await asyncio.start_unix_server(self._serve, path, limit=4 * limits.MESSAGE_BYTES)
+        log.info("version %s started as process %d", __version__, os.getpid())
+        on_ready()
+        try:
+            await self._stop.wait()
+        finally:
+            server.close()
+            path.unlink(missing_ok=True)
+            for client in self._clients:
+                client.cancel()
+            await asyncio.gather(*self._clients, return_exceptions=True)
+            self._registry.shut_down()
+            await asyncio.sleep(0.05)  # For agents' close frames.
+            log.info("stopped")
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        task = asyncio.current_task()
+        assert task
+        self._clients.add(task)
+        try:
+            greeting = _Greeting.model_validate(json.loads(await reader.readline()))
+            writer.write(
+                json.dumps({"protocol": dial.PROTOCOL, "version": __version__, "pid": os.getpid()}).encode() + b"\n"
+            )
+            cwd, claude_folder = Path(greeting.cwd), Path(greeting.claude or home.claude_folder())
+            if greeting.role == "stop":
+                self._stop.set()
+            elif greeting.protocol != dial.PROTOCOL:
+                log.warning("turned away a client that speaks protocol %d", greeting.protocol)
+            elif greeting.role == "lsp":
+                await serve_editor(reader, writer, self._registry, cwd, claude_folder)
+            else:
+                await Control(self._registry, self._bridges, self._reviews, cwd, claude_folder).serve(reader, writer)
+        except (ValueError, ValidationError, ConnectionError, asyncio.CancelledError):
+            pass
+        except Exception as error:
+            log_failure("a client's connection", error)
+        finally:
+            writer.close()
+            with contextlib.suppress(OSError, asyncio.CancelledError):
+                async with asyncio.timeout(1):
+                    await writer.wait_closed()
+            self._clients.discard(task)
+
+
+def _become_the_daemon() -> None:
+    """Take a lock that lasts as long as this process. A daemon that is stopping still holds it."""
+    lock = os.open(home.run_file("daemon.lock"), os.O_CREAT | os.O_RDWR, 0o600)
+    deadline = time.monotonic() + _WAIT_FOR_PREDECESSOR
+    while True:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                pid = os.read(lock, 20).decode()
+                raise PillionError(f"another daemon (process {pid}) is running but has no socket. End it.") from None
+            time.sleep(0.02)
+    os.ftruncate(lock, 0)
+    os.write(lock, str(os.getpid()).encode())
+
+
+def _let_the_starter_go() -> None:
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for descriptor in (1, 2):
+        os.dup2(nowhere, descriptor)
+    os.close(nowhere)
+
+
+def main() -> int:
+    try:
+        home.make_private(home.run_file(""))
+        _become_the_daemon()
+        start_logging()
+        with contextlib.closing(Database(Path(home.database_file()))) as database:
+            asyncio.run(Daemon(database).run(_let_the_starter_go))
+    except (PillionError, OSError) as error:
+        log.error("cannot run: %s", error)
+        print(error, file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,80 @@
+"""The JSON that commands get, and print with `--json`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from pillion.workspace.document import last_line
+from pillion.workspace.review import Hunk, Review
+from pillion.workspace.view import AgentView
+from pillion.workspace.workspace import Workspace
+from pillion_bridge.server import Bridge
+
+Json = dict[str, object]
+_CONTEXT_LINES = 3
+
+
+def workspace_report(workspace: Workspace, bridge: Bridge) -> Json:
+    return {
+        "root": str(workspace.root),
+        "port": bridge.port,
+        "editors": [{"name": editor.name} for editor in workspace.editors],
+        "agents": [{"name": agent.name, "pid": agent.pid} for agent in workspace.agents],
+        "reviews": len(list(workspace.reviews)),
+        "locks": [str(file) for file in bridge.locks],
+        "fault": workspace.gate.fault(),
+        "notices": [{"at": notice.at, "text": str(notice)} for notice in workspace.notices.recent],
+    }
+
+
+def review_report(workspace: Workspace, review: Review, *, with_text: bool = False) -> Json:
+    return {
+        "id": review.id,
+        "path": str(review.path),
+        "name": workspace.disk.name(review.path),
+        "agent": review.agent,
+        "kind": review.kind,
+        "status": review.status,
+        "hunks": [
+            {"index": hunk.index, "state": hunk.state, "line": hunk.start + 1, "reason": hunk.reason}
+            | (_hunk_text(review, hunk) if with_text else {})
+            for hunk in review.hunks
+        ],
+    }
+
+
+def _hunk_text(review: Review, hunk: Hunk) -> Json:
+    old, new = review.sides(hunk)
+    lines, extent = review.anchor.lines, review.extent(hunk)
+    below = lines[extent.end : min(extent.end + _CONTEXT_LINES, len(lines) - (not lines[-1]))]
+    above = lines[max(extent.start - _CONTEXT_LINES, 0) : extent.start] if review.anchor.raw else []
+    return {"old": old, "new": new, "above": above, "below": below, "remark": review.remark(hunk)}
+
+
+def context_report(preview: AgentView, file: Path | None) -> Json:
+    if file:
+        return {"path": str(file), "text": preview.read(file)}
+    selection = None
+    if selected := preview.selection():
+        lines = [selected.span[0][0] + 1, last_line(selected.span) + 1]
+        selection = {"path": selected.path, "lines": lines, "text": selected.text, "at": selected.made_at}
+    files = [asdict(file) for file in preview.open_files()]
+    diagnostics = [
+        {
+            "path": path,
+            "line": item.span[0][0] + 1,
+            "severity": item.severity.name.lower(),
+            "message": item.message,
+            "source": item.source,
+            "at": item.seen_at,
+        }
+        for path, items in preview.diagnostics().items()
+        for item in items
+    ]
+    withheld = [{"what": e.what, "path": e.path, "reason": e.withheld} for e in preview.previewed if e.withheld]
+    return {
+        "root": str(preview.root),
+        "selection": selection,
+        "files": files,
+        "diagnostics": diagnostics,
+        "withheld": withheld,
+    }

@@ -1,0 +1,92 @@
+"""Opening the database, and bringing its format up to date."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from pillion.errors import PillionError
+
+# The format version is the number of these that have run. A released one is never edited.
+MIGRATIONS = (
+    """
+    CREATE TABLE workspaces (
+        root BLOB PRIMARY KEY,
+        port INTEGER NOT NULL,
+        is_open INTEGER NOT NULL,
+        claude_folders TEXT NOT NULL
+    );
+    CREATE TABLE reviews (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        root BLOB NOT NULL,
+        is_live INTEGER NOT NULL,
+        updated REAL NOT NULL,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX reviews_by_root ON reviews (root, is_live);
+    CREATE TABLE review_texts (
+        review INTEGER NOT NULL REFERENCES reviews ON DELETE CASCADE,
+        name TEXT NOT NULL,
+        content BLOB NOT NULL,
+        PRIMARY KEY (review, name)
+    );
+    CREATE TABLE sent (
+        id INTEGER PRIMARY KEY,
+        root BLOB NOT NULL,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX sent_by_root ON sent (root, id);
+    """,
+)
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        self._connection = sqlite3.connect(path)
+        with self.transaction() as connection:
+            version = _checked_version(connection, path)
+            # FULL: an answer that the user was shown as taken must survive a power cut.
+            connection.executescript(
+                "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON;"
+                "PRAGMA secure_delete=ON; PRAGMA journal_size_limit=4194304;"
+            )
+            for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
+                connection.executescript(f"BEGIN; {script} PRAGMA user_version={number}; COMMIT;")
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._connection:
+                yield self._connection
+        except sqlite3.Error as error:
+            raise _unusable(self._path, error) from error
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def check_format(path: Path) -> None:
+    """Raise if the database at `path` cannot be opened. Touches nothing on disk."""
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as connection:
+            _checked_version(connection, path)
+    except sqlite3.Error as error:
+        raise _unusable(path, error) from error
+
+
+def _checked_version(connection: sqlite3.Connection, path: Path) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(MIGRATIONS):
+        raise PillionError(
+            f"{path} has format {version}, and this Pillion knows formats up to {len(MIGRATIONS)}. "
+            "Upgrade Pillion; the file is unchanged."
+        )
+    return version
+
+
+def _unusable(path: Path, error: sqlite3.Error) -> PillionError:
+    damaged = getattr(error, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+    return PillionError(f"cannot use {path}: {error}.{' Move it aside to start afresh.' if damaged else ''}")

@@ -1,0 +1,148 @@
+"""What accepting and rejecting do, for each kind of review."""
+
+import asyncio
+import enum
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pillion.errors import PillionError
+from pillion.text.content import Text, body
+from pillion.text.diff import Change
+from pillion.text.merge import merge
+from pillion.workspace.differ import changes_between
+from pillion.workspace.disk import Disk
+from pillion.workspace.documents import Documents
+from pillion.workspace.review import Action, Hunk, Kind, Review, State, Status
+from pillion.workspace.reviews import Reviews
+
+
+class Choice(enum.StrEnum):
+    ACCEPT = "accept"
+    REJECT = "reject"
+    BOTH = "both"
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    review: str
+    choice: Choice
+    hunk: int | None = None  # None answers all that are open.
+    seen: State | None = None  # The hunk's state in the view that answers. If that is out of date, it is late.
+    reason: str = ""
+
+
+class Answers:
+    def __init__(self, disk: Disk, documents: Documents, reviews: Reviews, wrote: Callable[[Path], None]) -> None:
+        self._disk = disk
+        self._documents = documents
+        self._reviews = reviews
+        self._wrote = wrote
+        self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    async def give(self, answer: Answer) -> Review:
+        turn = self._turns.setdefault(answer.review, asyncio.Lock())
+        async with turn:
+            review = self._reviews.find(answer.review)
+            hunks = self._chosen(review, answer)
+            if review.kind is Kind.APPLIED and answer.choice is Choice.REJECT:
+                await self._undo(review, hunks)
+            if review.kind is not Kind.CONFLICT:
+                self._record(review, hunks, answer)
+                return review
+            for hunk in hunks:
+                await self._resolve(review, hunk, answer.choice)
+                self._record(review, [hunk], answer)
+            return review
+
+    def _chosen(self, review: Review, answer: Answer) -> list[Hunk]:
+        if review.status is Status.WITHDRAWN:
+            raise PillionError(f"review {review.id} was withdrawn. Answer in the agent's terminal.")
+        if answer.choice is Choice.BOTH and review.kind is not Kind.CONFLICT:
+            raise PillionError(f"review {review.id} is not a conflict, so it has no two sides to keep.")
+        if answer.hunk is None:
+            if review.status is Status.ANSWERED:
+                states = " and ".join(sorted({hunk.state for hunk in review.hunks}))
+                raise PillionError(f"review {review.id} was already answered ({states}).")
+            return review.in_state(State.OPEN)
+        if not 1 <= answer.hunk <= len(review.hunks):
+            raise PillionError(f"review {review.id} has hunks 1 to {len(review.hunks)}, not {answer.hunk}.")
+        hunk = review.hunks[answer.hunk - 1]
+        may_change = review.kind is Kind.PROPOSED and review.status is Status.OPEN
+        if hunk.state is not State.OPEN and not (may_change and answer.seen in (None, hunk.state)):
+            raise PillionError(f"hunk {hunk.index} of review {review.id} was already {hunk.state}.")
+        return [hunk]
+
+    def _record(self, review: Review, hunks: list[Hunk], answer: Answer) -> None:
+        before = [(hunk.state, hunk.reason) for hunk in hunks]
+        for hunk in hunks:
+            hunk.state = State.REJECTED if answer.choice is Choice.REJECT else State.ACCEPTED
+            hunk.reason = answer.reason
+        if not review.in_state(State.OPEN):
+            review.status = Status.ANSWERED
+        try:
+            self._reviews.save(review)
+        except PillionError:
+            review.status = Status.OPEN
+            for hunk, (state, reason) in zip(hunks, before, strict=True):
+                hunk.state, hunk.reason = state, reason
+            raise
+
+    async def _undo(self, review: Review, hunks: list[Hunk]) -> None:
+        name = self._disk.name(review.path)
+        now = self._disk.read_to_change(review.path)
+        after: Text | None = None
+        if review.action is Action.CREATE:
+            if now not in (None, review.anchor):
+                raise PillionError(f"{name} has changed since it was made, so it is not removed.")
+        elif now is None:
+            raise PillionError(f"{name} no longer exists, so there is nothing to undo.")
+        else:
+            since = await changes_between(review.anchor.lines, now.lines)
+            merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks if not hunk.is_form])
+            for clash in merged.conflicts:
+                sides = ("Now:", *_quoted(now.lines[clash.start : clash.end]), "Before:", *_quoted(clash.lines))
+                raise PillionError(
+                    f"line {clash.start + 1} of {name} has changed since, so nothing was undone.\n" + "\n".join(sides)
+                )
+            after = now.changed(merged.changes)
+            if review.form and any(hunk.is_form for hunk in hunks):
+                after = review.form.changed(await changes_between(review.form.lines, after.lines))
+        self._write(review.path, now, after)
+
+    async def _resolve(self, review: Review, hunk: Hunk, choice: Choice) -> None:
+        """Settle one conflict in the buffer if that has unsaved text, else on disk."""
+        document = self._documents.latest(review.path)
+        mirror = self._documents.mirror(document) if document else None
+        now = self._disk.read(review.path)
+        if document and mirror and (document.is_dirty or not (now and now.is_utf8)):
+            revision = document.buffer.revision
+            if changes := await self._resolution(review, hunk, choice, body(document.buffer.lines)):
+                await mirror.put(changes, revision)
+        elif now is None:
+            if choice is not Choice.REJECT:
+                raise PillionError(f"{self._disk.name(review.path)} no longer exists. Reject to dismiss this.")
+        elif changes := await self._resolution(review, hunk, choice, body(now.lines)):
+            self._write(review.path, now, now.changed(changes))
+
+    async def _resolution(self, review: Review, hunk: Hunk, choice: Choice, lines: list[str]) -> list[Change]:
+        merged = merge(review.anchor.lines, await changes_between(review.anchor.lines, lines), [hunk.change])
+        if choice is Choice.REJECT:
+            return merged.shared  # The agent's lines have taken the place of the user's, by a reload.
+        if choice is Choice.BOTH:
+            before = [Change(undo.start, undo.start, undo.lines) for undo in merged.shared]
+            return before + [Change(change.end, change.end, hunk.new) for change in merged.missing]
+        for clash in merged.conflicts:  # The user has typed on. What they lose must stay recoverable.
+            hunk.replaced = lines[clash.start : clash.end]
+            self._reviews.save(review)
+        return merged.missing
+
+    def _write(self, path: Path, before: Text | None, after: Text | None) -> None:
+        if before != after:
+            self._disk.replace(path, before, after)
+            self._wrote(path)
+
+
+def _quoted(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines] or ["    (nothing)"]

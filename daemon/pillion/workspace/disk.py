@@ -1,0 +1,72 @@
+"""Reading and writing the user's files."""
+
+import os
+import stat
+import weakref
+from pathlib import Path
+
+from pillion.errors import PillionError
+from pillion.files import Stamp, write_atomically
+from pillion.text.content import Text, check_size
+
+
+class Disk:
+    """Takes real paths. While anyone holds a file's `Text`, reading it unchanged gives that same object."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._texts: weakref.WeakValueDictionary[Path, Text] = weakref.WeakValueDictionary()
+        self._stamps: dict[Path, Stamp] = {}
+
+    def name(self, path: Path) -> str:
+        return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+
+    def read(self, path: Path) -> Text | None:
+        """The file as it is now, or None if there is none."""
+        known = self._texts.get(path)
+        try:
+            status = path.stat()
+            stamp = Stamp.of(status)
+            if known and self._stamps[path].vouches_for(stamp):
+                return known
+            if not stat.S_ISREG(status.st_mode):
+                what = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+                raise PillionError(f"{self.name(path)} is {what}.")
+            check_size(status.st_size, self.name(path))
+            text = Text.decode(path.read_bytes(), self.name(path))
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise PillionError(f"cannot read {self.name(path)}: {error.strerror}.") from None
+        text = known if known and known == text else text
+        if len(self._stamps) > 2 * len(self._texts) + 64:
+            self._stamps = {held: self._stamps[held] for held in self._texts}
+        self._texts[path], self._stamps[path] = text, stamp
+        return text
+
+    def read_to_change(self, path: Path) -> Text | None:
+        """Like `read`, but refuses a file that could not be written."""
+        text = self.read(path)
+        place = next(place for place in (path, *path.parents) if place.exists())
+        # Root may write anything, but a file marked read-only was marked for a reason.
+        if not place.stat().st_mode & 0o222 or not os.access(place, os.W_OK):
+            what = "read-only" if text else "in a read-only folder"
+            raise PillionError(f"{self.name(path)} is {what}. Make it writable first.")
+        return text
+
+    def replace(self, path: Path, before: Text | None, after: Text | None, *, executable: bool = False) -> None:
+        """Write or delete the file, provided that it still is `before`."""
+
+        def check_unchanged() -> None:
+            if self.read_to_change(path) != before or path.is_symlink():
+                raise PillionError(f"{self.name(path)} changed just as it was to be written, and is untouched.")
+
+        try:
+            check_unchanged()
+            if after is None:
+                path.unlink()
+                return
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, after.encode(), mode=0o755 if executable else None, last_check=check_unchanged)
+        except OSError as error:
+            raise PillionError(f"cannot write {self.name(path)}: {error.strerror}.") from None

@@ -1,0 +1,104 @@
+"""Every buffer that is open in a workspace, and the user's selection."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pillion.tasks import Signal
+from pillion.text.buffer import Span
+from pillion.workspace.disk import Disk
+from pillion.workspace.document import Diagnostic, Document, Selection, after_edit
+from pillion.workspace.mirror import Clash, Mirror
+from pillion.workspace.notices import Notices
+
+_EDITS_WATCHED_SINGLY = 64
+
+
+class Documents:
+    def __init__(self, disk: Disk, notices: Notices, on_clash: Callable[[Clash], None]) -> None:
+        self._disk = disk
+        self._notices = notices
+        self._on_clash = on_clash
+        self._mirrors: dict[Document, Mirror | None] = {}
+        self._just_closed: tuple[Document, Mirror] | None = None
+        self.selection: Selection | None = None
+        self.selection_changed: Signal[[]] = Signal()
+        self.opened_or_closed: Signal[[]] = Signal()
+        self.stalled: Signal[[Document]] = Signal()
+
+    def __iter__(self) -> Iterator[Document]:
+        """The one focused last comes first."""
+        return iter(sorted(self._mirrors, key=lambda document: -document.focused_at))
+
+    def latest(self, path: Path) -> Document | None:
+        return next((document for document in self if document.path == path), None)
+
+    def mirror(self, document: Document) -> Mirror | None:
+        return self._mirrors.get(document)
+
+    def add(self, document: Document) -> None:
+        mirror = None
+        if document.path:
+            mirror = Mirror(document, self._disk, self._notices, self._on_clash, lambda: self.stalled(document))
+            closed, self._just_closed = self._just_closed, None
+            if closed and (closed[0].editor, closed[0].uri) == (document.editor, document.uri):
+                # Neovim reloads by closing and opening, and an edit that was on its way can still land.
+                mirror.flight = closed[1].flight
+                mirror.after_edit()
+        self._mirrors[document] = mirror
+        self.opened_or_closed()
+
+    def remove(self, document: Document) -> None:
+        if mirror := self._mirrors.pop(document):
+            mirror.close()
+            if mirror.flight:
+                mirror.flight.orphan()
+                self._just_closed = (document, mirror)
+        if self.selection and self.selection.document is document:
+            self.select(None)
+        self.opened_or_closed()
+
+    def edit(self, document: Document, edits: Sequence[tuple[Span | None, str]], encoding: str) -> None:
+        mirror = self._mirrors[document]
+        if not (mirror and mirror.flight):
+            self.focus(document)
+        selection = self.selection
+        for number, (span, text) in enumerate(edits, start=1):
+            lines = document.buffer.edit(span, text, encoding)
+            document.move_diagnostics(*lines)
+            if selection and selection.document is document:
+                moved = after_edit(selection.span, *lines)
+                selection = replace(selection, span=moved) if moved else None
+            if mirror and (len(edits) <= _EDITS_WATCHED_SINGLY or number == len(edits)):
+                mirror.after_edit()
+        if selection != self.selection:
+            self.select(selection)
+
+    def focus(self, document: Document) -> None:
+        document.focused_at = time.monotonic()
+
+    def select(self, selection: Selection | None) -> None:
+        if selection or self.selection:
+            self.selection = selection
+            self.selection_changed()
+
+    def note_diagnostics(self, document: Document, within: Span, found: Sequence[Diagnostic]) -> None:
+        """Keep what the editor says about one part of a document, in place of what it said before."""
+        elsewhere = [
+            known
+            for known in document.diagnostics
+            if known not in found and not (within[0] < known.span[1] and known.span[0] < within[1])
+        ]
+        document.diagnostics = sorted([*elsewhere, *found], key=lambda diagnostic: diagnostic.span)
+
+    def look(self, path: Path) -> None:
+        for document, mirror in self._mirrors.items():
+            if mirror and document.path == path:
+                mirror.look()
+
+    def ahead_of(self, document: Document) -> list[str] | None:
+        """The disk's lines, if they have changed under a clean buffer that does not show it yet."""
+        if mirror := self.mirror(document):
+            mirror.look()
+        return mirror.ahead if mirror and mirror.ahead and not document.is_dirty else None

@@ -1,0 +1,37 @@
+"""What a workspace needs from an editor."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from pillion.text.buffer import Span
+from pillion.text.diff import Change
+
+if TYPE_CHECKING:
+    from pillion.workspace.document import Document
+    from pillion.workspace.notices import Notice
+
+
+class Editor(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def prompts_on_edit(self) -> bool:
+        """Whether an edit after a disk change would stop the user with a question."""
+
+    @property
+    def force_save(self) -> str | None:
+        """How to save over a file that changed on disk, if the editor will object to a plain save."""
+
+    async def apply(self, document: "Document", changes: Sequence[Change], final_newline: bool | None) -> bool:
+        """Ask for an edit to the document as it is now. False means refused; True proves nothing."""
+
+    async def reveal(self, path: Path, span: Span | None, *, take_focus: bool) -> bool: ...
+
+    async def save(self, document: "Document") -> bool: ...
+
+    def tell(self, notice: "Notice") -> None: ...
+
+    def keep_base(self, document: "Document") -> None:
+        """Hold the document's base somewhere that outlives the daemon."""

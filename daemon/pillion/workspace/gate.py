@@ -1,0 +1,61 @@
+"""Which rules a workspace applies, and to whom."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import psutil
+
+from pillion.errors import PillionError
+from pillion.policy import layers
+from pillion.policy.judge import Ground, Judge
+from pillion.policy.scope import Scope
+from pillion.policy.sensitive import is_secret
+from pillion.policy.settings import SettingsFiles
+
+
+class Gate:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._files = SettingsFiles()
+        self._launches: dict[int, Scope] = {}
+        self.claude_folders: list[Path] = []  # Those of the user's editors and commands here.
+
+    def judge(self, scopes: Iterable[Scope] = ()) -> Judge:
+        return Judge(self._files, self._root, self._with_users(scopes))
+
+    def expect(self, pid: int, scope: Scope) -> None:
+        """`pillion claude` is about to become an agent with this scope."""
+        self._launches = {known: its for known, its in self._launches.items() if psutil.pid_exists(known)}
+        self._launches[pid] = scope
+
+    def scopes_of(self, pid: int | None) -> list[Scope]:
+        """The scopes of the agent that says it is process `pid`. One that cannot be found may be any launched."""
+        try:
+            process = psutil.Process(pid or -1)
+            own = Scope.of(Path(process.cwd()), process.environ(), process.cmdline()[1:])
+            family = {process.pid, *(parent.pid for parent in process.parents())}
+        except (psutil.Error, OSError, ValueError, OverflowError):
+            return list(self._launches.values())
+        return [own, *(scope for known, scope in self._launches.items() if known in family)]
+
+    def is_private(self, path: Path, scopes: Iterable[Scope]) -> bool:
+        """Whether the file's text must stay out of Pillion's own store."""
+        return is_secret(path) or self.judge(scopes).denial(path) is not None
+
+    def fault(self) -> str | None:
+        """Why everything is withheld, if it is."""
+        denial = self.judge().denial(self._root)
+        return denial.reason if denial and denial.ground is Ground.BROKEN else None
+
+    def settings_files(self, scopes: Iterable[Scope], paths: Iterable[Path]) -> set[Path]:
+        """Every file, existing or not, that could change a verdict on `paths`."""
+        folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(self._root)}
+        found = [layer for folder in folders for layer in layers.folder_layers(folder)]
+        try:
+            found += layers.general_layers(self._root, self._with_users(scopes))
+        except PillionError:
+            found += layers.general_layers(self._root, self._with_users(()))
+        return {layer.source for layer in found if isinstance(layer.source, Path)}
+
+    def _with_users(self, scopes: Iterable[Scope]) -> list[Scope]:
+        return list(dict.fromkeys([*scopes, *(Scope(claude_folder=folder) for folder in self.claude_folders)]))

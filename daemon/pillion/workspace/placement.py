@@ -1,0 +1,35 @@
+"""Where hunks are in a buffer that has been typed in since."""
+
+from dataclasses import dataclass
+
+from pillion.text.diff import follow
+from pillion.workspace.differ import changes_between
+from pillion.workspace.document import Document
+from pillion.workspace.review import Hunk, Kind, Review, State
+from pillion.workspace.reviews import Reviews
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    review: Review
+    hunk: Hunk
+    start: int
+    end: int  # Equal to `start` where the hunk covers no line of the buffer.
+
+    def lines(self, document: Document) -> tuple[int, int]:
+        """The first and last line that stand for the hunk. One between two lines takes the line above."""
+        limit = max(len(document.buffer) - 1 - (not document.buffer.line(len(document.buffer) - 1)), 0)
+        last = min(max(self.end - 1, 0), limit)
+        return min(self.start, last), last
+
+
+async def place(reviews: Reviews, document: Document) -> list[Placed]:
+    """The hunks to show in a document, from the top."""
+    placed = []
+    for review in reviews.of(document.path):
+        typing = await changes_between(review.anchor.lines, review.anchor.recognise(document.buffer.lines))
+        for hunk in review.hunks:
+            if hunk.state is State.OPEN or review.kind is Kind.PROPOSED:
+                extent = review.extent(hunk)
+                placed.append(Placed(review, hunk, *follow(extent.start, extent.end, typing)))
+    return sorted(placed, key=lambda one: one.start)

@@ -1,0 +1,203 @@
+"""Changes that wait for the user's answer, from the question until the agent's write."""
+
+import asyncio
+import weakref
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pillion.errors import PillionError
+from pillion.tasks import Signal, Tasks
+from pillion.text.content import Text, body
+from pillion.text.diff import Change, follow
+from pillion.text.display import count
+from pillion.text.merge import merge
+from pillion.workspace.aftermath import Aftermath, Promise
+from pillion.workspace.differ import changes_between
+from pillion.workspace.disk import Disk
+from pillion.workspace.notices import Notices
+from pillion.workspace.review import Action, Kind, Review, State, Status, hunks_making
+from pillion.workspace.reviews import Reviews
+
+
+@dataclass(eq=False, slots=True)
+class Author:
+    name: str
+    # Answers that the author has not managed to write in this turn, by file.
+    unwritten: dict[Path, Review] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The file as it is, and with the accepted hunks. None is no file."""
+
+    review: Review | None
+    before: Text | None
+    after: Text | None
+    is_whole: bool  # All that was proposed is in `after`.
+
+    @property
+    def changes_file(self) -> bool:
+        return self.before != self.after
+
+
+class Proposals:
+    def __init__(self, disk: Disk, reviews: Reviews, notices: Notices) -> None:
+        self._disk = disk
+        self._reviews = reviews
+        self._notices = notices
+        self._tasks = Tasks()
+        self._turns: weakref.WeakValueDictionary[Path, asyncio.Lock] = weakref.WeakValueDictionary()
+        self.aftermath = Aftermath(disk, reviews, notices, self._tasks)
+        self.wrote: Signal[[Path]] = Signal()
+
+    def restore(self) -> None:
+        for review in self._reviews.restore():
+            if review.status is Status.OPEN:
+                self._withdraw(review, "Pillion restarted")
+            self.aftermath.watch(review, None)
+
+    def close(self) -> None:
+        self._tasks.cancel()
+
+    def begin_turn(self, author: Author) -> None:
+        author.unwritten.clear()
+        self.aftermath.forget(author)
+
+    async def ask(self, author: Author, path: Path, proposed: Text) -> Verdict:
+        """Review a change that the author will write itself. Cancelling this withdraws it."""
+        self.aftermath.forget(author, path)
+        review = await self._open(author, path, proposed)
+        if review is None:
+            now = self._disk.read(path)
+            return Verdict(None, now, now, is_whole=True)
+        try:
+            await self._decided(review, "the agent closed it")
+            turn = await self._take_turn(path)
+        except asyncio.CancelledError:
+            self.aftermath.watch(review, author)
+            raise
+        promise = None
+        try:
+            verdict = await self._rebase(review, proposed)
+            if verdict.changes_file and verdict.after:
+                author.unwritten[path] = review
+                promise = Promise(verdict.after, lambda: author.unwritten.pop(path, None), turn.release)
+            return verdict
+        finally:
+            if promise is None:
+                turn.release()
+            self.aftermath.watch(review, author, promise)
+
+    async def write(self, author: Author, path: Path, proposed: Text | None, *, executable: bool) -> Verdict:
+        """Review a change, and write what was accepted. `proposed` is None to delete the file."""
+        review = await self._open(author, path, proposed)
+        if review is None:
+            return Verdict(None, proposed, proposed, is_whole=True)
+        await self._decided(review, "its command ended")
+        turn = await self._take_turn(path)
+        try:
+            verdict = await self._rebase(review, proposed)
+            if verdict.changes_file:
+                self._disk.replace(path, verdict.before, verdict.after, executable=executable)
+                self.aftermath.credit(path, author.name)
+                self.wrote(path)
+        finally:
+            turn.release()
+        return verdict
+
+    async def _open(self, author: Author, path: Path, proposed: Text | None) -> Review | None:
+        now = self._disk.read_to_change(path)
+        anchor = now or Text("")
+        if now and proposed:
+            action, changes = Action.EDIT, await changes_between(now.lines, now.recognise(proposed.lines))
+        else:
+            action = Action.CREATE if proposed else Action.DELETE
+            changes = [Change(0, len(anchor.lines), (proposed or Text("")).lines)] if now or proposed else []
+        if not changes:
+            return None
+        review = Review(path, author.name, Kind.PROPOSED, anchor, hunks_making(anchor.lines, changes), action)
+        if earlier := author.unwritten.pop(path, None):
+            await _carry_decisions(earlier, review)
+        waiting = len(review.in_state(State.OPEN))
+        review.status = Status.OPEN if waiting else Status.ANSWERED
+        self._reviews.save(review)
+        if waiting:
+            headline = f"{count(waiting, 'hunk')} for {self._disk.name(path)}: pillion review."
+            self._notices.tell(headline, f"{author.name} waits for your answer, there or in a code action.")
+        return review
+
+    async def _decided(self, review: Review, why_not: str) -> None:
+        answered = asyncio.Event()
+
+        def notice(changed: Review) -> None:
+            if changed is review and review.status is not Status.OPEN:
+                answered.set()
+
+        notice(review)
+        self._reviews.changed.connect(notice)
+        try:
+            await answered.wait()
+        finally:
+            self._reviews.changed.disconnect(notice)
+            if review.status is Status.OPEN:
+                self._withdraw(review, why_not)
+
+    async def _take_turn(self, path: Path) -> asyncio.Lock:
+        """Wait until earlier answers for the file are on disk, so that this one can build on them."""
+        turn = self._turns.setdefault(path, asyncio.Lock())
+        await turn.acquire()
+        return turn
+
+    def _withdraw(self, review: Review, why: str) -> None:
+        review.status = Status.WITHDRAWN
+        try:
+            self._reviews.save(review)
+        except PillionError:
+            self._reviews.publish(review)  # Nobody waits for it, whatever the store says.
+        self._notices.warn(
+            f"Review of {self._disk.name(review.path)} withdrawn: answer in the terminal.",
+            f"Pillion wrote nothing, since {why}. `pillion review show {review.id}` still has it.",
+        )
+
+    async def _rebase(self, review: Review, proposed: Text | None) -> Verdict:
+        """Put the accepted hunks on the file as it is now."""
+        path, accepted = review.path, review.in_state(State.ACCEPTED)
+        now = self._disk.read(path)
+        if not accepted:
+            return Verdict(review, now, now, is_whole=False)
+        if review.action is Action.CREATE and now is None:
+            return Verdict(review, None, proposed, is_whole=True)
+        if review.action is Action.DELETE and now in (None, review.anchor):
+            return Verdict(review, now, None, is_whole=True)
+        if now is None or review.action is Action.DELETE:
+            what = "changed" if now else "was deleted"
+            raise PillionError(f"{self._disk.name(path)} {what} during review {review.id}, and is untouched.")
+        since = await changes_between(review.anchor.lines, now.lines)
+        if self._disk.read(path) is not now:
+            return await self._rebase(review, proposed)
+        merged = merge(review.anchor.lines, since, [hunk.change for hunk in accepted])
+        if merged.conflicts:
+            await self._open_conflict(review, now, merged.conflicts)
+        is_whole = len(accepted) == len(review.hunks) and not merged.conflicts
+        return Verdict(review, now, now.changed(merged.changes), is_whole)
+
+    async def _open_conflict(self, review: Review, now: Text, conflicts: list[Change]) -> None:
+        lines = body(now.lines)
+        changes = await changes_between(lines, body(now.changed(conflicts).lines))
+        if changes:
+            anchor = Text("\n".join(lines))
+            self._reviews.save(Review(review.path, review.agent, Kind.CONFLICT, anchor, hunks_making(lines, changes)))
+            self._notices.warn(
+                f"Conflict in {self._disk.name(review.path)}: both sides are kept.",
+                f"Lines that you accepted from {review.agent} had changed on disk meanwhile.",
+            )
+
+
+async def _carry_decisions(earlier: Review, review: Review) -> None:
+    """Give each hunk the answer that the same change, in the same place, has already had."""
+    moves = await changes_between(earlier.anchor.lines, review.anchor.lines)
+    answered = {follow(hunk.change.start, hunk.change.end, moves): hunk for hunk in earlier.hunks}
+    for hunk in review.hunks:
+        same = answered.get((hunk.change.start, hunk.change.end))
+        if same and (same.old, same.new) == (hunk.old, hunk.new):
+            hunk.state, hunk.reason = same.state, same.reason

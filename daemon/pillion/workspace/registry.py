@@ -1,0 +1,117 @@
+"""The open workspaces."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pillion.store.database import Database
+from pillion.tasks import Signal, Tasks
+from pillion.workspace.watcher import Watcher
+from pillion.workspace.workspace import Workspace
+
+IDLE_SECONDS = 30 * 60
+
+
+class Registry:
+    def __init__(self, database: Database, idle_seconds: float = IDLE_SECONDS) -> None:
+        self._database = database
+        self._idle_seconds = idle_seconds
+        self._open: dict[Path, Workspace] = {}
+        self._idle: dict[Workspace, asyncio.Task[None]] = {}
+        self._interests: dict[Workspace, tuple[set[Path], set[Path]]] = {}
+        self._tasks = Tasks()
+        self._watcher = Watcher(self._disk_changed)
+        self._rewatch_due = False
+        self.opened: Signal[[Workspace]] = Signal()  # Also each time that a client asks for it again.
+        self.closed: Signal[[Workspace]] = Signal()
+
+    def __iter__(self) -> Iterator[Workspace]:
+        return iter(list(self._open.values()))
+
+    @property
+    def roots(self) -> list[Path]:
+        return list(self._open)
+
+    def get(self, root: Path) -> Workspace | None:
+        return self._open.get(root)
+
+    def open(self, root: Path, claude_folders: Iterable[Path] = ()) -> Workspace:
+        is_new = root not in self._open
+        workspace = self._open[root] = self._open.get(root) or Workspace(root, self._database)
+        folders = workspace.gate.claude_folders
+        folders += [folder for folder in claude_folders if folder not in folders]
+        try:
+            if is_new:
+                workspace.interests_changed.connect(self._rewatch_soon)
+                workspace.company_changed.connect(lambda: self._restart_idle_clock(workspace))
+                workspace.proposals.restore()
+            self.opened(workspace)
+        except Exception:
+            if is_new:
+                self.close(workspace)
+            raise
+        self._restart_idle_clock(workspace)
+        self._rewatch_soon()
+        return workspace
+
+    def close(self, workspace: Workspace) -> None:
+        del self._open[workspace.root]
+        self._restart_idle_clock(workspace)
+        self.closed(workspace)
+        workspace.close()
+        self._rewatch_soon()
+
+    def shut_down(self) -> None:
+        for workspace in self:
+            self.close(workspace)
+        self._tasks.cancel()
+        self._watcher.close()
+
+    def _restart_idle_clock(self, workspace: Workspace) -> None:
+        if clock := self._idle.pop(workspace, None):
+            clock.cancel()
+        if self._open.get(workspace.root) is workspace:
+            self._idle[workspace] = self._tasks.later(self._idle_seconds, lambda: self._close_if_idle(workspace))
+
+    def _close_if_idle(self, workspace: Workspace) -> None:
+        if workspace.is_in_use:
+            self._restart_idle_clock(workspace)
+        else:
+            self.close(workspace)
+
+    def _rewatch_soon(self) -> None:
+        if not self._rewatch_due:
+            self._rewatch_due = True
+            self._tasks.later(0.01, self._rewatch)
+
+    def _rewatch(self) -> None:
+        self._rewatch_due = False
+        self._interests = {}
+        folders: set[Path] = set()
+        for workspace in self:
+            files, settings = workspace.interests()
+            settings |= {Path(os.path.realpath(path)) for path in settings if os.path.islink(path)}
+            self._interests[workspace] = (files, settings)
+            for path in files | settings:
+                folders.add(next(folder for folder in path.parents if os.path.isdir(folder)))
+                folders.update(folder for folder in path.parents if folder.is_relative_to(workspace.root))
+        self._watcher.cover(folders)
+        self._refresh({Path("/")})  # For what happened before these files were of interest.
+
+    def _disk_changed(self, paths: set[Path]) -> None:
+        wanted = (path for groups in self._interests.values() for group in groups for path in group)
+        if not paths.isdisjoint(folder for path in wanted for folder in path.parents):
+            self._watcher.forget()
+            self._rewatch_soon()
+        self._refresh(paths)
+
+    def _refresh(self, changed: set[Path]) -> None:
+        def is_touched(path: Path) -> bool:
+            return path in changed or not changed.isdisjoint(path.parents)
+
+        for workspace, (files, settings) in self._interests.items():
+            for path in filter(is_touched, files):
+                workspace.refresh(path)
+            if any(map(is_touched, settings)):
+                workspace.refresh_rules()

@@ -1,0 +1,132 @@
+"""The one review model, of which editor and terminal are views."""
+
+import enum
+import json
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pillion.text.content import Text, body
+from pillion.text.diff import Change, Lines
+
+_NO_TEXT: dict[str, object] = {"old": [], "new": [], "replaced": None}
+
+
+class Kind(enum.StrEnum):
+    PROPOSED = "proposed"  # Not on disk. An agent waits.
+    APPLIED = "applied"  # On disk. Accept keeps, reject undoes.
+    CONFLICT = "conflict"  # Accept takes the agent's lines, reject keeps the user's.
+
+
+class Action(enum.StrEnum):
+    EDIT = "edit"
+    CREATE = "create"
+    DELETE = "delete"
+
+
+class State(enum.StrEnum):
+    OPEN = "open"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+
+
+class Status(enum.StrEnum):
+    OPEN = "open"
+    ANSWERED = "answered"
+    WITHDRAWN = "withdrawn"
+
+
+@dataclass
+class Hunk:
+    index: int
+    start: int
+    old: Lines
+    new: Lines
+    state: State = State.OPEN
+    reason: str = ""
+    is_form: bool = False  # It stands for changed line endings or BOM, which lines do not show.
+    replaced: Lines | None = None  # What accepting a conflict overwrote, if the user had typed on since.
+
+    @property
+    def change(self) -> Change:
+        return Change(self.start, self.start + len(self.old), self.new)
+
+    @property
+    def undo(self) -> Change:
+        return Change(self.start, self.start + len(self.new), self.old)
+
+
+def hunks_making(lines: Lines, changes: Iterable[Change]) -> list[Hunk]:
+    return [Hunk(n, c.start, lines[c.start : c.end], c.lines) for n, c in enumerate(changes, start=1)]
+
+
+def hunks_undone_by(lines: Lines, changes: Iterable[Change]) -> list[Hunk]:
+    return [Hunk(n, c.start, c.lines, lines[c.start : c.end]) for n, c in enumerate(changes, start=1)]
+
+
+@dataclass(slots=True, eq=False)
+class Review:
+    path: Path
+    agent: str
+    kind: Kind
+    anchor: Text  # The text that hunks are placed in. It has their new lines if applied, else their old ones.
+    hunks: list[Hunk]
+    action: Action = Action.EDIT
+    form: Text | None = None  # The text whose line endings and BOM a form hunk would bring back.
+    status: Status = Status.OPEN
+    is_watched: bool = False  # Closed, but its rejected hunks could still reach the disk.
+    is_private: bool = False  # Its text never enters the store.
+    created: float = field(default_factory=time.time)
+    id: str = ""
+
+    def in_state(self, state: State) -> list[Hunk]:
+        return [hunk for hunk in self.hunks if hunk.state is state]
+
+    def extent(self, hunk: Hunk) -> Change:
+        """The change that would take the anchor to the hunk's other side."""
+        return hunk.undo if self.kind is Kind.APPLIED else hunk.change
+
+    def sides(self, hunk: Hunk) -> tuple[Lines, Lines]:
+        """The lines to show as removed and as added."""
+        if self.action is Action.EDIT:
+            return hunk.replaced or hunk.old, hunk.new
+        return ([], body(hunk.new)) if self.action is Action.CREATE else (body(hunk.old), [])
+
+    def remark(self, hunk: Hunk) -> str:
+        """What the hunk does that its lines do not show."""
+        if hunk.is_form:
+            return "line endings or BOM changed"
+        if self.action is not Action.EDIT:
+            return "new file" if self.action is Action.CREATE else "deletes the file"
+        at_end = self.kind is not Kind.CONFLICT and self.extent(hunk).end >= len(self.anchor.lines)
+        if at_end and (hunk.old[-1:] == [""]) != (hunk.new[-1:] == [""]) and self.anchor.raw:
+            return "adds the final newline" if hunk.new[-1:] == [""] else "removes the final newline"
+        return ""
+
+    def to_json(self) -> str:
+        hunks = [vars(hunk) | (_NO_TEXT if self.is_private else {}) for hunk in self.hunks]
+        names = ("agent", "kind", "action", "status", "is_private", "created")
+        return json.dumps({"path": str(self.path), "hunks": hunks} | {name: getattr(self, name) for name in names})
+
+    def texts(self) -> dict[str, bytes]:
+        held = {"anchor": self.anchor, "form": self.form}
+        return {name: text.encode() for name, text in held.items() if text and not self.is_private}
+
+    @classmethod
+    def from_stored(cls, id: int, stored: str, texts: Mapping[str, bytes]) -> "Review":
+        fields = json.loads(stored)
+        held = {name: Text(data.decode("utf-8", "surrogateescape")) for name, data in texts.items()}
+        return cls(
+            path=Path(fields["path"]),
+            agent=fields["agent"],
+            kind=Kind(fields["kind"]),
+            anchor=held.get("anchor", Text("")),
+            hunks=[Hunk(**hunk | {"state": State(hunk["state"])}) for hunk in fields["hunks"]],
+            action=Action(fields["action"]),
+            form=held.get("form"),
+            status=Status(fields["status"]),
+            is_private=fields["is_private"],
+            created=fields["created"],
+            id=str(id),
+        )

@@ -1,0 +1,86 @@
+"""A workspace's reviews. Each change to one is stored before anyone is shown it."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pillion.errors import PillionError
+from pillion.store.tables import ReviewTable
+from pillion.tasks import Signal
+from pillion.workspace.review import Kind, Review, State, Status
+
+
+class Reviews:
+    def __init__(self, root: Path, table: ReviewTable, is_private: Callable[[Path], bool]) -> None:
+        self._root = root
+        self._table = table
+        self._is_private = is_private
+        self._open: dict[str, Review] = {}
+        self._texts_stored: set[str] = set()
+        self.changed: Signal[[Review]] = Signal()
+
+    def __iter__(self) -> Iterator[Review]:
+        return iter(list(self._open.values()))
+
+    def of(self, path: Path | None) -> list[Review]:
+        return [review for review in self._open.values() if review.path == path]
+
+    def has(self, id: str) -> bool:
+        return id in self._open or root_of_review(self._table, id) == self._root
+
+    def find(self, id: str) -> Review:
+        """An open review, or a closed one from the store."""
+        if review := self._open.get(id):
+            return review
+        if not self.has(id) or not (row := self._table.get(int(id))):
+            raise no_such_review(id)
+        return Review.from_stored(row.id, row.body, row.texts)
+
+    def history(self, count: int) -> list[Review]:
+        stored = (Review.from_stored(row.id, row.body, {}) for row in self._table.latest(self._root, count))
+        return [self._open.get(review.id, review) for review in stored]
+
+    def restore(self) -> list[Review]:
+        """Take up what an earlier daemon left. Returns the proposals, which need an agent to go on."""
+        proposals = []
+        for row in self._table.live(self._root):
+            review = Review.from_stored(row.id, row.body, row.texts)
+            if row.texts:
+                self._texts_stored.add(review.id)
+            if review.kind is Kind.PROPOSED:
+                proposals.append(review)
+            elif review.is_private:
+                review.status = Status.WITHDRAWN
+                self.save(review)
+            else:
+                self._open[review.id] = review
+        return proposals
+
+    def save(self, review: Review) -> None:
+        review.is_private = review.is_private or self._is_private(review.path)
+        live = review.status is Status.OPEN or review.is_watched
+        # A proposal's anchor is of use after a restart only to find rejected hunks on disk.
+        wanted = live and (review.kind is not Kind.PROPOSED or bool(review.in_state(State.REJECTED)))
+        texts = review.texts() if wanted and review.id not in self._texts_stored else {}
+        id = int(review.id) if review.id else None
+        review.id = str(self._table.put(self._root, id, review.to_json(), live=live, texts=texts))
+        if wanted:
+            self._texts_stored.add(review.id)
+        else:
+            self._texts_stored.discard(review.id)
+        self.publish(review)
+
+    def publish(self, review: Review) -> None:
+        if review.status is Status.OPEN:
+            self._open[review.id] = review
+        else:
+            self._open.pop(review.id, None)
+        self.changed(review)
+
+
+def root_of_review(table: ReviewTable, id: str) -> Path | None:
+    row = table.get(int(id)) if id.isascii() and id.isdigit() and len(id) < 18 else None
+    return row.root if row else None
+
+
+def no_such_review(id: str) -> PillionError:
+    return PillionError(f"there is no review {id}. `pillion review list` shows the open ones.")

@@ -1,0 +1,21 @@
+"""Which workspace a folder belongs to."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pillion.errors import PillionError
+from pillion.policy.spellings import real_path
+
+
+def find_root(folder: Path, open_roots: Iterable[Path] = ()) -> Path:
+    """The git top level, else the nearest of `open_roots` that holds the folder, else the folder itself."""
+    folder = real_path(folder)
+    try:
+        if not folder.is_dir():
+            raise PillionError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}.")
+        upwards = (folder, *folder.parents)
+        top = next((place for place in upwards if (place / ".git").exists()), None)
+    except OSError as error:
+        raise PillionError(f"cannot open {folder}: {error.strerror}.") from None
+    known = set(open_roots)
+    return top or next((place for place in upwards if place in known), folder)

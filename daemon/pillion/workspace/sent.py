@@ -1,0 +1,50 @@
+"""The record of what agents were given and refused. It holds no file text."""
+
+import json
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from pillion.store.tables import SentTable
+from pillion.tasks import Tasks
+
+_FLUSH_DELAY = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    agent: str
+    what: str
+    path: str | None
+    detail: str = ""
+    withheld: str | None = None
+    at: float = field(default_factory=time.time, compare=False)
+
+
+class SentLog:
+    """Writes in batches, since a moving selection makes many entries a second."""
+
+    def __init__(self, root: Path, table: SentTable) -> None:
+        self._root = root
+        self._table = table
+        self._tasks = Tasks()
+        self._waiting: list[Sent] = []
+
+    def add(self, entry: Sent) -> None:
+        if not self._waiting:
+            self._tasks.later(_FLUSH_DELAY, self._flush)
+        if self._waiting[-1:] != [entry]:
+            self._waiting.append(entry)
+
+    def latest(self, count: int) -> list[Sent]:
+        self._flush()
+        return [Sent(**json.loads(body)) for body in self._table.latest(self._root, count)]
+
+    def close(self) -> None:
+        self._tasks.cancel()
+        self._flush()
+
+    def _flush(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        if waiting:
+            self._table.add(self._root, [json.dumps(asdict(entry)) for entry in waiting])

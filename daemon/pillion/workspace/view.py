@@ -1,0 +1,244 @@
+"""An agent's view of a workspace: the only way out, and everything in it has passed the gate."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pillion.errors import PillionError
+from pillion.policy.judge import Denial, Ground, Judge
+from pillion.policy.scope import Scope
+from pillion.policy.spellings import real_path
+from pillion.tasks import Signal
+from pillion.text.buffer import Span
+from pillion.text.content import Text, well_formed
+from pillion.text.diff import follow
+from pillion.text.display import count
+from pillion.workspace.differ import changes_between
+from pillion.workspace.document import Diagnostic, Document, last_line
+from pillion.workspace.proposals import Author
+from pillion.workspace.sent import Sent
+
+if TYPE_CHECKING:
+    from pillion.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Selected:
+    path: str  # A real path, or the URI of a buffer with no file.
+    span: Span  # In UTF-16 units.
+    text: str
+    made_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class OpenFile:
+    path: str
+    language: str
+    is_dirty: bool
+    is_active: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    path: Path
+    lines: tuple[int, int] | None  # First and last, from 0, as they are on disk.
+
+
+class AgentView:
+    """A preview, for `pillion context`, leaves no record and collects what it would withhold."""
+
+    def __init__(self, workspace: "Workspace", name: str, *, preview: bool = False) -> None:
+        self._workspace = workspace
+        self._author = Author(name)
+        self._preview = preview
+        self.root = workspace.root
+        self.pid: int | None = None
+        self.active_at = time.monotonic()
+        self.scopes: list[Scope] = workspace.gate.scopes_of(None)
+        self.previewed: list[Sent] = []
+        self.context_changed: Signal[[]] = Signal()
+        self.mentioned: Signal[[Mention]] = Signal()
+
+    @property
+    def name(self) -> str:
+        return self._author.name
+
+    def identify(self, pid: int) -> None:
+        self.pid = pid
+        self.add_scopes(self._workspace.gate.scopes_of(pid))
+
+    def add_scopes(self, scopes: Sequence[Scope]) -> None:
+        """Scopes only ever add up: nothing that an agent says about itself lifts a rule."""
+        self.scopes = list(dict.fromkeys([*self.scopes, *scopes]))
+        self._workspace.interests_changed()
+        self.context_changed()
+
+    def begin_turn(self) -> None:
+        self.active_at = time.monotonic()
+        self._workspace.proposals.begin_turn(self._author)
+
+    def leave(self) -> None:
+        self._workspace.dismiss(self)
+
+    def selection(self) -> Selected | None:
+        documents = self._workspace.documents
+        if not (selection := documents.selection):
+            return None
+        document, span = selection.document, selection.span
+        if not self._offers(self._judge(), document, "selection", tell=True):
+            return None
+        first, last = span[0][0], last_line(span)
+        disk = documents.ahead_of(document)
+        if disk and disk[first : last + 1] != document.buffer.lines[first : last + 1]:
+            return None
+        return Selected(_where(document), document.in_utf16(span), selection.text, selection.made_at)
+
+    def gave(self, selected: Selected) -> None:
+        lines = f"lines {selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
+        self._record("selection", selected.path, f"{lines}, {count(len(selected.text), 'character')}")
+
+    def open_files(self) -> list[OpenFile]:
+        judge, found = self._judge(), dict[str, OpenFile]()
+        for order, document in enumerate(self._workspace.documents):
+            where = _where(document)
+            if where not in found and self._offers(judge, document, "open file"):
+                found[where] = OpenFile(where, document.language, document.is_dirty, is_active=order == 0)
+                self._record("open file", where)
+        return list(found.values())
+
+    def diagnostics(self, path: Path | None = None) -> dict[str, list[Diagnostic]]:
+        # Claude Code asks right after it writes, and that is the only word that it has.
+        for watched in self._workspace.proposals.aftermath.paths:
+            self._workspace.refresh(watched)
+        judge, found = self._judge(), dict[str, list[Diagnostic]]()
+        real = self._named(path, "diagnostics", judge) if path else None
+        seen = set()
+        for document in self._workspace.documents:
+            where = _where(document)
+            if where in seen or (real and document.path != real):
+                continue
+            seen.add(where)
+            if document.diagnostics and (real or self._offers(judge, document, "diagnostics")):
+                found[where] = [_without_withheld(judge, diagnostic) for diagnostic in document.diagnostics]
+                self._record("diagnostics", where, count(len(found[where]), "item"))
+        return found
+
+    def is_dirty(self, path: Path) -> bool | None:
+        """None if no editor has the file open."""
+        document = self._workspace.documents.latest(self._named(path, "dirty state"))
+        return document.is_dirty if document else None
+
+    def read(self, path: Path) -> str:
+        """The file's unsaved text if it has any, else the disk's."""
+        real = self._named(path, "text")
+        document = self._workspace.documents.latest(real)
+        if document and document.is_dirty:
+            text = document.buffer.text
+        elif on_disk := self._workspace.disk.read(real):
+            text = well_formed(on_disk.raw)
+        else:
+            raise PillionError(f"{path} does not exist.")
+        self._record("text", str(real), count(len(text), "character"))
+        return text
+
+    async def save(self, path: Path) -> bool | None:
+        """Whether the file is now saved. None if no editor has it open."""
+        document = self._workspace.documents.latest(self._named(path, "save"))
+        return (not document.is_dirty or await document.editor.save(document)) if document else None
+
+    async def show(self, path: Path, first: str, last: str, *, to_line_end: bool, take_focus: bool) -> None:
+        """Show a file, and in it the text from `first` to `last` if those are given."""
+        real = self._named(path, "open")
+        document = self._workspace.documents.latest(real)
+        if not document and not real.is_file():
+            raise PillionError(f"{path} is not a file.")
+        span = None
+        if first:
+            text = document.buffer.text if document else self.read(path)
+            span = _find(text, first, last, to_line_end=to_line_end)
+        editor = document.editor if document else self._workspace.active_editor()
+        if editor is None:
+            raise PillionError("no editor is connected.")
+        if not await editor.reveal(real, span, take_focus=take_focus):
+            raise PillionError(f"{editor.name} did not show the file.")
+
+    async def propose(self, path: Path, contents: str) -> str | None:
+        """Put new text up for review. Returns what the agent is to write, or None for nothing."""
+        self.active_at = time.monotonic()
+        real = self._named(path, "diff")
+        proposed = Text.decode(well_formed(contents).encode(), f"the new text for {self._workspace.disk.name(real)}")
+        verdict = await self._workspace.proposals.ask(self._author, real, proposed)
+        if verdict.after is None or (verdict.review and not verdict.changes_file):
+            return None
+        self._named(path, "diff")  # A rule may have been added while the user was deciding.
+        self._record("diff", str(real), "the file with the accepted hunks")
+        return well_formed(verdict.after.raw)
+
+    async def mention(self, document: Document, span: Span | None) -> None:
+        """The user sends a place on purpose, so only Read rules can stop it."""
+        if document.path is None or not (disk := self._workspace.disk.read(document.path)):
+            raise PillionError("save this buffer first: the agent reads it from disk.")
+        lines = None
+        if span:
+            unsaved = await changes_between(document.buffer.lines, disk.lines)
+            start, end = follow(span[0][0], last_line(span) + 1, unsaved)
+            lines = (start, max(start, end - 1))
+        if denial := self._judge().denial(document.spelled or document.path):
+            self._record("mention", str(document.path), withheld=denial)
+            raise PillionError(f"{self._workspace.disk.name(document.path)} is withheld: {denial.reason}.")
+        self._record("mention", str(document.path), f"lines {lines[0] + 1}-{lines[1] + 1}" if lines else "")
+        self.mentioned(Mention(document.path, lines))
+
+    def _judge(self) -> Judge:
+        return self._workspace.gate.judge(self.scopes)
+
+    def _offers(self, judge: Judge, document: Document, what: str, *, tell: bool = False) -> bool:
+        """Whether a document may be part of automatic context. If not, the agent hears nothing of it."""
+        if denial := judge.withheld(document.spelled):
+            self._record(what, _where(document), withheld=denial)
+            if not self._preview and (tell or denial.ground is Ground.BROKEN):
+                self._workspace.report_withheld(document, denial)
+        return denial is None
+
+    def _named(self, path: Path, what: str, judge: Judge | None = None) -> Path:
+        """The real path of a file that the agent asks for by name, if it may."""
+        path = (self.scopes[0].start if self.scopes and self.scopes[0].start else self.root) / path
+        real = real_path(path)
+        if not real.is_relative_to(self.root):
+            raise PillionError(f"{path} is outside the workspace {self.root}.")
+        judge = judge or self._judge()
+        others = [one.spelled for one in self._workspace.documents if one.path == real and one.spelled]
+        for name in dict.fromkeys([path, *others]):
+            if denial := judge.denial(name):
+                self._record(what, str(real), withheld=denial)
+                if not self._preview:
+                    self._workspace.report_withheld(real, denial)
+                raise PillionError(f"{path} is withheld: {denial.reason}.")
+        return real
+
+    def _record(self, what: str, path: str, detail: str = "", *, withheld: Denial | None = None) -> None:
+        entry = Sent(self.name, what, path, detail, withheld.reason if withheld else None)
+        (self.previewed.append if self._preview else self._workspace.sent.add)(entry)
+
+
+def _where(document: Document) -> str:
+    return str(document.path or document.uri)
+
+
+def _without_withheld(judge: Judge, diagnostic: Diagnostic) -> Diagnostic:
+    if not diagnostic.related:
+        return diagnostic
+    return replace(diagnostic, related=tuple(one for one in diagnostic.related if not judge.withheld(one.path)))
+
+
+def _find(text: str, first: str, last: str, *, to_line_end: bool) -> Span | None:
+    if (start := text.find(first)) < 0:
+        return None
+    closing = text.find(last, start) if last else -1
+    end = max(start + len(first), closing + len(last) if closing >= 0 else 0)
+    if to_line_end:
+        end += len(text[end:].partition("\n")[0])
+    opening, ending = ((text.count("\n", 0, at), at - text.rfind("\n", 0, at) - 1) for at in (start, end))
+    return opening, ending

@@ -1,0 +1,138 @@
+"""One project folder, with the editors and agents at work in it."""
+
+import itertools
+from pathlib import Path
+
+from pillion.policy.judge import Denial, Ground
+from pillion.policy.scope import Scope
+from pillion.store.database import Database
+from pillion.store.tables import ReviewTable, SentTable
+from pillion.tasks import Signal
+from pillion.text.content import Text
+from pillion.text.display import printable
+from pillion.workspace.answers import Answers
+from pillion.workspace.disk import Disk
+from pillion.workspace.document import Document
+from pillion.workspace.documents import Documents
+from pillion.workspace.editor import Editor
+from pillion.workspace.gate import Gate
+from pillion.workspace.mirror import Clash
+from pillion.workspace.notices import Notices
+from pillion.workspace.proposals import Proposals
+from pillion.workspace.review import Kind, Review, hunks_making
+from pillion.workspace.reviews import Reviews
+from pillion.workspace.sent import SentLog
+from pillion.workspace.view import AgentView
+
+
+class Workspace:
+    def __init__(self, root: Path, database: Database) -> None:
+        self.root = root
+        self.editors: list[Editor] = []
+        self.agents: list[AgentView] = []
+        self.gate = Gate(root)
+        self.disk = Disk(root)
+        self.notices = Notices(self.editors)
+        self.sent = SentLog(root, SentTable(database))
+        self.reviews = Reviews(root, ReviewTable(database), lambda path: self.gate.is_private(path, self._scopes()))
+        self.documents = Documents(self.disk, self.notices, self._open_conflict)
+        self.proposals = Proposals(self.disk, self.reviews, self.notices)
+        self.answers = Answers(self.disk, self.documents, self.reviews, self.refresh)
+        self.interests_changed: Signal[[]] = Signal()
+        self.company_changed: Signal[[]] = Signal()
+        self.rules_changed: Signal[[]] = Signal()
+        self._fault: str | None = None
+
+        self.documents.selection_changed.connect(self._share_selection)
+        self.documents.opened_or_closed.connect(self.interests_changed)
+        self.proposals.aftermath.paths_changed.connect(self.interests_changed)
+        self.proposals.wrote.connect(self.refresh)
+
+    def close(self) -> None:
+        for document in self.documents:
+            self.documents.remove(document)
+        self.proposals.close()
+        self.sent.close()
+
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self.editors or self.agents) or any(review.kind is Kind.PROPOSED for review in self.reviews)
+
+    def attach(self, editor: Editor) -> None:
+        self.editors.append(editor)
+        self.notices.catch_up(editor)
+        self.company_changed()
+
+    def detach(self, editor: Editor) -> None:
+        self.editors.remove(editor)
+        for document in self.documents:
+            if document.editor is editor:
+                self.documents.remove(document)
+        self.company_changed()
+
+    def active_editor(self) -> Editor | None:
+        return next((document.editor for document in self.documents), self.editors[-1] if self.editors else None)
+
+    def admit(self, client: str) -> AgentView:
+        stem = printable(client.strip())[:40] or "agent"
+        names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
+        taken = {agent.name for agent in self.agents}
+        view = AgentView(self, next(name for name in names if name not in taken))
+        self.agents.append(view)
+        self.company_changed()
+        return view
+
+    def dismiss(self, view: AgentView) -> None:
+        self.agents.remove(view)
+        self.company_changed()
+
+    def interests(self) -> tuple[set[Path], set[Path]]:
+        """The files to watch: those that people work on, and settings."""
+        files = {document.path for document in self.documents if document.path} | self.proposals.aftermath.paths
+        return files, self.gate.settings_files(self._scopes(), files)
+
+    def refresh(self, path: Path) -> None:
+        """The file may have changed on disk."""
+        self.proposals.aftermath.look(path)
+        self.documents.look(path)
+
+    def refresh_rules(self) -> None:
+        """Settings may have changed. The gate sees that by itself; this takes back what it now withholds."""
+        fault, self._fault = self._fault, self.gate.fault()
+        if self._fault and self._fault != fault:
+            self._report_broken(self._fault)
+        for agent in self.agents:
+            agent.context_changed()
+        self.rules_changed()
+
+    def report_withheld(self, what: Document | Path, denial: Denial) -> None:
+        path = what if isinstance(what, Path) else what.path
+        if denial.ground is Ground.BROKEN:
+            self._report_broken(denial.reason)
+        else:
+            name = self.disk.name(path) if path else "this buffer"
+            self.notices.warn(f"{name} is withheld from agents:", f"{self._shorten(denial.reason)}.", once=True)
+
+    def _report_broken(self, reason: str) -> None:
+        detail = "Editor context is withheld until that is fixed."
+        self.notices.warn(f"{self._shorten(reason)}.", detail, once=True)
+
+    def _shorten(self, reason: str) -> str:
+        return reason.replace(f" {self.root}/", " ")
+
+    def _scopes(self) -> list[Scope]:
+        return [scope for agent in self.agents for scope in agent.scopes]
+
+    def _share_selection(self) -> None:
+        selection = self.documents.selection
+        if selection and not self.agents and (denial := self.gate.judge().withheld(selection.document.spelled)):
+            self.report_withheld(selection.document, denial)
+        for agent in self.agents:
+            agent.context_changed()
+
+    def _open_conflict(self, clash: Clash) -> None:
+        author, name = self.proposals.aftermath.author_of(clash.source), self.disk.name(clash.path)
+        hunks = hunks_making(clash.lines, clash.conflicts)
+        self.reviews.save(Review(clash.path, author, Kind.CONFLICT, Text("\n".join(clash.lines)), hunks))
+        cause = "Your save replaced text on disk" if clash.saved_over else "Lines that you typed in changed on disk"
+        self.notices.warn(f"Conflict in {name}: both sides are kept.", f"{cause}. See `pillion review`.")

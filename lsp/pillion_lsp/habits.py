@@ -1,0 +1,55 @@
+"""What one editor can do and what it gets wrong, worked out once from `initialize`."""
+
+import re
+from dataclasses import dataclass
+
+from lsprotocol import types
+
+from pillion.text.display import printable
+from pillion.workspace.notices import Notice
+
+_FORCE_SAVE = {"neovim": ":w!", "helix": ":w!", "eglot": "saving anyway"}
+_NEOVIM_LINE = 54  # What is left of 80 columns beside Neovim's own prefix and ruler.
+
+
+@dataclass(frozen=True, slots=True)
+class Habits:
+    name: str = "editor"
+    encoding: str = "utf-16"
+    refreshes_lenses: bool = False
+
+    @classmethod
+    def of(cls, params: types.InitializeParams, encoding: str) -> "Habits":
+        workspace = params.capabilities.workspace
+        return cls(
+            name=printable(params.client_info.name)[:40] if params.client_info else "editor",
+            encoding=encoding,
+            refreshes_lenses=bool(workspace and workspace.code_lens and workspace.code_lens.refresh_support),
+        )
+
+    @property
+    def is_neovim(self) -> bool:
+        return self.name.lower() == "neovim"
+
+    @property
+    def prompts_on_edit(self) -> bool:
+        return self.name.lower() == "eglot"
+
+    @property
+    def force_save(self) -> str | None:
+        return _FORCE_SAVE.get(self.name.lower(), "overwriting")
+
+    def edit_version(self, version: int) -> int:
+        """Neovim skips its check for version 0. It takes 1 just as well, and its first change is past that."""
+        return max(version, 1) if self.is_neovim else version
+
+    def message(self, notice: Notice) -> str:
+        """In Neovim a message of more than a line stops everything until Enter is pressed."""
+        text = printable(str(notice).replace("\n", " "))
+        if not self.is_neovim or len(text) <= _NEOVIM_LINE:
+            return text
+        if not notice.headline.endswith(":"):
+            text = printable(notice.headline.partition("\n")[0])
+        if len(text) > _NEOVIM_LINE:
+            text = re.sub(r"(?<![^ ])[^ (]*/(?=[^ /])", "", text)
+        return text if len(text) <= _NEOVIM_LINE else text[: _NEOVIM_LINE - 1] + "…"

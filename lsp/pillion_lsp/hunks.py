@@ -1,0 +1,85 @@
+"""Hunks in plain LSP: a diagnostic, a hover, lenses and code actions for each."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from lsprotocol import types
+
+from pillion.text.display import count, printable
+from pillion.workspace.answers import Choice
+from pillion.workspace.review import Hunk, Kind, Review, State
+from pillion_lsp import messages
+
+SOURCE = "pillion"
+DISK_SOURCE = "pillion-disk"
+_DECIDED_SOURCE = "pillion-decided"
+_LINES_IN_DIAGNOSTIC = 20
+_LINES_IN_HOVER = 200
+_LONGEST_LINE = 400
+
+_VERBS = {Kind.PROPOSED: "proposes", Kind.APPLIED: "wrote", Kind.CONFLICT: "conflicts with your lines"}
+_MEANINGS = {
+    Kind.PROPOSED: ("", ""),
+    Kind.APPLIED: (": keep it", ": undo it"),
+    Kind.CONFLICT: (": take theirs", ": keep mine"),
+}
+
+
+def is_ours(diagnostic: types.Diagnostic) -> bool:
+    return diagnostic.source in (SOURCE, DISK_SOURCE, _DECIDED_SOURCE)
+
+
+def heading(review: Review, hunk: Hunk) -> str:
+    notes = [f"{hunk.index} of {len(review.hunks)}", review.remark(hunk)]
+    notes.append("" if hunk.state is State.OPEN else hunk.state)
+    return f"{review.agent} {_VERBS[review.kind]} ({', '.join(filter(None, notes))})"
+
+
+def diagnostic(review: Review, hunk: Hunk, where: types.Range) -> types.Diagnostic:
+    """The buffer shows one side of the hunk, so the message shows the other."""
+    if hunk.state is not State.OPEN:
+        return types.Diagnostic(where, heading(review, hunk), types.DiagnosticSeverity.Hint, source=_DECIDED_SOURCE)
+    old, new = review.sides(hunk)
+    shows_old = bool(old) if review.kind is Kind.APPLIED else not new
+    lines = _signed("-", old, _LINES_IN_DIAGNOSTIC) if shows_old else _signed("+", new, _LINES_IN_DIAGNOSTIC)
+    severity = types.DiagnosticSeverity.Information
+    if review.kind is not Kind.PROPOSED:
+        severity = types.DiagnosticSeverity.Warning
+    return types.Diagnostic(where, "\n".join([heading(review, hunk), *lines]), severity, source=SOURCE)
+
+
+def hover(review: Review, hunk: Hunk) -> str:
+    old, new = review.sides(hunk)
+    text = "\n".join([heading(review, hunk), *_signed("-", old, _LINES_IN_HOVER), *_signed("+", new, _LINES_IN_HOVER)])
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}diff\n{text}\n{fence}"
+
+
+def hunk_commands(review: Review, hunk: Hunk) -> Iterator[types.Command]:
+    def command(title: str, choice: Choice) -> types.Command:
+        return types.Command(title, messages.ANSWER, arguments=[review.id, choice, hunk.index, hunk.state])
+
+    which = f"hunk {hunk.index} of {len(review.hunks)}"
+    accepting, rejecting = _MEANINGS[review.kind] if hunk.state is State.OPEN else (f" (now {hunk.state})",) * 2
+    if hunk.state is not State.ACCEPTED:
+        yield command(f"Accept {which}{accepting}", Choice.ACCEPT)
+    if hunk.state is not State.REJECTED:
+        yield command(f"Reject {which}{rejecting}", Choice.REJECT)
+    if review.kind is Kind.CONFLICT:
+        yield command("Keep both", Choice.BOTH)
+
+
+def review_commands(reviews: Sequence[Review]) -> Iterator[types.Command]:
+    """A conflict gets none of these, since one key should not replace the user's lines unseen."""
+    for review in reviews:
+        if review.kind is not Kind.CONFLICT:
+            left = f"({count(len(review.in_state(State.OPEN)), 'hunk')} from {review.agent})"
+            for verb, choice in (("Accept", Choice.ACCEPT), ("Reject", Choice.REJECT)):
+                yield types.Command(f"{verb} all {left}", messages.ANSWER, arguments=[review.id, choice])
+
+
+def _signed(sign: str, lines: list[str], most: int) -> list[str]:
+    shown = [f"{sign} {printable(line[:_LONGEST_LINE])}{'…' * (len(line) > _LONGEST_LINE)}" for line in lines[:most]]
+    if len(lines) > most:
+        shown.append(f"… and {count(len(lines) - most, 'more line')}: see `pillion review`")
+    return shown

@@ -1,0 +1,68 @@
+"""URIs and positions. They are converted here, at the edge, and nowhere else."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from lsprotocol import types
+
+from pillion.text.buffer import Buffer, Span, to_units
+from pillion.text.content import ends_in_newline
+from pillion.text.diff import Change
+
+
+def to_path(uri: str) -> Path | None:
+    """The file that a URI names. Some editors leave `#` and `?` unescaped, so it is not parsed as a URL."""
+    for opening in ("file:///", "file://localhost/", "file:/"):
+        if uri.startswith(opening) and not uri.startswith("/", len(opening)) and len(uri) > len(opening):
+            return Path("/", unquote(uri[len(opening) :], errors="surrogateescape"))
+    return Path("/") if uri == "file:///" else None
+
+
+def unclamped(where: types.Range) -> Span:
+    return (where.start.line, where.start.character), (where.end.line, where.end.character)
+
+
+def to_span(buffer: Buffer, where: types.Range, encoding: str) -> Span:
+    start, end = sorted(buffer.position(*point, encoding) for point in unclamped(where))
+    return start, end
+
+
+def to_range(buffer: Buffer, span: Span, encoding: str) -> types.Range:
+    start, end = (types.Position(line, to_units(buffer.line(line), column, encoding)) for line, column in span)
+    return types.Range(start, end)
+
+
+def whole_lines(buffer: Buffer, first: int, last: int, encoding: str) -> types.Range:
+    return to_range(buffer, ((first, 0), (last, len(buffer.line(last)))), encoding)
+
+
+def text_edits(
+    buffer: Buffer, changes: Sequence[Change], final_newline: bool | None, encoding: str
+) -> list[types.TextEdit]:
+    """Line changes as LSP edits. `final_newline` adds or removes that, or leaves it if None."""
+    count, newline = len(buffer), buffer.newline
+    if final_newline is not None and final_newline != ends_in_newline(buffer.lines):
+        changes = [*changes, Change(count, count, [""]) if final_newline else Change(count - 1, count, [])]
+    edits = []
+    for change in _joined(changes):
+        end = (count - 1, len(buffer.line(count - 1)))
+        if change.end < count:
+            span, text = ((change.start, 0), (change.end, 0)), "".join(line + newline for line in change.lines)
+        elif change.start > 0:  # The last line has no newline of its own, so the one before it is used.
+            span = ((change.start - 1, len(buffer.line(change.start - 1))), end)
+            text = "".join(newline + line for line in change.lines)
+        else:
+            span, text = ((0, 0), end), newline.join(change.lines)
+        edits.append(types.TextEdit(to_range(buffer, span, encoding), text))
+    return edits
+
+
+def _joined(changes: Sequence[Change]) -> list[Change]:
+    joined: list[Change] = []
+    for change in changes:
+        if joined and joined[-1].end == change.start:
+            above = joined.pop()
+            change = Change(above.start, change.end, above.lines + change.lines)
+        joined.append(change)
+    return joined

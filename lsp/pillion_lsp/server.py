@@ -1,0 +1,116 @@
+"""One pygls server for each editor's connection, all in the one daemon."""
+
+import asyncio
+import functools
+import json
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import attrs
+import cattrs
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol, default_converter, lsp_method
+
+from pillion import __version__, limits
+from pillion.errors import PillionError
+from pillion.tasks import log_failure
+from pillion.workspace.notices import Notice
+from pillion.workspace.registry import Registry
+from pillion_lsp import framing, messages, sync
+from pillion_lsp.actions import Actions
+from pillion_lsp.session import Session
+
+_converter = functools.cache(default_converter)
+_OURS_ALONE = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE)
+
+
+@attrs.define
+class _PlainNotification:
+    """pygls would turn these params into named tuples, at the cost of making a class for each."""
+
+    method: str
+    jsonrpc: str = "2.0"
+    params: Any = None
+
+
+class _Protocol(LanguageServerProtocol):
+    def __init__(self, server: LanguageServer, converter: cattrs.Converter) -> None:
+        super().__init__(server, converter)
+        for method in _OURS_ALONE:  # pygls's document copy breaks on form feeds, and is slow on large files.
+            del self.fm.builtin_features[method]
+
+    def get_message_type(self, method: str) -> type[Any] | None:
+        return _PlainNotification if method == messages.BASE else super().get_message_type(method)
+
+    @lsp_method(types.EXIT)
+    def lsp_exit(self, *args: Any) -> Generator[Any, Any, None]:
+        """pygls would exit the process. The shim hangs up instead."""
+        yield from ()
+
+
+class _Server(LanguageServer):
+    session: Session
+
+    def report_server_error(self, error: Exception, source: object) -> None:
+        cause = error.__context__ or error
+        if isinstance(cause, PillionError):
+            self.session.client.tell(Notice(str(cause), warning=True))
+        elif not isinstance(cause, JsonRpcException):
+            log_failure("an editor's message", cause)
+
+
+class _Outlet:
+    """Hangs up on a shim that has stopped reading. It reconnects and replays once it goes on."""
+
+    def __init__(self, writer: asyncio.StreamWriter) -> None:
+        self._writer = writer
+
+    def write(self, data: bytes) -> None:
+        if self._writer.transport.get_write_buffer_size() > 2 * limits.MESSAGE_BYTES:
+            self._writer.transport.abort()
+        elif not self._writer.is_closing():
+            self._writer.write(data)
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+async def serve_editor(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, registry: Registry, cwd: Path, claude_folder: Path
+) -> None:
+    server = _Server("pillion", __version__, protocol_cls=_Protocol, converter_factory=_converter)
+    session = server.session = Session(server, registry, cwd, claude_folder)
+    sync.register(server, session)
+    Actions(session).register(server)
+    outlet = _Outlet(writer)
+    server.protocol.set_writer(outlet)
+    frames = framing.Frames(limit=4 * limits.MESSAGE_BYTES)  # The shim's replay may escape more than the editor.
+    try:
+        while data := await reader.read(limits.MB):
+            for body in frames.feed(data):
+                if isinstance(body, bytes) and _dispatch(server, outlet, json.loads(body)):
+                    await asyncio.sleep(0)  # A request's handler starts before the next edit moves its range.
+    except asyncio.CancelledError:
+        outlet.write(framing.encode(method=messages.STOPPING))
+        raise
+    finally:
+        session.close()
+
+
+def _dispatch(server: _Server, outlet: _Outlet, raw: dict[str, Any]) -> bool:
+    """Returns whether the message was a request."""
+    is_request = "id" in raw and "method" in raw
+    try:
+        server.protocol.handle_message(server.protocol.structure_message(raw))
+    except JsonRpcException as error:
+        cause = error.__cause__
+        faults = cattrs.transform_error(cause) if isinstance(cause, cattrs.BaseValidationError) else ["no such shape"]
+        complaint = f"invalid {raw.get('method', 'reply')}: {'; '.join(faults[:3])}"
+        if is_request:
+            outlet.write(framing.encode_error(raw["id"], framing.INVALID_PARAMS, complaint))
+        else:
+            server.session.client.tell(Notice(complaint, warning=True))
+    return is_request

@@ -1,0 +1,91 @@
+"""LSP's lifecycle and document messages."""
+
+from typing import Any
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from pillion.workspace.document import Document
+from pillion.workspace.mirror import Mirror
+from pillion_lsp import messages, places
+from pillion_lsp.habits import Habits
+from pillion_lsp.session import Session
+
+
+def register(server: LanguageServer, session: Session) -> None:
+    client = session.client
+    folders: list[str] = []
+    bases: dict[str, str] = {}
+
+    def mirror_of(uri: str) -> Mirror | None:
+        found = session.find(uri)
+        return found[0].documents.mirror(found[1]) if found else None
+
+    @server.feature(types.INITIALIZE)
+    def initialize(params: types.InitializeParams) -> None:
+        encoding = server.workspace.position_encoding
+        client.habits = Habits.of(params, str(getattr(encoding, "value", encoding)))
+        folders[:] = [folder.uri for folder in params.workspace_folders or ()] or [server.workspace.root_uri or ""]
+
+    @server.feature(types.INITIALIZED)
+    def initialized(_: types.InitializedParams) -> None:
+        for uri in folders:
+            session.add_folder(uri)
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
+    def folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
+        for folder in params.event.added:
+            session.add_folder(folder.uri)
+        for folder in params.event.removed:
+            session.remove_folder(folder.uri)
+
+    @server.feature(messages.BASE)
+    def base(params: Any) -> None:
+        bases[params["uri"]] = params["text"]
+
+    @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenTextDocumentParams) -> None:
+        item = params.text_document
+        document = Document(client, item.uri, places.to_path(item.uri), item.text, item.version)
+        document.language = str(getattr(item.language_id, "value", item.language_id))
+        if item.uri in bases:
+            document.base = bases.pop(item.uri).split("\n")
+        session.open(document)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeTextDocumentParams) -> None:
+        if not (document := client.documents.get(params.text_document.uri)):
+            return
+        document.version = params.text_document.version
+        edits = [
+            (places.unclamped(change.range) if hasattr(change, "range") else None, change.text)
+            for change in params.content_changes
+        ]
+        if found := session.find(document.uri):
+            found[0].documents.edit(document, edits, client.habits.encoding)
+        else:
+            for span, text in edits:
+                document.buffer.edit(span, text, client.habits.encoding)
+        session.painter.typed_in(document)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseTextDocumentParams) -> None:
+        session.close_document(params.text_document.uri)
+
+    @server.feature(types.TEXT_DOCUMENT_WILL_SAVE)
+    def will_save(params: types.WillSaveTextDocumentParams) -> None:
+        if mirror := mirror_of(params.text_document.uri):
+            mirror.before_save()
+
+    @server.feature(types.TEXT_DOCUMENT_WILL_SAVE_WAIT_UNTIL)
+    def will_save_and_waits(params: types.WillSaveTextDocumentParams) -> list[types.TextEdit]:
+        """The last chance to read what the save is about to replace."""
+        will_save(params)
+        return []
+
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE, types.SaveOptions(include_text=False))
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        if mirror := mirror_of(params.text_document.uri):
+            mirror.after_save()
+        elif document := client.documents.get(params.text_document.uri):
+            document.base = document.buffer.lines
