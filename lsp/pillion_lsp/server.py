@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 import cattrs
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException
+from pygls.exceptions import JsonRpcException, JsonRpcInternalError
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol, default_converter, lsp_method
 
@@ -29,11 +29,16 @@ _OURS_ALONE = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, typ
 
 @attrs.define
 class _PlainNotification:
-    """pygls would turn these params into named tuples, at the cost of making a class for each."""
+    """pygls would insist on params, and turn them into named tuples at the cost of a new class for each."""
 
     method: str
     jsonrpc: str = "2.0"
     params: Any = None
+
+
+@attrs.define
+class _PlainRequest(_PlainNotification):
+    id: int | str = 0
 
 
 class _Protocol(LanguageServerProtocol):
@@ -42,8 +47,12 @@ class _Protocol(LanguageServerProtocol):
         for method in _OURS_ALONE:  # pygls's document copy breaks on form feeds, and is slow on large files.
             del self.fm.builtin_features[method]
 
-    def get_message_type(self, method: str) -> type[Any] | None:
-        return _PlainNotification if method == messages.BASE else super().get_message_type(method)
+    def structure_message(self, data: dict[str, Any]) -> Any:
+        if "method" not in data or data["method"] in types.METHOD_TO_TYPES:
+            return super().structure_message(data)
+        if "id" in data:
+            return _PlainRequest(data["method"], params=data.get("params"), id=data["id"])
+        return _PlainNotification(data["method"], params=data.get("params"))
 
     @lsp_method(types.EXIT)
     def lsp_exit(self, *args: Any) -> Generator[Any, Any, None]:
@@ -55,7 +64,7 @@ class _Server(LanguageServer):
     session: Session
 
     def report_server_error(self, error: Exception, source: object) -> None:
-        cause = error.__context__ or error
+        cause = (error.__context__ if isinstance(error, JsonRpcInternalError) else None) or error
         if isinstance(cause, PillionError):
             self.session.client.tell(Notice(str(cause), warning=True))
         elif not isinstance(cause, JsonRpcException):

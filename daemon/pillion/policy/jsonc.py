@@ -25,17 +25,15 @@ class JsoncError(ValueError):
 
 
 def decode(data: bytes) -> str:
-    encoding = json.detect_encoding(data)
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise JsoncError(data.count(b"\n", 0, error.start) + 1, "the text is not UTF-8") from None
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def loads(text: str) -> object:
     text = blanked(text)
     if not text.strip():
         return {}
+    if (odd := text.find("\ufffd")) >= 0:  # In a comment that does no harm. In a rule it would never match.
+        raise JsoncError(text.count("\n", 0, odd) + 1, "the text is not UTF-8")
     try:
         return json.loads(text, object_pairs_hook=_pool)
     except json.JSONDecodeError as error:

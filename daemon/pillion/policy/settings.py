@@ -31,8 +31,8 @@ class Settings:
 
     @classmethod
     def parse(cls, origin: str, data: bytes) -> "Settings":
+        text = jsonc.decode(data)
         try:
-            text = jsonc.decode(data)
             top = jsonc.loads(text)
         except jsonc.JsoncError as error:
             raise BrokenSettings(origin, str(error)) from None

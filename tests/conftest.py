@@ -1,0 +1,68 @@
+import os
+import re
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.kit.world import Project, World
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_real_home(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("CLAUDE", "ANTHROPIC", "PILLION", "XDG_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path.resolve() / "home"))
+
+
+@pytest.fixture(scope="session")
+def shared_world(tmp_path_factory):
+    world = World(tmp_path_factory.mktemp("shared"))
+    yield world
+    world.close()
+    log = world.state / "daemon.log"
+    if failures := re.findall(r"ERROR .*(?:\n .*)*", log.read_text()) if log.exists() else None:
+        pytest.fail("\n".join(failures))
+
+
+@pytest.fixture
+def world(request, tmp_path):
+    """Tests share one daemon, as a user's projects do, unless they are marked `alone`."""
+    if not request.node.get_closest_marker("alone"):
+        yield request.getfixturevalue("shared_world")
+        return
+    world = World(tmp_path)
+    yield world
+    world.close()
+
+
+@pytest.fixture
+async def new_project(world, tmp_path):
+    made = []
+
+    def make(name, **options):
+        made.append(Project(world, tmp_path / name, **options))
+        return made[-1]
+
+    yield make
+    for project in made:
+        await project.close()
+
+
+@pytest.fixture
+def project(new_project):
+    return new_project("app")
+
+
+@pytest.fixture
+async def editor(project):
+    return await project.editor()
+
+
+@pytest.fixture
+async def agent(project):
+    return await project.agent()

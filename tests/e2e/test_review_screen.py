@@ -1,0 +1,38 @@
+import re
+
+import pytest
+
+from tests.kit.terminal import Terminal
+
+pytestmark = pytest.mark.real
+CART = "total = price * 1\n\nrate = 1\n\nlabel = 'a'\n"
+
+
+async def test_reviews_are_answered_by_keyboard_as_they_come(project):
+    project.write("cart.py", CART)
+    screen = await Terminal.open(project, "pillion", "review", size=(80, 24))
+    await screen.shows("Nothing to review")
+    command = project.propose("cart.py", stdin=CART.replace("1", "25").replace("'a'", f"'{'long ' * 20}end'"))
+    await screen.shows("cart.py", "- total = price * 1", "+ total = price * 25", "hunk 1 of 3")
+    assert re.search(r"\x1b\[32m.*total = price \* \x1b\[7m25", await screen.screen(colours=True))
+
+    await screen.press("y", "w")
+    await screen.type("not yet")
+    await screen.press("Enter")
+    await screen.resize(60, 20)
+    await screen.shows("hunk 3 of 3", "end'", without=["hunk 2 of 3"])
+    await screen.press("n")
+    await screen.shows("1 accepted, 2 rejected")
+    assert "Reason: not yet" in (await command).out
+    assert project.read("cart.py") == CART.replace("* 1", "* 25")
+    await screen.press("q")
+    await screen.shows("[exit 0]")
+
+
+@pytest.mark.parametrize("arguments", [[], ["show", "1"]])
+async def test_no_color_is_obeyed(project, arguments):
+    project.propose("cart.py", stdin=CART)
+    await project.review()
+    screen = await Terminal.open(project, "pillion", "review", *arguments, env={"NO_COLOR": "1"})
+    await screen.shows("+ rate = 1")
+    assert not re.search(r"\x1b\[(\d+;)*(3[0-8]|9\d)\b", await screen.screen(colours=True))

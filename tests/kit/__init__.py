@@ -1,0 +1,1 @@
+"""The tests' vocabulary: a world, and in it editors, agents and a model."""

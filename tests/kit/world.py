@@ -1,0 +1,176 @@
+"""A user's machine in miniature: an empty environment, a fresh HOME, and projects in it."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from tests.kit.agent import Agent
+from tests.kit.editor import Editor
+from tests.kit.waiting import PATIENCE, until
+
+PILLION = Path(sys.executable).with_name("pillion")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+def is_alive(pid):
+    try:
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False
+
+
+class World:
+    def __init__(self, folder, pillion=PILLION):
+        self.home = folder.resolve() / "home"
+        self.state = self.home / "pillion"
+        self.bin = self.home / "bin"
+        self.bin.mkdir(parents=True)
+        (self.bin / "pillion").symlink_to(pillion)
+        self.prefix = []  # What every command runs under.
+        self.env = {
+            "HOME": str(self.home),
+            "PILLION_HOME": str(self.state),
+            "PATH": f"{self.bin}:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+        }
+
+    @property
+    def daemon_pid(self):
+        lock = self.state / "run/daemon.lock"
+        pid = int(lock.read_text() or 0) if lock.exists() else 0
+        return pid if pid and is_alive(pid) else None
+
+    async def kill_daemon(self):
+        pid = self.daemon_pid
+        os.kill(pid, signal.SIGKILL)
+        await until(lambda: not is_alive(pid))
+
+    def stored_bytes(self):
+        return b"".join(file.read_bytes() for file in self.state.rglob("*") if file.is_file())
+
+    def close(self):
+        subprocess.run([self.bin / "pillion", "stop"], env=self.env, capture_output=True, timeout=PATIENCE)
+
+
+class Project:
+    def __init__(self, world, root, *, git=True):
+        self.world = world
+        self.root = root.resolve()
+        (self.root / ".git" if git else self.root).mkdir(parents=True)
+        self._cleanup = contextlib.AsyncExitStack()
+        self._commands = []
+
+    async def close(self):
+        for command in self._commands:
+            command.cancel()
+        await asyncio.gather(*self._commands, return_exceptions=True)
+        await self._cleanup.aclose()
+
+    def on_close(self, action):
+        self._cleanup.push_async_callback(action)
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def read(self, name):
+        return (self.root / name).read_bytes().decode()
+
+    def deny(self, *rules, file=".claude/settings.json"):
+        return self.write(file, json.dumps({"permissions": {"deny": rules}}))
+
+    async def start(self, *arguments, cwd=None, env=None):
+        pipe = asyncio.subprocess.PIPE
+        process = await asyncio.create_subprocess_exec(
+            *self.world.prefix,
+            self.world.bin / "pillion",
+            *map(str, arguments),
+            cwd=cwd or self.root,
+            env=self.world.env | (env or {}),
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            limit=1 << 27,
+        )
+
+        async def end():
+            if process.returncode is None:
+                process.kill()
+            await process.communicate()
+
+        self.on_close(end)
+        return process
+
+    async def run(self, *arguments, stdin=b"", **options):
+        process = await self.start(*arguments, **options)
+        async with asyncio.timeout(PATIENCE * 2):
+            out, err = await process.communicate(stdin.encode() if isinstance(stdin, str) else stdin)
+        return Outcome(process.returncode, out.decode(), err.decode())
+
+    async def do(self, *arguments, **options):
+        outcome = await self.run(*arguments, **options)
+        assert outcome.status == 0, outcome
+        return outcome.out
+
+    async def json(self, *arguments, **options):
+        return json.loads(await self.do(*arguments, "--json", **options))
+
+    async def status(self):
+        workspaces = (await self.json("status"))["workspaces"]
+        return next((workspace for workspace in workspaces if workspace["root"] == str(self.root)), None)
+
+    async def reviews(self):
+        return [review for review in await self.json("review", "list") if review["path"].startswith(f"{self.root}/")]
+
+    async def review(self, kind="proposed", count=1):
+        """The newest open review of a kind, once there are `count` of them."""
+
+        async def enough():
+            found = [review for review in await self.reviews() if review["kind"] == kind]
+            return found[-1] if len(found) >= count else None
+
+        return await until(enough, explain=self.reviews)
+
+    def propose(self, *arguments, stdin=b""):
+        self._commands.append(asyncio.ensure_future(self.run("propose", *arguments, stdin=stdin)))
+        return self._commands[-1]
+
+    def lock(self, claude_folder=None):
+        """The port and token that an agent in this project would find."""
+        for file in ((claude_folder or self.world.home / ".claude") / "ide").glob("*.lock"):
+            with contextlib.suppress(FileNotFoundError):
+                content = json.loads(file.read_text())
+                if content["workspaceFolders"] == [str(self.root)] and content["ideName"] == "Pillion":
+                    return int(file.stem), content["authToken"]
+        return None
+
+    async def editor(self, root=None, **habits):
+        editor = Editor(await self.start("lsp", cwd=root), root or self.root, **habits)
+        self.on_close(editor.close)
+        await editor.initialize()
+        return editor
+
+    async def agent(self, *, lock=None, **options):
+        if not (lock or self.lock()):
+            await self.do("up")
+        agent = Agent(self.root)
+        self.on_close(agent.close)
+        await agent.connect(*(lock or self.lock()), **options)
+        return agent
