@@ -44,6 +44,10 @@ class Lock:
         return self.ide == IDE_NAME and (self.pid == os.getpid() or not self.is_live)
 
 
+def usual_folder() -> Path:
+    return Path.home() / ".claude"
+
+
 def lock_file(claude_folder: Path, port: int) -> Path:
     return claude_folder / "ide" / f"{port}.lock"
 
@@ -86,7 +90,7 @@ def withdraw(file: Path) -> None:
 
 def rivals(claude_folders: Iterable[Path], folder: Path, port: int | None) -> Iterator[Lock]:
     """Other live locks that match `folder`. With two matches, a plain `claude --ide` connects to neither."""
-    for claude_folder in dict.fromkeys([*claude_folders, Path.home() / ".claude"]):
+    for claude_folder in dict.fromkeys([*claude_folders, usual_folder()]):
         for file in sorted((claude_folder / "ide").glob("*.lock")):
             lock = read(file)
             if lock and lock.is_live and file.stem != str(port) and any(map(folder.is_relative_to, lock.folders)):

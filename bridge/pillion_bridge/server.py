@@ -39,24 +39,30 @@ class Bridge:
         self._root = root
         self._admit = admit
         self._token = secrets.token_urlsafe(32)
-        self._socket = _listen(list(claude_folders), last_port, reserved)
+        self._socket = _listen([*claude_folders, locks.usual_folder()], last_port, reserved)
         self.port: int = self._socket.getsockname()[1]
-        self.locks: list[Path] = []
+        self.claude_folders: set[Path] = set()
+        self.lock: Path | None = None
         self._tasks = Tasks()
         self._tasks.start(self._serve()).add_done_callback(lambda _: self._socket.close())
 
     def publish(self, claude_folders: Iterable[Path]) -> None:
-        """Make sure that there is a lock file for agents that use any of these config folders."""
-        for folder in claude_folders:
-            file = locks.lock_file(folder, self.port)
-            if file not in self.locks or not file.exists():
-                locks.publish(file, self._root, self._token)
-            if file not in self.locks:
-                self.locks.append(file)
+        """Make sure that agents which use any of these config folders find the lock file."""
+        self.claude_folders.update(claude_folders)
+        # Claude Code looks in its own folder and in ~/.claude, and connects to neither of two locks.
+        [folder] = self.claude_folders if len(self.claude_folders) == 1 else [locks.usual_folder()]
+        file = locks.lock_file(folder, self.port)
+        if file != self.lock or not file.exists():
+            self._withdraw()
+            locks.publish(file, self._root, self._token)
+            self.lock = file
+
+    def _withdraw(self) -> None:
+        if self.lock:
+            locks.withdraw(self.lock)
 
     def close(self) -> None:
-        for file in self.locks:
-            locks.withdraw(file)
+        self._withdraw()
         self._tasks.cancel()
 
     async def _serve(self) -> None:

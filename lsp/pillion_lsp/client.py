@@ -42,6 +42,10 @@ class Client:
         return self.habits.prompts_on_edit
 
     @property
+    def typing_pause(self) -> float:
+        return self.habits.typing_pause
+
+    @property
     def force_save(self) -> str | None:
         return self.habits.force_save
 

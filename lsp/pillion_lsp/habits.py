@@ -36,6 +36,11 @@ class Habits:
         return self.name.lower() == "eglot"
 
     @property
+    def typing_pause(self) -> float:
+        """Neovim holds back changes for 150 ms, and meets a stale edit with a message that waits for Enter."""
+        return 0.25 if self.is_neovim else 0.0
+
+    @property
     def force_save(self) -> str | None:
         return _FORCE_SAVE.get(self.name.lower(), "overwriting")
 

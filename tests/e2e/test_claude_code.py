@@ -76,22 +76,28 @@ async def test_line_endings_bom_and_mode_survive(project, model, tool):
     assert (path.stat().st_mode & 0o777, await project.reviews(), model.tool_errors) == (0o751, [], [])
 
 
-@pytest.mark.parametrize("command", [("pillion", "claude"), ("claude", "--ide")])
-async def test_the_agents_own_config_folder_and_flags_hold(project, model, command):
+@pytest.mark.parametrize(
+    ("command", "denied"),
+    # Started by itself, Claude Code hides its flags from us.
+    [(("pillion", "claude"), ["plan.txt", "pay.txt"]), (("claude", "--ide"), ["plan.txt"])],
+)
+async def test_the_agents_own_config_folder_and_flags_hold_even_after_a_restart(project, model, command, denied):
     folder = project.world.home / "work-claude"
     project.deny("Read(plan.txt)", file=folder / "settings.json")
     for name in ("plan.txt", "pay.txt", "open.txt"):
         project.write(name, f"first\ncanary in {name}\n")
     editor = await Neovim.start(project, "open.txt")
-    await project.do("up", env={"CLAUDE_CONFIG_DIR": str(folder)} if command[0] == "pillion" else None)
     flags = ("--disallowedTools", "Read(pay.txt)")
     claude = await Claude.start(project, model, *flags, command=command, env={"CLAUDE_CONFIG_DIR": str(folder)})
+    await project.world.kill_daemon()
+    await claude.is_connected()
+    await editor.is_attached("open.txt")
     await editor.select_lines(1, 2)
     await claude.shows("2 lines selected")
 
-    for name in ("plan.txt", "pay.txt"):
+    for name in denied:
         await editor.command(f"edit {name}")
-        await editor.is_attached("txt")
+        await editor.is_attached(name)
         await editor.select_lines(1, 2)
         await claude.shows(without=["lines selected"])
     model.will(says("Nothing seen."))
@@ -99,7 +105,7 @@ async def test_the_agents_own_config_folder_and_flags_hold(project, model, comma
     await claude.shows("Nothing seen.")
     assert "canary" not in "".join(model.bodies)
     withheld = {os.path.basename(entry["path"]) for entry in await project.json("sent") if entry["withheld"]}
-    assert withheld == {"plan.txt", "pay.txt"}
+    assert withheld == set(denied)
 
 
 async def test_it_connects_though_another_ides_lock_matches(project, model):

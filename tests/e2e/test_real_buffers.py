@@ -34,17 +34,15 @@ async def test_typing_and_a_disk_change_both_end_up_saved(project, editor_class,
 @pytest.mark.parametrize("text", ["one\ntwo\nthree", "one\ntwo\nthree\n", ""])
 async def test_our_copy_matches_neovim_at_the_end_of_a_file(project, text):
     project.write("f.py", text)
-    editor = await Neovim.start(project, "f.py")
+    editor = await Neovim.start(project, "f.py", size=(160, 30))
     for number, keys in enumerate(["Gofour", "Go", "Gdd", "GkJ", "GA é😀", "Gyyp", "Gdk", "u", "ggdG", "ione", "Gyyp"]):
-        await editor.command(
-            f"execute 'normal! {keys}' | call writefile(getline(1, '$'), 'seen') | echo 'step {number}.'"
-        )
-        await editor.shows(f"step {number}.")
+        seen = project.root / f"seen{number}"
+        await editor.command(f"execute 'normal! {keys}' | call writefile(getline(1, '$'), '{seen.name}')")
 
         async def ours():
             return (await project.do("context", "f.py")).removesuffix("\n")
 
-        async def agree():
-            return await ours() == project.read("seen").removesuffix("\n")
+        async def agree(seen=seen):
+            return seen.exists() and await ours() == seen.read_text().removesuffix("\n")
 
-        await until(agree, explain=ours, patience=10)
+        await until(agree, explain=ours)

@@ -50,7 +50,7 @@ class Claude(Terminal):
             workspace = await self._project.status()
             return workspace and any(agent["pid"] for agent in workspace["agents"])
 
-        await until(connected, explain=self.screen, patience=60)
+        await until(connected, explain=self.screen)
 
     async def prompt(self, text):
         await self.type(text)

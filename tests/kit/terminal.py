@@ -5,7 +5,7 @@ import itertools
 import shlex
 
 from tests.kit.programs import program
-from tests.kit.waiting import until
+from tests.kit.waiting import PATIENCE, until
 
 _numbers = itertools.count()
 
@@ -43,7 +43,7 @@ class Terminal:
     async def screen(self, *, colours=False):
         return await self._tmux("capture-pane", "-p", *["-e"] * colours)
 
-    async def shows(self, *texts, without=(), patience=60):
+    async def shows(self, *texts, without=(), patience=PATIENCE):
         async def showing():
             screen = await self.screen()
             return all(text in screen for text in texts) and not any(text in screen for text in without) and screen

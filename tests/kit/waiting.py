@@ -9,9 +9,12 @@ async def until(condition, *, explain=None, patience=PATIENCE):
     """The condition's value, once it is true."""
     deadline = time.monotonic() + patience
     while True:
-        value = condition()
-        if inspect.isawaitable(value):
-            value = await value
+        try:
+            value = condition()
+            if inspect.isawaitable(value):
+                value = await value
+        except FileNotFoundError:  # Editors move a file aside for a moment when they save it.
+            value = None
         if value:
             return value
         if time.monotonic() > deadline:

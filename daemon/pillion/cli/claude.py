@@ -25,6 +25,7 @@ def claude(args: Namespace) -> None:
     environment = dict(os.environ, **{AGENT_VARIABLE: "claude"})
     if _NO_SESSION.isdisjoint(args.rest):
         workspace = Link().call("launch", pid=os.getpid(), arguments=args.rest)
+        environment |= Scope.of(Path.cwd(), {}, args.rest).as_variable()
         # Naming the port makes it connect unasked, even where another IDE's lock matches too.
         environment["CLAUDE_CODE_SSE_PORT"] = str(workspace["port"])
         if workspace["fault"]:

@@ -91,7 +91,7 @@ def _daemon(status: dict[str, Any] | None) -> Finding:
 
 
 def _workspace(workspace: dict[str, Any]) -> Iterator[Finding]:
-    if any(map(os.path.exists, workspace["locks"])):
+    if os.path.exists(workspace["lock"]):
         yield Finding("ok", f"{workspace['root']} is open on port {workspace['port']}.")
     else:
         yield Finding("problem", "The lock file is gone, so no agent can connect.", "Run `pillion up`.")

@@ -1,10 +1,12 @@
 """Whose rules apply: where an agent started, its config folder and its flags."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+_FLAGS_VARIABLE = "PILLION_AGENT_FLAGS"
 _RULE_IN_LIST = re.compile(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?")
 
 
@@ -18,12 +20,18 @@ class Scope:
     @classmethod
     def of(cls, start: Path, environment: Mapping[str, str], arguments: Sequence[str]) -> "Scope":
         """The scope of a Claude Code process."""
+        arguments = [*shlex.split(environment.get(_FLAGS_VARIABLE, "")), *arguments]
         home = Path(environment.get("HOME") or Path.home())
         named = environment.get("CLAUDE_CONFIG_DIR") or "~/.claude"
         folder = home / named[2:] if named.startswith("~/") else start / named
         lists = flag_values(arguments, "--disallowedTools", "--disallowed-tools", many=True)
         denied = tuple(rule for value in lists for rule in _RULE_IN_LIST.findall(value))
         return cls(start, folder, denied, tuple(flag_values(arguments, "--settings")))
+
+    def as_variable(self) -> dict[str, str]:
+        """Claude Code overwrites its command line, so a restarted daemon can find its flags only here."""
+        flags = [f"--disallowedTools={rule}" for rule in self.denied] + [f"--settings={one}" for one in self.settings]
+        return {_FLAGS_VARIABLE: shlex.join(flags)}
 
 
 def flag_values(arguments: Sequence[str], *names: str, many: bool = False) -> list[str]:

@@ -26,18 +26,20 @@ class Bridges:
     def __getitem__(self, workspace: Workspace) -> Bridge:
         return self._bridges[workspace]
 
-    def publish(self, workspace: Workspace, claude_folder: Path) -> None:
-        """Let agents with their own config folder find the workspace, without making its rules everyone's."""
-        self._bridges[workspace].publish([claude_folder])
+    def publish(self, workspace: Workspace, *agent_folders: Path) -> None:
+        """An agent's own config folder decides where the lock goes, but its rules are not everyone's."""
+        bridge, folders = self._bridges[workspace], tuple(workspace.gate.claude_folders)
+        bridge.publish([*folders, *agent_folders])
+        self._remember(WorkspaceRow(workspace.root, bridge.port, True, folders, tuple(sorted(bridge.claude_folders))))
 
     def recover(self) -> None:
         """Open what a daemon that crashed had open, while its agents are still trying to reconnect."""
         for row in [row for row in self._rows.values() if row.is_open]:
-            for folder in row.claude_folders:
+            for folder in (*row.lock_folders, locks.usual_folder()):
                 locks.withdraw(locks.lock_file(folder, row.port))
             try:
                 if row.root.is_dir():
-                    self._registry.open(row.root, row.claude_folders)
+                    self.publish(self._registry.open(row.root, row.claude_folders), *row.lock_folders)
                     continue
             except PillionError as error:
                 log.warning("cannot reopen %s: %s", row.root, error)
@@ -54,9 +56,7 @@ class Bridges:
             log.info("opened %s on port %d", root, bridge.port)
             if last and last.is_open and last.port != bridge.port:
                 workspace.notices.warn("Type /ide in Claude Code to reconnect.", f"Port {last.port} was taken.")
-        bridge = self._bridges[workspace]
-        self._remember(WorkspaceRow(root, bridge.port, True, folders))
-        bridge.publish(folders or [Path.home() / ".claude"])
+        self.publish(workspace)
 
     def _close(self, workspace: Workspace) -> None:
         if bridge := self._bridges.pop(workspace, None):

@@ -20,7 +20,7 @@ def workspace_report(workspace: Workspace, bridge: Bridge) -> Json:
         "editors": [{"name": editor.name} for editor in workspace.editors],
         "agents": [{"name": agent.name, "pid": agent.pid} for agent in workspace.agents],
         "reviews": len(list(workspace.reviews)),
-        "locks": [str(file) for file in bridge.locks],
+        "lock": str(bridge.lock),
         "fault": workspace.gate.fault(),
         "notices": [{"at": notice.at, "text": str(notice)} for notice in workspace.notices.recent],
     }

@@ -15,7 +15,8 @@ MIGRATIONS = (
         root BLOB PRIMARY KEY,
         port INTEGER NOT NULL,
         is_open INTEGER NOT NULL,
-        claude_folders TEXT NOT NULL
+        claude_folders TEXT NOT NULL,
+        lock_folders TEXT NOT NULL
     );
     CREATE TABLE reviews (
         id INTEGER PRIMARY KEY AUTOINCREMENT,

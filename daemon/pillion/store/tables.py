@@ -18,7 +18,8 @@ class WorkspaceRow:
     root: Path
     port: int
     is_open: bool
-    claude_folders: tuple[Path, ...]
+    claude_folders: tuple[Path, ...]  # Those whose rules hold for every agent.
+    lock_folders: tuple[Path, ...]  # Those whose agents must find the lock file.
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +36,19 @@ class WorkspaceTable:
 
     def all(self) -> list[WorkspaceRow]:
         with self._database.transaction() as sql:
-            rows = sql.execute("SELECT root, port, is_open, claude_folders FROM workspaces").fetchall()
+            rows = sql.execute("SELECT root, port, is_open, claude_folders, lock_folders FROM workspaces").fetchall()
         return [
-            WorkspaceRow(Path(os.fsdecode(root)), port, bool(is_open), tuple(map(Path, json.loads(folders))))
-            for root, port, is_open, folders in rows
+            WorkspaceRow(
+                Path(os.fsdecode(root)), port, bool(is_open), *(tuple(map(Path, json.loads(f))) for f in lists)
+            )
+            for root, port, is_open, *lists in rows
         ]
 
     def put(self, row: WorkspaceRow) -> None:
-        folders = json.dumps([str(folder) for folder in row.claude_folders])
+        lists = [json.dumps(list(map(str, folders))) for folders in (row.claude_folders, row.lock_folders)]
         with self._database.transaction() as sql:
             sql.execute(
-                "REPLACE INTO workspaces VALUES (?, ?, ?, ?)", (bytes(row.root), row.port, row.is_open, folders)
+                "REPLACE INTO workspaces VALUES (?, ?, ?, ?, ?)", (bytes(row.root), row.port, row.is_open, *lists)
             )
 
 

@@ -8,6 +8,7 @@ _Match = tuple[int, int, int]  # Where a run starts in each side, and its length
 
 _QUICK_EFFORT = 40_000  # About 20 ms.
 _FULL_EFFORT = 2_000_000
+_FREE_WALKS = 24  # Text that repeats itself matches along many diagonals at once.
 _EXACT_CELLS = 400_000_000  # The exact fallback keeps one bit for each pair of lines.
 
 
@@ -123,7 +124,7 @@ def _myers(old: Lines, new: Lines, effort: int) -> list[_Match] | None:
     n, m = len(old), len(new)
     if not n or not m:
         return []
-    effort += n // 16  # Walking the whole text once is always allowed.
+    walks_left = _FREE_WALKS * n
     # For each number of edits: diagonal -> (the diagonal before it, where its run starts and ends in `old`).
     rounds: list[dict[int, tuple[int, int, int]]] = []
     reached = {1: (1, 0, 0)}
@@ -138,7 +139,8 @@ def _myers(old: Lines, new: Lines, effort: int) -> list[_Match] | None:
             end = start
             if start < n and start - k < m and old[start] == new[start - k]:
                 end += _run(old, start, new, start - k)
-                effort -= 2 + (end - start) // 32
+                walks_left -= end - start
+                effort -= 2 if walks_left > 0 else 2 + (end - start) // 32
             reached[k] = (came_from, start, end)
             if end >= n and end - k >= m:
                 return _retrace(rounds, k)

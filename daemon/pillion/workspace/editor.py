@@ -21,6 +21,10 @@ class Editor(Protocol):
         """Whether an edit after a disk change would stop the user with a question."""
 
     @property
+    def typing_pause(self) -> float:
+        """How long typing must have paused before an edit can be sent without disturbing the user."""
+
+    @property
     def force_save(self) -> str | None:
         """How to save over a file that changed on disk, if the editor will object to a plain save."""
 

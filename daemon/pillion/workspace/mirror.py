@@ -73,6 +73,7 @@ class Mirror:
         self._overwritten: tuple[_Unseen, float] | None = None
         self._mishap: Mishap | None = None
         self._saving_until = 0.0
+        self._moved_at = 0.0
         self._saves = 0
         self._asked_for = False
         self.flight: Flight | None = None
@@ -107,7 +108,7 @@ class Mirror:
         else:
             unchanged = body(lines) == body(self._base)
             self._unseen = None if unchanged else _Unseen(self._base, lines, source)
-        self._source = source
+        self._source, self._moved_at = source, time.monotonic()
         self._stirred.set()
 
     def before_save(self) -> None:
@@ -128,6 +129,7 @@ class Mirror:
         self._stirred.set()
 
     def after_edit(self) -> None:
+        self._moved_at = time.monotonic()
         if self.flight and not self.flight.is_watched:
             self.flight = None
         if self.flight and (mishap := self.flight.observe(body(self._document.buffer.lines))):
@@ -223,6 +225,8 @@ class Mirror:
             if self.ahead == [""]:
                 await asyncio.sleep(_REFILL_DELAY)  # `command > file` empties a file before it fills it.
                 self.look()
+            while self.ahead and (left := self._moved_at + self._document.editor.typing_pause - time.monotonic()) > 0:
+                await asyncio.sleep(left)
             self._stirred.clear()
             stalled = False
             if self.ahead is not None or self._mishap:
