@@ -155,16 +155,22 @@ class AgentConnection:
                 await self._push_selection(view)
             while self._mentions:
                 mention = self._mentions.popleft()
+                if mention.annotated:
+                    await self.peer.notify("selection_changed", selection_json(mention.annotated))
                 lines = {"lineStart": mention.lines[0], "lineEnd": mention.lines[1]} if mention.lines else {}
                 await self.peer.notify("at_mentioned", {"filePath": str(mention.path), **lines})
 
     async def _push_selection(self, view: AgentView) -> None:
         selected, pushed = view.selection(), self._pushed
-        # A prompt uses a selection up. One that has merely moved since must not come back with the next.
-        is_spent = selected and pushed and selected.made_at == pushed.made_at and view.active_at != self._pushed_in_turn
-        if selected == pushed or is_spent:
+        if selected == pushed or (selected and pushed and self._is_old_news(selected, pushed, view)):
             return
         self._pushed, self._pushed_in_turn = selected, view.active_at
         if selected:
             view.gave(selected)
         await self.peer.notify("selection_changed", selection_json(selected))
+
+    def _is_old_news(self, selected: Selected, pushed: Selected, view: AgentView) -> bool:
+        if view.active_at != self._pushed_in_turn:
+            # A prompt has used the selection up. One that has merely moved since must not come back with the next.
+            return selected.made_at == pushed.made_at
+        return selected.path == pushed.path and not selected.text and not pushed.text

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import time
+import weakref
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +16,17 @@ from pydantic.alias_generators import to_camel
 
 from pillion.errors import PillionError
 from pillion.text.buffer import Span
-from pillion.workspace.document import Diagnostic
+from pillion.workspace.findings import Batch, Diagnostic, Findings
 from pillion.workspace.view import AgentView, Selected
 from pillion_bridge.rpc import INVALID_PARAMS, Method, Params, RpcError
 
 _MOST_OPEN_DIFFS = 64
+_ABOUT_DIAGNOSTICS = (
+    "Errors and warnings by file. Each file has a status: `checked` (these describe its current text, and none "
+    "means clean), `pending` (ask again shortly), `partial` (there may be more) or `not checked`. "
+    "A file that is not listed was not checked."
+)
+_encoded: weakref.WeakKeyDictionary[Batch, str] = weakref.WeakKeyDictionary()
 
 
 class _Camel(Params):
@@ -72,7 +79,7 @@ class Tools:
             "openDiff": tool(_OpenDiff, self._open_diff, "Ask the user to review a file's new text. Waits for them."),
             "close_tab": tool(_Tab, self._close_tab, "Withdraw one of your diffs."),
             "closeAllDiffTabs": tool(Params, self._close_all, "Withdraw all of your diffs."),
-            "getDiagnostics": tool(_Diagnostics, self._diagnostics, "Errors and warnings that the editor has shown."),
+            "getDiagnostics": tool(_Diagnostics, self._diagnostics, _ABOUT_DIAGNOSTICS),
             "openFile": tool(_OpenFile, self._open_file, "Show a file, or a place in it, in the user's editor."),
             "getCurrentSelection": tool(Params, self._selection, "The text that the user has selected."),
             "getLatestSelection": tool(Params, self._selection, "The user's selection, in whichever editor it is."),
@@ -127,13 +134,10 @@ class Tools:
         return [f"CLOSED_{closed}_DIFF_TABS"]
 
     async def _diagnostics(self, params: _Diagnostics) -> list[str]:
-        if not params.uri:
-            found = {_uri(path): items for path, items in self._view.diagnostics().items()}
-        else:  # Claude Code drops the answer unless the URI comes back exactly as it was sent.
-            found = {
-                params.uri: [item for items in self._view.diagnostics(_path(params.uri)).values() for item in items]
-            }
-        return _json([{"uri": uri, "diagnostics": list(map(_diagnostic, items))} for uri, items in found.items()])
+        found = await self._view.diagnostics(_path(params.uri) if params.uri else None)
+        if params.uri:  # Claude Code drops the answer unless the URI comes back exactly as it was sent.
+            return [f"[{_findings(params.uri, next(iter(found.values()), Findings()))}]"]
+        return [f"[{','.join(_findings(_uri(path), findings) for path, findings in found.items())}]"]
 
     async def _open_file(self, params: _OpenFile) -> list[str]:
         await self._view.show(
@@ -216,6 +220,18 @@ def _age(since: float) -> int:
     return max(0, round(time.time() - since))
 
 
+def _findings(uri: str, findings: Findings) -> str:
+    """Encoding thousands of items takes longer than all the rest, so it is done once for each batch."""
+    batch = findings.batch
+    if (items := _encoded.get(batch)) is None:
+        [items] = _json([_diagnostic(item) for item in batch.items])
+        if not any(item.seen_at for item in batch.items):
+            _encoded[batch] = items
+    age = None if findings.at is None else _age(findings.at)
+    [head] = _json({"uri": uri, "status": findings.freshness, "version": findings.version, "ageSeconds": age})
+    return f'{head[:-1]}, "diagnostics": {items}}}'
+
+
 def _diagnostic(item: Diagnostic) -> dict[str, object]:
     related = [{"uri": _uri(str(one.path)), "line": one.line, "message": one.message} for one in item.related]
     optional = {"source": item.source, "code": item.code, "relatedInformation": related}
@@ -223,8 +239,8 @@ def _diagnostic(item: Diagnostic) -> dict[str, object]:
         "message": item.message,
         "severity": item.severity.name.capitalize(),
         "range": _range(item.span),
-        "ageSeconds": _age(item.seen_at),
         **{key: value for key, value in optional.items() if value},
+        **({"ageSeconds": _age(item.seen_at)} if item.seen_at else {}),
     }
 
 

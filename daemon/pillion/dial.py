@@ -30,7 +30,8 @@ def connect(role: str) -> Connection | None:
     path = home.socket_file()
     link = socket.socket(socket.AF_UNIX)
     link.settimeout(_PATIENCE)
-    greeting = {"role": role, "protocol": PROTOCOL, "claude": home.claude_folder(), "cwd": _working_folder()}
+    caller = {"claude": home.claude_folder(), "cwd": _working_folder(), "path": os.environ.get("PATH", "")}
+    greeting = {"role": role, "protocol": PROTOCOL, **caller}
     try:
         home.check_owner(path)
         link.connect(path)

@@ -1,31 +1,30 @@
 """What the user can see and do over plain LSP: code actions, hovers, lenses and their commands."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Annotated, Any
+from typing import Any
 
 from lsprotocol import types
-from pydantic import Field, TypeAdapter
+from pydantic import NonNegativeInt
 from pygls.lsp.server import LanguageServer
 
 from pillion.errors import PillionError
-from pillion.text.buffer import Span
+from pillion.text.buffer import Span, last_line
 from pillion.text.display import count
 from pillion.workspace.answers import Answer, Choice
-from pillion.workspace.document import Diagnostic, Document, Related, Selection, Severity, last_line
+from pillion.workspace.document import Document, Selection
 from pillion.workspace.notices import Notice
 from pillion.workspace.placement import Placed, place
 from pillion.workspace.review import State
-from pillion.workspace.reviews import no_such_review
 from pillion.workspace.workspace import Workspace
 from pillion_lsp import hunks, messages, places
 from pillion_lsp.checked import checked
+from pillion_lsp.diagnostics import from_typed
 from pillion_lsp.session import Session
 
 _MOST_HUNKS_IN_A_MENU = 5
-_Count = Annotated[int, Field(ge=0)]
-_ANSWER = TypeAdapter(tuple[str, Choice, int | None, State | None])
-_SEND = TypeAdapter(tuple[str, tuple[tuple[_Count, _Count], tuple[_Count, _Count]] | None, str | None])
-_LOAD = TypeAdapter(tuple[str])
+_Point = tuple[NonNegativeInt, NonNegativeInt]
+_AnswerArguments: Any = tuple[str, Choice, int | None, State | None]
+_SendArguments: Any = tuple[str, tuple[_Point, _Point] | None, str | None]
 
 
 class Actions:
@@ -46,7 +45,11 @@ class Actions:
         async def code_lens(params: types.CodeLensParams) -> list[types.CodeLens]:
             return await self._lenses(params.text_document.uri)
 
-        for name, run in {messages.ANSWER: self._answer, messages.SEND: self._send, messages.LOAD: self._load}.items():
+        for name, run in {
+            messages.ANSWER_COMMAND: self._answer,
+            messages.SEND_COMMAND: self._send,
+            messages.LOAD_COMMAND: self._load,
+        }.items():
             server.command(name)(self._told_if_refused(run))
 
     def _told_if_refused(self, run: Callable[[list[Any]], Awaitable[None]]) -> Callable[..., Awaitable[None]]:
@@ -63,47 +66,43 @@ class Actions:
             return []
         workspace, document = found
         workspace.documents.focus(document)
-        span = places.to_span(document.buffer, params.range, self._client.habits.encoding)
+        span = places.clamped(document.buffer, places.unclamped(params.range), self._client.habits.encoding)
         text = document.buffer.slice(span)
-        self._keep_diagnostics(workspace, document, span, params.context)
+        selection = Selection(document, span, text) if len(text.replace("\r\n", "\n")) > 1 else None
+        is_plain, revision = not self._client.habits.has_plugin, document.buffer.revision
+        if is_plain:
+            seen = from_typed(params.context.diagnostics, document.buffer, self._client.habits.encoding)
+            document.reported.glimpse(document.in_utf16(span), seen, document.version)
         here = await _hunks_at(workspace, document, span[0][0], last_line(span))
-        is_selection = len(text.replace("\r\n", "\n")) > 1
-        if not here and not params.context.only and self._session.find(document.uri) == found:
-            workspace.documents.select(Selection(document, span, text) if is_selection else None)
+        is_current = self._session.find(document.uri) == found and document.buffer.revision == revision
+        if is_plain and is_current and not here and not params.context.only:
+            workspace.documents.select(selection)
         commands = [
             command for one in here[:_MOST_HUNKS_IN_A_MENU] for command in hunks.hunk_commands(one.review, one.hunk)
         ]
-        commands += hunks.review_commands(workspace.reviews.of(document.path))
-        if (mirror := workspace.documents.mirror(document)) and mirror.ahead:
-            commands.append(types.Command("Load changes from disk", messages.LOAD, arguments=[document.uri]))
-        commands += _send_commands(workspace, document, span if is_selection else None)
+        if is_plain or here:
+            commands += hunks.review_commands(workspace.reviews.of(document.path))
+        if (mirror := workspace.documents.mirror(document)) and mirror.is_stalled:
+            commands.append(types.Command("Load changes from disk", messages.LOAD_COMMAND, arguments=[document.uri]))
+        if is_plain:
+            commands += _send_commands(workspace, document, span if selection else None)
         if params.context.only and types.CodeActionKind.QuickFix not in params.context.only:
             return []
-        kinds = {messages.SEND: types.CodeActionKind.Refactor}
+        kinds = {messages.SEND_COMMAND: types.CodeActionKind.Refactor}
         return [
             types.CodeAction(command.title, kinds.get(command.command, types.CodeActionKind.QuickFix), command=command)
             for command in commands
         ]
 
-    def _keep_diagnostics(
-        self, workspace: Workspace, document: Document, span: Span, context: types.CodeActionContext
-    ) -> None:
-        found = [
-            to_diagnostic(document, diagnostic, self._client.habits.encoding)
-            for diagnostic in context.diagnostics
-            if not hunks.is_ours(diagnostic)
-        ]
-        workspace.documents.note_diagnostics(document, document.in_utf16(span), found)
-
     async def _hover(self, params: types.HoverParams) -> types.Hover | None:
-        if not (found := self._session.find(params.text_document.uri)):
+        if self._client.habits.has_plugin or not (found := self._session.find(params.text_document.uri)):
             return None
         here = await _hunks_at(*found, params.position.line, params.position.line)
         text = "\n\n".join(hunks.hover(one.review, one.hunk) for one in here)
         return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, text)) if here else None
 
     async def _lenses(self, uri: str) -> list[types.CodeLens]:
-        if not (found := self._session.find(uri)):
+        if self._client.habits.has_plugin or not (found := self._session.find(uri)):
             return []
         workspace, document = found
         return [
@@ -113,49 +112,21 @@ class Actions:
         ]
 
     async def _answer(self, arguments: list[Any]) -> None:
-        answer = Answer(*checked(_ANSWER, [*arguments, None, None][: max(4, len(arguments))]))
-        for workspace in self._session.workspaces:
-            if workspace.reviews.has(answer.review):
-                await workspace.answers.give(answer)
-                return
-        raise no_such_review(answer.review)
+        answer = Answer(*checked(_AnswerArguments, [*arguments, None, None][: max(4, len(arguments))]))
+        await self._session.holder(answer.review).answers.give(answer)
 
     async def _send(self, arguments: list[Any]) -> None:
-        uri, span, name = checked(_SEND, [*arguments, None, None][: max(3, len(arguments))])
-        workspace, document = self._open(uri)
-        agents = [agent for agent in workspace.agents if name in (None, agent.name)]
-        if not agents:
-            raise PillionError("No agent is connected: run `pillion claude`.")
-        agent = max(agents, key=lambda agent: agent.active_at)
+        uri, span, name = checked(_SendArguments, [*arguments, None, None][: max(3, len(arguments))])
+        workspace, document = self._session.require(uri)
+        agent = workspace.agent_named(name)
         await agent.mention(document, span)
         what = count(last_line(span) - span[0][0] + 1, "line") if span else "the file"
         self._client.tell(Notice(f"Sent {what} to {agent.name}."))
 
     async def _load(self, arguments: list[Any]) -> None:
-        workspace, document = self._open(*checked(_LOAD, arguments))
+        workspace, document = self._session.require(*checked(tuple[str], arguments))
         if mirror := workspace.documents.mirror(document):
             mirror.load_now()
-
-    def _open(self, uri: str) -> tuple[Workspace, Document]:
-        if not (found := self._session.find(uri)):
-            raise PillionError(f"{uri} is not open in a workspace.")
-        return found
-
-
-def to_diagnostic(document: Document, diagnostic: types.Diagnostic, encoding: str) -> Diagnostic:
-    related = tuple(
-        Related(path, one.location.range.start.line, one.message)
-        for one in diagnostic.related_information or ()
-        if (path := places.to_path(one.location.uri))
-    )
-    return Diagnostic(
-        document.in_utf16(places.to_span(document.buffer, diagnostic.range, encoding)),
-        diagnostic.message,
-        Severity(diagnostic.severity or Severity.ERROR),
-        diagnostic.source,
-        None if diagnostic.code is None else str(diagnostic.code),
-        related,
-    )
 
 
 async def _hunks_at(workspace: Workspace, document: Document, first: int, last: int) -> list[Placed]:
@@ -171,4 +142,4 @@ def _send_commands(workspace: Workspace, document: Document, span: Span | None) 
     agents = sorted(workspace.agents, key=lambda agent: -agent.active_at)
     for name in [agent.name for agent in agents] if len(agents) > 1 else [None]:
         title = f"Send to agent {name}" if name else "Send to agent"
-        yield types.Command(title, messages.SEND, arguments=[document.uri, span, name])
+        yield types.Command(title, messages.SEND_COMMAND, arguments=[document.uri, span, name])

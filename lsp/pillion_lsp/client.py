@@ -45,10 +45,6 @@ class Client:
     def typing_pause(self) -> float:
         return self.habits.typing_pause
 
-    @property
-    def force_save(self) -> str | None:
-        return self.habits.force_save
-
     def documents_of(self, path: Path) -> list[Document]:
         return [document for document in self.documents.values() if document.path == path]
 
@@ -89,7 +85,24 @@ class Client:
         return bool(result and result.success)
 
     async def save(self, document: Document) -> bool:
-        return False  # LSP has no such request, and writing the buffer ourselves would be a silent save.
+        if not self.habits.has_plugin:
+            return False  # LSP has no such request, and writing the buffer ourselves would be a silent save.
+        try:
+            return await self.request(messages.SAVE, {"uri": document.uri}) is True
+        except TimeoutError:
+            return False
+
+    def merged(self, document: Document, *, edited: bool, conflicts: bool) -> None:
+        if self.habits.has_plugin:
+            self.notify(
+                messages.MERGED, {"uri": document.uri, "version": document.version, "clean": not document.is_dirty}
+            )
+        elif edited and not conflicts and document.path:
+            headline = f"Updated {document.path.name}: {self.habits.force_save} is safe."
+            self.tell(Notice(headline, "The buffer has everything that is on disk."))
+
+    def notify(self, method: str, params: object) -> None:
+        self._server.protocol.notify(method, params)
 
     def tell(self, notice: Notice) -> None:
         self._backlog.append(notice)
@@ -97,7 +110,7 @@ class Client:
             self._show_next()
 
     def keep_base(self, document: Document) -> None:
-        self._server.protocol.notify(messages.BASE, {"uri": document.uri, "text": "\n".join(document.base or [])})
+        self.notify(messages.BASE, {"uri": document.uri, "text": "\n".join(document.base or [])})
 
     async def request(self, method: str, params: object) -> Any:
         """The editor's answer, or None if that is an error."""

@@ -7,6 +7,7 @@ from lsprotocol import types
 
 from pillion.text.display import printable
 from pillion.workspace.notices import Notice
+from pillion_lsp import messages
 
 _FORCE_SAVE = {"neovim": ":w!", "helix": ":w!", "eglot": "saving anyway"}
 _NEOVIM_LINE = 54  # What is left of 80 columns beside Neovim's own prefix and ruler.
@@ -17,11 +18,14 @@ class Habits:
     name: str = "editor"
     encoding: str = "utf-16"
     refreshes_lenses: bool = False
+    has_plugin: bool = False
 
     @classmethod
     def of(cls, params: types.InitializeParams, encoding: str) -> "Habits":
         workspace = params.capabilities.workspace
+        options = params.initialization_options
         return cls(
+            has_plugin=isinstance(options, dict) and options.get("pillionPlugin") == messages.PLUGIN_PROTOCOL,
             name=printable(params.client_info.name)[:40] if params.client_info else "editor",
             encoding=encoding,
             refreshes_lenses=bool(workspace and workspace.code_lens and workspace.code_lens.refresh_support),
@@ -38,20 +42,21 @@ class Habits:
     @property
     def typing_pause(self) -> float:
         """Neovim holds back changes for 150 ms, and meets a stale edit with a message that waits for Enter."""
-        return 0.25 if self.is_neovim else 0.0
+        return 0.25 if self.is_neovim and not self.has_plugin else 0.0
 
     @property
-    def force_save(self) -> str | None:
+    def force_save(self) -> str:
+        """How to save over a file that has changed on disk, to which every editor objects."""
         return _FORCE_SAVE.get(self.name.lower(), "overwriting")
 
     def edit_version(self, version: int) -> int:
         """Neovim skips its check for version 0. It takes 1 just as well, and its first change is past that."""
-        return max(version, 1) if self.is_neovim else version
+        return max(version, 1) if self.is_neovim and not self.has_plugin else version
 
     def message(self, notice: Notice) -> str:
         """In Neovim a message of more than a line stops everything until Enter is pressed."""
         text = printable(str(notice).replace("\n", " "))
-        if not self.is_neovim or len(text) <= _NEOVIM_LINE:
+        if not self.is_neovim or self.has_plugin or len(text) <= _NEOVIM_LINE:
             return text
         if not notice.headline.endswith(":"):
             text = printable(notice.headline.partition("\n")[0])

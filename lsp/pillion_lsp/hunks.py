@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 
 from lsprotocol import types
 
-from pillion.text.display import count, printable
+from pillion.text.display import changed_words, count, printable
 from pillion.workspace.answers import Choice
+from pillion.workspace.placement import Placed
 from pillion.workspace.review import Hunk, Kind, Review, State
 from pillion_lsp import messages
 
 SOURCE = "pillion"
 DISK_SOURCE = "pillion-disk"
 _DECIDED_SOURCE = "pillion-decided"
+SOURCES = frozenset((SOURCE, DISK_SOURCE, _DECIDED_SOURCE))
 _LINES_IN_DIAGNOSTIC = 20
 _LINES_IN_HOVER = 200
 _LONGEST_LINE = 400
@@ -23,10 +25,6 @@ _MEANINGS = {
     Kind.APPLIED: (": keep it", ": undo it"),
     Kind.CONFLICT: (": take theirs", ": keep mine"),
 }
-
-
-def is_ours(diagnostic: types.Diagnostic) -> bool:
-    return diagnostic.source in (SOURCE, DISK_SOURCE, _DECIDED_SOURCE)
 
 
 def heading(review: Review, hunk: Hunk) -> str:
@@ -48,6 +46,33 @@ def diagnostic(review: Review, hunk: Hunk, where: types.Range) -> types.Diagnost
     return types.Diagnostic(where, "\n".join([heading(review, hunk), *lines]), severity, source=SOURCE)
 
 
+def for_plugin(placed: Placed) -> dict[str, object]:
+    """Enough to draw a hunk. Long ones are cut, and `pillion/text` has the rest."""
+    review, hunk = placed.review, placed.hunk
+    old, new = review.sides(hunk)
+    shown = [
+        [printable(line[:_LONGEST_LINE]) + "…" * (len(line) > _LONGEST_LINE) for line in side[:_LINES_IN_HOVER]]
+        for side in (old, new)
+    ]
+    pieces = changed_words(*shown)
+    return {
+        "review": review.id,
+        "index": hunk.index,
+        "count": len(review.hunks),
+        "agent": review.agent,
+        "kind": review.kind,
+        "state": hunk.state,
+        "remark": review.remark(hunk),
+        "editable": review.is_editable,
+        "start": placed.start,
+        "end": placed.start if not (new if review.kind is Kind.APPLIED else old) else placed.end,
+        "old": pieces[0],
+        "new": pieces[1],
+        "oldCount": len(old),
+        "newCount": len(new),
+    }
+
+
 def hover(review: Review, hunk: Hunk) -> str:
     old, new = review.sides(hunk)
     text = "\n".join([heading(review, hunk), *_signed("-", old, _LINES_IN_HOVER), *_signed("+", new, _LINES_IN_HOVER)])
@@ -57,7 +82,7 @@ def hover(review: Review, hunk: Hunk) -> str:
 
 def hunk_commands(review: Review, hunk: Hunk) -> Iterator[types.Command]:
     def command(title: str, choice: Choice) -> types.Command:
-        return types.Command(title, messages.ANSWER, arguments=[review.id, choice, hunk.index, hunk.state])
+        return types.Command(title, messages.ANSWER_COMMAND, arguments=[review.id, choice, hunk.index, hunk.state])
 
     which = f"hunk {hunk.index} of {len(review.hunks)}"
     accepting, rejecting = _MEANINGS[review.kind] if hunk.state is State.OPEN else (f" (now {hunk.state})",) * 2
@@ -75,7 +100,7 @@ def review_commands(reviews: Sequence[Review]) -> Iterator[types.Command]:
         if review.kind is not Kind.CONFLICT:
             left = f"({count(len(review.in_state(State.OPEN)), 'hunk')} from {review.agent})"
             for verb, choice in (("Accept", Choice.ACCEPT), ("Reject", Choice.REJECT)):
-                yield types.Command(f"{verb} all {left}", messages.ANSWER, arguments=[review.id, choice])
+                yield types.Command(f"{verb} all {left}", messages.ANSWER_COMMAND, arguments=[review.id, choice])
 
 
 def _signed(sign: str, lines: list[str], most: int) -> list[str]:

@@ -1,19 +1,19 @@
 """Keeping one editor's picture of the reviews up to date."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
 from lsprotocol import types
-from pygls.lsp.server import LanguageServer
 
 from pillion.errors import PillionError
 from pillion.tasks import Tasks, log_failure
 from pillion.workspace.document import Document
-from pillion.workspace.placement import place
+from pillion.workspace.placement import place, place_unopened
 from pillion.workspace.review import State
 from pillion.workspace.workspace import Workspace
-from pillion_lsp import hunks, places
+from pillion_lsp import hunks, messages, places
 from pillion_lsp.client import Client
 
 _AFTER_TYPING = 0.15
@@ -22,32 +22,33 @@ _STALLED = "This file has changed on disk. The code action `Load changes from di
 
 
 class Painter:
-    def __init__(
-        self, server: LanguageServer, client: Client, tasks: Tasks, workspaces: Callable[[], list[Workspace]]
-    ) -> None:
-        self._server = server
+    """A plugin gets hunks to draw and a status to show. Any other editor gets diagnostics."""
+
+    def __init__(self, client: Client, tasks: Tasks, workspaces: Callable[[], list[Workspace]]) -> None:
         self._client = client
         self._tasks = tasks
         self._workspaces = workspaces
         self._due: set[Path] = set()
         self._typed: set[Path] = set()
         self._stirred = asyncio.Event()
-        self._shown: dict[Path, dict[str, list[types.Diagnostic]]] = {}
+        self._shown: dict[Path, dict[str, object]] = {}
+        self._status: object = None
         tasks.start(self._keep_up())
 
-    def redraw(self, path: Path | None) -> None:
+    def redraw(self, path: Path | None = None) -> None:
+        """Draw a file's hunks again, and the status."""
         if path:
             self._due.add(path)
-            self._stirred.set()
+        self._stirred.set()
 
     def redraw_all(self) -> None:
-        for path in [*self._shown, *(review.path for one in self._workspaces() for review in one.reviews)]:
+        for path in [None, *self._shown, *(review.path for one in self._workspaces() for review in one.reviews)]:
             self.redraw(path)
 
     def reopened(self, document: Document) -> None:
-        """An editor drops a file's diagnostics when it closes or reloads it."""
-        if document.path in self._shown:
-            self._shown[document.path].pop(document.uri, None)
+        """An editor drops a file's marks when it closes or reloads it."""
+        if document.path in self._shown and document.uri in self._shown[document.path]:
+            self._shown[document.path][document.uri] = None
         self.redraw(document.path)
 
     def typed_in(self, document: Document) -> None:
@@ -67,42 +68,72 @@ class Painter:
                     changed |= await self._draw(path)
                 except PillionError as error:
                     log_failure("drawing hunks", error)
-            if changed and self._client.habits.refreshes_lenses:
+            if self._client.habits.has_plugin:
+                self._show_status()
+            elif changed and self._client.habits.refreshes_lenses:
                 self._tasks.start(self._refresh_lenses())
 
     async def _refresh_lenses(self) -> None:
-        try:
+        with contextlib.suppress(TimeoutError):
             await self._client.request(types.WORKSPACE_CODE_LENS_REFRESH, None)
-        except TimeoutError:
-            return
 
     async def _draw(self, path: Path) -> bool:
-        marks = {document.uri: await self._marks(document) for document in self._client.documents_of(path)}
-        if not marks:
-            marks[self._client.uri_of(path)] = [
-                hunks.diagnostic(review, hunk, types.Range(at := types.Position(hunk.start, 0), at))
-                for workspace in self._workspaces()
-                for review in workspace.reviews.of(path)
-                for hunk in review.in_state(State.OPEN)
-            ]
+        has_plugin = self._client.habits.has_plugin
+        picture = self._for_plugin if has_plugin else self._as_diagnostics
+        targets: dict[str, Document | None] = {one.uri: one for one in self._client.documents_of(path)}
+        drawn = {
+            uri: await picture(uri, path, one) for uri, one in (targets or {self._client.uri_of(path): None}).items()
+        }
+        now: dict[str, object] = {uri: params for uri, params in drawn.items() if params}
         before = self._shown.pop(path, {})
-        marks = {uri: found for uri, found in marks.items() if found}
-        if marks:
-            self._shown[path] = marks
-        for uri in [*(uri for uri in before if uri not in marks), *marks]:
-            if before.get(uri) != marks.get(uri):
-                params = types.PublishDiagnosticsParams(uri, marks.get(uri, []))
-                self._server.text_document_publish_diagnostics(params)
-        return before != marks
+        if now:
+            self._shown[path] = now
+        method = messages.HUNKS if has_plugin else types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS
+        for uri in before.keys() - now.keys():
+            self._client.notify(
+                method, {"uri": uri, "hunks": []} if has_plugin else types.PublishDiagnosticsParams(uri, [])
+            )
+        for uri, params in now.items():
+            if before.get(uri) != params:
+                self._client.notify(method, params)
+        return before != now
 
-    async def _marks(self, document: Document) -> list[types.Diagnostic]:
+    async def _for_plugin(self, uri: str, path: Path, document: Document | None) -> object:
+        version, drawn = document.version if document else None, list[object]()
+        for workspace in self._workspaces():
+            placed = await place(workspace.reviews, document) if document else place_unopened(workspace.reviews, path)
+            drawn += map(hunks.for_plugin, placed)
+        return drawn and {"uri": uri, "version": version, "hunks": drawn}
+
+    async def _as_diagnostics(self, uri: str, path: Path, document: Document | None) -> object:
         marks = []
         for workspace in self._workspaces():
-            for one in await place(workspace.reviews, document):
-                where = places.whole_lines(document.buffer, *one.lines(document), self._client.habits.encoding)
+            for one in (
+                await place(workspace.reviews, document) if document else place_unopened(workspace.reviews, path)
+            ):
+                where = types.Range(at := types.Position(one.start, 0), at)
+                if document:
+                    where = places.whole_lines(document.buffer, *one.lines(document), self._client.habits.encoding)
                 marks.append(hunks.diagnostic(one.review, one.hunk, where))
-            if (mirror := workspace.documents.mirror(document)) and mirror.is_stalled:
+            if document and (mirror := workspace.documents.mirror(document)) and mirror.is_stalled:
                 marks.append(
                     types.Diagnostic(_TOP, _STALLED, types.DiagnosticSeverity.Warning, source=hunks.DISK_SOURCE)
                 )
-        return marks
+        return marks and types.PublishDiagnosticsParams(uri, marks)
+
+    def _show_status(self) -> None:
+        workspaces = self._workspaces()
+        status = {
+            "connected": True,
+            "agents": [agent.name for workspace in workspaces for agent in workspace.agents],
+            "hunks": sum(len(review.in_state(State.OPEN)) for one in workspaces for review in one.reviews),
+            "withheld": [
+                {"uri": document.uri, "reason": reason}
+                for workspace in workspaces
+                for document, reason in workspace.withheld_documents()
+                if document.editor is self._client
+            ],
+        }
+        if status != self._status:
+            self._status = status
+            self._client.notify(messages.STATUS, status)

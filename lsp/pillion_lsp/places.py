@@ -5,10 +5,22 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from lsprotocol import types
+from pydantic import NonNegativeInt
+from typing_extensions import TypedDict
 
 from pillion.text.buffer import Buffer, Span, to_units
 from pillion.text.content import ends_in_newline
 from pillion.text.diff import Change
+
+
+class WirePosition(TypedDict):
+    line: NonNegativeInt
+    character: NonNegativeInt
+
+
+class WireRange(TypedDict):
+    start: WirePosition
+    end: WirePosition
 
 
 def to_path(uri: str) -> Path | None:
@@ -23,8 +35,13 @@ def unclamped(where: types.Range) -> Span:
     return (where.start.line, where.start.character), (where.end.line, where.end.character)
 
 
-def to_span(buffer: Buffer, where: types.Range, encoding: str) -> Span:
-    start, end = sorted(buffer.position(*point, encoding) for point in unclamped(where))
+def from_wire(where: WireRange) -> Span:
+    return (where["start"]["line"], where["start"]["character"]), (where["end"]["line"], where["end"]["character"])
+
+
+def clamped(buffer: Buffer, span: Span, encoding: str) -> Span:
+    """An editor's span in code points, within the text and in order."""
+    start, end = sorted(buffer.position(*point, encoding) for point in span)
     return start, end
 
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _REPLAY_ID = "pillion-replay"
+_MARKS = {"textDocument/publishDiagnostics": "diagnostics", messages.HUNKS: "hunks"}
 
 
 class _Copy:
@@ -40,7 +41,8 @@ class Relay:
         self._copies: dict[str, _Copy] = {}
         self._editor_asked: dict[int | str, str] = {}
         self._daemon_asked: set[int | str] = set()
-        self._marked: set[str] = set()
+        self._marked: set[tuple[str, str]] = set()
+        self._has_plugin = False
 
     def from_editor(self, body: bytes | Unreadable) -> None:
         if isinstance(body, Unreadable):
@@ -66,8 +68,10 @@ class Relay:
             if copy := self._copies.get(params["uri"]):
                 copy.base = params["text"]
         elif message.get("id") != _REPLAY_ID:
-            if method == "textDocument/publishDiagnostics":
-                (self._marked.add if params["diagnostics"] else self._marked.discard)(params["uri"])
+            if key := _MARKS.get(method):
+                (self._marked.add if params[key] else self._marked.discard)((method, params["uri"]))
+            elif method == messages.STATUS:
+                self._has_plugin = True
             elif method and "id" in message:
                 self._daemon_asked.add(message["id"])
             elif not method and self._editor_asked.pop(message["id"], "") == "initialize" and "result" in message:
@@ -102,8 +106,11 @@ class Relay:
             else:  # Editors take this code as "ask again", and show no error.
                 self.to_editor += encode_error(id, framing.CONTENT_MODIFIED, "Pillion is restarting.")
         while self._marked:
-            params = {"uri": self._marked.pop(), "diagnostics": []}
-            self.to_editor += encode(method="textDocument/publishDiagnostics", params=params)
+            method, uri = self._marked.pop()
+            self.to_editor += encode(method=method, params={"uri": uri, _MARKS[method]: []})
+        if self._has_plugin:
+            status = {"connected": False, "agents": [], "hunks": 0, "withheld": []}
+            self.to_editor += encode(method=messages.STATUS, params=status)
 
     def unreachable(self, why: str) -> None:
         """No daemon can be had for now."""

@@ -1,29 +1,29 @@
 """One pygls server for each editor's connection, all in the one daemon."""
 
 import asyncio
-import functools
 import json
 from collections.abc import Generator
-from pathlib import Path
 from typing import Any
 
 import attrs
 import cattrs
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException, JsonRpcInternalError
+from pygls.exceptions import FeatureNotificationError, JsonRpcException, JsonRpcInternalError, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import LanguageServerProtocol, default_converter, lsp_method
+from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from pillion import __version__, limits
 from pillion.errors import PillionError
 from pillion.tasks import log_failure
+from pillion.workspace.caller import Caller
 from pillion.workspace.notices import Notice
 from pillion.workspace.registry import Registry
 from pillion_lsp import framing, messages, sync
 from pillion_lsp.actions import Actions
+from pillion_lsp.checked import converter
+from pillion_lsp.plugin import Plugin
 from pillion_lsp.session import Session
 
-_converter = functools.cache(default_converter)
 _OURS_ALONE = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE)
 
 
@@ -67,6 +67,8 @@ class _Server(LanguageServer):
         cause = (error.__context__ if isinstance(error, JsonRpcInternalError) else None) or error
         if isinstance(cause, PillionError):
             self.session.client.tell(Notice(str(cause), warning=True))
+        elif isinstance(cause, JsonRpcInvalidParams) and source is FeatureNotificationError:
+            self.session.client.tell(Notice(f"invalid notification: {cause}", warning=True))
         elif not isinstance(cause, JsonRpcException):
             log_failure("an editor's message", cause)
 
@@ -88,12 +90,13 @@ class _Outlet:
 
 
 async def serve_editor(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, registry: Registry, cwd: Path, claude_folder: Path
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, registry: Registry, caller: Caller
 ) -> None:
-    server = _Server("pillion", __version__, protocol_cls=_Protocol, converter_factory=_converter)
-    session = server.session = Session(server, registry, cwd, claude_folder)
+    server = _Server("pillion", __version__, protocol_cls=_Protocol, converter_factory=converter)
+    session = server.session = Session(server, registry, caller)
     sync.register(server, session)
     Actions(session).register(server)
+    Plugin(session).register(server)
     outlet = _Outlet(writer)
     server.protocol.set_writer(outlet)
     frames = framing.Frames(limit=4 * limits.MESSAGE_BYTES)  # The shim's replay may escape more than the editor.

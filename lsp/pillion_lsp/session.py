@@ -7,29 +7,31 @@ from pygls.lsp.server import LanguageServer
 from pillion.errors import PillionError
 from pillion.policy.spellings import real_path
 from pillion.tasks import Tasks
+from pillion.workspace.caller import Caller
 from pillion.workspace.document import Document
 from pillion.workspace.notices import Notice
 from pillion.workspace.registry import Registry
 from pillion.workspace.review import Review
+from pillion.workspace.reviews import no_such_review
 from pillion.workspace.roots import find_root
 from pillion.workspace.workspace import Workspace
-from pillion_lsp import places
+from pillion_lsp import messages, places
 from pillion_lsp.client import Client
 from pillion_lsp.painter import Painter
 
 
 class Session:
-    def __init__(self, server: LanguageServer, registry: Registry, cwd: Path, claude_folder: Path) -> None:
+    def __init__(self, server: LanguageServer, registry: Registry, caller: Caller) -> None:
         self._registry = registry
-        self._cwd = cwd
-        self._claude_folder = claude_folder
+        self._caller = caller
+        self._cwd = caller.cwd
         self._roots: dict[Path, Path] = {}  # The editor's folders, and the workspace root of each.
         self._has_folders = False
         self._homes: dict[Document, Workspace] = {}
         self.workspaces: list[Workspace] = []
         self.tasks = Tasks()
         self.client = Client(server, self.tasks)
-        self.painter = Painter(server, self.client, self.tasks, lambda: list(self.workspaces))
+        self.painter = Painter(self.client, self.tasks, lambda: list(self.workspaces))
         registry.opened.connect(self._join)
         registry.closed.connect(self._leave)
 
@@ -58,7 +60,7 @@ class Session:
             near = document.path.is_relative_to(self._cwd) and self._cwd not in (Path("/"), Path.home())
             self._enter(self._cwd if near else next(place for place in document.path.parents if place.is_dir()))
         if (root := self._root_for(document)) and not self._registry.get(root):
-            self._registry.open(root, [self._claude_folder])
+            self._registry.open_for(root, self._caller)
         self._settle()
         self.painter.reopened(document)
 
@@ -72,11 +74,22 @@ class Session:
         document = self.client.documents.get(uri)
         return (self._homes[document], document) if document and document in self._homes else None
 
+    def require(self, uri: str) -> tuple[Workspace, Document]:
+        if not (found := self.find(uri)):
+            raise PillionError(f"{uri} is not open in a workspace.")
+        return found
+
+    def holder(self, review: str) -> Workspace:
+        for workspace in self.workspaces:
+            if workspace.reviews.has(review):
+                return workspace
+        raise no_such_review(review)
+
     def _enter(self, folder: Path) -> bool:
         try:
             root = self._roots[folder] = find_root(folder, self._registry.roots)
             self.client.spelled_roots[real_path(folder)] = folder
-            self._registry.open(root, [self._claude_folder])
+            self._registry.open_for(root, self._caller)
         except PillionError as error:
             self.client.tell(Notice(str(error), warning=True))
             return False
@@ -107,14 +120,20 @@ class Session:
             workspace.attach(self.client)
             workspace.reviews.changed.connect(self._review_changed)
             workspace.documents.stalled.connect(self._stalled)
+            workspace.company_changed.connect(self.painter.redraw)
+            workspace.rules_changed.connect(self.painter.redraw)
             self._settle()
             self.painter.redraw_all()
+            if self.client.habits.has_plugin:
+                self.client.notify(messages.RESEND, {})
 
     def _leave(self, workspace: Workspace) -> None:
         if workspace in self.workspaces:
             self.workspaces.remove(workspace)
             workspace.reviews.changed.disconnect(self._review_changed)
             workspace.documents.stalled.disconnect(self._stalled)
+            workspace.company_changed.disconnect(self.painter.redraw)
+            workspace.rules_changed.disconnect(self.painter.redraw)
             workspace.detach(self.client)
             self._homes = {document: home for document, home in self._homes.items() if home is not workspace}
             self.painter.redraw_all()

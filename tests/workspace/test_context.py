@@ -67,7 +67,8 @@ async def test_diagnostics_from_a_code_action_are_kept_with_their_age_but_never_
     assert item == theirs | {"range": doc.range_of("rate"), "severity": "Warning", "code": "7"}
 
     await doc.replace("rate", "ratio")
-    assert await agent.ask("getDiagnostics") == []
+    [file] = await agent.ask("getDiagnostics")
+    assert (file["status"], file["diagnostics"]) == ("partial", [])
 
 
 async def test_a_clean_buffer_yields_to_the_disk_at_once(project, editor, agent):

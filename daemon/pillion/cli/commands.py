@@ -64,6 +64,16 @@ def build_parser() -> argparse.ArgumentParser:
     propose.add_argument("--agent", default="propose", metavar="NAME", help="the name to show in the review")
     _add_review(_add(commands, "review", "review:browse", "review changes in the terminal"))
 
+    trust = _add(commands, "trust", "trust:trust", "let a workspace's checkers run")
+    trust.add_argument("dir", nargs="?", metavar="DIR")
+    trust.add_argument("--revoke", action="store_true", help="take the trust back")
+
+    setup = _add(commands, "setup", "setup:setup", "connect an editor, from its next start on")
+    setup.add_argument("editor", choices=("vscode", "nvim", "helix", "emacs"))
+    how = setup.add_mutually_exclusive_group()
+    how.add_argument("--print", action="store_true", help="show what would change, and change nothing")
+    how.add_argument("--remove", action="store_true", help="undo it")
+
     completion = _add(commands, "completion", "lifecycle:completion", "print a shell's completion script")
     completion.add_argument("shell", choices=("bash", "zsh", "fish"))
     return parser

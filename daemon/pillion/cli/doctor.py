@@ -15,8 +15,10 @@ from pillion.cli.link import running
 from pillion.cli.output import say, say_json
 from pillion.errors import PillionError
 from pillion.policy import layers, lint
+from pillion.policy.checkers import checker_specs
 from pillion.policy.scope import Scope
 from pillion.policy.settings import SettingsFiles
+from pillion.policy.trust import is_trusted
 from pillion.store.database import check_format
 from pillion.text.display import count
 from pillion.workspace.roots import find_root
@@ -78,6 +80,7 @@ def _examine() -> Iterator[Finding]:
         yield Finding("warning", "`claude` is not on PATH.", "Run `npm install -g @anthropic-ai/claude-code`.")
     elif why := why_no_diffs(root, []):
         yield Finding("warning", *why.split("\n"))
+    yield from _checkers(root, workspace["checkers"] if workspace else [])
     yield from _settings(root)
 
 
@@ -103,6 +106,24 @@ def _workspace(workspace: dict[str, Any]) -> Iterator[Finding]:
             yield Finding("ok", f"Connected {role}s: {names}.")
         else:
             yield Finding("warning", f"No {role} is connected.", fix)
+
+
+def _checkers(root: Path, started: list[dict[str, Any]]) -> Iterator[Finding]:
+    try:
+        names = ", ".join(spec.name for spec in checker_specs(SettingsFiles(), root, os.environ.get("PATH", "")))
+    except PillionError as error:
+        yield Finding("problem", str(error), "No checkers run until that is fixed.")
+        return
+    if names and not is_trusted(root):
+        yield Finding("warning", f"These checkers do not run here: {names}.", "`pillion trust` lets them.")
+    elif names:
+        yield Finding("ok", f"Checkers: {names}.")
+    for checker in started:
+        if checker["trouble"]:
+            state = "is running again" if checker["running"] else "is down"
+            restarts = count(checker["restarts"], "restart")
+            text = f"The checker {checker['name']} {state} after {restarts}: {checker['trouble']}."
+            yield Finding("warning" if checker["running"] else "problem", text, "Try its command in a terminal here.")
 
 
 def _settings(root: Path) -> Iterator[Finding]:

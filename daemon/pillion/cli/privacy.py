@@ -68,7 +68,8 @@ def context(args: Namespace) -> None:
             [
                 f"{short(item['path'])}:{item['line']} {item['severity']}: {item['message']} (at {clock(item['at'])})"
                 for item in report["diagnostics"]
-            ],
+            ]
+            + [f"{short(check['path'])}: {check['status']}" for check in report["checks"]],
         )
         _section("Withheld", [f"{short(one['path'])} ({one['what']}): {one['reason']}" for one in report["withheld"]])
 

@@ -30,9 +30,11 @@ def propose(args: Namespace) -> int:
         elif not result["hunks"]:
             say(f"{result['name']}: nothing to change. Line endings and a BOM are always kept as they are.")
         else:
-            clashed = result["accepted"] == result["hunks"] and not result["whole"]
+            clashed = result["accepted"] == result["hunks"] and not result["whole"] and not result["edited"]
             outcome = "a conflict is open" if clashed else "written" if result["written"] else "unchanged"
             say(f"{result['name']}: {result['accepted']} of {count(result['hunks'], 'hunk')} accepted, {outcome}.")
+            if result["edited"]:
+                say(f"  {count(result['edited'], 'hunk')} edited first.")
             for reason in result["reasons"]:
                 say(f"  Reason: {reason}")
     if any("error" in result for result in results):

@@ -5,7 +5,7 @@ import functools
 import threading
 from collections.abc import Callable
 
-from prompt_toolkit.application import Application
+from prompt_toolkit.application import Application, run_in_terminal
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
@@ -16,6 +16,7 @@ from prompt_toolkit.layout.processors import BeforeInput
 from prompt_toolkit.utils import get_cwidth
 
 from pillion.cli import hunks
+from pillion.cli.editing import edit_hunk
 from pillion.cli.hunks import Line, Report
 from pillion.cli.link import Link
 from pillion.errors import PillionError
@@ -139,6 +140,7 @@ class Screen:
         bind("Y A", lambda: self._answer("accept", everything=True))
         bind("N R", lambda: self._answer("reject", everything=True))
         bind("w", lambda: self._app.layout.focus(self._reason if self._review else self._body))
+        bind("e", self._edit)
         bind("j down", lambda: self._step(1))
         bind("k up", lambda: self._step(-1))
         bind("tab right l", lambda: self._turn(1))
@@ -187,6 +189,19 @@ class Screen:
         if after["status"] != "open":
             self._message = f"{review['name']}: {hunks.tally(review)}."
 
+    def _edit(self) -> None:
+        if not (review := self._review):
+            return
+        hunk = review["hunks"][self._index]
+
+        def edit() -> None:
+            try:
+                review.update(edit_hunk(self._commands, review, hunk))
+            except PillionError as error:
+                self._message = str(error)
+
+        run_in_terminal(edit)
+
     def _header(self) -> StyleAndTextTuples:
         if not (review := self._review):
             return [("bold", "Nothing to review.")]
@@ -213,7 +228,7 @@ class Screen:
 
     def _footer(self) -> StyleAndTextTuples:
         review = self._review
-        keys = [("y", "accept"), ("n", "reject"), ("w", "say why")]
+        keys = [("y", "accept"), ("n", "reject"), ("w", "say why"), ("e", "edit")]
         keys += [("b", "keep both")] if review and review["kind"] == "conflict" else [("Y/N", "all")]
         keys += [("j/k", "hunk"), ("tab", "file")]
         if self._is_asking():

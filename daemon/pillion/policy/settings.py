@@ -24,6 +24,7 @@ class Settings:
     default_mode: str | None = None
     withhold_sensitive_files: bool = True
     is_lenient: bool = False  # It is not strict JSON.
+    checkers: object = None
 
     @classmethod
     def denying(cls, origin: str, deny: list[str]) -> "Settings":
@@ -51,7 +52,15 @@ class Settings:
             raise misshapen("withholdSensitiveFiles", "true or false")
         mode = permissions.get("defaultMode")
         mode = mode if isinstance(mode, str) else None
-        return cls(origin, tuple(deny), parse_read_rules(deny), mode, withhold, jsonc.blanked(text) != text)
+        return cls(
+            origin,
+            tuple(deny),
+            parse_read_rules(deny),
+            mode,
+            withhold,
+            jsonc.blanked(text) != text,
+            top.get("checkers"),
+        )
 
 
 class SettingsFiles:

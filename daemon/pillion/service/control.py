@@ -12,12 +12,14 @@ from pillion.errors import PillionError
 from pillion.policy.scope import Scope
 from pillion.policy.spellings import real_path
 from pillion.service.bridges import Bridges
+from pillion.service.checking import Checking
 from pillion.service.reports import Json, context_report, review_report, workspace_report
 from pillion.service.scripted import propose_all, read_patch
 from pillion.store.tables import ReviewTable
 from pillion.tasks import Signal
 from pillion.text.content import Text
 from pillion.workspace.answers import Answer, Choice
+from pillion.workspace.caller import Caller
 from pillion.workspace.registry import Registry
 from pillion.workspace.review import State
 from pillion.workspace.reviews import no_such_review, root_of_review
@@ -59,6 +61,11 @@ class _Answer(_Review):
     reason: str = ""
 
 
+class _Edit(_Review):
+    hunk: int
+    text: str
+
+
 class _Propose(Params):
     author: str
     file: str | None = None  # Without it, `text` is a unified diff.
@@ -69,13 +76,14 @@ class Control:
     """One command's connection. What the command waits for is withdrawn when it hangs up."""
 
     def __init__(
-        self, registry: Registry, bridges: Bridges, reviews: ReviewTable, cwd: Path, claude_folder: Path
+        self, registry: Registry, bridges: Bridges, checking: Checking, reviews: ReviewTable, caller: Caller
     ) -> None:
         self._registry = registry
         self._bridges = bridges
         self._reviews = reviews
-        self._cwd = cwd
-        self._claude_folder = claude_folder
+        self._checking = checking
+        self._caller = caller
+        self._cwd = caller.cwd
         self._last_seen: object = None
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -90,6 +98,7 @@ class Control:
                 "status": Method(Params, self._status),
                 "up": Method(_Folder, self._up),
                 "down": Method(_Folder, self._down),
+                "reconsider": Method(_Folder, self._reconsider),
                 "launch": Method(_Launch, self._launch),
                 "context": Method(_Context, self._context),
                 "sent": Method(_Latest, self._sent),
@@ -97,6 +106,7 @@ class Control:
                 "reviews/list": Method(_Listing, self._list),
                 "reviews/next": Method(Params, self._next),
                 "reviews/show": Method(_Review, self._show),
+                "reviews/edit": Method(_Edit, self._edit),
                 "reviews/answer": Method(_Answer, self._answer),
             },
         )
@@ -111,15 +121,18 @@ class Control:
 
     def _workspace(self, root: Path | None = None) -> Workspace:
         root = root or self._root()
-        return self._registry.get(root) or self._registry.open(root, [self._claude_folder])
+        return self._registry.get(root) or self._registry.open_for(root, self._caller)
+
+    def _report(self, workspace: Workspace) -> Json:
+        return workspace_report(workspace, self._bridges[workspace], self._checking[workspace])
 
     async def _status(self, _: Params) -> Json:
-        workspaces = [workspace_report(workspace, self._bridges[workspace]) for workspace in self._registry]
+        workspaces = [self._report(workspace) for workspace in self._registry]
         return {"pid": os.getpid(), "version": __version__, "workspaces": workspaces}
 
     async def _up(self, params: _Folder) -> Json:
-        workspace = self._registry.open(self._root(params.folder), [self._claude_folder])
-        return workspace_report(workspace, self._bridges[workspace])
+        workspace = self._registry.open_for(self._root(params.folder), self._caller)
+        return self._report(workspace)
 
     async def _down(self, params: _Folder) -> Json:
         named = real_path(self._cwd / (params.folder or "."))  # It may have been deleted.
@@ -128,17 +141,23 @@ class Control:
             self._registry.close(workspace)
         return {"root": str(workspace.root if workspace else named), "was_open": bool(workspace)}
 
+    async def _reconsider(self, params: _Folder) -> None:
+        if workspace := self._registry.get(self._root(params.folder)):
+            workspace.add_search_path(self._caller.search_path)
+            self._checking[workspace].reconsider()
+
     async def _launch(self, params: _Launch) -> Json:
         workspace = self._registry.open(self._root())
-        self._bridges.publish(workspace, self._claude_folder)
-        environment = {"CLAUDE_CONFIG_DIR": str(self._claude_folder)}
+        workspace.add_search_path(self._caller.search_path)
+        self._bridges.publish(workspace, self._caller.claude_folder)
+        environment = {"CLAUDE_CONFIG_DIR": str(self._caller.claude_folder)}
         workspace.gate.expect(params.pid, Scope.of(self._cwd, environment, params.arguments))
-        return workspace_report(workspace, self._bridges[workspace])
+        return self._report(workspace)
 
     async def _context(self, params: _Context) -> Json:
         preview = AgentView(self._workspace(), "preview", preview=True)
-        preview.scopes = [Scope(self._cwd, self._claude_folder)]
-        return context_report(preview, self._cwd / params.file if params.file else None)
+        preview.scopes = [Scope(self._cwd, self._caller.claude_folder)]
+        return await context_report(preview, self._cwd / params.file if params.file else None)
 
     async def _sent(self, params: _Latest) -> list[Json]:
         return [asdict(entry) for entry in self._workspace().sent.latest(params.count)]
@@ -200,6 +219,10 @@ class Control:
     async def _show(self, params: _Review) -> Json:
         workspace = self._holder(params.id)
         return review_report(workspace, workspace.reviews.find(params.id), with_text=True)
+
+    async def _edit(self, params: _Edit) -> Json:
+        workspace = self._holder(params.id)
+        return review_report(workspace, workspace.answers.edit(params.id, params.hunk, params.text), with_text=True)
 
     async def _answer(self, params: _Answer) -> Json:
         workspace = self._holder(params.id)

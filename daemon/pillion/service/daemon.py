@@ -18,11 +18,13 @@ from pydantic import BaseModel, ValidationError
 from pillion import __version__, dial, home, limits
 from pillion.errors import PillionError
 from pillion.service.bridges import Bridges
+from pillion.service.checking import Checking
 from pillion.service.control import Control
 from pillion.service.logs import start_logging
 from pillion.store.database import Database
 from pillion.store.tables import ReviewTable, WorkspaceTable
 from pillion.tasks import log_failure
+from pillion.workspace.caller import Caller
 from pillion.workspace.registry import Registry
 from pillion_lsp.server import serve_editor
 
@@ -36,6 +38,7 @@ class _Greeting(BaseModel):
     protocol: int
     claude: str = ""
     cwd: str = "/"
+    path: str = ""
 
 
 class Daemon:
@@ -43,6 +46,7 @@ class Daemon:
         self._reviews = ReviewTable(database)
         self._registry = Registry(database)
         self._bridges = Bridges(self._registry, WorkspaceTable(database))
+        self._checking = Checking(self._registry)
         self._clients: set[asyncio.Task[Any]] = set()
         self._stop = asyncio.Event()
 
@@ -82,15 +86,17 @@ class Daemon:
             writer.write(
                 json.dumps({"protocol": dial.PROTOCOL, "version": __version__, "pid": os.getpid()}).encode() + b"\n"
             )
-            cwd, claude_folder = Path(greeting.cwd), Path(greeting.claude or home.claude_folder())
+            caller = Caller(Path(greeting.cwd), Path(greeting.claude or home.claude_folder()), greeting.path)
             if greeting.role == "stop":
                 self._stop.set()
             elif greeting.protocol != dial.PROTOCOL:
                 log.warning("turned away a client that speaks protocol %d", greeting.protocol)
             elif greeting.role == "lsp":
-                await serve_editor(reader, writer, self._registry, cwd, claude_folder)
+                await serve_editor(reader, writer, self._registry, caller)
             else:
-                await Control(self._registry, self._bridges, self._reviews, cwd, claude_folder).serve(reader, writer)
+                await Control(self._registry, self._bridges, self._checking, self._reviews, caller).serve(
+                    reader, writer
+                )
         except (ValueError, ValidationError, ConnectionError, asyncio.CancelledError):
             pass
         except Exception as error:

@@ -3,22 +3,27 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from pillion.workspace.document import last_line
+from pillion.text.buffer import last_line
 from pillion.workspace.review import Hunk, Review
 from pillion.workspace.view import AgentView
 from pillion.workspace.workspace import Workspace
 from pillion_bridge.server import Bridge
+from pillion_lsp.checkers import CheckerPool
 
 Json = dict[str, object]
 _CONTEXT_LINES = 3
 
 
-def workspace_report(workspace: Workspace, bridge: Bridge) -> Json:
+def workspace_report(workspace: Workspace, bridge: Bridge, checkers: CheckerPool) -> Json:
     return {
         "root": str(workspace.root),
         "port": bridge.port,
         "editors": [{"name": editor.name} for editor in workspace.editors],
         "agents": [{"name": agent.name, "pid": agent.pid} for agent in workspace.agents],
+        "checkers": [
+            {"name": one.spec.name, "running": one.is_running, "restarts": one.restarts, "trouble": one.trouble}
+            for one in checkers.running.values()
+        ],
         "reviews": len(list(workspace.reviews)),
         "lock": str(bridge.lock),
         "fault": workspace.gate.fault(),
@@ -47,10 +52,17 @@ def _hunk_text(review: Review, hunk: Hunk) -> Json:
     lines, extent = review.anchor.lines, review.extent(hunk)
     below = lines[extent.end : min(extent.end + _CONTEXT_LINES, len(lines) - (not lines[-1]))]
     above = lines[max(extent.start - _CONTEXT_LINES, 0) : extent.start] if review.anchor.raw else []
-    return {"old": old, "new": new, "above": above, "below": below, "remark": review.remark(hunk)}
+    return {
+        "old": old,
+        "new": new,
+        "above": above,
+        "below": below,
+        "remark": review.remark(hunk),
+        "editable": review.is_editable,
+    }
 
 
-def context_report(preview: AgentView, file: Path | None) -> Json:
+async def context_report(preview: AgentView, file: Path | None) -> Json:
     if file:
         return {"path": str(file), "text": preview.read(file)}
     selection = None
@@ -58,6 +70,7 @@ def context_report(preview: AgentView, file: Path | None) -> Json:
         lines = [selected.span[0][0] + 1, last_line(selected.span) + 1]
         selection = {"path": selected.path, "lines": lines, "text": selected.text, "at": selected.made_at}
     files = [asdict(file) for file in preview.open_files()]
+    found = await preview.diagnostics()
     diagnostics = [
         {
             "path": path,
@@ -65,10 +78,10 @@ def context_report(preview: AgentView, file: Path | None) -> Json:
             "severity": item.severity.name.lower(),
             "message": item.message,
             "source": item.source,
-            "at": item.seen_at,
+            "at": item.seen_at or findings.at,
         }
-        for path, items in preview.diagnostics().items()
-        for item in items
+        for path, findings in found.items()
+        for item in findings.batch.items
     ]
     withheld = [{"what": e.what, "path": e.path, "reason": e.withheld} for e in preview.previewed if e.withheld]
     return {
@@ -76,5 +89,6 @@ def context_report(preview: AgentView, file: Path | None) -> Json:
         "selection": selection,
         "files": files,
         "diagnostics": diagnostics,
+        "checks": [{"path": path, "status": findings.freshness} for path, findings in found.items()],
         "withheld": withheld,
     }

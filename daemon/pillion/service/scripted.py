@@ -50,6 +50,7 @@ async def _propose(workspace: Workspace, author: Author, wish: Wish) -> Json:
         "id": review and review.id,
         "hunks": len(hunks),
         "accepted": sum(hunk.state is State.ACCEPTED for hunk in hunks),
+        "edited": sum(hunk.state is State.ACCEPTED and hunk.original is not None for hunk in hunks),
         "reasons": list(dict.fromkeys(hunk.reason for hunk in hunks if hunk.reason)),
         "written": verdict.changes_file,
         "whole": verdict.is_whole,

@@ -31,6 +31,22 @@ def from_units(line: str, units: int, encoding: str) -> int:
     return low
 
 
+def after_edit(span: Span, first: int, before: int, after: int) -> Span | None:
+    """Where `span` is once `before` lines at `first` have become `after` lines. None if they touch it."""
+    (start, column), (end, end_column) = span
+    if first > last_line(span):
+        return span
+    if first + before > start:
+        return None
+    return (start + after - before, column), (end + after - before, end_column)
+
+
+def last_line(span: Span) -> int:
+    """A span that ends at the start of a line does not include that line."""
+    (start, _), (end, column) = span
+    return end - 1 if column == 0 and end > start else end
+
+
 class Buffer:
     """Only LF ends a line, as in real editors. Form feeds, U+2028 and a lone CR are ordinary characters."""
 

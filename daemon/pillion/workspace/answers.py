@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.text.content import Text, body
+from pillion.text.content import Text, body, ends_in_newline, well_formed
 from pillion.text.diff import Change
 from pillion.text.merge import merge
 from pillion.workspace.differ import changes_between
@@ -56,6 +56,24 @@ class Answers:
                 self._record(review, [hunk], answer)
             return review
 
+    def edit(self, id: str, index: int, text: str) -> Review:
+        """Change what a proposed hunk would write. That accepts nothing, so the hunk is open afterwards."""
+        review = self._reviews.find(id)
+        hunk = review.hunk(index)
+        if not review.is_editable:
+            raise PillionError("only proposed text can be edited. Answer this hunk, and edit the file itself.")
+        if review.status is not Status.OPEN:
+            raise PillionError(f"review {id} was already {review.status}, so this edit was not taken.")
+        lines = body(Text.decode(well_formed(text).encode(), "the edited hunk").lines) if text else []
+        if review.action is Action.CREATE:
+            lines = [*lines, ""] if ends_in_newline(hunk.new) or not lines else lines
+        lines = review.anchor.recognise(lines)
+        if lines != hunk.new:
+            original = hunk.new if hunk.original is None else hunk.original
+            hunk.new, hunk.original, hunk.state = lines, None if lines == original else original, State.OPEN
+            self._reviews.save(review)
+        return review
+
     def _chosen(self, review: Review, answer: Answer) -> list[Hunk]:
         if review.status is Status.WITHDRAWN:
             raise PillionError(f"review {review.id} was withdrawn. Answer in the agent's terminal.")
@@ -66,9 +84,7 @@ class Answers:
                 states = " and ".join(sorted({hunk.state for hunk in review.hunks}))
                 raise PillionError(f"review {review.id} was already answered ({states}).")
             return review.in_state(State.OPEN)
-        if not 1 <= answer.hunk <= len(review.hunks):
-            raise PillionError(f"review {review.id} has hunks 1 to {len(review.hunks)}, not {answer.hunk}.")
-        hunk = review.hunks[answer.hunk - 1]
+        hunk = review.hunk(answer.hunk)
         may_change = review.kind is Kind.PROPOSED and review.status is Status.OPEN
         if hunk.state is not State.OPEN and not (may_change and answer.seen in (None, hunk.state)):
             raise PillionError(f"hunk {hunk.index} of review {review.id} was already {hunk.state}.")

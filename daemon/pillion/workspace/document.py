@@ -1,8 +1,7 @@
 """One buffer in one editor, and what is attached to places in it."""
 
-import enum
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pillion.errors import PillionError
@@ -11,47 +10,7 @@ from pillion.text.buffer import Buffer, Span, to_units
 from pillion.text.content import body
 from pillion.text.diff import Lines
 from pillion.workspace.editor import Editor
-
-
-class Severity(enum.IntEnum):
-    ERROR = 1
-    WARNING = 2
-    INFO = 3
-    HINT = 4
-
-
-@dataclass(frozen=True, slots=True)
-class Related:
-    path: Path
-    line: int
-    message: str
-
-
-@dataclass(frozen=True, slots=True)
-class Diagnostic:
-    span: Span  # In UTF-16 units, as agents count.
-    message: str
-    severity: Severity = Severity.ERROR
-    source: str | None = None
-    code: str | None = None
-    related: tuple[Related, ...] = ()
-    seen_at: float = field(default_factory=time.time, compare=False)
-
-
-def after_edit(span: Span, first: int, before: int, after: int) -> Span | None:
-    """Where `span` is once `before` lines at `first` have become `after` lines. None if they touch it."""
-    (start, column), (end, end_column) = span
-    if first > last_line(span):
-        return span
-    if first + before > start:
-        return None
-    return (start + after - before, column), (end + after - before, end_column)
-
-
-def last_line(span: Span) -> int:
-    """A span that ends at the start of a line does not include that line."""
-    (start, _), (end, column) = span
-    return end - 1 if column == 0 and end > start else end
+from pillion.workspace.findings import Reported
 
 
 class Document:
@@ -67,7 +26,7 @@ class Document:
         self.version = version
         self.buffer = Buffer(text)
         self.base: Lines | None = None  # The disk text that the buffer last matched, if known.
-        self.diagnostics: list[Diagnostic] = []
+        self.reported = Reported()
         self.focused_at = time.monotonic()
 
     @property
@@ -77,14 +36,6 @@ class Document:
     def in_utf16(self, span: Span) -> Span:
         start, end = ((line, to_units(self.buffer.line(line), column, "utf-16")) for line, column in span)
         return start, end
-
-    def move_diagnostics(self, first: int, before: int, after: int) -> None:
-        """Follow an edit. What was said about the edited lines no longer describes them."""
-        self.diagnostics = [
-            diagnostic if span is diagnostic.span else replace(diagnostic, span=span)
-            for diagnostic in self.diagnostics
-            if (span := after_edit(diagnostic.span, first, before, after))
-        ]
 
 
 @dataclass(frozen=True, slots=True)

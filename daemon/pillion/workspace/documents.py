@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from pillion.tasks import Signal
-from pillion.text.buffer import Span
+from pillion.text.buffer import Span, after_edit
 from pillion.workspace.disk import Disk
-from pillion.workspace.document import Diagnostic, Document, Selection, after_edit
+from pillion.workspace.document import Document, Selection
 from pillion.workspace.mirror import Clash, Mirror
 from pillion.workspace.notices import Notices
 
@@ -25,6 +25,7 @@ class Documents:
         self.selection: Selection | None = None
         self.selection_changed: Signal[[]] = Signal()
         self.opened_or_closed: Signal[[]] = Signal()
+        self.edited: Signal[[Document]] = Signal()
         self.stalled: Signal[[Document]] = Signal()
 
     def __iter__(self) -> Iterator[Document]:
@@ -66,7 +67,7 @@ class Documents:
         selection = self.selection
         for number, (span, text) in enumerate(edits, start=1):
             lines = document.buffer.edit(span, text, encoding)
-            document.move_diagnostics(*lines)
+            document.reported.edited(*lines)
             if selection and selection.document is document:
                 moved = after_edit(selection.span, *lines)
                 selection = replace(selection, span=moved) if moved else None
@@ -74,6 +75,7 @@ class Documents:
                 mirror.after_edit()
         if selection != self.selection:
             self.select(selection)
+        self.edited(document)
 
     def focus(self, document: Document) -> None:
         document.focused_at = time.monotonic()
@@ -82,15 +84,6 @@ class Documents:
         if selection or self.selection:
             self.selection = selection
             self.selection_changed()
-
-    def note_diagnostics(self, document: Document, within: Span, found: Sequence[Diagnostic]) -> None:
-        """Keep what the editor says about one part of a document, in place of what it said before."""
-        elsewhere = [
-            known
-            for known in document.diagnostics
-            if known not in found and not (within[0] < known.span[1] and known.span[0] < within[1])
-        ]
-        document.diagnostics = sorted([*elsewhere, *found], key=lambda diagnostic: diagnostic.span)
 
     def look(self, path: Path) -> None:
         for document, mirror in self._mirrors.items():

@@ -24,10 +24,6 @@ class Editor(Protocol):
     def typing_pause(self) -> float:
         """How long typing must have paused before an edit can be sent without disturbing the user."""
 
-    @property
-    def force_save(self) -> str | None:
-        """How to save over a file that changed on disk, if the editor will object to a plain save."""
-
     async def apply(self, document: "Document", changes: Sequence[Change], final_newline: bool | None) -> bool:
         """Ask for an edit to the document as it is now. False means refused; True proves nothing."""
 
@@ -36,6 +32,9 @@ class Editor(Protocol):
     async def save(self, document: "Document") -> bool: ...
 
     def tell(self, notice: "Notice") -> None: ...
+
+    def merged(self, document: "Document", *, edited: bool, conflicts: bool) -> None:
+        """The buffer has caught up with the disk, though the editor may still think it out of date."""
 
     def keep_base(self, document: "Document") -> None:
         """Hold the document's base somewhere that outlives the daemon."""

@@ -261,6 +261,7 @@ class Mirror:
             self._mishap = None
             if self._saves == saves and theirs is not base:
                 self._caught_up(theirs)
+                editor.merged(self._document, edited=bool(changes), conflicts=bool(merged.conflicts))
                 if merged.conflicts:
                     self._on_clash(Clash(self._path, source, ours, merged.conflicts))
 
@@ -270,12 +271,7 @@ class Mirror:
         if editor.prompts_on_edit and not self._asked_for:
             return False
         self._asked_for = False
-        landed = await self._send(changes, final_newline if moves_newline else None, arrive, patience=None)
-        if landed and not merged.conflicts and editor.force_save:
-            name = self._disk.name(self._path)
-            detail = "The buffer has everything that is on disk."
-            self._notices.tell(f"Updated {name}: {editor.force_save} is safe.", detail, only=editor)
-        return landed
+        return await self._send(changes, final_newline if moves_newline else None, arrive, patience=None)
 
     def _caught_up(self, lines: Lines) -> None:
         self._set_base(lines)

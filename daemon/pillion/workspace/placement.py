@@ -1,6 +1,7 @@
 """Where hunks are in a buffer that has been typed in since."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from pillion.text.diff import follow
 from pillion.workspace.differ import changes_between
@@ -21,6 +22,15 @@ class Placed:
         limit = max(len(document.buffer) - 1 - (not document.buffer.line(len(document.buffer) - 1)), 0)
         last = min(max(self.end - 1, 0), limit)
         return min(self.start, last), last
+
+
+def place_unopened(reviews: Reviews, path: Path) -> list[Placed]:
+    """The open hunks of a file that is in no buffer."""
+    return [
+        Placed(review, hunk, hunk.start, review.extent(hunk).end)
+        for review in reviews.of(path)
+        for hunk in review.in_state(State.OPEN)
+    ]
 
 
 async def place(reviews: Reviews, document: Document) -> list[Placed]:

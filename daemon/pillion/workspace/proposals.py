@@ -165,8 +165,10 @@ class Proposals:
         now = self._disk.read(path)
         if not accepted:
             return Verdict(review, now, now, is_whole=False)
-        if review.action is Action.CREATE and now is None:
-            return Verdict(review, None, proposed, is_whole=True)
+        is_whole = len(accepted) == len(review.hunks) and all(hunk.original is None for hunk in accepted)
+        if review.action is Action.CREATE and now is None and proposed:
+            edits = await changes_between(proposed.lines, accepted[0].new)
+            return Verdict(review, None, proposed.changed(edits), is_whole)
         if review.action is Action.DELETE and now in (None, review.anchor):
             return Verdict(review, now, None, is_whole=True)
         if now is None or review.action is Action.DELETE:
@@ -178,8 +180,7 @@ class Proposals:
         merged = merge(review.anchor.lines, since, [hunk.change for hunk in accepted])
         if merged.conflicts:
             await self._open_conflict(review, now, merged.conflicts)
-        is_whole = len(accepted) == len(review.hunks) and not merged.conflicts
-        return Verdict(review, now, now.changed(merged.changes), is_whole)
+        return Verdict(review, now, now.changed(merged.changes), is_whole and not merged.conflicts)
 
     async def _open_conflict(self, review: Review, now: Text, conflicts: list[Change]) -> None:
         lines = body(now.lines)
@@ -199,5 +200,5 @@ async def _carry_decisions(earlier: Review, review: Review) -> None:
     answered = {follow(hunk.change.start, hunk.change.end, moves): hunk for hunk in earlier.hunks}
     for hunk in review.hunks:
         same = answered.get((hunk.change.start, hunk.change.end))
-        if same and (same.old, same.new) == (hunk.old, hunk.new):
-            hunk.state, hunk.reason = same.state, same.reason
+        if same and same.old == hunk.old and hunk.new in (same.new, same.original):
+            hunk.state, hunk.reason, hunk.new, hunk.original = same.state, same.reason, same.new, same.original

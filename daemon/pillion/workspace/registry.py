@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pillion.store.database import Database
 from pillion.tasks import Signal, Tasks
+from pillion.workspace.caller import Caller
 from pillion.workspace.watcher import Watcher
 from pillion.workspace.workspace import Workspace
 
@@ -35,6 +36,11 @@ class Registry:
 
     def get(self, root: Path) -> Workspace | None:
         return self._open.get(root)
+
+    def open_for(self, root: Path, caller: Caller) -> Workspace:
+        workspace = self.open(root, [caller.claude_folder])
+        workspace.add_search_path(caller.search_path)
+        return workspace
 
     def open(self, root: Path, claude_folders: Iterable[Path] = ()) -> Workspace:
         is_new = root not in self._open

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pillion.text.content import Text, body
-from pillion.text.diff import Change, Lines
+from pillion.errors import PillionError
+from pillion.text.content import Text, body, well_formed
+from pillion.text.diff import Change, Lines, apply
 
-_NO_TEXT: dict[str, object] = {"old": [], "new": [], "replaced": None}
+_NO_TEXT: dict[str, object] = {"old": [], "new": [], "original": None, "replaced": None}
 
 
 class Kind(enum.StrEnum):
@@ -46,6 +47,7 @@ class Hunk:
     state: State = State.OPEN
     reason: str = ""
     is_form: bool = False  # It stands for changed line endings or BOM, which lines do not show.
+    original: Lines | None = None  # What the agent proposed, if the user has changed that.
     replaced: Lines | None = None  # What accepting a conflict overwrote, if the user had typed on since.
 
     @property
@@ -80,6 +82,10 @@ class Review:
     created: float = field(default_factory=time.time)
     id: str = ""
 
+    @property
+    def is_editable(self) -> bool:
+        return self.kind is Kind.PROPOSED and self.action is not Action.DELETE
+
     def in_state(self, state: State) -> list[Hunk]:
         return [hunk for hunk in self.hunks if hunk.state is state]
 
@@ -95,6 +101,8 @@ class Review:
 
     def remark(self, hunk: Hunk) -> str:
         """What the hunk does that its lines do not show."""
+        if hunk.original is not None:
+            return "edited by you"
         if hunk.is_form:
             return "line endings or BOM changed"
         if self.action is not Action.EDIT:
@@ -103,6 +111,22 @@ class Review:
         if at_end and (hunk.old[-1:] == [""]) != (hunk.new[-1:] == [""]) and self.anchor.raw:
             return "adds the final newline" if hunk.new[-1:] == [""] else "removes the final newline"
         return ""
+
+    def hunk(self, index: int) -> Hunk:
+        if not 1 <= index <= len(self.hunks):
+            raise PillionError(f"review {self.id} has hunks 1 to {len(self.hunks)}, not {index}.")
+        return self.hunks[index - 1]
+
+    def texts_of(self, index: int | None) -> tuple[str, str]:
+        """Both sides of one hunk, or of the whole file without its rejected hunks."""
+        if index is not None:
+            old, new = ("".join(f"{line}\n" for line in side) for side in self.sides(self.hunk(index)))
+        else:
+            is_applied = self.kind is Kind.APPLIED
+            shown = [hunk for hunk in self.hunks if is_applied or hunk.state is not State.REJECTED]
+            sides = self.anchor.lines, apply(self.anchor.lines, [self.extent(one) for one in shown if not one.is_form])
+            old, new = map("\n".join, sides[::-1] if is_applied else sides)
+        return well_formed(old), well_formed(new)
 
     def to_json(self) -> str:
         hunks = [vars(hunk) | (_NO_TEXT if self.is_private else {}) for hunk in self.hunks]

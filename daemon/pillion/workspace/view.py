@@ -1,5 +1,6 @@
 """An agent's view of a workspace: the only way out, and everything in it has passed the gate."""
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,17 +12,22 @@ from pillion.policy.judge import Denial, Ground, Judge
 from pillion.policy.scope import Scope
 from pillion.policy.spellings import real_path
 from pillion.tasks import Signal
-from pillion.text.buffer import Span
+from pillion.text.buffer import Span, last_line
 from pillion.text.content import Text, well_formed
 from pillion.text.diff import follow
 from pillion.text.display import count
 from pillion.workspace.differ import changes_between
-from pillion.workspace.document import Diagnostic, Document, last_line
+from pillion.workspace.document import Document
+from pillion.workspace.findings import Batch, Findings, Freshness
 from pillion.workspace.proposals import Author
 from pillion.workspace.sent import Sent
 
 if TYPE_CHECKING:
     from pillion.workspace.workspace import Workspace
+
+# Claude Code gives up on one file's diagnostics after 0.5 s, and on all files' after 2 s.
+_WAIT_FOR_ONE = 0.3
+_WAIT_FOR_ALL = 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +50,7 @@ class OpenFile:
 class Mention:
     path: Path
     lines: tuple[int, int] | None  # First and last, from 0, as they are on disk.
+    annotated: Selected | None = None  # Those lines with a note from the user, such as a diagnostic.
 
 
 class AgentView:
@@ -87,7 +94,7 @@ class AgentView:
         if not (selection := documents.selection):
             return None
         document, span = selection.document, selection.span
-        if not self._offers(self._judge(), document, "selection", tell=True):
+        if not self._offers(self._judge(), document, "selection", tell=bool(selection.text)):
             return None
         first, last = span[0][0], last_line(span)
         disk = documents.ahead_of(document)
@@ -97,7 +104,8 @@ class AgentView:
 
     def gave(self, selected: Selected) -> None:
         lines = f"lines {selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
-        self._record("selection", selected.path, f"{lines}, {count(len(selected.text), 'character')}")
+        detail = f"{lines}, {count(len(selected.text), 'character')}" if selected.text else "that the file is open"
+        self._record("selection", selected.path, detail)
 
     def open_files(self) -> list[OpenFile]:
         judge, found = self._judge(), dict[str, OpenFile]()
@@ -108,22 +116,39 @@ class AgentView:
                 self._record("open file", where)
         return list(found.values())
 
-    def diagnostics(self, path: Path | None = None) -> dict[str, list[Diagnostic]]:
+    async def diagnostics(self, path: Path | None = None) -> dict[str, Findings]:
+        """One file's, or those of every file that anything is known about. It waits briefly for fresh ones."""
+        workspace = self._workspace
         # Claude Code asks right after it writes, and that is the only word that it has.
-        for watched in self._workspace.proposals.aftermath.paths:
-            self._workspace.refresh(watched)
-        judge, found = self._judge(), dict[str, list[Diagnostic]]()
-        real = self._named(path, "diagnostics", judge) if path else None
-        seen = set()
-        for document in self._workspace.documents:
-            where = _where(document)
-            if where in seen or (real and document.path != real):
-                continue
-            seen.add(where)
-            if document.diagnostics and (real or self._offers(judge, document, "diagnostics")):
-                found[where] = [_without_withheld(judge, diagnostic) for diagnostic in document.diagnostics]
-                self._record("diagnostics", where, count(len(found[where]), "item"))
+        for watched in workspace.proposals.aftermath.paths:
+            workspace.refresh(watched)
+
+        def allowed(judge: Judge) -> list[Path]:
+            return [self._named(path, "diagnostics", judge)] if path else self._with_diagnostics(judge)
+
+        wanted = allowed(judge := self._judge())
+        if await workspace.diagnostics.settle(wanted, _WAIT_FOR_ONE if path else _WAIT_FOR_ALL):
+            wanted = allowed(judge := self._judge())
+        found = {}
+        for real in wanted:
+            findings = workspace.diagnostics.of(real)
+            if findings.freshness is not Freshness.UNCHECKED:
+                found[str(real)] = _without_withheld(judge, findings)
+                self._record(
+                    "diagnostics", str(real), f"{count(len(findings.batch.items), 'item')}, {findings.freshness}"
+                )
         return found
+
+    def _with_diagnostics(self, judge: Judge) -> list[Path]:
+        names = [one.spelled for one in self._workspace.documents if one.spelled] + self._workspace.diagnostics.paths
+        verdicts: dict[Path, bool] = {}
+        for name in dict.fromkeys(names):
+            denial = judge.withheld(name)
+            real = Path(os.path.realpath(name))
+            verdicts[real] = verdicts.get(real, True) and not denial
+            if denial and (document := self._workspace.documents.latest(real)) and document.reported.now().batch.items:
+                self._record("diagnostics", str(real), withheld=denial)
+        return [real for real, is_allowed in verdicts.items() if is_allowed]
 
     def is_dirty(self, path: Path) -> bool | None:
         """None if no editor has the file open."""
@@ -169,6 +194,7 @@ class AgentView:
         self.active_at = time.monotonic()
         real = self._named(path, "diff")
         proposed = Text.decode(well_formed(contents).encode(), f"the new text for {self._workspace.disk.name(real)}")
+        self._workspace.diagnostics.of(real)  # A checker can start while the user decides.
         verdict = await self._workspace.proposals.ask(self._author, real, proposed)
         if verdict.after is None or (verdict.review and not verdict.changes_file):
             return None
@@ -176,7 +202,7 @@ class AgentView:
         self._record("diff", str(real), "the file with the accepted hunks")
         return well_formed(verdict.after.raw)
 
-    async def mention(self, document: Document, span: Span | None) -> None:
+    async def mention(self, document: Document, span: Span | None, note: str = "") -> None:
         """The user sends a place on purpose, so only Read rules can stop it."""
         if document.path is None or not (disk := self._workspace.disk.read(document.path)):
             raise PillionError("save this buffer first: the agent reads it from disk.")
@@ -189,7 +215,13 @@ class AgentView:
             self._record("mention", str(document.path), withheld=denial)
             raise PillionError(f"{self._workspace.disk.name(document.path)} is withheld: {denial.reason}.")
         self._record("mention", str(document.path), f"lines {lines[0] + 1}-{lines[1] + 1}" if lines else "")
-        self.mentioned(Mention(document.path, lines))
+        annotated = None
+        if note and span:
+            first, last = span[0][0], last_line(span)
+            whole = (first, 0), (last, len(document.buffer.line(last)))
+            text = f"{document.buffer.slice(whole)}\n\n{note}"
+            annotated = Selected(str(document.path), document.in_utf16(whole), text, time.time())
+        self.mentioned(Mention(document.path, lines, annotated))
 
     def _judge(self) -> Judge:
         return self._workspace.gate.judge(self.scopes)
@@ -227,10 +259,17 @@ def _where(document: Document) -> str:
     return str(document.path or document.uri)
 
 
-def _without_withheld(judge: Judge, diagnostic: Diagnostic) -> Diagnostic:
-    if not diagnostic.related:
-        return diagnostic
-    return replace(diagnostic, related=tuple(one for one in diagnostic.related if not judge.withheld(one.path)))
+def _without_withheld(judge: Judge, findings: Findings) -> Findings:
+    if not findings.batch.has_related:
+        return findings
+    denied = {
+        path for path in {one.path for item in findings.batch.items for one in item.related} if judge.withheld(path)
+    }
+    items = (
+        replace(item, related=tuple(one for one in item.related if one.path not in denied))
+        for item in findings.batch.items
+    )
+    return replace(findings, batch=Batch(tuple(items))) if denied else findings
 
 
 def _find(text: str, first: str, last: str, *, to_line_end: bool) -> Span | None:

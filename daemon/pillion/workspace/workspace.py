@@ -1,8 +1,10 @@
 """One project folder, with the editors and agents at work in it."""
 
 import itertools
+import os
 from pathlib import Path
 
+from pillion.errors import PillionError
 from pillion.policy.judge import Denial, Ground
 from pillion.policy.scope import Scope
 from pillion.store.database import Database
@@ -11,6 +13,7 @@ from pillion.tasks import Signal
 from pillion.text.content import Text
 from pillion.text.display import printable
 from pillion.workspace.answers import Answers
+from pillion.workspace.diagnostics import Diagnostics
 from pillion.workspace.disk import Disk
 from pillion.workspace.document import Document
 from pillion.workspace.documents import Documents
@@ -36,6 +39,8 @@ class Workspace:
         self.sent = SentLog(root, SentTable(database))
         self.reviews = Reviews(root, ReviewTable(database), lambda path: self.gate.is_private(path, self._scopes()))
         self.documents = Documents(self.disk, self.notices, self._open_conflict)
+        self.diagnostics = Diagnostics(self.documents)
+        self.search_path = ""
         self.proposals = Proposals(self.disk, self.reviews, self.notices)
         self.answers = Answers(self.disk, self.documents, self.reviews, self.refresh)
         self.interests_changed: Signal[[]] = Signal()
@@ -65,6 +70,7 @@ class Workspace:
 
     def detach(self, editor: Editor) -> None:
         self.editors.remove(editor)
+        self.diagnostics.forget(editor)
         for document in self.documents:
             if document.editor is editor:
                 self.documents.remove(document)
@@ -82,9 +88,25 @@ class Workspace:
         self.company_changed()
         return view
 
+    def agent_named(self, name: str | None) -> AgentView:
+        """Without a name, the agent that was active last."""
+        if not (agents := [agent for agent in self.agents if name in (None, agent.name)]):
+            raise PillionError(f"{name} is not connected." if name else "No agent is connected: run `pillion claude`.")
+        return max(agents, key=lambda agent: agent.active_at)
+
     def dismiss(self, view: AgentView) -> None:
         self.agents.remove(view)
         self.company_changed()
+
+    def add_search_path(self, search_path: str) -> None:
+        """Checkers are looked for on the PATH of the user's editors and commands, the latest first."""
+        folders = f"{search_path}{os.pathsep}{self.search_path}".split(os.pathsep)
+        self.search_path = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
+
+    def withheld_documents(self) -> list[tuple[Document, str]]:
+        judge = self.gate.judge(self._scopes())
+        verdicts = ((document, judge.withheld(document.spelled)) for document in self.documents)
+        return [(document, self._shorten(denial.reason)) for document, denial in verdicts if denial]
 
     def interests(self) -> tuple[set[Path], set[Path]]:
         """The files to watch: those that people work on, and settings."""
@@ -125,7 +147,12 @@ class Workspace:
 
     def _share_selection(self) -> None:
         selection = self.documents.selection
-        if selection and not self.agents and (denial := self.gate.judge().withheld(selection.document.spelled)):
+        if (
+            selection
+            and selection.text
+            and not self.agents
+            and (denial := self.gate.judge().withheld(selection.document.spelled))
+        ):
             self.report_withheld(selection.document, denial)
         for agent in self.agents:
             agent.context_changed()

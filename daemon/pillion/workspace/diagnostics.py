@@ -1,0 +1,75 @@
+"""Each file's diagnostics, from whichever of the editors and the checkers knows it best."""
+
+import asyncio
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from pillion.tasks import happens
+from pillion.workspace.documents import Documents
+from pillion.workspace.editor import Editor
+from pillion.workspace.findings import Diagnostic, Findings, Freshness, Reported
+
+
+class Checkers(Protocol):
+    @property
+    def paths(self) -> Collection[Path]:
+        """The files that are being checked."""
+
+    def check(self, path: Path) -> list[Findings]:
+        """What each checker for the file has found. One that has not seen the current text is given it."""
+
+
+class Diagnostics:
+    def __init__(self, documents: Documents) -> None:
+        self._documents = documents
+        self._unopened: dict[tuple[Editor, Path], Reported] = {}
+        self._stirred = asyncio.Event()
+        self.checkers: Checkers | None = None
+
+    @property
+    def paths(self) -> list[Path]:
+        """Files that are in no buffer, and may have diagnostics all the same."""
+        checked = self.checkers.paths if self.checkers else ()
+        return list(dict.fromkeys([*checked, *(path for _, path in self._unopened)]))
+
+    def report_unopened(self, editor: Editor, path: Path, items: Sequence[Diagnostic]) -> None:
+        if items:
+            self._unopened.setdefault((editor, path), Reported()).replace(items, None)
+        else:
+            self._unopened.pop((editor, path), None)
+
+    def forget(self, editor: Editor) -> None:
+        self._unopened = {key: reported for key, reported in self._unopened.items() if key[0] is not editor}
+
+    def stir(self) -> None:
+        """Something new is known."""
+        self._stirred.set()
+        self._stirred = asyncio.Event()
+
+    def of(self, path: Path) -> Findings:
+        document = self._documents.latest(path)
+        if document and document.reported.is_whole:
+            mirror = self._documents.mirror(document)
+            if mirror:
+                mirror.look()
+            found = document.reported.now()
+            return replace(found, freshness=Freshness.PENDING) if mirror and mirror.ahead else found
+        if self.checkers and (checked := self.checkers.check(path)):
+            return Findings.joined(checked)
+        if document:
+            return document.reported.now()
+        elsewhere = [reported.now() for (_, known), reported in self._unopened.items() if known == path]
+        # An editor does not say which text of a closed file its servers saw.
+        return replace(Findings.joined(elsewhere), freshness=Freshness.PARTIAL) if elsewhere else Findings()
+
+    async def settle(self, paths: Collection[Path], within: float) -> bool:
+        """Wait until nothing is pending for those files, or the time is up. Returns whether it waited at all."""
+        deadline, waited = time.monotonic() + within, False
+        while paths := [path for path in paths if self.of(path).freshness is Freshness.PENDING]:
+            waited = True
+            if not await happens(self._stirred, deadline - time.monotonic()):
+                break
+        return waited

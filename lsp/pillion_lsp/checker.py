@@ -1,0 +1,226 @@
+"""One language server that the daemon runs, and restarts when it dies or hangs."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.io_ import run_async
+from pygls.lsp.client import LanguageClient
+
+from pillion import __version__
+from pillion.policy.checkers import CheckerSpec
+from pillion.tasks import Tasks, happens
+from pillion.text.content import well_formed
+from pillion.text.diff import Lines
+from pillion.workspace.findings import Batch, Findings, Freshness
+from pillion_lsp import places
+from pillion_lsp.checked import converter
+from pillion_lsp.diagnostics import from_typed
+
+_SILENCE = 5.0  # Some servers publish nothing when nothing has changed.
+_FIRST_PAUSE = 0.5
+_LONGEST_PAUSE = 60.0
+_HEALTHY_RUN = 60.0
+_LANGUAGES = {
+    ".py": "python",
+    ".pyi": "python",
+    ".rs": "rust",
+    ".h": "c",
+    ".cc": "cpp",
+    ".hpp": "cpp",
+    ".ts": "typescript",
+    ".tsx": "typescriptreact",
+    ".js": "javascript",
+    ".jsx": "javascriptreact",
+}
+
+
+class _Trouble(Exception):
+    """Why the server has to be started again."""
+
+
+@dataclass(eq=False, slots=True)
+class _File:
+    lines: Lines
+    version: int = 1
+    sent: int = 0
+    findings: Findings = field(default_factory=Findings)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Checker:
+    def __init__(self, spec: CheckerSpec, root: Path, search_path: str, on_news: Callable[[], None]) -> None:
+        self.spec = spec
+        self.trouble: str | None = None
+        self.restarts = 0
+        self.is_running = False
+        self._root = root
+        self._search_path = search_path
+        self._on_news = on_news
+        self._files: dict[Path, _File] = {}
+        self._files_changed = asyncio.Event()
+        self._is_down = False
+        self._tasks = Tasks()
+        self._tasks.start(self._keep_running())
+
+    def close(self) -> None:
+        self._tasks.cancel()
+
+    def check(self, path: Path, lines: Lines) -> Findings:
+        if (file := self._files.get(path)) is None:
+            file = self._files[path] = _File(lines)
+            self._files_changed.set()
+        elif file.lines is not lines and file.lines != lines:
+            file.version += 1
+            file.changed.set()
+        file.lines = lines
+        if file.findings.version == file.version:
+            return file.findings
+        return Findings(freshness=Freshness.UNCHECKED if self._is_down else Freshness.PENDING)
+
+    def drop(self, path: Path) -> None:
+        if file := self._files.pop(path, None):
+            file.changed.set()
+
+    async def _keep_running(self) -> None:
+        pause = _FIRST_PAUSE
+        while True:
+            began, self._is_down = time.monotonic(), False
+            try:
+                await self._run()
+            except* (_Trouble, OSError, JsonRpcException) as group:
+                error = group.exceptions[0]
+                self.trouble = f"it cannot run: {error.strerror}" if isinstance(error, OSError) else str(error)
+            self.is_running, self._is_down = False, True
+            self._on_news()
+            pause = _FIRST_PAUSE if time.monotonic() - began > _HEALTHY_RUN else pause
+            await asyncio.sleep(pause)
+            pause, self.restarts = min(2 * pause, _LONGEST_PAUSE), self.restarts + 1
+
+    async def _run(self) -> None:
+        process = await asyncio.create_subprocess_exec(
+            *self.spec.command,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.DEVNULL,  # It may quote files, so it is not logged.
+            cwd=self._root,
+            env={**os.environ, "PATH": self._search_path},
+            start_new_session=True,
+        )
+        assert process.stdin
+        client = self._client()
+        client.protocol.set_writer(process.stdin)
+
+        async def listen() -> None:
+            assert process.stdout
+            with contextlib.suppress(EOFError, ValueError):
+                await run_async(threading.Event(), process.stdout, client.protocol)
+            raise _Trouble(f"it exited with status {await process.wait()}")
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(listen())
+                pulls = await self._initialize(client)
+                self.is_running = True
+                followed: set[_File] = set()
+                while True:
+                    self._files_changed.clear()
+                    for path, file in self._files.items():
+                        if file not in followed:
+                            group.create_task(self._follow(client, path, file, pulls=pulls))
+                    followed = set(self._files.values())
+                    await self._files_changed.wait()
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.stdin.close()
+
+    def _client(self) -> LanguageClient:
+        client = LanguageClient("pillion", __version__, converter_factory=converter)
+
+        @client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+        def published(params: types.PublishDiagnosticsParams) -> None:
+            path = places.to_path(params.uri)
+            if path and (file := self._files.get(path)) and params.version in (None, file.sent):
+                self._take(file, Batch(tuple(from_typed(params.diagnostics, None, "utf-16"))), Freshness.CHECKED)
+
+        client.feature(types.WORKSPACE_CONFIGURATION)(lambda params: [None] * len(params.items))
+        for method in (types.CLIENT_REGISTER_CAPABILITY, types.WINDOW_WORK_DONE_PROGRESS_CREATE):
+            client.feature(method)(lambda _: None)
+        return client
+
+    async def _ask(self, client: LanguageClient, method: str, params: object) -> Any:
+        try:
+            async with asyncio.timeout(self.spec.timeout):
+                return await client.protocol.send_request_async(method, params)
+        except TimeoutError:
+            raise _Trouble(f"it hung: no answer in {self.spec.timeout:g} s") from None
+
+    async def _initialize(self, client: LanguageClient) -> bool:
+        """Returns whether the server gives diagnostics on request."""
+        documents = types.TextDocumentClientCapabilities(
+            publish_diagnostics=types.PublishDiagnosticsClientCapabilities(
+                version_support=True, related_information=True
+            ),
+            diagnostic=types.DiagnosticClientCapabilities(),
+        )
+        params = types.InitializeParams(
+            types.ClientCapabilities(text_document=documents),
+            os.getpid(),
+            root_uri=self._root.as_uri(),
+            workspace_folders=[types.WorkspaceFolder(self._root.as_uri(), self._root.name)],
+        )
+        result = await self._ask(client, types.INITIALIZE, params)
+        client.initialized(types.InitializedParams())
+        return bool(result and result.capabilities.diagnostic_provider)
+
+    async def _follow(self, client: LanguageClient, path: Path, file: _File, *, pulls: bool) -> None:
+        """One version is out at a time, so even an answer that names no version describes a known text."""
+        uri, is_open = path.as_uri(), False
+        while self._files.get(path) is file:
+            file.changed.clear()
+            file.answered.clear()
+            file.sent, text = file.version, well_formed("\n".join(file.lines))
+            if is_open:
+                target = types.VersionedTextDocumentIdentifier(file.sent, uri)
+                change = types.TextDocumentContentChangeWholeDocument(text)
+                client.text_document_did_change(types.DidChangeTextDocumentParams(target, [change]))
+            else:
+                item = types.TextDocumentItem(uri, _LANGUAGES.get(path.suffix, path.suffix[1:]), file.sent, text)
+                client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+            is_open = True
+            await (self._pull(client, uri, file) if pulls else self._await_push(client, file))
+            await file.changed.wait()
+        if is_open and path not in self._files:
+            client.text_document_did_close(types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(uri)))
+
+    async def _pull(self, client: LanguageClient, uri: str, file: _File) -> None:
+        params = types.DocumentDiagnosticParams(types.TextDocumentIdentifier(uri))
+        try:
+            report = await self._ask(client, types.TEXT_DOCUMENT_DIAGNOSTIC, params)
+        except JsonRpcException:
+            self._take(file, Batch(), Freshness.UNCHECKED)
+        else:
+            self._take(file, Batch(tuple(from_typed(getattr(report, "items", ()), None, "utf-16"))), Freshness.CHECKED)
+
+    async def _await_push(self, client: LanguageClient, file: _File) -> None:
+        if not await happens(file.answered, min(_SILENCE, self.spec.timeout)):
+            with contextlib.suppress(JsonRpcException):  # A live server answers even a method that it does not know.
+                await self._ask(client, "$/alive", {})
+            if not file.answered.is_set():
+                self._take(file, Batch(), Freshness.UNCHECKED)
+
+    def _take(self, file: _File, batch: Batch, freshness: Freshness) -> None:
+        file.findings = Findings(batch, freshness, file.sent, time.time())
+        file.answered.set()
+        self._on_news()

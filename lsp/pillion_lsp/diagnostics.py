@@ -1,0 +1,59 @@
+"""LSP diagnostics as the workspace keeps them. They stay plain JSON until then, since there can be thousands."""
+
+from collections.abc import Iterable
+from typing import NotRequired
+
+from lsprotocol import types
+from typing_extensions import TypedDict
+
+from pillion.text.buffer import Buffer, to_units
+from pillion.workspace.findings import Diagnostic, Related, Severity
+from pillion_lsp import hunks, places
+from pillion_lsp.checked import checked, converter
+from pillion_lsp.places import WireRange
+
+
+class _Location(TypedDict):
+    uri: str
+    range: WireRange
+
+
+class _Related(TypedDict):
+    location: _Location
+    message: str
+
+
+class WireDiagnostic(TypedDict):
+    range: WireRange
+    message: str
+    severity: NotRequired[Severity | None]
+    source: NotRequired[str | None]
+    code: NotRequired[str | int | None]
+    relatedInformation: NotRequired[list[_Related] | None]
+
+
+def from_wire(items: Iterable[WireDiagnostic], buffer: Buffer | None, encoding: str) -> list[Diagnostic]:
+    """Without a buffer, columns stay as they came."""
+    found = []
+    for item in items:
+        if item.get("source") in hunks.SOURCES:
+            continue
+        span = places.from_wire(item["range"])
+        if buffer and encoding != "utf-16":
+            start, end = (
+                (n, to_units(buffer.line(n), at, "utf-16")) for n, at in places.clamped(buffer, span, encoding)
+            )
+            span = (start, end)
+        related = tuple(
+            Related(path, one["location"]["range"]["start"]["line"], one["message"])
+            for one in item.get("relatedInformation") or ()
+            if (path := places.to_path(one["location"]["uri"]))
+        )
+        code = None if item.get("code") is None else str(item["code"])
+        severity = item.get("severity") or Severity.ERROR
+        found.append(Diagnostic(span, item["message"], severity, item.get("source"), code, related))
+    return found
+
+
+def from_typed(items: Iterable[types.Diagnostic], buffer: Buffer | None, encoding: str) -> list[Diagnostic]:
+    return from_wire(checked(list[WireDiagnostic], [converter().unstructure(item) for item in items]), buffer, encoding)
