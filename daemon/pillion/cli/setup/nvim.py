@@ -1,0 +1,36 @@
+"""Neovim: one loader, in a folder that plugin managers leave on the runtime path."""
+
+import os
+import re
+
+from pillion.cli.setup import places
+from pillion.cli.setup.block import Block
+from pillion.cli.setup.plan import Plan
+from pillion.cli.setup.rewrite import rewrite
+
+_BLOCK = Block("--", "nvim")
+_LOADER = """\
+do
+  local folder = {folder}
+  local entry = folder .. "/plugin/pillion.lua"
+  if vim.fn.filereadable(entry) == 1 then
+    vim.g.pillion_command = vim.g.pillion_command or {command}
+    vim.o.runtimepath = vim.o.runtimepath .. "," .. vim.fn.escape(folder, ",")
+    vim.cmd("source " .. vim.fn.fnameescape(entry))
+  end
+end
+"""
+
+
+def plan(remove: bool) -> Plan:
+    data = places.xdg_folder("XDG_DATA_HOME", ".local/share") / (os.environ.get("NVIM_APPNAME") or "nvim")
+    return Plan(rewrite(data / "site/plugin/pillion.lua", strip=_BLOCK.strip, add=None if remove else _add))
+
+
+def _add(text: str) -> str:
+    loader = _LOADER.format(folder=_lua(str(places.plugin("nvim"))), command=_lua(places.command()))
+    return _BLOCK.put(text, loader)
+
+
+def _lua(text: str) -> str:
+    return '"' + re.sub(r'["\\\x00-\x1f]', lambda found: f"\\{ord(found[0]):03}", text) + '"'
