@@ -1,0 +1,49 @@
+/** Puts the parts together. They report and draw, and the daemon decides. */
+
+import * as vscode from "vscode";
+import { registerCommands } from "./commands";
+import { Cursor } from "./cursor";
+import { Daemon } from "./daemon";
+import { reportDiagnostics } from "./diagnostics";
+import { Drafts } from "./drafts";
+import { Hunks } from "./hunks";
+import { drawMarks } from "./marks";
+import { Saving } from "./saving";
+import { reportSelection } from "./selection";
+import { provideSides } from "./sides";
+import { showStatus } from "./status";
+import { Threads } from "./threads";
+import { showTree } from "./tree";
+
+let running: Daemon | undefined;
+
+export function activate(context: vscode.ExtensionContext): void {
+  const daemon = new Daemon(context.extensionPath);
+  const hunks = new Hunks(daemon);
+  const cursor = new Cursor(hunks);
+  const threads = new Threads(hunks);
+  const drafts = new Drafts(daemon);
+  daemon.beforeAnswer = (review) => drafts.flush(review);
+  context.subscriptions.push(
+    hunks,
+    threads,
+    drafts,
+    new Saving(daemon),
+    reportSelection(daemon),
+    reportDiagnostics(daemon),
+    drawMarks(hunks),
+    provideSides(daemon, hunks),
+    showTree(hunks),
+    showStatus(daemon, hunks, cursor),
+    registerCommands(daemon, cursor, threads, drafts),
+    vscode.workspace.onDidChangeConfiguration(
+      (event) => event.affectsConfiguration("pillion.path") && daemon.connect(),
+    ),
+  );
+  running = daemon;
+  void daemon.connect();
+}
+
+export async function deactivate(): Promise<void> {
+  await running?.dispose();
+}

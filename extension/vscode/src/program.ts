@@ -1,0 +1,36 @@
+/** Where the `pillion` program is. */
+
+import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, isAbsolute, join } from "node:path";
+import * as vscode from "vscode";
+
+export function findProgram(extensionFolder: string): string {
+  // The setting has machine scope, so no workspace can name a program.
+  const chosen = vscode.workspace.getConfiguration("pillion").get<string>("path", "");
+  if (chosen) {
+    const path = chosen.replace(/^~(?=\/)/, homedir);
+    if (isProgram(path)) return path;
+    throw new Error(`The setting pillion.path is ${chosen}, which is not the absolute path of a program.`);
+  }
+  const note = join(extensionFolder, "command.txt");
+  const installer = existsSync(note) ? [readFileSync(note, "utf8").trim()] : [];
+  const folders = [...(process.env.PATH ?? "").split(delimiter), join(homedir(), ".local/bin")];
+  const found = [...installer, ...folders.map((folder) => join(folder, "pillion"))].find(isProgram);
+  if (found) return found;
+  const where = vscode.env.remoteName ? "the remote machine" : "this machine";
+  throw new Error(
+    `The pillion program is not on ${where}. Install it there with "pipx install ." in a checkout of Pillion, ` +
+      "or name it in the setting pillion.path.",
+  );
+}
+
+/** A relative path would be looked up in the workspace, so it never counts. */
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return isAbsolute(path) && statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,74 @@
+/** A hunk's other side and its buttons. A comment thread is the only stable API that makes room between lines. */
+
+import * as vscode from "vscode";
+import { documentAt } from "./documents";
+import { type Hunk, type Hunks, keyOf, linesOf } from "./hunks";
+import { heading, meaning, offers, otherSide, size } from "./wording";
+
+const MOST_THREADS = 200; // In one file. Each is a widget that VS Code lays out, on screen or not.
+
+interface Drawn {
+  thread: vscode.CommentThread;
+  hunk: Hunk;
+  content: string;
+}
+
+export class Threads implements vscode.Disposable {
+  private readonly controller = vscode.comments.createCommentController("pillion", "Pillion");
+  private readonly files = new Map<string, Map<string, Drawn>>();
+  private readonly listener: vscode.Disposable;
+
+  constructor(private readonly hunks: Hunks) {
+    this.listener = hunks.onDidChange((uri) => this.draw(uri));
+  }
+
+  dispose(): void {
+    this.listener.dispose();
+    this.controller.dispose();
+  }
+
+  /** The hunk whose button was clicked, as it was drawn. */
+  hunkOf(thread: unknown): Hunk | undefined {
+    return [...this.files.values()].flatMap((file) => [...file.values()]).find((one) => one.thread === thread)?.hunk;
+  }
+
+  private draw(uri: vscode.Uri): void {
+    const before = this.files.get(uri.toString()) ?? new Map<string, Drawn>();
+    const now = new Map<string, Drawn>();
+    const hunks = documentAt(uri.toString()) ? this.hunks.inFile(uri) : [];
+    const firstOpen = hunks.findIndex((hunk) => hunk.state === "open");
+    const from = Math.max(Math.min(firstOpen - MOST_THREADS / 10, hunks.length - MOST_THREADS), 0);
+    for (const hunk of hunks.slice(from, from + MOST_THREADS)) {
+      now.set(keyOf(hunk), this.update(hunk, before.get(keyOf(hunk))));
+    }
+    for (const [key, { thread }] of before) if (!now.has(key)) thread.dispose();
+    if (now.size) this.files.set(uri.toString(), now);
+    else this.files.delete(uri.toString());
+  }
+
+  /** In place, since a new thread would flicker and move the text. */
+  private update(hunk: Hunk, drawn: Drawn | undefined): Drawn {
+    const [, last] = linesOf(hunk);
+    const range = new vscode.Range(last, 0, last, 0);
+    const body = otherSide(hunk);
+    const content = heading(hunk) + size(hunk) + body;
+    const comment = {
+      author: { name: size(hunk) },
+      label: meaning(hunk) || undefined,
+      body: new vscode.MarkdownString(body),
+      mode: vscode.CommentMode.Preview,
+    };
+    const thread = drawn?.thread ?? this.controller.createCommentThread(hunk.uri, range, [comment]);
+    if (!drawn) {
+      thread.canReply = false;
+      thread.collapsibleState = vscode.CommentThreadCollapsibleState.Expanded;
+    }
+    if (!thread.range?.isEqual(range)) thread.range = range;
+    if (content !== drawn?.content) {
+      thread.label = heading(hunk);
+      thread.contextValue = offers(hunk);
+      thread.comments = [comment];
+    }
+    return { thread, hunk, content };
+  }
+}
