@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from pillion import __version__
 from pillion.policy.scope import Scope
-from pillion.tasks import Tasks
+from pillion.tasks import Tasks, happens
 from pillion.workspace.view import AgentView, Mention, Selected
 from pillion_bridge.rpc import INVALID_REQUEST, Method, Params, Peer, RpcError
 from pillion_bridge.tools import Tools, selection_json
@@ -20,6 +20,7 @@ from pillion_bridge.tools import Tools, selection_json
 _VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 # Claude Code drops a selection that comes straight after the handshake, and nothing says when it is ready.
 _FIRST_PUSHES = (0.2, 1.0)
+_INTRODUCTION_PATIENCE = 2.0
 
 
 class _Client(Params):
@@ -58,7 +59,7 @@ class AgentConnection:
         self._admit = admit
         self._view: AgentView | None = None
         self._tools: Tools | None = None
-        self._has_roots = False
+        self._awaited: dict[str, asyncio.Event] = {}
         self._tasks = Tasks()
         self._stirred = asyncio.Event()
         self._mentions: deque[Mention] = deque(maxlen=64)
@@ -89,7 +90,8 @@ class AgentConnection:
         if self._view is None:
             view = self._view = self._admit(params.clientInfo.name)
             self._tools = Tools(view)
-            self._has_roots = "roots" in params.capabilities
+            expected = {"roots": "roots" in params.capabilities, "pid": params.clientInfo.name == "claude-code"}
+            self._awaited = {what: asyncio.Event() for what, is_expected in expected.items() if is_expected}
             view.context_changed.connect(self._stirred.set)
             view.mentioned.connect(self._mention)
             self._tasks.start(self._push(view))
@@ -106,6 +108,8 @@ class AgentConnection:
     async def _greet(self) -> None:
         assert self._view
         began = self._view.active_at
+        for introduction in self._awaited.values():  # Its own rules depend on who and where it is.
+            await happens(introduction, _INTRODUCTION_PATIENCE)
         for delay in _FIRST_PUSHES:
             await asyncio.sleep(delay)
             self._is_ready = True
@@ -114,16 +118,19 @@ class AgentConnection:
             self._stirred.set()
 
     async def _learn_roots(self, _: Params) -> None:
-        if self._view and self._has_roots:
+        if self._view and "roots" in self._awaited:
             with contextlib.suppress(ValidationError, TimeoutError):
                 async with asyncio.timeout(10):
                     roots = _Roots.model_validate(await self.peer.request("roots/list", {})).roots
                 folders = [unquote(root.uri[7:]) for root in roots if root.uri.startswith("file:///")]
                 self._view.add_scopes([Scope(start=Path(folder)) for folder in folders if "\0" not in folder])
+            self._awaited["roots"].set()
 
     async def _connected(self, params: _Connected) -> None:
         if self._view:
             self._view.identify(params.pid)
+        if "pid" in self._awaited:
+            self._awaited["pid"].set()
 
     async def _cancelled(self, params: _Cancelled) -> None:
         self.peer.cancel(params.requestId)

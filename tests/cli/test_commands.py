@@ -63,6 +63,13 @@ async def test_a_file_that_changed_meanwhile_is_not_deleted(project):
     assert project.read("old.py") == "new work\n"
 
 
+async def test_a_proposal_ends_with_its_workspace(project):
+    command = project.propose("a.py", stdin="x\n")
+    await project.review()
+    await project.do("down")
+    assert "workspace closed" in (await command).err
+
+
 async def test_a_proposal_ends_with_its_command(project):
     process = await project.start("propose", "a.py")
     process.stdin.close()

@@ -51,7 +51,7 @@ class Agent:
         self._tasks = []
         self._cwd = None
 
-    async def connect(self, port, token, *, name="claude-code", pid=None, cwd=None):
+    async def connect(self, port, token, *, name="claude-code", pid=0, cwd=None):
         self.socket = await dial(port, token)
         self._cwd = cwd
         self._tasks.append(asyncio.create_task(self._listen()))
@@ -59,7 +59,7 @@ class Agent:
         hello = {"protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": {"name": name}}
         await self.request("initialize", hello)
         await self.send(method="notifications/initialized")
-        if pid:
+        if pid is not None:
             await self.send(method="ide_connected", params={"pid": pid})
         await self.request("tools/list", {})
         await self.request("ping", {})

@@ -75,6 +75,10 @@ def denied(home, paths, **agent):
         ("project", "Read(key?.pem)", ["key1.pem"], ["key.pem", "key12.pem"]),
         ("project", "Read(day[0-9].txt)", ["day7.txt"], ["dayx.txt"]),
         ("project", "Read(app/[id]/key)", ["app/[id]/key", "app/i/key"], ["app/x/key"]),
+        ("project", "Read(day[[:digit:]].txt)", ["day7.txt"], ["dayx.txt"]),
+        ("project", f"Read({'*a' * 20}*b)", ["a" * 20 + "b"], ["a" * 200]),
+        ("project", f"Read({'**/a/' * 20}b)", ["a/" * 20 + "b"], ["a/" * 60 + "c"]),
+        ("project", f"Read({'{a,b}' * 30})", ["ab" * 15], []),
         ("project", "Read(odd[name)", ["odd[name"], ["oddname"]),
         ("project", "Read(#notes)", ["#notes"], ["notes"]),
         ("project", "Read(./Taxes (2025)/**)", ["Taxes (2025)/q1.csv"], ["Taxes/q1.csv"]),
@@ -198,6 +202,20 @@ def test_broken_settings_withhold_everything_and_name_the_line(home, saved, caus
     assert denial.ground is Ground.BROKEN
     assert "settings.local.json" in denial.reason
     assert cause in denial.reason
+
+
+def test_a_dangling_link_is_broken_settings(home):
+    (home / "shop/.claude").mkdir()
+    (home / FILES["project"]).symlink_to("gone.json")
+    assert judge(home).denial(home / "shop/a").ground is Ground.BROKEN
+
+
+def test_rules_do_not_lapse_while_their_file_is_being_saved(home):
+    files, path = SettingsFiles(), home / FILES["project"]
+    deny(home, "project", "Read(a)")
+    rules = files.load(path)
+    path.write_bytes(b"")
+    assert files.load(path) == rules
 
 
 def test_only_the_users_own_setting_lets_sensitive_files_into_automatic_context(home):

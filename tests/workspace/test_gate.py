@@ -78,6 +78,24 @@ async def test_a_new_rule_holds_from_the_next_message_and_takes_the_selection_ba
     await agent.hears_selection("")
 
 
+async def test_lifting_a_rule_does_not_send_what_was_selected_under_it(project, editor, agent):
+    project.deny("Read(plan.md)")
+    await (await editor.open("plan.md", SECRET)).select(CANARY)
+    await agent.call("getCurrentSelection")
+    project.deny()
+    assert CANARY not in await everything_it_can_ask_for(agent)
+
+
+async def test_a_file_that_is_denied_by_its_link_stays_out_of_the_store(project, editor):
+    project.deny("Read(vault.txt)", file="api/.claude/settings.json")
+    (project.root / "api/vault.txt").symlink_to(project.write("conf/dev.cfg", SECRET))
+    await (await editor.open("api/vault.txt")).replace("KEY", "MINE")
+    project.write("conf/dev.cfg", f"THEIRS={CANARY}\n")
+    await project.review("conflict")
+    assert CANARY.encode() not in project.world.stored_bytes()
+    assert "conf/dev.cfg has ended" in (await project.run("down")).err
+
+
 async def test_a_rule_added_during_a_review_keeps_the_answer_back(project, editor, agent):
     doc = await editor.open("plan.md", "a\n\nb\n")
     proposal = await agent.propose("plan.md", "A\n\nb\n")

@@ -115,6 +115,59 @@ async def test_a_change_that_the_user_once_tried_and_undid_is_still_mirrored(pro
     await doc.shows(CART.replace("1", "2"))
 
 
+async def test_a_disk_change_while_the_editor_asks_about_saving_is_kept(project, editor, agent):
+    doc = await editor.open("f.py", CART)
+    await doc.type(line=0, text="# mine\n")
+    editor.refuse_edits()
+    await editor.request("textDocument/willSaveWaitUntil", {"textDocument": doc.id, "reason": 1})
+    project.write("f.py", CART.replace("1", "2"))
+    await until(lambda: editor.got("workspace/applyEdit"))
+    project.write("f.py", doc.text)
+    editor.notify("textDocument/didSave", {"textDocument": doc.id})
+    assert "+ rate = 2" in await project.do("review", "show", (await project.review("conflict"))["id"])
+
+
+@pytest.mark.parametrize(("line", "kept"), [(b"10%\r99%\n", "10%\\x0d99%"), (b"caf\xe9\n", "café")])
+async def test_text_that_no_edit_can_carry_is_not_sent_and_is_still_guarded(project, editor, line, kept):
+    doc = await editor.open("f.py", CART)
+    project.write("f.py", line + CART.encode())
+    await editor.is_told("reload it")
+    await doc.type(line=3, text="# mine\n")
+    await doc.save()
+    assert f"+ {kept}" in await project.do("review", "show", (await project.review("conflict"))["id"])
+    assert editor.got("workspace/applyEdit") == []
+
+
+async def test_a_buffer_of_unknown_standing_is_never_called_safe_to_save(project, editor):
+    doc = await editor.open("f.py", "first\n\n" + CART, shown=CART)
+    project.write("f.py", f"first\n\n{CART}second\n")
+    await doc.shows(CART + "second\n")
+    await doc.save()
+    assert "+ first" in await project.do("review", "show", (await project.review("conflict"))["id"])
+    assert not [notice for notice in editor.notices if "safe" in notice]
+
+
+@pytest.mark.parametrize(("answer", "result"), [("accept", "theirs"), ("reject", "mine")])
+async def test_a_conflict_is_settled_in_its_own_buffer(project, editor, answer, result):
+    doc = await editor.open("f.py", CART)
+    await doc.replace("1", "mine")
+    other = await (await project.editor()).open("f.py")
+    project.write("f.py", on_disk := CART.replace("1", "theirs"))
+    await other.shows(on_disk)
+    await project.do("review", answer, (await project.review("conflict"))["id"])
+    await doc.shows(CART.replace("1", result))
+    assert (other.text, doc.on_disk) == (on_disk, on_disk)
+
+
+async def test_a_newer_conflict_takes_the_place_of_an_older_one(project, editor):
+    doc = await editor.open("f.py", CART)
+    await doc.replace("1", "mine")
+    for value in ("first", "second"):
+        project.write("f.py", CART.replace("1", value))
+        await until(lambda value=value: any(value in hunk["message"] for hunk in doc.hunks))
+    assert len(await project.reviews()) == 1
+
+
 def once(editor, misbehave):
     def on_edit(doc, version, edits):
         editor.on_edit = editor.take_edit

@@ -130,6 +130,18 @@ async def test_the_user_is_told_when_an_agent_does_not_write(editor, agent):
     assert await (await agent.propose("f.py", with_values(a=2))).answer() == ["FILE_SAVED", with_values(a=2)]
 
 
+async def test_a_late_write_that_undoes_a_save_can_be_undone(project, editor, agent):
+    doc = await editor.open("f.py", THREE)
+    proposal = await agent.propose("f.py", with_values(a=2))
+    await doc.choose("Accept all")
+    await doc.replace("c = 1", "c = 7")
+    await doc.save()
+    await editor.is_told("has not written f.py")
+    await proposal.written()
+    await project.do("review", "reject", (await project.review("applied"))["id"])
+    assert doc.on_disk == with_values(a=2, c=7)
+
+
 async def test_each_of_three_edits_shows_only_its_own_change(project, editor, agent):
     doc = await editor.open("f.py", THREE)
     for text in (with_values(2), with_values(2, 2), with_values(2, 2, 2)):

@@ -61,7 +61,7 @@ def build_parser() -> argparse.ArgumentParser:
     what.add_argument("file", nargs="?", metavar="FILE", help="stdin is this file's new text")
     what.add_argument("--patch", action="store_true", help="stdin is a unified diff")
     what.add_argument("--delete", metavar="FILE", help="propose to delete this file")
-    propose.add_argument("--agent", default="propose", metavar="NAME", help="the name to show in the review")
+    propose.add_argument("--agent", default="script", metavar="NAME", help="the name to show in the review")
     _add_review(_add(commands, "review", "review:browse", "review changes in the terminal"))
 
     trust = _add(commands, "trust", "trust:trust", "let a workspace's checkers run")

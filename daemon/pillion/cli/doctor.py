@@ -143,7 +143,7 @@ def _settings(root: Path) -> Iterator[Finding]:
                 yield Finding("warning", text, "Pillion reads it, but Claude Code drops the whole file.")
             for rule, why in lint.dead_rules(layer, settings):
                 yield Finding("warning", f"{rule} in {settings.origin} can never match:", f"{why}.")
-    yield Finding("ok", f"{count(rules, 'Read deny rule')} in force. `pillion check PATH` tries one path.")
+    yield Finding("ok", f"Settings hold {count(rules, 'Read deny rule')}. `pillion check PATH` tries one path.")
 
 
 def _folders_with_settings(root: Path) -> Iterator[Path]:

@@ -1,5 +1,6 @@
 """Commands that open, close and describe things."""
 
+import contextlib
 import fcntl
 import os
 import shlex
@@ -13,6 +14,7 @@ from typing import Any
 from pillion import __version__, dial, home
 from pillion.cli.link import Link, running
 from pillion.cli.output import clock, say, say_json, warn
+from pillion.errors import PillionError
 from pillion.text.display import count
 
 _RECENT = 600
@@ -50,9 +52,17 @@ def down(args: Namespace) -> None:
         say("The daemon is not running, so nothing is open.")
     else:
         say(f"Closed {closed['root']}." if closed["was_open"] else f"{closed['root']} was not open.")
+        _warn_of_lost([closed])
+
+
+def _warn_of_lost(workspaces: list[dict[str, Any]]) -> None:
+    for name in (name for workspace in workspaces for name in workspace.get("unstored", ())):
+        warn(f"the open review of {name} has ended, since the text of a secret or denied file is never stored.")
 
 
 def stop(_: Namespace) -> None:
+    with contextlib.suppress(PillionError):  # A daemon of another version can only be stopped.
+        _warn_of_lost(link.call("status")["workspaces"] if (link := running()) else [])
     if not dial.connect("stop"):
         say("The daemon is not running.")
         return

@@ -51,6 +51,8 @@ def context(args: Namespace) -> None:
         for line in report["text"].replace("\r\n", "\n").removesuffix("\n").split("\n"):
             say(line)
     else:
+        if report["fault"]:
+            say(("red", f"Everything is withheld: {report['fault']}."))
         if selection := report["selection"]:
             first, last = selection["lines"]
             say(

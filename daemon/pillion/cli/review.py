@@ -56,3 +56,5 @@ def answer(args: Namespace) -> None:
         say_json(review)
     else:
         say(f"{review['name']}: {hunks.tally(review)}.")
+        if review["was"] not in (None, "open"):
+            say(f"Hunk {args.hunk} was {review['was']} before.")

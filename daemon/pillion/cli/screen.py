@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import threading
+import time
 from collections.abc import Callable
 
 from prompt_toolkit.application import Application, run_in_terminal
@@ -24,6 +25,7 @@ from pillion.text.display import printable
 
 _COLOURS = {"red": "ansired", "green": "ansigreen", "yellow": "ansiyellow", "cyan": "ansicyan"}
 _GUTTER = 8
+_TIME_TO_NOTICE = 1.5
 
 
 def _fragments(line: Line) -> StyleAndTextTuples:
@@ -68,6 +70,7 @@ class Screen:
         self._scroll = 0
         self._page = 10
         self._message = ""
+        self._deaf_until = 0.0
         self._reason = Buffer(multiline=False)
         self._body = Window(_Body(self._rows))
         asking = Window(
@@ -109,7 +112,12 @@ class Screen:
         return next((review for review in self._reviews if review["id"] == self._id), None)
 
     def _take(self, reviews: list[Report]) -> None:
-        self._reviews = reviews
+        shown, self._reviews = self._review, reviews
+        if shown and self._review is None and any(hunk["state"] == "open" for hunk in shown["hunks"]):
+            # A key that was meant for it must not answer the review that takes its place.
+            self._message = f"{shown['name']} was answered elsewhere, or withdrawn."
+            self._deaf_until = time.monotonic() + _TIME_TO_NOTICE
+            self._stop_asking()
         if self._review is None and reviews:
             self._turn_to(reviews[0])
         self._app.invalidate()
@@ -172,6 +180,9 @@ class Screen:
 
     def _answer(self, choice: str, *, everything: bool = False, reason: str = "") -> None:
         if not (review := self._review):
+            return
+        if time.monotonic() < self._deaf_until:
+            self._message = "This is another review now, so that key was ignored."
             return
         if everything and choice == "accept" and review["kind"] == "conflict":
             self._message = "Accepting replaces your own lines, so a conflict is answered hunk by hunk."

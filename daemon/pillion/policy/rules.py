@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+from pillion.policy.globs import Glob
 
 _RULE = re.compile(r"([^(]*)(?:\((.*?)\)?)?", re.DOTALL)
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
@@ -31,13 +31,10 @@ class Anchor(enum.Enum):
 class ReadRule:
     text: str
     anchor: Anchor
-    pattern: re.Pattern[str]
+    globs: tuple[Glob, ...]
     negated: bool = False
     levels_up: int = 0
     literal: str = ""  # The pattern's leading segments that hold no wildcard. They may name a symlink.
-
-    def matches(self, relative: str) -> bool:
-        return bool(self.pattern.search(relative))
 
 
 def split_rule(text: str) -> tuple[str, str | None]:
@@ -58,24 +55,30 @@ def _parse(text: str) -> ReadRule | None:
         return None
     path = unicodedata.normalize("NFC", (specifier or "").strip())
     if path in ("", "*"):
-        return ReadRule(text, Anchor.FILESYSTEM, re.compile(""))
+        path = "//**"
     negated = path.startswith("!")
     path = "~/" if path == "~" else path.removeprefix("!")
     anchor = next(anchor for anchor in Anchor if path.startswith(anchor.value))
     if negated and anchor is not Anchor.WORKING:
         return None
     segments, levels_up = _normalise(path.removeprefix(anchor.value))
-    pattern = "/".join(segments) or "**"
-    if path.endswith("/") and segments and segments[-1] != "**":
-        pattern += "/"
-    elif pattern.endswith("/**") and not negated:
-        pattern = pattern.removesuffix("**")  # It blocks the folder itself, so that `!` cannot reopen it.
-    if anchor is not Anchor.WORKING or levels_up:
-        pattern = "/" + pattern
-    regex = "|".join(_regex(alternative) for alternative in _alternatives(pattern))
+    floats = anchor is Anchor.WORKING and not levels_up
+    globs = tuple(
+        _glob(one.split("/"), floats=floats, is_folder=path.endswith("/"), negated=negated)
+        for one in _alternatives("/".join(segments) or "**")
+    )
     fixed = next((index for index, segment in enumerate(segments) if _WILDCARD.search(segment)), len(segments))
-    flags = re.DOTALL if negated else re.DOTALL | re.IGNORECASE
-    return ReadRule(text, anchor, re.compile(regex, flags), negated, levels_up, "/".join(segments[:fixed]))
+    return ReadRule(text, anchor, globs, negated, levels_up, "/".join(segments[:fixed]))
+
+
+def _glob(segments: list[str], *, floats: bool, is_folder: bool, negated: bool) -> Glob:
+    if segments[-1] == "**" and (negated or len(segments) == 1):
+        segments, is_folder = [*segments, "*"], False
+    elif segments[-1] == "**":  # It blocks the folder itself, so that `!` cannot reopen it.
+        segments, is_folder = segments[:-1], True
+    if floats and len(segments) == 1:
+        segments = ["**", *segments]
+    return Glob.of(segments, folders_only=is_folder, ignore_case=not negated)
 
 
 def _normalise(path: str) -> tuple[list[str], int]:
@@ -92,26 +95,16 @@ def _normalise(path: str) -> tuple[list[str], int]:
 
 
 def _alternatives(pattern: str) -> list[str]:
-    """The pattern as written, and each expansion of its braces."""
+    """The pattern as written, and each expansion of its braces. Too many of those count as wildcards."""
     patterns = [pattern]
     for candidate in patterns:
+        if len(patterns) > _MOST_ALTERNATIVES:
+            return [pattern, re.sub(r"\{[^/]*\}", "*", pattern)]
         if found := _BRACES.search(candidate):
-            options = found[1].split(",") if len(patterns) < _MOST_ALTERNATIVES else ["*"]
-            patterns += [candidate[: found.start()] + option + candidate[found.end() :] for option in options]
+            patterns += [
+                candidate[: found.start()] + option + candidate[found.end() :] for option in found[1].split(",")
+            ]
     return patterns
-
-
-def _regex(pattern: str) -> str:
-    """The pattern as a glob, or as the very path that it spells: `app/[id]/key` is often a real name."""
-    found = []
-    for spelling in dict.fromkeys((pattern, re.sub(r"([\[\]\\])", r"\\\1", pattern))):
-        try:
-            compiled = GitIgnoreSpecPattern(re.sub(r"^([#!])", r"\\\1", spelling)).regex
-        except (ValueError, re.error):
-            continue
-        if compiled:
-            found.append(re.sub(r"\(\?P<\w+>", "(?:", str(compiled.pattern)))
-    return "|".join(f"(?:{regex})" for regex in found) or "(?!)"
 
 
 def deciding_rule(rules: Sequence[ReadRule], relative: str) -> ReadRule | None:
@@ -119,14 +112,6 @@ def deciding_rule(rules: Sequence[ReadRule], relative: str) -> ReadRule | None:
 
     As in gitignore, the last match wins at each level, and nothing below a denied folder can be reopened.
     """
-    matching = [rule for rule in rules if rule.matches(relative)]
-    parent = ""
-    for step in re.findall(r"[^/]+/?", relative) if matching else ():
-        path = parent + step
-        for rule in reversed(matching):
-            if rule.matches(path) and not rule.negated:
-                return rule
-            if rule.matches(path) and not (parent and rule.matches(parent)):
-                break
-        parent = path
-    return None
+    parts, is_folder = [part for part in relative.split("/") if part], relative.endswith("/")
+    last = {n: rule for rule in rules for glob in rule.globs for n in glob.depths(parts, is_folder=is_folder) if n}
+    return next((last[depth] for depth in sorted(last) if not last[depth].negated), None)

@@ -1,6 +1,8 @@
 """One settings file, in Claude Code's format, re-read whenever it changes."""
 
+import os
 import stat
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +11,8 @@ from pillion.errors import PillionError
 from pillion.files import Stamp
 from pillion.policy import jsonc
 from pillion.policy.rules import ReadRule, parse_read_rules
+
+_SAVE_GAP = 0.5
 
 
 class BrokenSettings(PillionError):
@@ -68,6 +72,7 @@ class SettingsFiles:
 
     def __init__(self) -> None:
         self._known: dict[Path, tuple[Stamp, Settings]] = {}
+        self._gone_since: dict[Path, float] = {}
 
     def load(self, path: Path) -> Settings | None:
         try:
@@ -80,11 +85,21 @@ class SettingsFiles:
                 raise BrokenSettings(str(path), "it is not a regular file")
             if status.st_size > limits.SETTINGS_BYTES:
                 raise BrokenSettings(str(path), f"it is larger than {limits.SETTINGS_BYTES // limits.MB} MB")
-            settings = Settings.parse(str(path), path.read_bytes())
+            if not (data := path.read_bytes()):
+                return self._while_rewritten(path)
+            settings = Settings.parse(str(path), data)
         except (FileNotFoundError, NotADirectoryError):
-            self._known.pop(path, None)
-            return None
+            if os.path.islink(path):
+                raise BrokenSettings(str(path), "it is a link to a file that does not exist") from None
+            return self._while_rewritten(path)
         except OSError as error:
             raise BrokenSettings(str(path), str(error.strerror).lower()) from None
         self._known[path] = (stamp, settings)
+        self._gone_since.pop(path, None)
         return settings
+
+    def _while_rewritten(self, path: Path) -> Settings | None:
+        """A file is missing or empty for a moment while it is saved, and its rules must not lapse then."""
+        if path in self._known and time.monotonic() - self._gone_since.setdefault(path, time.monotonic()) > _SAVE_GAP:
+            del self._known[path], self._gone_since[path]
+        return self._known[path][1] if path in self._known else None

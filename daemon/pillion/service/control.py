@@ -137,9 +137,11 @@ class Control:
     async def _down(self, params: _Folder) -> Json:
         named = real_path(self._cwd / (params.folder or "."))  # It may have been deleted.
         workspace = self._registry.get(named) or self._registry.get(self._root(params.folder))
-        if workspace:
-            self._registry.close(workspace)
-        return {"root": str(workspace.root if workspace else named), "was_open": bool(workspace)}
+        if workspace is None:
+            return {"root": str(named), "was_open": False}
+        report = self._report(workspace)
+        self._registry.close(workspace)
+        return report | {"was_open": True}
 
     async def _reconsider(self, params: _Folder) -> None:
         if workspace := self._registry.get(self._root(params.folder)):
@@ -155,9 +157,9 @@ class Control:
         return self._report(workspace)
 
     async def _context(self, params: _Context) -> Json:
-        preview = AgentView(self._workspace(), "preview", preview=True)
+        preview = AgentView(workspace := self._workspace(), "preview", preview=True)
         preview.scopes = [Scope(self._cwd, self._caller.claude_folder)]
-        return await context_report(preview, self._cwd / params.file if params.file else None)
+        return await context_report(preview, self._cwd / params.file if params.file else None, workspace.gate.fault())
 
     async def _sent(self, params: _Latest) -> list[Json]:
         return [asdict(entry) for entry in self._workspace().sent.latest(params.count)]
@@ -228,4 +230,5 @@ class Control:
         workspace = self._holder(params.id)
         seen = State(params.seen) if params.seen else None
         answer = Answer(params.id, Choice(params.choice), params.hunk, seen, params.reason)
-        return review_report(workspace, await workspace.answers.give(answer))
+        was = None if params.hunk is None else workspace.reviews.find(params.id).hunk(params.hunk).state
+        return review_report(workspace, await workspace.answers.give(answer)) | {"was": was}

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from pillion.text.buffer import last_line
-from pillion.workspace.review import Hunk, Review
+from pillion.workspace.review import Hunk, Kind, Review
 from pillion.workspace.view import AgentView
 from pillion.workspace.workspace import Workspace
 from pillion_bridge.server import Bridge
@@ -20,6 +20,11 @@ def workspace_report(workspace: Workspace, bridge: Bridge, checkers: CheckerPool
         "port": bridge.port,
         "editors": [{"name": editor.name} for editor in workspace.editors],
         "agents": [{"name": agent.name, "pid": agent.pid} for agent in workspace.agents],
+        "unstored": [
+            workspace.disk.name(one.path)
+            for one in workspace.reviews
+            if one.is_private and one.kind is not Kind.PROPOSED
+        ],
         "checkers": [
             {"name": one.spec.name, "running": one.is_running, "restarts": one.restarts, "trouble": one.trouble}
             for one in checkers.running.values()
@@ -62,7 +67,7 @@ def _hunk_text(review: Review, hunk: Hunk) -> Json:
     }
 
 
-async def context_report(preview: AgentView, file: Path | None) -> Json:
+async def context_report(preview: AgentView, file: Path | None, fault: str | None) -> Json:
     if file:
         return {"path": str(file), "text": preview.read(file)}
     selection = None
@@ -86,6 +91,7 @@ async def context_report(preview: AgentView, file: Path | None) -> Json:
     withheld = [{"what": e.what, "path": e.path, "reason": e.withheld} for e in preview.previewed if e.withheld]
     return {
         "root": str(preview.root),
+        "fault": fault,
         "selection": selection,
         "files": files,
         "diagnostics": diagnostics,

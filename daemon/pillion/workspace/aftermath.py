@@ -94,23 +94,29 @@ class Aftermath:
             return None
 
     async def _follow(self, watch: _Watch, promise: Promise | None) -> None:
-        review = watch.review
+        review, promised = watch.review, promise.text if promise else None
         try:
+            if watch.rejected and not promise:
+                self._keep_watching(review)
             if promise:
                 try:
-                    if await self._await_write(watch, promise):
-                        watch.rejected = []
+                    is_kept = await self._await_write(watch, promise)
                 finally:
                     promise.on_over()
-            if watch.rejected:
-                review.is_watched = True
-                self._reviews.save(review)
-                await self._await_rejected(watch)
+                if not is_kept:
+                    self._keep_watching(review)
+                    await self._await_stray_write(watch, promise, promised)
+            elif watch.rejected:
+                await self._await_stray_write(watch, None, None)
             review.is_watched = False
             self._reviews.save(review)
         finally:
             self._watches.remove(watch)
             self.paths_changed()
+
+    def _keep_watching(self, review: Review) -> None:
+        review.is_watched = True
+        self._reviews.save(review)
 
     async def _await_write(self, watch: _Watch, promise: Promise) -> bool:
         review = watch.review
@@ -152,14 +158,22 @@ class Aftermath:
             )
         return True
 
-    async def _await_rejected(self, watch: _Watch) -> None:
+    async def _await_stray_write(self, watch: _Watch, promise: Promise | None, promised: Text | None) -> None:
+        """Look out for rejected hunks, and for a promised text that comes late and undoes newer work."""
         review = watch.review
         seen = None
         while True:
             watch.stirred.clear()
             now = self._read(review.path)
             if now and now is not seen:
+                if promise and promised and now.raw == well_formed(promised.raw):
+                    await self._is_kept(review, promise, now)
+                    promise.on_kept()
+                    return
                 since = await changes_between(review.anchor.lines, now.lines)
+                if promise:
+                    accepted = [hunk.change for hunk in review.in_state(State.ACCEPTED)]
+                    promise.text = now.changed(merge(review.anchor.lines, since, accepted).changes)
                 undo = merge(review.anchor.lines, since, watch.rejected).shared
                 if review.action is Action.CREATE:
                     undo = (

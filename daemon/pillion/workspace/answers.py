@@ -128,11 +128,12 @@ class Answers:
         self._write(review.path, now, after)
 
     async def _resolve(self, review: Review, hunk: Hunk, choice: Choice) -> None:
-        """Settle one conflict in the buffer if that has unsaved text, else on disk."""
-        document = self._documents.latest(review.path)
+        """Settle one conflict in its buffer. The disk gets only the agent's lines, or what no buffer can take."""
+        candidates = [document for document in self._documents if document.path == review.path]
+        document = min(candidates, key=lambda one: (one is not review.document, not one.is_dirty), default=None)
         mirror = self._documents.mirror(document) if document else None
         now = self._disk.read(review.path)
-        if document and mirror and (document.is_dirty or not (now and now.is_utf8)):
+        if document and mirror and (document.is_dirty or choice is not Choice.ACCEPT or not (now and now.is_utf8)):
             revision = document.buffer.revision
             if changes := await self._resolution(review, hunk, choice, body(document.buffer.lines)):
                 await mirror.put(changes, revision)

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.tasks import Tasks, happens
@@ -16,31 +15,22 @@ from pillion.workspace.disk import Disk
 from pillion.workspace.document import Document
 from pillion.workspace.flight import Flight, Mishap
 from pillion.workspace.notices import Notices
+from pillion.workspace.standing import Standing, Unseen, is_prefix
 
 _SYNC_DELAY = 0.4  # Editors hold back their changes for a moment before they send them.
-_LONGEST_SAVE = 5.0
-_SAVE_NOTICE_DELAY = 1.0
-_REFILL_DELAY = 0.5
+_REFILL_DELAY = 0.7
+_MOST_MISSES = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Clash:
     """Lines from the disk that the user's text, `lines`, has no room for."""
 
-    path: Path
+    document: Document
     source: Text | None
     lines: Lines
     conflicts: list[Change]
     saved_over: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class _Unseen:
-    """Disk text that the buffer has not shown, and the base that it grew from, if that is known."""
-
-    base: Lines | None
-    lines: Lines
-    source: Text | None
 
 
 async def merge_texts(base: Lines, ours: Lines, theirs: Lines) -> Merge:
@@ -59,77 +49,52 @@ class Mirror:
         assert document.path
         self._document = document
         self._path = document.path
-        self._disk = disk
+        self._name = disk.name(document.path)
         self._notices = notices
         self._on_clash = on_clash
         self._on_progress = on_progress
         self._tasks = Tasks()
+        self._standing = Standing(document, self._path, disk, lambda wait: self._tasks.later(wait + 0.01, self.look))
         self._editing = asyncio.Lock()
         self._stirred = asyncio.Event()
-        self._source: Text | None = None
-        self._suspected_save: Text | None = None
-        self._odd_lines: Lines = []
-        self._unseen: _Unseen | None = None
-        self._overwritten: tuple[_Unseen, float] | None = None
         self._mishap: Mishap | None = None
-        self._saving_until = 0.0
-        self._moved_at = 0.0
-        self._saves = 0
+        self._changed_at = self._edited_at = 0.0
+        self._misses = 0
         self._asked_for = False
         self.flight: Flight | None = None
         self.is_stalled = False  # The disk is ahead, and only the user can let the edit through.
-        self._start()
+        self._stirred.set()
+        self._tasks.start(self._follow())
 
     def close(self) -> None:
         self._tasks.cancel()
 
     @property
     def ahead(self) -> Lines | None:
-        """The disk's lines, if they have changed in a way that the buffer does not show yet."""
-        return self._unseen.lines if self._unseen and self._unseen.base is not None else None
+        return self._standing.ahead
 
     def look(self) -> None:
         """See whether the file has changed."""
-        if time.monotonic() < self._saving_until:
+        if not self._standing.look():
             return
-        source, lines = self._read()
-        if source is self._source:
-            return
-        buffer = self._document.buffer
-        if lines is None:
-            self._report_unreadable()
-        elif body(lines) == body(buffer.lines):
-            self._saved_as(lines)
-        elif source is not self._suspected_save and buffer.was(lines):
-            # Most likely a save that the user has typed on from. If so, the editor is about to say it.
-            self._suspected_save = source
-            self._hold(_SAVE_NOTICE_DELAY)
-            return
-        else:
-            unchanged = body(lines) == body(self._base)
-            self._unseen = None if unchanged else _Unseen(self._base, lines, source)
-        self._source, self._moved_at = source, time.monotonic()
+        self._changed_at, self._misses = time.monotonic(), 0
         self._stirred.set()
+        if not self._path.exists():
+            self._notices.warn(f"{self._name} was deleted on disk.", "Your buffer is untouched.")
+        elif not self._standing.source or (self._standing.unseen and not self.ahead):
+            self._ask_to_reload()
 
     def before_save(self) -> None:
         self.look()
-        self._hold(_LONGEST_SAVE)  # A file half written is nobody's change.
+        self._standing.expect_save()
 
     def after_save(self) -> None:
-        self._saving_until = 0
-        self._source, lines = self._read()
-        if lines is not None and self._document.buffer.was(lines):
-            self._saved_as(lines)
-        else:  # Something wrote again straight after the save.
-            self._saved_as(self._document.buffer.lines)
-            self._unseen = None if lines is None else _Unseen(self._base, lines, self._source)
-        if self._overwritten and time.monotonic() - self._overwritten[1] < _LONGEST_SAVE:
-            self._tasks.start(self._rescue(self._overwritten[0], body(self._base)))
-        self._overwritten = None
+        if replaced := self._standing.saved():
+            self._tasks.start(self._rescue(replaced, body(self._standing.base)))
         self._stirred.set()
 
     def after_edit(self) -> None:
-        self._moved_at = time.monotonic()
+        self._edited_at = time.monotonic()
         if self.flight and not self.flight.is_watched:
             self.flight = None
         if self.flight and (mishap := self.flight.observe(body(self._document.buffer.lines))):
@@ -145,140 +110,90 @@ class Mirror:
 
     async def put(self, changes: list[Change], revision: int) -> None:
         """Make an edit that the user chose, to the buffer as it was at `revision`."""
-        name = self._disk.name(self._path)
+        if _has_lone_cr(changes):
+            raise PillionError(f"an editor cannot be sent these lines of {self._name}. See `pillion review show`.")
         if self._editing.locked() or self._document.buffer.revision != revision:
-            raise PillionError(f"{name} was changing just then, and nothing was done. Answer again.")
+            raise PillionError(f"{self._name} was changing just then, and nothing was done. Answer again.")
         async with self._editing:
             if not await self._send(changes, None, lambda: None, patience=5.0):
-                raise PillionError(f"the editor did not take the edit to {name}. Answer again.")
+                raise PillionError(f"the editor did not take the edit to {self._name}. Answer again.")
 
-    @property
-    def _base(self) -> Lines:
-        assert self._document.base is not None
-        return self._document.base
+    def _ask_to_reload(self) -> None:
+        detail = "It is not text that Pillion can merge."
+        self._notices.warn(f"{self._name} changed on disk: reload it.", detail, once=True)
 
-    def _hold(self, seconds: float) -> None:
-        self._saving_until = time.monotonic() + seconds
-        self._tasks.later(seconds + 0.01, self.look)
-
-    def _start(self) -> None:
-        shown = self._document.buffer.lines
-        self._source, lines = self._read()
-        if self._source and not self._source.is_utf8:
-            self._odd_lines = [line for line in shown if not line.isascii()]
-        if lines is None:
-            if self._document.base is None:
-                self._set_base(shown if self._path.exists() else [""])
-        elif body(lines) == body(shown):
-            self._set_base(lines)
-        elif self._document.base is None:
-            # Nobody knows which side changed, so the buffer keeps its text and the disk's is guarded at the save.
-            self._set_base(lines)
-            self._unseen = _Unseen(None, lines, self._source)
-        elif body(lines) != body(self._base):
-            self._unseen = _Unseen(self._base, lines, self._source)
-        self._stirred.set()
-        self._tasks.start(self._follow())
-
-    def _read(self) -> tuple[Text | None, Lines | None]:
-        try:
-            text = self._disk.read(self._path)
-        except PillionError:
-            return None, None
-        if text is None or text.is_utf8:
-            return text, text.lines if text else None
-        return text, text.as_shown(self._odd_lines) or text.as_shown(self._document.buffer.lines)
-
-    def _report_unreadable(self) -> None:
-        name = self._disk.name(self._path)
-        if self._path.exists():
-            self._notices.warn(f"{name} changed on disk: reload it.", "It is not text that Pillion can merge.")
-        else:
-            self._notices.warn(f"{name} was deleted on disk.", "Your buffer is untouched.")
-
-    def _set_base(self, lines: Lines) -> None:
-        known = self._document.base
-        self._document.base = lines
-        if known != lines:
-            self._document.editor.keep_base(self._document)
-
-    def _saved_as(self, lines: Lines) -> None:
-        """The disk holds a state of the buffer: the editor saved, or reloaded."""
-        if self._unseen:
-            self._overwritten = (self._unseen, time.monotonic())
-        self._unseen = None
-        self._saves += body(lines) != body(self._base)
-        self._set_base(lines)
-
-    async def _rescue(self, unseen: _Unseen, saved: Lines) -> None:
+    async def _rescue(self, unseen: Unseen, saved: Lines) -> None:
         theirs = body(unseen.lines)
         if unseen.base is None:
             lost = [change for change in await changes_between(saved, theirs) if change.lines]
         else:
             lost = (await merge_texts(body(unseen.base), saved, theirs)).missing
         if lost:
-            self._on_clash(Clash(self._path, unseen.source, saved, lost, saved_over=True))
+            self._on_clash(Clash(self._document, unseen.source, saved, lost, saved_over=True))
+
+    def _time_to_wait(self) -> float:
+        if not (ahead := self.ahead):
+            return 0
+        ready_at = max(self._changed_at, self._edited_at) + self._document.editor.typing_pause
+        if is_prefix(ahead, self._standing.base):  # `command > file` empties a file, and then fills it.
+            ready_at = max(ready_at, self._changed_at + _REFILL_DELAY)
+        return ready_at - time.monotonic()
 
     async def _follow(self) -> None:
         while True:
             await self._stirred.wait()
-            if self.ahead == [""]:
-                await asyncio.sleep(_REFILL_DELAY)  # `command > file` empties a file before it fills it.
-                self.look()
-            while self.ahead and (left := self._moved_at + self._document.editor.typing_pause - time.monotonic()) > 0:
-                await asyncio.sleep(left)
+            while (wait := self._time_to_wait()) > 0:
+                self._stirred.clear()
+                await happens(self._stirred, wait)
             self._stirred.clear()
             stalled = False
-            if self.ahead is not None or self._mishap:
+            if self.ahead or self._mishap:
                 async with self._editing:
                     try:
                         stalled = not await self._carry()
                     except PillionError as error:
-                        self._notices.warn(f"Cannot update {self._disk.name(self._path)}.", str(error), once=True)
+                        self._notices.warn(f"Cannot update {self._name}.", str(error), once=True)
             if stalled != self.is_stalled and not self._stirred.is_set():
                 self.is_stalled = stalled
                 self._on_progress()
 
     async def _carry(self) -> bool:
         """Bring the buffer up to the disk, as far as the texts of this moment go."""
-        buffer, editor = self._document.buffer, self._document.editor
-        revision, base, source, mishap = buffer.revision, self._base, self._source, self._mishap
+        buffer, editor, standing = self._document.buffer, self._document.editor, self._standing
+        revision, base, source, mishap = buffer.revision, standing.base, standing.source, self._mishap
         theirs = self.ahead or base
         shown = ours = body(buffer.lines)
         if mishap:
             ours = apply(shown, (await merge_texts(mishap.after, shown, mishap.before)).changes)
         merged = await merge_texts(body(base), ours, body(theirs))
-        target = apply(ours, merged.changes)
-        changes = merged.changes if ours is shown else await changes_between(shown, target)
-        if (revision, base, source) != (buffer.revision, self._base, self._source):
+        changes = merged.changes if ours is shown else await changes_between(shown, apply(ours, merged.changes))
+        if (revision, base, source) != (buffer.revision, standing.base, standing.source):
             self._stirred.set()
             return False
         final_newline = ends_in_newline(theirs)
         moves_newline = final_newline not in (ends_in_newline(base), ends_in_newline(buffer.lines))
-        saves = self._saves
+        saves = standing.saves
 
         def arrive() -> None:
             self._mishap = None
-            if self._saves == saves and theirs is not base:
-                self._caught_up(theirs)
-                editor.merged(self._document, edited=bool(changes), conflicts=bool(merged.conflicts))
+            if standing.saves == saves and theirs is not base:
+                standing.caught_up(theirs)
+                self._stirred.set()
+                if not standing.is_guess and not standing.unseen:
+                    editor.merged(self._document, edited=bool(changes), conflicts=bool(merged.conflicts))
                 if merged.conflicts:
-                    self._on_clash(Clash(self._path, source, ours, merged.conflicts))
+                    self._on_clash(Clash(self._document, source, ours, merged.conflicts))
 
         if not changes and not moves_newline:
             arrive()
             return True
-        if editor.prompts_on_edit and not self._asked_for:
+        if _has_lone_cr(changes):
+            self._ask_to_reload()
+            return True
+        if (editor.prompts_on_edit or self._misses >= _MOST_MISSES) and not self._asked_for:
             return False
         self._asked_for = False
         return await self._send(changes, final_newline if moves_newline else None, arrive, patience=None)
-
-    def _caught_up(self, lines: Lines) -> None:
-        self._set_base(lines)
-        self._document.buffer.forget_past()
-        self._source, now = self._read()
-        self._unseen = None if now is None or body(now) == body(lines) else _Unseen(lines, now, self._source)
-        self._stirred.set()
 
     async def _send(
         self, changes: list[Change], final_newline: bool | None, on_landing: Callable[[], None], patience: float | None
@@ -294,9 +209,14 @@ class Mirror:
             self._stirred.clear()
             if not await happens(self._stirred, patience):
                 break
-        if taken:
-            await happens(flight.landed, _SYNC_DELAY)
+        if taken and not await happens(flight.landed, _SYNC_DELAY):
+            self._misses += 1  # An editor that alters our edits must not be fed them for ever.
         flight.wind_down(refused=not taken)
         if taken or buffer.revision != revision:
             self._stirred.set()
         return flight.landed.is_set()
+
+
+def _has_lone_cr(changes: list[Change]) -> bool:
+    """Editors keep a lone CR that they read from a file, and make a line break of one in an edit."""
+    return any("\r" in line for change in changes for line in change.lines)

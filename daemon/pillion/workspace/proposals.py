@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pillion.errors import PillionError
+from pillion.policy.spellings import real_path
 from pillion.tasks import Signal, Tasks
 from pillion.text.content import Text, body
 from pillion.text.diff import Change, follow
@@ -57,16 +58,20 @@ class Proposals:
             self.aftermath.watch(review, None)
 
     def close(self) -> None:
+        for review in self._reviews:
+            if review.kind is Kind.PROPOSED:
+                self._withdraw(review, "the workspace closed")
         self._tasks.cancel()
 
     def begin_turn(self, author: Author) -> None:
         author.unwritten.clear()
         self.aftermath.forget(author)
 
-    async def ask(self, author: Author, path: Path, proposed: Text) -> Verdict:
+    async def ask(self, author: Author, named: Path, proposed: Text) -> Verdict:
         """Review a change that the author will write itself. Cancelling this withdraws it."""
+        path = real_path(named)
         self.aftermath.forget(author, path)
-        review = await self._open(author, path, proposed)
+        review = await self._open(author, named, proposed)
         if review is None:
             now = self._disk.read(path)
             return Verdict(None, now, now, is_whole=True)
@@ -88,9 +93,10 @@ class Proposals:
                 turn.release()
             self.aftermath.watch(review, author, promise)
 
-    async def write(self, author: Author, path: Path, proposed: Text | None, *, executable: bool) -> Verdict:
+    async def write(self, author: Author, named: Path, proposed: Text | None, *, executable: bool) -> Verdict:
         """Review a change, and write what was accepted. `proposed` is None to delete the file."""
-        review = await self._open(author, path, proposed)
+        path = real_path(named)
+        review = await self._open(author, named, proposed)
         if review is None:
             return Verdict(None, proposed, proposed, is_whole=True)
         await self._decided(review, "its command ended")
@@ -105,7 +111,8 @@ class Proposals:
             turn.release()
         return verdict
 
-    async def _open(self, author: Author, path: Path, proposed: Text | None) -> Review | None:
+    async def _open(self, author: Author, named: Path, proposed: Text | None) -> Review | None:
+        path = real_path(named)
         now = self._disk.read_to_change(path)
         anchor = now or Text("")
         if now and proposed:
@@ -116,6 +123,7 @@ class Proposals:
         if not changes:
             return None
         review = Review(path, author.name, Kind.PROPOSED, anchor, hunks_making(anchor.lines, changes), action)
+        review.is_private = self._reviews.is_private(named)
         if earlier := author.unwritten.pop(path, None):
             await _carry_decisions(earlier, review)
         waiting = len(review.in_state(State.OPEN))
@@ -141,6 +149,8 @@ class Proposals:
             self._reviews.changed.disconnect(notice)
             if review.status is Status.OPEN:
                 self._withdraw(review, why_not)
+        if review.status is Status.WITHDRAWN:
+            raise PillionError(f"review {review.id} was withdrawn, since its workspace closed. Nothing was written.")
 
     async def _take_turn(self, path: Path) -> asyncio.Lock:
         """Wait until earlier answers for the file are on disk, so that this one can build on them."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.text.content import Text, body, well_formed
 from pillion.text.diff import Change, Lines, apply
+from pillion.workspace.document import Document
 
 _NO_TEXT: dict[str, object] = {"old": [], "new": [], "original": None, "replaced": None}
 
@@ -80,6 +81,7 @@ class Review:
     is_watched: bool = False  # Closed, but its rejected hunks could still reach the disk.
     is_private: bool = False  # Its text never enters the store.
     created: float = field(default_factory=time.time)
+    document: Document | None = None  # The buffer that a conflict arose in. Not stored.
     id: str = ""
 
     @property

@@ -13,7 +13,7 @@ class Reviews:
     def __init__(self, root: Path, table: ReviewTable, is_private: Callable[[Path], bool]) -> None:
         self._root = root
         self._table = table
-        self._is_private = is_private
+        self.is_private = is_private
         self._open: dict[str, Review] = {}
         self._texts_stored: set[str] = set()
         self.changed: Signal[[Review]] = Signal()
@@ -56,7 +56,7 @@ class Reviews:
         return proposals
 
     def save(self, review: Review) -> None:
-        review.is_private = review.is_private or self._is_private(review.path)
+        review.is_private = review.is_private or self.is_private(review.path)
         live = review.status is Status.OPEN or review.is_watched
         # A proposal's anchor is of use after a restart only to find rejected hunks on disk.
         wanted = live and (review.kind is not Kind.PROPOSED or bool(review.in_state(State.REJECTED)))

@@ -60,6 +60,7 @@ class AgentView:
         self._workspace = workspace
         self._author = Author(name)
         self._preview = preview
+        self._refused_selection: float | None = None
         self.root = workspace.root
         self.pid: int | None = None
         self.active_at = time.monotonic()
@@ -94,7 +95,10 @@ class AgentView:
         if not (selection := documents.selection):
             return None
         document, span = selection.document, selection.span
+        if selection.made_at == self._refused_selection:
+            return None  # Lifting a rule is not a wish to send what was selected under it.
         if not self._offers(self._judge(), document, "selection", tell=bool(selection.text)):
+            self._refused_selection = selection.made_at
             return None
         first, last = span[0][0], last_line(span)
         disk = documents.ahead_of(document)
@@ -195,8 +199,8 @@ class AgentView:
         real = self._named(path, "diff")
         proposed = Text.decode(well_formed(contents).encode(), f"the new text for {self._workspace.disk.name(real)}")
         self._workspace.diagnostics.of(real)  # A checker can start while the user decides.
-        verdict = await self._workspace.proposals.ask(self._author, real, proposed)
-        if verdict.after is None or (verdict.review and not verdict.changes_file):
+        verdict = await self._workspace.proposals.ask(self._author, self._start / path, proposed)
+        if verdict.after is None or not (verdict.changes_file or (not verdict.review and verdict.after.is_utf8)):
             return None
         self._named(path, "diff")  # A rule may have been added while the user was deciding.
         self._record("diff", str(real), "the file with the accepted hunks")
@@ -223,6 +227,10 @@ class AgentView:
             annotated = Selected(str(document.path), document.in_utf16(whole), text, time.time())
         self.mentioned(Mention(document.path, lines, annotated))
 
+    @property
+    def _start(self) -> Path:
+        return next((scope.start for scope in self.scopes if scope.start), self.root)
+
     def _judge(self) -> Judge:
         return self._workspace.gate.judge(self.scopes)
 
@@ -236,7 +244,7 @@ class AgentView:
 
     def _named(self, path: Path, what: str, judge: Judge | None = None) -> Path:
         """The real path of a file that the agent asks for by name, if it may."""
-        path = (self.scopes[0].start if self.scopes and self.scopes[0].start else self.root) / path
+        path = self._start / path
         real = real_path(path)
         if not real.is_relative_to(self.root):
             raise PillionError(f"{path} is outside the workspace {self.root}.")

@@ -10,9 +10,9 @@ from pillion.policy.scope import Scope
 from pillion.store.database import Database
 from pillion.store.tables import ReviewTable, SentTable
 from pillion.tasks import Signal
-from pillion.text.content import Text
 from pillion.text.display import printable
 from pillion.workspace.answers import Answers
+from pillion.workspace.conflicts import open_conflict
 from pillion.workspace.diagnostics import Diagnostics
 from pillion.workspace.disk import Disk
 from pillion.workspace.document import Document
@@ -22,7 +22,7 @@ from pillion.workspace.gate import Gate
 from pillion.workspace.mirror import Clash
 from pillion.workspace.notices import Notices
 from pillion.workspace.proposals import Proposals
-from pillion.workspace.review import Kind, Review, hunks_making
+from pillion.workspace.review import Kind
 from pillion.workspace.reviews import Reviews
 from pillion.workspace.sent import SentLog
 from pillion.workspace.view import AgentView
@@ -37,7 +37,7 @@ class Workspace:
         self.disk = Disk(root)
         self.notices = Notices(self.editors)
         self.sent = SentLog(root, SentTable(database))
-        self.reviews = Reviews(root, ReviewTable(database), lambda path: self.gate.is_private(path, self._scopes()))
+        self.reviews = Reviews(root, ReviewTable(database), self._is_private)
         self.documents = Documents(self.disk, self.notices, self._open_conflict)
         self.diagnostics = Diagnostics(self.documents)
         self.search_path = ""
@@ -61,7 +61,8 @@ class Workspace:
 
     @property
     def is_in_use(self) -> bool:
-        return bool(self.editors or self.agents) or any(review.kind is Kind.PROPOSED for review in self.reviews)
+        would_end = any(review.kind is Kind.PROPOSED or review.is_private for review in self.reviews)
+        return bool(self.editors or self.agents) or would_end
 
     def attach(self, editor: Editor) -> None:
         self.editors.append(editor)
@@ -145,6 +146,10 @@ class Workspace:
     def _scopes(self) -> list[Scope]:
         return [scope for agent in self.agents for scope in agent.scopes]
 
+    def _is_private(self, path: Path) -> bool:
+        names = {path, *(one.spelled for one in self.documents if one.path == path and one.spelled)}
+        return any(self.gate.is_private(name, self._scopes()) for name in names)
+
     def _share_selection(self) -> None:
         selection = self.documents.selection
         if (
@@ -158,8 +163,4 @@ class Workspace:
             agent.context_changed()
 
     def _open_conflict(self, clash: Clash) -> None:
-        author, name = self.proposals.aftermath.author_of(clash.source), self.disk.name(clash.path)
-        hunks = hunks_making(clash.lines, clash.conflicts)
-        self.reviews.save(Review(clash.path, author, Kind.CONFLICT, Text("\n".join(clash.lines)), hunks))
-        cause = "Your save replaced text on disk" if clash.saved_over else "Lines that you typed in changed on disk"
-        self.notices.warn(f"Conflict in {name}: both sides are kept.", f"{cause}. See `pillion review`.")
+        open_conflict(self.reviews, self.notices, self.disk, clash, self.proposals.aftermath.author_of(clash.source))

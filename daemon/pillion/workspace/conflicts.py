@@ -1,0 +1,41 @@
+"""Turning a clash between a buffer and the disk into a review."""
+
+from pillion.text.content import Text
+from pillion.text.diff import follow, quick_diff
+from pillion.workspace.disk import Disk
+from pillion.workspace.mirror import Clash
+from pillion.workspace.notices import Notices
+from pillion.workspace.review import Kind, Review, State, Status, hunks_making
+from pillion.workspace.reviews import Reviews
+
+
+def open_conflict(reviews: Reviews, notices: Notices, disk: Disk, clash: Clash, author: str) -> None:
+    path = clash.document.path
+    assert path
+    outdated = [review for review in reviews.of(path) if _supersedes(clash, review)]
+    review = Review(
+        path, author, Kind.CONFLICT, Text("\n".join(clash.lines)), hunks_making(clash.lines, clash.conflicts)
+    )
+    review.document = clash.document
+    reviews.save(review)
+    for earlier in outdated:
+        earlier.status = Status.WITHDRAWN
+        reviews.save(earlier)
+    cause = "Your save replaced text on disk" if clash.saved_over else "Lines that you typed in changed on disk"
+    advice = (
+        "Answer it before Pillion stops: this file's text is never stored"
+        if review.is_private
+        else "See `pillion review`"
+    )
+    notices.warn(f"Conflict in {disk.name(path)}: both sides are kept.", f"{cause}. {advice}.")
+
+
+def _supersedes(clash: Clash, review: Review) -> bool:
+    """Whether the disk has changed again in every place that an earlier conflict is about."""
+    if review.document is not clash.document or review.is_private or clash.saved_over:
+        return False
+    typing = quick_diff(review.anchor.lines, clash.lines)
+    places = (follow(hunk.start, hunk.change.end, typing or ()) for hunk in review.in_state(State.OPEN))
+    return typing is not None and all(
+        any(new.start <= start and end <= new.end for new in clash.conflicts) for start, end in places
+    )
