@@ -1,0 +1,95 @@
+-- Attaching buffers, and what the daemon may ask of Neovim.
+local hunks = require("pillion.hunks")
+local link = require("pillion.link")
+local report = require("pillion.report")
+local saving = require("pillion.saving")
+local say = require("pillion.say")
+local status = require("pillion.status")
+
+local M = {}
+
+local function close_undo_step(buf)
+  vim.api.nvim_buf_call(buf, function()
+    vim.cmd("let &l:undolevels = &l:undolevels")
+  end)
+end
+
+--- Neovim's own handler takes an edit for a version that it never had, and reports a dropped one as applied.
+local function apply_edit(_, params)
+  local change = params.edit.documentChanges[1]
+  local buf = link.buffer(change.textDocument.uri)
+  if not buf or vim.lsp.util.buf_versions[buf] ~= change.textDocument.version then
+    return { applied = false, failureReason = "the buffer has changed" }
+  end
+  close_undo_step(buf)
+  local applied = vim.bo[buf].modifiable and pcall(vim.lsp.util.apply_text_edits, change.edits, buf, "utf-8")
+  close_undo_step(buf)
+  return { applied = applied }
+end
+
+local handlers = {
+  ["workspace/applyEdit"] = apply_edit,
+  ["window/showMessage"] = function(_, params)
+    (params.type <= vim.lsp.protocol.MessageType.Warning and say.warn or say.info)(params.message)
+  end,
+  ["pillion/hunks"] = function(_, params, context)
+    hunks.replace(context.client_id, params.uri, params.hunks)
+  end,
+  ["pillion/status"] = function(_, params, context)
+    status.set(context.client_id, params)
+  end,
+  ["pillion/resend"] = function(_, _, context)
+    report.everything(context.client_id)
+  end,
+  ["pillion/merged"] = function(_, params)
+    saving.merged(link.buffer(params.uri), params.version, params.clean)
+  end,
+  ["pillion/save"] = function(_, params)
+    return saving.save(link.buffer(params.uri))
+  end,
+}
+
+local function on_exit(code, _, client_id)
+  vim.schedule(function()
+    hunks.forget(client_id)
+    status.set(client_id, nil)
+    if code ~= 0 then
+      say.warn("Pillion stopped: see :checkhealth pillion")
+    end
+  end)
+end
+
+local has_complained = false
+
+function M.attach(buf)
+  local name = vim.api.nvim_buf_get_name(buf)
+  if vim.bo[buf].buftype ~= "" or name:sub(1, 1) ~= "/" or vim.fn.isdirectory(name) == 1 or link.of(buf) then
+    return
+  end
+  if vim.fn.executable(link.command()) == 0 then
+    if not has_complained then
+      say.warn("Pillion is not installed: see :checkhealth pillion")
+    end
+    has_complained = true
+    return
+  end
+  local capabilities = vim.lsp.protocol.make_client_capabilities()
+  capabilities.general.positionEncodings = { "utf-8" }
+  vim.lsp.start({
+    name = "pillion",
+    cmd = { link.command(), "lsp" },
+    root_dir = vim.fs.root(buf, ".git") or vim.fs.root(vim.fn.getcwd(), ".git"),
+    init_options = { pillionPlugin = 1 },
+    capabilities = capabilities,
+    flags = { debounce_text_changes = 0 },
+    handlers = handlers,
+    on_exit = on_exit,
+    on_error = function() end, -- It is in the LSP log, and `on_exit` speaks if it matters.
+    on_attach = function(_, attached)
+      saving.watch(attached)
+      report.opened(attached)
+    end,
+  }, { bufnr = buf, silent = true })
+end
+
+return M

@@ -1,0 +1,162 @@
+-- Hunks as extmarks. The buffer's text is never touched, and the marks follow typing.
+local keys = require("pillion.keys")
+
+local M = {}
+
+local namespace = vim.api.nvim_create_namespace("pillion")
+
+local COLOURS = {
+  PillionOld = { dark = { "#4a1f24", 52 }, light = { "#ffd7d5", 224 } },
+  PillionOldWord = { dark = { "#802c35", 88 }, light = { "#ffaba8", 217 } },
+  PillionNew = { dark = { "#173a26", 22 }, light = { "#ccf2d4", 194 } },
+  PillionNewWord = { dark = { "#22633a", 28 }, light = { "#92e2a6", 157 } },
+}
+local LINKS = { PillionLabel = "Comment", PillionButton = "Special", PillionConflict = "WarningMsg" }
+
+function M.define_colours()
+  for name, shades in pairs(COLOURS) do
+    local shade = shades[vim.o.background]
+    vim.api.nvim_set_hl(0, name .. "Default", { bg = shade[1], ctermbg = shade[2] })
+    vim.api.nvim_set_hl(0, name, { link = name .. "Default", default = true })
+  end
+  for name, target in pairs(LINKS) do
+    vim.api.nvim_set_hl(0, name, { link = target, default = true })
+  end
+end
+
+function M.label(hunk)
+  local notes = { hunk.agent, ("%d of %d"):format(hunk.index, hunk.count) }
+  for _, note in ipairs({ hunk.kind, hunk.remark, hunk.state }) do
+    if note ~= "" and note ~= "proposed" and note ~= "open" then
+      table.insert(notes, note)
+    end
+  end
+  return table.concat(notes, " · ")
+end
+
+--- Each button's text and the action that it stands for.
+function M.buttons(hunk)
+  local offered = {
+    { "Accept", "accept", hunk.state ~= "accepted" },
+    { "Reject", "reject", hunk.state ~= "rejected" },
+    { "Keep both", "both", hunk.kind == "conflict" },
+    { "Edit", "edit", hunk.editable and hunk.state == "open" },
+  }
+  local buttons = {}
+  for _, button in ipairs(offered) do
+    if button[3] then
+      local key = keys.shown[button[2]]
+      table.insert(buttons, { text = "[" .. button[1] .. (key and " " .. key or "") .. "]", action = button[2] })
+    end
+  end
+  return buttons
+end
+
+local function bar(hunk)
+  local chunks = { { M.label(hunk) .. " ", hunk.kind == "proposed" and "PillionLabel" or "PillionConflict" } }
+  for _, button in ipairs(M.buttons(hunk)) do
+    table.insert(chunks, { " " .. button.text, "PillionButton" })
+  end
+  return chunks
+end
+
+--- Virtual lines do not wrap by themselves, and what the user cannot see they cannot judge.
+local function add_wrapped(rows, pieces, group, width, tabstop)
+  local row, used = {}, 0
+  local function add(text, highlight)
+    local size = vim.api.nvim_strwidth(text)
+    if used + size > width and vim.fn.strchars(text) > 1 then
+      local half = math.ceil(vim.fn.strchars(text) / 2)
+      add(vim.fn.strcharpart(text, 0, half), highlight)
+      return add(vim.fn.strcharpart(text, half), highlight)
+    elseif used + size > width then
+      table.insert(rows, row)
+      row, used = {}, 0
+    end
+    table.insert(row, { text, highlight })
+    used = used + size
+  end
+  for _, piece in ipairs(pieces) do
+    for text, tab in piece[1]:gmatch("([^\t]*)(\t?)") do
+      local highlight = piece[2] and group .. "Word" or group
+      add(text, highlight)
+      add(tab == "" and "" or (" "):rep(tabstop - used % tabstop), highlight)
+    end
+  end
+  table.insert(row, { (" "):rep(vim.o.columns), group })
+  table.insert(rows, row)
+end
+
+local function tint(buf, first, stop, lines, group)
+  local mark = vim.api.nvim_buf_set_extmark
+  mark(buf, namespace, first, 0, { end_row = stop, hl_group = group, hl_eol = true, strict = false, priority = 90 })
+  for offset, text in ipairs(vim.api.nvim_buf_get_lines(buf, first, math.min(stop, first + #lines), false)) do
+    local column = 0
+    for _, piece in ipairs(lines[offset]) do
+      if text:sub(column + 1, column + #piece[1]) ~= piece[1] then
+        break
+      elseif piece[2] then
+        local options = { end_col = column + #piece[1], hl_group = group .. "Word", priority = 91 }
+        mark(buf, namespace, first + offset - 1, column, options)
+      end
+      column = column + #piece[1]
+    end
+  end
+end
+
+local function draw_hunk(buf, hunk, width)
+  local here, away = { hunk.old, "PillionOld" }, { hunk.new, "PillionNew", hunk.newCount }
+  if hunk.kind == "applied" then
+    here, away = { hunk.new, "PillionNew" }, { hunk.old, "PillionOld", hunk.oldCount }
+  end
+  local count = vim.api.nvim_buf_line_count(buf)
+  local first, stop = math.min(hunk.start, count), math.min(hunk["end"], count)
+  local rows = {}
+  if hunk.state ~= "rejected" then
+    if stop > first then
+      tint(buf, first, stop, here[1], here[2])
+    end
+    for _, pieces in ipairs(away[1]) do
+      add_wrapped(rows, pieces, away[2], width, vim.bo[buf].tabstop)
+    end
+    if away[3] > #away[1] then
+      table.insert(rows, { { ("… %d more lines: :Pillion diff"):format(away[3] - #away[1]), "PillionLabel" } })
+    end
+  end
+  table.insert(rows, bar(hunk))
+  local last = math.max(stop - 1, 0)
+  hunk.top = vim.api.nvim_buf_set_extmark(buf, namespace, math.min(first, last), 0, {})
+  hunk.bottom =
+    vim.api.nvim_buf_set_extmark(buf, namespace, last, 0, { virt_lines = rows, virt_lines_above = stop == 0 })
+  return stop == 0 and #rows or 0
+end
+
+function M.buffer(buf, hunks)
+  vim.api.nvim_buf_clear_namespace(buf, namespace, 0, -1)
+  local windows = vim.fn.win_findbuf(buf)
+  local width, above_the_top = vim.o.columns, 0
+  for _, window in ipairs(windows) do
+    width = math.min(width, vim.api.nvim_win_get_width(window) - vim.fn.getwininfo(window)[1].textoff)
+  end
+  for _, hunk in ipairs(hunks) do
+    above_the_top = above_the_top + draw_hunk(buf, hunk, math.max(width, 10))
+  end
+  for _, window in ipairs(above_the_top > 0 and windows or {}) do
+    vim.api.nvim_win_call(window, function()
+      if vim.fn.line("w0") == 1 then -- Neovim leaves lines above the first out of view.
+        vim.fn.winrestview({ topfill = math.min(above_the_top, vim.fn.winheight(0) - 2) })
+      end
+    end)
+  end
+end
+
+--- A hunk's first and last line as they are now, from 1.
+function M.lines(buf, hunk)
+  local function line(mark)
+    local row = buf and mark and vim.api.nvim_buf_get_extmark_by_id(buf, namespace, mark, {})[1]
+    return (row or hunk.start) + 1
+  end
+  return line(hunk.top), line(hunk.bottom)
+end
+
+return M

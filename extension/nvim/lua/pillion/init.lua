@@ -1,0 +1,2 @@
+-- What a user's configuration can call. See `:help pillion`.
+return { status = require("pillion.status").text }

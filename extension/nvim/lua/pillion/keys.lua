@@ -1,0 +1,44 @@
+-- The <Plug> maps, and default keys for them where those are free.
+local M = { shown = {} }
+
+local DEFAULTS = {
+  accept = "<Leader>pa",
+  reject = "<Leader>pr",
+  why = "<Leader>pw",
+  both = "<Leader>pb",
+  edit = "<Leader>pe",
+  ["accept-all"] = "<Leader>pA",
+  ["reject-all"] = "<Leader>pR",
+  diff = "<Leader>pd",
+  list = "<Leader>pl",
+  send = "<Leader>ps",
+  ["send-diagnostic"] = "<Leader>px",
+  status = "<Leader>p?",
+  next = "]h",
+  previous = "[h",
+  ["next-file"] = "]H",
+}
+
+local function plug(name)
+  return "<Plug>(pillion-" .. name .. ")"
+end
+
+function M.define_plugs()
+  for name in pairs(DEFAULTS) do
+    vim.keymap.set("n", plug(name), "<Cmd>Pillion " .. name .. "<CR>", { desc = "Pillion: " .. name })
+  end
+  vim.keymap.set("x", plug("send"), ":Pillion send<CR>", { silent = true, desc = "Pillion: send" })
+end
+
+function M.define_defaults()
+  for name, key in pairs(vim.g.pillion_default_keys == false and {} or DEFAULTS) do
+    for _, mode in ipairs(name == "send" and { "n", "x" } or { "n" }) do
+      if vim.fn.mapcheck(key, mode) == "" and vim.fn.hasmapto(plug(name), mode) == 0 then
+        vim.keymap.set(mode, key, plug(name), { desc = "Pillion: " .. name })
+        M.shown[name] = vim.fn.keytrans(vim.keycode(key)):gsub("<Space>", "␣")
+      end
+    end
+  end
+end
+
+return M

@@ -1,0 +1,33 @@
+-- Talking to the daemon. There is one client for each project.
+local say = require("pillion.say")
+
+local M = {}
+
+function M.command()
+  return vim.g.pillion_command or "pillion"
+end
+
+---@return vim.lsp.Client?
+function M.of(buf)
+  return vim.lsp.get_clients({ name = "pillion", bufnr = buf })[1]
+end
+
+--- The loaded buffer with this URI. Unlike `vim.uri_to_bufnr`, this makes none.
+function M.buffer(uri)
+  local name = vim.uri_to_fname(uri)
+  local buf = vim.fn.bufexists(name) == 1 and vim.fn.bufadd(name)
+  return buf and vim.api.nvim_buf_is_loaded(buf) and buf or nil
+end
+
+--- The result, and whether there is one. A refusal is shown.
+function M.ask(client_id, method, params)
+  local client = vim.lsp.get_client_by_id(client_id)
+  local reply = client and client:request_sync(method, params, 10000)
+  if not reply or reply.err then
+    say.warn(reply and reply.err.message or "Pillion does not answer: see :checkhealth pillion")
+    return nil, false
+  end
+  return reply.result, true
+end
+
+return M

@@ -1,0 +1,51 @@
+-- Messages that never make Neovim wait for Enter.
+local M = { history = {} }
+
+local HIGHLIGHTS = { [vim.log.levels.WARN] = "WarningMsg" }
+
+local function fitted(text)
+  local room = math.max(vim.v.echospace - 1, 10)
+  if vim.fn.strdisplaywidth(text) <= room then
+    return text
+  end
+  text = vim.fn.strcharpart(text, 0, room)
+  while vim.fn.strdisplaywidth(text) >= room do
+    text = vim.fn.strcharpart(text, 0, vim.fn.strchars(text) - 1)
+  end
+  return text .. "…"
+end
+
+local function show(text, level)
+  local is_stock = debug.getinfo(vim.notify, "S").source:find("vim/_")
+  if not is_stock then
+    vim.notify(text, level, { title = "Pillion" })
+  elseif vim.fn.mode():find("^[cr]") then
+    -- The user is typing a command, or reading another message.
+    vim.defer_fn(function()
+      show(text, level)
+    end, 200)
+  else
+    vim.cmd.redraw()
+    vim.api.nvim_echo({ { fitted(vim.fn.strtrans((text:gsub("%s*\n%s*", " ")))), HIGHLIGHTS[level] } }, false, {})
+  end
+end
+
+local function say(text, level)
+  table.insert(M.history, os.date("%H:%M:%S ") .. text)
+  if #M.history > 20 then
+    table.remove(M.history, 1)
+  end
+  vim.schedule(function()
+    show(text, level)
+  end)
+end
+
+function M.info(text)
+  say(text, vim.log.levels.INFO)
+end
+
+function M.warn(text)
+  say(text, vim.log.levels.WARN)
+end
+
+return M

@@ -1,0 +1,78 @@
+-- The command and the autocommands.
+local actions = require("pillion.actions")
+local client = require("pillion.client")
+local draw = require("pillion.draw")
+local hunks = require("pillion.hunks")
+local keys = require("pillion.keys")
+local link = require("pillion.link")
+local report = require("pillion.report")
+local say = require("pillion.say")
+local status = require("pillion.status")
+
+local function run(command)
+  local name, text = command.args:match("^(%S*)%s*(.*)$")
+  local action = actions.by_name[name == "" and "status" or name]
+  if not action then
+    return say.warn(("There is no :Pillion %s. See :help :Pillion"):format(name))
+  end
+  action({ text = text ~= "" and text or nil, lines = command.range > 0 and { command.line1, command.line2 } or nil })
+end
+
+local function complete(typed, line)
+  local name = line:match("Pillion%s+(%S+)%s")
+  local words = not name and vim.tbl_keys(actions.by_name) or name:find("^send") and status.of(link.of(0)).agents or {}
+  words = vim.tbl_filter(function(word)
+    return vim.startswith(word, typed)
+  end, words)
+  table.sort(words)
+  return words
+end
+
+--- The user's own keys, status line and LSP settings are known only once their configuration has run.
+local function fit_in()
+  keys.define_defaults()
+  status.add_to_stock_status_line()
+  for _, buf in ipairs(vim.tbl_filter(vim.api.nvim_buf_is_loaded, vim.api.nvim_list_bufs())) do
+    client.attach(buf)
+  end
+end
+
+return function()
+  local group = vim.api.nvim_create_augroup("pillion", {})
+  local function on(events, callback)
+    vim.api.nvim_create_autocmd(events, {
+      group = group,
+      callback = function(event)
+        callback(event.buf)
+      end,
+    })
+  end
+
+  if vim.lsp.is_enabled and vim.lsp.is_enabled("pillion") then
+    vim.lsp.enable("pillion", false) -- The plugin takes the place of a plain LSP set-up.
+  end
+  vim.api.nvim_create_user_command("Pillion", run, { nargs = "*", range = true, complete = complete, desc = "Pillion" })
+  keys.define_plugs()
+  draw.define_colours()
+  on("ColorScheme", draw.define_colours)
+  vim.api.nvim_create_autocmd("OptionSet", { group = group, pattern = "background", callback = draw.define_colours })
+  on({ "BufReadPost", "BufNewFile", "BufWritePost" }, client.attach)
+  on("CursorMoved", report.cursor_moved)
+  on("ModeChanged", report.mode_changed)
+  on({ "BufEnter", "FocusGained" }, report.focused)
+  on("DiagnosticChanged", report.diagnostics_changed)
+  on({ "BufWinEnter", "WinResized" }, function()
+    vim.tbl_map(hunks.redraw, vim.fn.tabpagebuflist())
+  end)
+  local left_mouse = vim.keycode("<LeftMouse>")
+  vim.on_key(function(key)
+    if key == left_mouse then
+      actions.click(vim.fn.getmousepos())
+    end
+  end)
+  if vim.v.vim_did_enter == 1 then
+    fit_in()
+  else
+    on("VimEnter", fit_in)
+  end
+end

@@ -1,0 +1,56 @@
+-- The status line's item.
+local link = require("pillion.link")
+
+local M = {}
+
+local AWAY = { connected = false, agents = {}, hunks = 0, withheld = {} }
+local ITEM = "%{v:lua.require'pillion'.status()} "
+local by_client = {}
+
+function M.of(client)
+  return client and by_client[client.id] or AWAY
+end
+
+function M.set(client_id, status)
+  by_client[client_id] = status
+  vim.cmd("redrawstatus!")
+  vim.api.nvim_exec_autocmds("User", { pattern = "PillionStatus", modeline = false })
+end
+
+--- Why agents do not see a buffer, if they do not.
+function M.withheld(buf)
+  local uri = vim.uri_from_bufnr(buf)
+  for _, file in ipairs(M.of(link.of(buf)).withheld) do
+    if file.uri == uri then
+      return file.reason
+    end
+  end
+end
+
+function M.text()
+  local client = link.of(0)
+  local status = M.of(client)
+  if not status.connected then
+    return client and "[pillion away]" or ""
+  end
+  local parts = { #status.agents > 2 and #status.agents .. " agents" or table.concat(status.agents, ", ") }
+  if #status.agents == 0 then
+    parts = { "no agent" }
+  end
+  if status.hunks > 0 then
+    table.insert(parts, status.hunks .. (status.hunks == 1 and " hunk" or " hunks"))
+  end
+  table.insert(parts, M.withheld(0) and "withheld" or nil)
+  return "[" .. table.concat(parts, " · ") .. "]"
+end
+
+--- A status line that the user has set is left alone.
+function M.add_to_stock_status_line()
+  if not vim.api.nvim_get_option_info2("statusline", {}).was_set then
+    local stock = vim.go.statusline ~= "" and vim.go.statusline or "%<%f %h%w%m%r%=%-14.(%l,%c%V%) %P"
+    local _, middle = stock:find("%=", 1, true)
+    vim.go.statusline = stock:sub(1, middle) .. ITEM .. stock:sub((middle or #stock) + 1)
+  end
+end
+
+return M

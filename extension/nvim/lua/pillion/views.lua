@@ -1,0 +1,96 @@
+-- Windows of our own: one hunk's new lines to edit, a review side by side, and the status in full.
+local link = require("pillion.link")
+
+local M = {}
+
+local drafts = {}
+
+local function scratch(name, text, uri)
+  local buf = vim.api.nvim_create_buf(false, true)
+  vim.bo[buf].modeline = false -- The text is an agent's.
+  vim.bo[buf].bufhidden = "wipe"
+  vim.api.nvim_buf_set_name(buf, ("pillion://%d/%s"):format(buf, name))
+  local undolevels = vim.bo[buf].undolevels
+  vim.bo[buf].undolevels = -1
+  vim.api.nvim_buf_set_lines(buf, 0, -1, true, vim.split(text:gsub("\n$", ""), "\n"))
+  vim.bo[buf].undolevels = undolevels
+  vim.bo[buf].filetype = uri and vim.filetype.match({ filename = vim.uri_to_fname(uri) }) or ""
+  return buf
+end
+
+local function submit(buf)
+  local hunk, lines = drafts[buf], vim.api.nvim_buf_get_lines(buf, 0, -1, true)
+  local is_blank = #lines == 1 and lines[1] == "" and vim.fn.getbufinfo(buf)[1].linecount <= 1
+  local text = is_blank and "" or table.concat(lines, "\n") .. "\n"
+  local _, taken = link.ask(hunk.client, "pillion/edit", { review = hunk.review, hunk = hunk.index, text = text })
+  vim.bo[buf].modified = not taken
+  return taken
+end
+
+--- Hand in every unsaved draft of a review. Returns whether all were taken, and whether there were any.
+function M.submit_drafts(review)
+  local any = false
+  for buf, hunk in pairs(drafts) do
+    if hunk.review == review and vim.bo[buf].modified then
+      any = true
+      if not submit(buf) then
+        return false, any
+      end
+    end
+  end
+  return true, any
+end
+
+function M.edit(hunk)
+  local texts = link.ask(hunk.client, "pillion/text", { review = hunk.review, hunk = hunk.index })
+  if not texts then
+    return
+  end
+  local buf = scratch(("hunk %d of %d"):format(hunk.index, hunk.count), texts.new, hunk.uri)
+  vim.bo[buf].buftype, vim.bo[buf].modified = "acwrite", false
+  vim.b[buf].pillion_hunk = { review = hunk.review, index = hunk.index }
+  drafts[buf] = hunk
+  vim.api.nvim_create_autocmd({ "BufWriteCmd", "BufWipeout" }, {
+    buffer = buf,
+    callback = function(event)
+      if event.event == "BufWipeout" then
+        drafts[buf] = nil
+      else
+        submit(buf)
+      end
+    end,
+  })
+  local height = math.min(math.max(hunk.newCount + 2, 5), math.floor(vim.o.lines / 2))
+  vim.api.nvim_open_win(buf, true, { split = "below", height = height })
+end
+
+local function read_only(buf, close)
+  vim.bo[buf].modifiable = false
+  vim.keymap.set("n", "q", close, { buffer = buf, desc = "Close this view" })
+end
+
+function M.side_by_side(hunk)
+  local texts = link.ask(hunk.client, "pillion/text", { review = hunk.review })
+  if not texts then
+    return
+  end
+  for _, side in ipairs({
+    { "before", texts.old, "tab sbuffer " },
+    { "after", texts.new, "vertical belowright sbuffer " },
+  }) do
+    local buf = scratch(side[1] .. "/" .. vim.fs.basename(vim.uri_to_fname(hunk.uri)), side[2], hunk.uri)
+    vim.b[buf].pillion_hunk = { review = hunk.review }
+    read_only(buf, "<Cmd>tabclose<CR>")
+    vim.cmd("silent " .. side[3] .. buf .. " | diffthis")
+  end
+end
+
+function M.popup(text)
+  local buf = scratch("status", text)
+  read_only(buf, "<Cmd>close<CR>")
+  local size = { width = math.max(vim.o.columns - 8, 10), height = math.max(math.min(vim.o.lines - 6, 16), 1) }
+  local place = { relative = "editor", row = 1, col = 3, style = "minimal", border = "rounded", title = " Pillion " }
+  vim.api.nvim_open_win(buf, true, vim.tbl_extend("error", size, place))
+end
+
+return M
