@@ -12,10 +12,11 @@ from pillion.cli.setup.rewrite import Unusable, rewrite
 _BLOCK = Block(";;", "emacs")
 _FIRST_LINE = ";;; -*- lexical-binding: t -*-\n"
 _LOADER = """\
-(when (load {package} 'noerror 'nomessage)
-  (unless (file-name-absolute-p pillion-command)
+(add-to-list 'load-path {package})
+(when (and (>= emacs-major-version 29) (require 'pillion nil 'noerror))
+  (when (equal pillion-command "pillion")
     (setq pillion-command {command}))
-  (global-pillion-mode 1))
+  (pillion-mode 1))
 """
 _TOKEN = re.compile(
     r"""  ;[^\n]*
@@ -69,7 +70,7 @@ def _init_file() -> Path:
 
 def _add(text: str) -> str:
     _check_balance(text)
-    package = _elisp(str(places.plugin("emacs") / "pillion.el"))
+    package = _elisp(str(places.plugin("emacs")))
     return _BLOCK.put(text or _FIRST_LINE, _LOADER.format(package=package, command=_elisp(places.command())))
 
 

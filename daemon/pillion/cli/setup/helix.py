@@ -50,7 +50,7 @@ def _add_server(text: str) -> str:
         tables[0].statements.append(Statement(_ADVICE, {}))
     entries = [(part, name) for part in parts if part.name == ("language",) and (name := part.find("name"))]
     languages = data.get("language", [])
-    if len(entries) != len(languages):
+    if not isinstance(languages, list) or len(entries) != len(languages):
         raise Unusable("each language must be a `[[language]]` table with a `name`")
     listed = {language["name"] for language in languages if _SERVERS in language}
     for part, name in entries:
@@ -100,7 +100,7 @@ def _unlist(servers: Statement) -> None:
     if isinstance(listed := servers.data[_SERVERS], list) and "pillion" in listed:
         document: Any = tomlkit.parse(servers.text)
         del document[_SERVERS][listed.index("pillion")]
-        servers.text = document.as_string()
+        servers.text = sections.unsigned(document.as_string())
 
 
 def _table(name: tuple[str, str], values: dict[str, object]) -> Section:

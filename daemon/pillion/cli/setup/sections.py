@@ -96,6 +96,10 @@ def without(sections: list[Section], unwanted: list[Section]) -> list[Section]:
     return kept
 
 
+def unsigned(text: str) -> str:
+    return _SIGNED.sub(r"\1\n", text)
+
+
 def inline(value: object) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(inline, value))}]"

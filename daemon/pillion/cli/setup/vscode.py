@@ -25,8 +25,7 @@ class _Install:
     command: str
 
     def check(self) -> None:
-        if self.source.suffix != ".vsix" and not shutil.which("node"):
-            raise PillionError("building the VS Code extension needs Node.js. Install that, and run this again.")
+        """The packing script and the editors say for themselves what they lack."""
 
     def apply(self) -> None:
         with tempfile.TemporaryDirectory(prefix="pillion-") as folder:

@@ -1,0 +1,137 @@
+;;; pillion-hunks.el --- Drawing hunks over a buffer's text  -*- lexical-binding: t -*-
+
+;;; Code:
+
+(require 'diff-mode)
+(require 'map)
+(require 'pillion-sync)
+
+(defface pillion-old '((t :inherit diff-removed :extend t)) "Lines that a hunk removes." :group 'pillion)
+(defface pillion-new '((t :inherit diff-added :extend t)) "Lines that a hunk adds." :group 'pillion)
+(defface pillion-old-word '((t :inherit diff-refine-removed)) "Words that a hunk removes." :group 'pillion)
+(defface pillion-new-word '((t :inherit diff-refine-added)) "Words that a hunk adds." :group 'pillion)
+(defface pillion-heading '((t :inherit shadow)) "The line above a hunk." :group 'pillion)
+
+(defvar pillion--hunks nil "An alist of each file's URI and its last `pillion/hunks'.")
+
+(defun pillion--open-p (hunk)
+  "Whether HUNK awaits an answer."
+  (equal (plist-get hunk :state) "open"))
+
+(defun pillion--overlays ()
+  "This buffer's hunks, from the top."
+  (without-restriction
+    (sort (seq-filter (lambda (overlay) (overlay-get overlay 'pillion-hunk)) (overlays-in (point-min) (point-max)))
+          (lambda (one other) (< (overlay-start one) (overlay-start other))))))
+
+(defun pillion--erase ()
+  "Remove this buffer's hunks."
+  (without-restriction
+    (remove-overlays nil nil 'pillion t)))
+
+(defun pillion--overlay (start end &rest properties)
+  "An overlay of ours from START to END, with PROPERTIES."
+  (let ((overlay (make-overlay start end nil t)))
+    (cl-loop for (name value) on `(pillion t ,@properties) by #'cddr do (overlay-put overlay name value))
+    overlay))
+
+(defun pillion--button (label command overlay)
+  "LABEL, which runs COMMAND on the hunk of OVERLAY when it is clicked."
+  (let ((map (make-sparse-keymap))
+        (key (where-is-internal command nil t)))
+    (define-key map [mouse-1] (lambda (event)
+                                (interactive "e")
+                                (select-window (posn-window (event-start event)))
+                                (goto-char (overlay-start overlay))
+                                (call-interactively command)))
+    (concat "  " (propertize label 'face 'link 'mouse-face 'highlight 'keymap map)
+            (and key (concat " " (key-description key))))))
+
+(defun pillion--heading (hunk overlay)
+  "The line that says whose HUNK this is, with buttons for OVERLAY."
+  (let* ((kind (plist-get hunk :kind))
+         (notes (list (format "%d of %d" (plist-get hunk :index) (plist-get hunk :count))
+                      (plist-get hunk :remark)
+                      (if (pillion--open-p hunk) "" (plist-get hunk :state))))
+         (verb (pcase kind ("applied" "wrote") ("conflict" "conflicts") (_ "proposes")))
+         (buttons (pcase kind
+                    ("applied" '(("Keep" . pillion-accept) ("Undo" . pillion-reject)))
+                    ("conflict" '(("Theirs" . pillion-accept) ("Mine" . pillion-reject) ("Both" . pillion-keep-both)))
+                    (_ '(("Accept" . pillion-accept) ("Reject" . pillion-reject)))))
+         (line (concat (format "%s %s (%s)" (plist-get hunk :agent) verb (string-join (remove "" notes) ", "))
+                       (and (pillion--open-p hunk)
+                            (mapconcat (lambda (one) (pillion--button (car one) (cdr one) overlay)) buttons))
+                       "\n")))
+    (add-face-text-property 0 (length line) '(pillion-heading (:extend t) default) t line)
+    line))
+
+(defun pillion--changed-p (piece)
+  "Whether PIECE of a line differs from the hunk's other side."
+  (eq (aref piece 1) t))
+
+(defun pillion--unseen-lines (lines total face word-face)
+  "LINES, which are the first of TOTAL, in FACE and WORD-FACE."
+  (let ((text (concat
+               (mapconcat (lambda (line)
+                            (concat (mapconcat (lambda (piece)
+                                                 (if (pillion--changed-p piece)
+                                                     (propertize (aref piece 0) 'face word-face)
+                                                   (aref piece 0)))
+                                               line)
+                                    "\n"))
+                          lines)
+               (and (> total (length lines))
+                    (format "… and %d more: see M-x pillion-diff\n" (- total (length lines)))))))
+    (add-face-text-property 0 (length text) (list face 'default) t text)
+    text))
+
+(defun pillion--mark-words (start lines face)
+  "Give FACE to the changed words of LINES, where the text from START has them."
+  (save-excursion
+    (goto-char start)
+    (seq-doseq (line lines)
+      (when (equal (mapconcat (lambda (piece) (aref piece 0)) line)
+                   (buffer-substring-no-properties (point) (pos-eol)))
+        (seq-doseq (piece line)
+          (let ((from (point)))
+            (forward-char (length (aref piece 0)))
+            (when (pillion--changed-p piece)
+              (pillion--overlay from (point) 'face face 'priority -40)))))
+      (forward-line))))
+
+(defun pillion--draw-hunk (hunk)
+  "Draw HUNK.  The buffer has one of its sides, and the other is shown beside it."
+  (pcase-let* (((map :old :new (:oldCount old-count) (:newCount new-count) :kind) hunk)
+               (start (pillion--line-start (plist-get hunk :start)))
+               (end (pillion--line-start (plist-get hunk :end)))
+               ;; Below the region's priority, so that a selection shows on a hunk.
+               (overlay (pillion--overlay start end 'pillion-hunk hunk 'priority -50))
+               (fresh-line (lambda (at) (if (memq (char-before at) '(nil ?\n)) "" "\n")))
+               (above (concat (funcall fresh-line start) (pillion--heading hunk overlay))))
+    (cond ((not (pillion--open-p hunk)))
+          ((equal kind "applied")
+           (setq above (concat above (pillion--unseen-lines old old-count 'pillion-old 'pillion-old-word)))
+           (overlay-put overlay 'face 'pillion-new)
+           (pillion--mark-words start new 'pillion-new-word))
+          (t
+           (overlay-put overlay 'face 'pillion-old)
+           (overlay-put overlay 'after-string
+                        (concat (and (< start end) (funcall fresh-line end))
+                                (pillion--unseen-lines new new-count 'pillion-new 'pillion-new-word)))
+           (pillion--mark-words start old 'pillion-old-word)))
+    (overlay-put overlay 'before-string above)))
+
+(defun pillion--draw (params)
+  "Draw the hunks in PARAMS."
+  (pcase-let (((map :uri :version :hunks) params))
+    (setf (alist-get uri pillion--hunks nil t #'equal) (append hunks nil))
+    (when-let* ((buffer (pillion--buffer uri)))
+      (with-current-buffer buffer
+        ;; After typing the overlays have moved with the text, and newer hunks are on their way.
+        (when (or (seq-empty-p hunks) (eql version (pillion--sync)))
+          (pillion--erase)
+          (without-restriction
+            (mapc #'pillion--draw-hunk hunks)))))))
+
+(provide 'pillion-hunks)
+;;; pillion-hunks.el ends here
