@@ -57,10 +57,10 @@ export class Daemon implements vscode.Disposable {
     });
     this.client.onNotification(STATUS, (status) => this.show(status));
     this.client.onNotification(RESEND, () => this.renewed.fire());
+    // The client's own handler would let a file's name become a button.
+    this.client.onNotification("window/showMessage", showMessage);
     this.client.onDidChangeState(({ newState }) => {
       if (newState === State.Stopped) this.show(AWAY);
-      // The client sets its own handler as it starts, and that one would let a file's name become a button.
-      if (newState === State.Running) this.client.onNotification("window/showMessage", showMessage);
     });
   }
 

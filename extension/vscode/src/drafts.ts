@@ -18,9 +18,11 @@ export function draftOf(uri: vscode.Uri): { review: string; index: number } | un
 
 export class Drafts implements vscode.FileSystemProvider, vscode.Disposable {
   readonly onDidChangeFile = new vscode.EventEmitter<vscode.FileChangeEvent[]>().event;
-  private readonly registration = vscode.workspace.registerFileSystemProvider(SCHEME, this, { isCaseSensitive: true });
+  private readonly registration: vscode.Disposable;
 
-  constructor(private readonly daemon: Daemon) {}
+  constructor(private readonly daemon: Daemon) {
+    this.registration = vscode.workspace.registerFileSystemProvider(SCHEME, this, { isCaseSensitive: true });
+  }
 
   dispose(): void {
     this.registration.dispose();
