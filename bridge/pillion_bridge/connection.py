@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import deque
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -66,6 +67,7 @@ class AgentConnection:
         self._pushed: Selected | None = None
         self._pushed_in_turn = 0.0
         self._is_ready = False
+        self._was_addressed = False
         self.peer = Peer(
             send,
             {
@@ -113,7 +115,7 @@ class AgentConnection:
         for delay in _FIRST_PUSHES:
             await asyncio.sleep(delay)
             self._is_ready = True
-            if self._view.active_at == began and self._view.selection():
+            if self._view.active_at == began and not self._was_addressed and self._view.selection():
                 self._pushed = None
             self._stirred.set()
 
@@ -151,6 +153,7 @@ class AgentConnection:
 
     def _mention(self, mention: Mention) -> None:
         self._mentions.append(mention)
+        self._was_addressed = True
         self._stirred.set()
 
     async def _push(self, view: AgentView) -> None:
@@ -158,11 +161,13 @@ class AgentConnection:
         while True:
             await self._stirred.wait()
             self._stirred.clear()
-            if self._is_ready:
-                await self._push_selection(view)
+            if not self._is_ready:
+                continue
+            await self._push_selection(view)
             while self._mentions:
                 mention = self._mentions.popleft()
-                if mention.annotated:
+                if mention.annotated:  # It stands in for a bare cursor, so moving about the file keeps it.
+                    self._pushed, self._pushed_in_turn = replace(mention.annotated, text=""), view.active_at
                     await self.peer.notify("selection_changed", selection_json(mention.annotated))
                 lines = {"lineStart": mention.lines[0], "lineEnd": mention.lines[1]} if mention.lines else {}
                 await self.peer.notify("at_mentioned", {"filePath": str(mention.path), **lines})

@@ -2,9 +2,9 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import signal
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,18 +13,19 @@ from typing import Any
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
-from pygls.io_ import run_async
 from pygls.lsp.client import LanguageClient
 
-from pillion import __version__
+from pillion import __version__, limits
 from pillion.policy.checkers import CheckerSpec
 from pillion.tasks import Tasks, happens
 from pillion.text.content import well_formed
 from pillion.text.diff import Lines
 from pillion.workspace.findings import Batch, Findings, Freshness
 from pillion_lsp import places
-from pillion_lsp.checked import converter
-from pillion_lsp.diagnostics import from_typed
+from pillion_lsp.checked import checked, converter
+from pillion_lsp.diagnostics import WireDiagnostic, from_wire
+from pillion_lsp.framing import Frames, Unreadable
+from pillion_lsp.plain import plain_message
 
 _SILENCE = 5.0  # Some servers publish nothing when nothing has changed.
 _FIRST_PAUSE = 0.5
@@ -123,8 +124,10 @@ class Checker:
 
         async def listen() -> None:
             assert process.stdout
-            with contextlib.suppress(EOFError, ValueError):
-                await run_async(threading.Event(), process.stdout, client.protocol)
+            frames = Frames()
+            while data := await process.stdout.read(limits.MB):
+                for body in frames.feed(data):
+                    _receive(client, body)
             raise _Trouble(f"it exited with status {await process.wait()}")
 
         try:
@@ -149,12 +152,12 @@ class Checker:
         client = LanguageClient("pillion", __version__, converter_factory=converter)
 
         @client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
-        def published(params: types.PublishDiagnosticsParams) -> None:
-            path = places.to_path(params.uri)
-            if path and (file := self._files.get(path)) and params.version in (None, file.sent):
-                self._take(file, Batch(tuple(from_typed(params.diagnostics, None, "utf-16"))), Freshness.CHECKED)
+        def published(params: Any) -> None:
+            path = places.to_path(params["uri"])
+            if path and (file := self._files.get(path)) and params.get("version") in (None, file.sent):
+                self._take(file, _batch(params["diagnostics"]), Freshness.CHECKED)
 
-        client.feature(types.WORKSPACE_CONFIGURATION)(lambda params: [None] * len(params.items))
+        client.feature(types.WORKSPACE_CONFIGURATION)(lambda params: [None] * len(params["items"]))
         for method in (types.CLIENT_REGISTER_CAPABILITY, types.WINDOW_WORK_DONE_PROGRESS_CREATE):
             client.feature(method)(lambda _: None)
         return client
@@ -182,7 +185,7 @@ class Checker:
         )
         result = await self._ask(client, types.INITIALIZE, params)
         client.initialized(types.InitializedParams())
-        return bool(result and result.capabilities.diagnostic_provider)
+        return isinstance(result, dict) and "diagnosticProvider" in (result.get("capabilities") or ())
 
     async def _follow(self, client: LanguageClient, path: Path, file: _File, *, pulls: bool) -> None:
         """One version is out at a time, so even an answer that names no version describes a known text."""
@@ -208,10 +211,9 @@ class Checker:
         params = types.DocumentDiagnosticParams(types.TextDocumentIdentifier(uri))
         try:
             report = await self._ask(client, types.TEXT_DOCUMENT_DIAGNOSTIC, params)
+            self._take(file, _batch(report.get("items") if isinstance(report, dict) else None), Freshness.CHECKED)
         except JsonRpcException:
             self._take(file, Batch(), Freshness.UNCHECKED)
-        else:
-            self._take(file, Batch(tuple(from_typed(getattr(report, "items", ()), None, "utf-16"))), Freshness.CHECKED)
 
     async def _await_push(self, client: LanguageClient, file: _File) -> None:
         if not await happens(file.answered, min(_SILENCE, self.spec.timeout)):
@@ -224,3 +226,17 @@ class Checker:
         file.findings = Findings(batch, freshness, file.sent, time.time())
         file.answered.set()
         self._on_news()
+
+
+def _receive(client: LanguageClient, body: bytes | Unreadable) -> None:
+    """Messages stay plain JSON, since lsprotocol cannot read some servers' capabilities, ruff's among them."""
+    try:
+        data = json.loads(body if isinstance(body, bytes) else "")
+        message: Any = client.protocol.structure_message(data) if "error" in data else plain_message(data)
+    except (ValueError, LookupError, TypeError):
+        raise _Trouble("it wrote something that is not LSP") from None
+    client.protocol.handle_message(message)
+
+
+def _batch(items: object) -> Batch:
+    return Batch(tuple(from_wire(checked(list[WireDiagnostic], items), None, "utf-16")))

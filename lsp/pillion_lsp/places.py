@@ -61,12 +61,14 @@ def text_edits(
     count, newline = len(buffer), buffer.newline
     if final_newline is not None and final_newline != ends_in_newline(buffer.lines):
         changes = [*changes, Change(count, count, [""]) if final_newline else Change(count - 1, count, [])]
+    elif ends_in_newline(buffer.lines):
+        count -= 1  # Neovim adds a blank line for an edit that reaches past the final newline.
     edits = []
     for change in _joined(changes):
         end = (count - 1, len(buffer.line(count - 1)))
         if change.end < count:
             span, text = ((change.start, 0), (change.end, 0)), "".join(line + newline for line in change.lines)
-        elif change.start > 0:  # The last line has no newline of its own, so the one before it is used.
+        elif change.start > 0:  # At the end, each line goes with the newline before it.
             span = ((change.start - 1, len(buffer.line(change.start - 1))), end)
             text = "".join(newline + line for line in change.lines)
         else:

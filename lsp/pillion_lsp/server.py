@@ -2,13 +2,13 @@
 
 import asyncio
 import json
+import sys
 from collections.abc import Generator
 from typing import Any
 
-import attrs
 import cattrs
 from lsprotocol import types
-from pygls.exceptions import FeatureNotificationError, JsonRpcException, JsonRpcInternalError, JsonRpcInvalidParams
+from pygls.exceptions import FeatureNotificationError, JsonRpcException, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
@@ -21,24 +21,11 @@ from pillion.workspace.registry import Registry
 from pillion_lsp import framing, messages, sync
 from pillion_lsp.actions import Actions
 from pillion_lsp.checked import converter
+from pillion_lsp.plain import plain_message
 from pillion_lsp.plugin import Plugin
 from pillion_lsp.session import Session
 
 _OURS_ALONE = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE)
-
-
-@attrs.define
-class _PlainNotification:
-    """pygls would insist on params, and turn them into named tuples at the cost of a new class for each."""
-
-    method: str
-    jsonrpc: str = "2.0"
-    params: Any = None
-
-
-@attrs.define
-class _PlainRequest(_PlainNotification):
-    id: int | str = 0
 
 
 class _Protocol(LanguageServerProtocol):
@@ -50,9 +37,7 @@ class _Protocol(LanguageServerProtocol):
     def structure_message(self, data: dict[str, Any]) -> Any:
         if "method" not in data or data["method"] in types.METHOD_TO_TYPES:
             return super().structure_message(data)
-        if "id" in data:
-            return _PlainRequest(data["method"], params=data.get("params"), id=data["id"])
-        return _PlainNotification(data["method"], params=data.get("params"))
+        return plain_message(data)
 
     @lsp_method(types.EXIT)
     def lsp_exit(self, *args: Any) -> Generator[Any, Any, None]:
@@ -64,7 +49,7 @@ class _Server(LanguageServer):
     session: Session
 
     def report_server_error(self, error: Exception, source: object) -> None:
-        cause = (error.__context__ if isinstance(error, JsonRpcInternalError) else None) or error
+        cause = sys.exception() or error  # pygls passes on a summary, while it is still handling the real one.
         if isinstance(cause, PillionError):
             self.session.client.tell(Notice(str(cause), warning=True))
         elif isinstance(cause, JsonRpcInvalidParams) and source is FeatureNotificationError:

@@ -2,10 +2,11 @@
 
 import argparse
 import asyncio
+import functools
 import tempfile
 from pathlib import Path
 
-from tests.bench import core
+from tests.bench import core, peer
 from tests.kit.world import Project, World
 
 MEASURES = {"hunks": core.hunks, "keystroke": core.keystroke, "shim": core.shim, "idle": core.idle}
@@ -14,13 +15,21 @@ MEASURES = {"hunks": core.hunks, "keystroke": core.keystroke, "shim": core.shim,
 async def main():
     parser = argparse.ArgumentParser("scripts/bench")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MEASURES))
+    parser.add_argument(
+        "--peer", type=Path, metavar="DIR", help="measure beside this checkout of coder/claudecode.nvim"
+    )
     arguments = parser.parse_args()
-    for name in arguments.names or MEASURES:
+    if arguments.peer and not (arguments.peer / "lua/claudecode").is_dir():
+        parser.error(f"{arguments.peer} is not a checkout of claudecode.nvim")
+    if unknown := set(arguments.names) - set(MEASURES):
+        parser.error(f"nothing is called {', '.join(unknown)}")
+    measures = [MEASURES[name] for name in arguments.names or ([] if arguments.peer else MEASURES)]
+    for measure in measures + [functools.partial(peer.beside, arguments.peer)] * bool(arguments.peer):
         with tempfile.TemporaryDirectory() as folder:
             world = World(Path(folder))
             project = Project(world, Path(folder, "app"))
             try:
-                await MEASURES[name](project)
+                await measure(project)
             finally:
                 await project.close()
                 world.close()

@@ -12,8 +12,9 @@ from tests.kit.waiting import until
 
 pytestmark = pytest.mark.real
 WISHED = CART.replace("RATE = 1", "RATE = 2").replace("upper", "lower")
+RUFF_PROGRAM = Path(sys.executable).with_name("ruff")
 RUFF = f"""
-vim.lsp.config("ruff", {{ cmd = {{ "{Path(sys.executable).with_name("ruff")}", "server" }}, filetypes = {{ "python" }} }})
+vim.lsp.config("ruff", {{ cmd = {{ "{RUFF_PROGRAM}", "server" }}, filetypes = {{ "python" }} }})
 vim.lsp.enable("ruff")
 """
 

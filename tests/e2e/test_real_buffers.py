@@ -14,6 +14,7 @@ pytestmark = pytest.mark.real
     [
         ("one\n\ntwo", "one\n\n😀 two\nthree"),
         ("one\n\ntwo\nthree", "one\n\ntwo"),
+        ("one\n\ntwo\n", "one\n\ntwo\nthree\n"),
         ("\ufeffone\r\n\x0c\r\n😀 two\r\n", "\ufeffone\r\n\x0c\r\n😀 three\r\nfour\r\n"),
         ("one\n\ntwo\nthree\n", "one\n\n"),
     ],

@@ -36,3 +36,31 @@ async def test_no_color_is_obeyed(project, arguments):
     screen = await Terminal.open(project, "pillion", "review", *arguments, env={"NO_COLOR": "1"})
     await screen.shows("+ rate = 1")
     assert not re.search(r"\x1b\[(\d+;)*(3[0-8]|9\d)\b", await screen.screen(colours=True))
+
+
+async def test_a_hunk_is_changed_in_the_users_editor(project):
+    project.write("cart.py", CART)
+    command = project.propose("cart.py", stdin=CART.replace("rate = 1", "rate = 2"))
+    screen = await Terminal.open(project, "pillion", "review", env={"EDITOR": "sed -i s/2/3/"})
+    await screen.shows("+ rate = 2")
+    await screen.press("e")
+    await screen.shows("+ rate = 3", "edited by you")
+    await screen.press("y")
+    assert "1 hunk edited" in (await command).out
+    assert project.read("cart.py") == CART.replace("rate = 1", "rate = 3")
+
+
+async def test_a_key_meant_for_a_withdrawn_review_does_not_answer_the_next(project):
+    first = await project.start("propose", "a.py")
+    first.stdin.close()
+    await project.review()
+    project.propose("b.py", stdin="x\n")
+    await project.review(count=2)
+    screen = await Terminal.open(project, "pillion", "review")
+    await screen.shows("a.py", "(1 of 2)")
+    first.terminate()
+    await screen.shows("a.py was answered elsewhere")
+    await screen.press("y")
+    await screen.shows("b.py", "that key was ignored")
+    await screen.press("y")
+    await screen.shows("b.py: 1 hunk: 1 accepted")

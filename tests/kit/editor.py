@@ -112,12 +112,13 @@ class Doc:
 
 
 class Editor:
-    def __init__(self, process, root, *, name="fake", encoding="utf-16", rootless=False):
+    def __init__(self, process, root, *, name="fake", encoding="utf-16", rootless=False, options=None):
         self.process = process
         self.root = root
         self.name = name
         self.encoding = encoding
         self.rootless = rootless
+        self.options = options
         self.docs = {}
         self.diagnostics = {}
         self.messages = []
@@ -131,6 +132,7 @@ class Editor:
             "processId": None,
             "rootUri": None if self.rootless else self.root.as_uri(),
             "clientInfo": {"name": self.name},
+            "initializationOptions": self.options,
             "capabilities": {"general": {"positionEncodings": [self.encoding]}},
         }
         self.greeting = await self.request("initialize", params)

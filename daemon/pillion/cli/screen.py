@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import threading
-import time
 from collections.abc import Callable
 
 from prompt_toolkit.application import Application, run_in_terminal
@@ -25,7 +24,6 @@ from pillion.text.display import printable
 
 _COLOURS = {"red": "ansired", "green": "ansigreen", "yellow": "ansiyellow", "cyan": "ansicyan"}
 _GUTTER = 8
-_TIME_TO_NOTICE = 1.5
 
 
 def _fragments(line: Line) -> StyleAndTextTuples:
@@ -70,7 +68,7 @@ class Screen:
         self._scroll = 0
         self._page = 10
         self._message = ""
-        self._deaf_until = 0.0
+        self._was_swapped = False
         self._reason = Buffer(multiline=False)
         self._body = Window(_Body(self._rows))
         asking = Window(
@@ -116,7 +114,7 @@ class Screen:
         if shown and self._review is None and any(hunk["state"] == "open" for hunk in shown["hunks"]):
             # A key that was meant for it must not answer the review that takes its place.
             self._message = f"{shown['name']} was answered elsewhere, or withdrawn."
-            self._deaf_until = time.monotonic() + _TIME_TO_NOTICE
+            self._was_swapped = bool(reviews)
             self._stop_asking()
         if self._review is None and reviews:
             self._turn_to(reviews[0])
@@ -134,19 +132,22 @@ class Screen:
     def _keys(self) -> KeyBindings:
         keys = KeyBindings()
 
-        def bind(names: str, action: Callable[[], object], *, asking: bool = False) -> None:
+        def bind(names: str, action: Callable[[], object], *, asking: bool = False, answers: bool = False) -> None:
             def press(_: object) -> None:
-                self._message = ""
-                action()
+                was_swapped, self._was_swapped, self._message = self._was_swapped, False, ""
+                if was_swapped and answers:
+                    self._message = "This is another review now, so that key was ignored."
+                else:
+                    action()
 
             for name in names.split():
                 keys.add(name, filter=self._is_asking if asking else ~self._is_asking)(press)
 
-        bind("y a", lambda: self._answer("accept"))
-        bind("n r", lambda: self._answer("reject"))
-        bind("b", lambda: self._answer("both"))
-        bind("Y A", lambda: self._answer("accept", everything=True))
-        bind("N R", lambda: self._answer("reject", everything=True))
+        bind("y a", lambda: self._answer("accept"), answers=True)
+        bind("n r", lambda: self._answer("reject"), answers=True)
+        bind("b", lambda: self._answer("both"), answers=True)
+        bind("Y A", lambda: self._answer("accept", everything=True), answers=True)
+        bind("N R", lambda: self._answer("reject", everything=True), answers=True)
         bind("w", lambda: self._app.layout.focus(self._reason if self._review else self._body))
         bind("e", self._edit)
         bind("j down", lambda: self._step(1))
@@ -180,9 +181,6 @@ class Screen:
 
     def _answer(self, choice: str, *, everything: bool = False, reason: str = "") -> None:
         if not (review := self._review):
-            return
-        if time.monotonic() < self._deaf_until:
-            self._message = "This is another review now, so that key was ignored."
             return
         if everything and choice == "accept" and review["kind"] == "conflict":
             self._message = "Accepting replaces your own lines, so a conflict is answered hunk by hunk."

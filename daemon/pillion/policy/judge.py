@@ -5,7 +5,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from pillion.errors import PillionError
@@ -87,12 +87,7 @@ class Judge:
         return None
 
     def _denial(self, names: list[Path]) -> Denial | None:
-        between = dict.fromkeys(
-            folder
-            for name in names
-            for folder in name.parents
-            if folder != self._root and folder.is_relative_to(self._root)
-        )
+        between = dict.fromkeys(folder for name in names for folder in _folders_between(self._root, name))
         pooled = self._general + [anchored for folder in between for anchored in self._of_folder(folder)]
         slash = "/" if pooled and names and os.path.isdir(names[-1]) else ""
         for name in names:
@@ -113,6 +108,11 @@ class Judge:
     def _anchor_all(self, found: Iterable[Layer]) -> list[_Anchored]:
         loaded = [(layer, layer.load(self._files)) for layer in found]
         return [anchored for layer, settings in loaded if settings for anchored in _anchor(layer, settings)]
+
+
+@lru_cache(maxsize=4096)
+def _folders_between(root: Path, path: Path) -> list[Path]:
+    return [folder for folder in path.parents if folder != root and folder.is_relative_to(root)]
 
 
 def _anchor(layer: Layer, settings: Settings) -> Iterator[_Anchored]:

@@ -1,13 +1,16 @@
 """Which settings count for a path, and where each one's rules are anchored."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from pillion import home
 from pillion.policy.scope import Scope
-from pillion.policy.settings import Settings, SettingsFiles
+from pillion.policy.settings import BrokenSettings, Settings, SettingsFiles
 
 MANAGED_FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 SETTINGS_FOLDERS = (".claude", ".pillion")
@@ -32,15 +35,37 @@ class Layer:
 
 
 def own_settings_file() -> Path:
-    return Path(home.config_folder(), "settings.json")
+    return _settings_in(home.config_folder())
 
 
-def general_layers(root: Path, scopes: Sequence[Scope]) -> Iterator[Layer]:
+@lru_cache
+def _settings_in(folder: str) -> Path:
+    return Path(folder, "settings.json")
+
+
+def general_layers(root: Path, scopes: Sequence[Scope]) -> tuple[Layer, ...]:
     """The layers that count for every path, highest first."""
+    try:
+        drop_ins = tuple(name for name in os.listdir(f"{MANAGED_FOLDER}/managed-settings.d") if name.endswith(".json"))
+    except (FileNotFoundError, NotADirectoryError):
+        drop_ins = ()
+    except OSError as error:
+        raise BrokenSettings(error.filename, str(error.strerror).lower()) from None
+    return _remembered_layers(root, tuple(scopes), MANAGED_FOLDER, drop_ins, home.config_folder())
+
+
+@lru_cache(maxsize=256)
+def _remembered_layers(*arguments: Any) -> tuple[Layer, ...]:
+    """Where settings may be hardly ever changes, and working it out costs more than looking at them all."""
+    return tuple(_general_layers(*arguments))
+
+
+def _general_layers(
+    root: Path, scopes: Sequence[Scope], managed: Path, drop_ins: Sequence[str], config_folder: str
+) -> Iterator[Layer]:
     starts = tuple(dict.fromkeys([*(scope.start for scope in scopes if scope.start), root]))
-    drop_ins = sorted((MANAGED_FOLDER / "managed-settings.d").glob("*.json"), reverse=True)
-    for file in (*drop_ins, MANAGED_FOLDER / "managed-settings.json"):
-        yield Layer(file, (MANAGED_FOLDER, *starts), starts)
+    for name in (*(f"managed-settings.d/{name}" for name in sorted(drop_ins, reverse=True)), "managed-settings.json"):
+        yield Layer(managed / name, (managed, *starts), starts)
     for scope in scopes:
         yield from _flag_layers(scope, (scope.start or root,))
     for checkout in dict.fromkeys((root, _main_checkout(root))):
@@ -50,13 +75,13 @@ def general_layers(root: Path, scopes: Sequence[Scope]) -> Iterator[Layer]:
         yield from folder_layers(start)
     for folder in dict.fromkeys(scope.claude_folder for scope in scopes if scope.claude_folder):
         yield Layer(folder / "settings.json", (folder,), starts)
-    yield Layer(own_settings_file(), (own_settings_file().parent,), starts)
+    yield Layer(_settings_in(config_folder), (Path(config_folder),), starts)
 
 
-def folder_layers(folder: Path) -> Iterator[Layer]:
-    for name in SETTINGS_FOLDERS:
-        for file in ("settings.local.json", "settings.json"):
-            yield Layer(folder / name / file, (folder,), (folder,))
+@lru_cache(maxsize=4096)
+def folder_layers(folder: Path) -> tuple[Layer, ...]:
+    files = (folder / name / file for name in SETTINGS_FOLDERS for file in ("settings.local.json", "settings.json"))
+    return tuple(Layer(file, (folder,), (folder,)) for file in files)
 
 
 def _flag_layers(scope: Scope, start: tuple[Path]) -> Iterator[Layer]:

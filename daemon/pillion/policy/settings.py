@@ -75,8 +75,11 @@ class SettingsFiles:
         self._gone_since: dict[Path, float] = {}
 
     def load(self, path: Path) -> Settings | None:
+        is_link = False
         try:
-            status = path.stat()
+            status = os.lstat(path)
+            if is_link := stat.S_ISLNK(status.st_mode):
+                status = os.stat(path)
             known = self._known.get(path)
             stamp = Stamp.of(status)
             if known and known[0].vouches_for(stamp):
@@ -89,7 +92,7 @@ class SettingsFiles:
                 return self._while_rewritten(path)
             settings = Settings.parse(str(path), data)
         except (FileNotFoundError, NotADirectoryError):
-            if os.path.islink(path):
+            if is_link:
                 raise BrokenSettings(str(path), "it is a link to a file that does not exist") from None
             return self._while_rewritten(path)
         except OSError as error:

@@ -29,6 +29,8 @@ def spellings(path: Path) -> list[Path]:
         if target.is_absolute():
             real = "/"
         rest += reversed(target.parts[target.is_absolute() :])
+    if real == str(path) and len(found) == 1:
+        return [path]
     return [Path(name) for name in dict.fromkeys(found) if name != real] + [Path(real)]
 
 
