@@ -6,8 +6,17 @@
 (require 'map)
 (require 'pillion-sync)
 
-(defface pillion-old '((t :inherit diff-removed :extend t)) "Lines that a hunk removes." :group 'pillion)
-(defface pillion-new '((t :inherit diff-added :extend t)) "Lines that a hunk adds." :group 'pillion)
+;; A dark terminal with 256 colours rounds diff-mode's red and green to purple and teal.
+(defface pillion-old
+  '((default :inherit diff-removed :extend t)
+    (((min-colors 257)))
+    (((min-colors 256) (background dark)) :background "#5f0000"))
+  "Lines that a hunk removes." :group 'pillion)
+(defface pillion-new
+  '((default :inherit diff-added :extend t)
+    (((min-colors 257)))
+    (((min-colors 256) (background dark)) :background "#005f00"))
+  "Lines that a hunk adds." :group 'pillion)
 (defface pillion-old-word '((t :inherit diff-refine-removed)) "Words that a hunk removes." :group 'pillion)
 (defface pillion-new-word '((t :inherit diff-refine-added)) "Words that a hunk adds." :group 'pillion)
 (defface pillion-heading '((t :inherit shadow)) "The line above a hunk." :group 'pillion)
@@ -116,7 +125,7 @@
           (t
            (overlay-put overlay 'face 'pillion-old)
            (overlay-put overlay 'after-string
-                        (concat (and (< start end) (funcall fresh-line end))
+                        (concat (and (< start end) (propertize (funcall fresh-line end) 'face 'pillion-old))
                                 (pillion--unseen-lines new new-count 'pillion-new 'pillion-new-word)))
            (pillion--mark-words start old 'pillion-old-word)))
     (overlay-put overlay 'before-string above)))
