@@ -55,7 +55,7 @@ class Habits:
 
     def message(self, notice: Notice) -> str:
         """In Neovim a message of more than a line stops everything until Enter is pressed."""
-        text = printable(str(notice).replace("\n", " "))
+        text = printable(((self.has_plugin and notice.beside_hunks) or str(notice)).replace("\n", " "))
         if not self.is_neovim or self.has_plugin or len(text) <= _NEOVIM_LINE:
             return text
         if not notice.headline.endswith(":"):

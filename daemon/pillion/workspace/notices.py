@@ -15,6 +15,7 @@ class Notice:
     headline: str  # It must make sense alone: some editors have room for one short line.
     detail: str = ""
     warning: bool = False
+    beside_hunks: str = ""  # What to say instead in an editor that draws hunks itself.
     at: float = field(default_factory=time.time, compare=False)
 
     def __str__(self) -> str:
@@ -27,9 +28,9 @@ class Notices:
         self._unseen: deque[Notice] = deque(maxlen=5)
         self.recent: deque[Notice] = deque(maxlen=20)
 
-    def tell(self, headline: str, detail: str = "", *, only: Editor | None = None) -> None:
-        notice = Notice(headline, detail)
-        for editor in [only] if only else self._editors:
+    def tell(self, headline: str, detail: str = "", *, beside_hunks: str = "") -> None:
+        notice = Notice(headline, detail, beside_hunks=beside_hunks)
+        for editor in self._editors:
             editor.tell(notice)
 
     def warn(self, headline: str, detail: str = "", *, once: bool = False) -> None:

@@ -130,8 +130,9 @@ class Proposals:
         review.status = Status.OPEN if waiting else Status.ANSWERED
         self._reviews.save(review)
         if waiting:
-            headline = f"{count(waiting, 'hunk')} for {self._disk.name(path)}: pillion review."
-            self._notices.tell(headline, f"{author.name} waits for your answer, there or in a code action.")
+            what = f"{count(waiting, 'hunk')} for {self._disk.name(path)}"
+            detail = f"{author.name} waits for your answer, there or in a code action."
+            self._notices.tell(f"{what}: pillion review.", detail, beside_hunks=f"{author.name} proposes {what}.")
         return review
 
     async def _decided(self, review: Review, why_not: str) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -153,6 +153,16 @@ class AgentView:
             if denial and (document := self._workspace.documents.latest(real)) and document.reported.now().batch.items:
                 self._record("diagnostics", str(real), withheld=denial)
         return [real for real, is_allowed in verdicts.items() if is_allowed]
+
+    def readable(self, paths: Iterable[Path], what: str) -> list[Path]:
+        """Those of `paths` that Read rules let through, for a search. The agent hears nothing of the rest."""
+        judge, found = self._judge(), []
+        for path in paths:
+            if denial := judge.denial(path):
+                self._record(what, str(path), withheld=denial)
+            else:
+                found.append(path)
+        return found
 
     def is_dirty(self, path: Path) -> bool | None:
         """None if no editor has the file open."""

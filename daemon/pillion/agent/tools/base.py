@@ -1,0 +1,86 @@
+"""What a tool is, and what it has to work with."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from pillion.policy.calls import Call, Mode
+from pillion.workspace.view import AgentView
+
+Block = dict[str, Any]  # A content block, as the Messages API spells it.
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A tool raises PillionError for a failure that has nothing more to it than a message."""
+
+    text: str
+    summary: str = ""  # One line for the user.
+    is_error: bool = False
+    media: tuple[Block, ...] = ()  # Images and documents.
+    paths: tuple[Path, ...] = ()  # Files whose content is in this result.
+    review: str | None = None  # The id of the review that holds the change which was made.
+
+
+@dataclass(slots=True)
+class Place:
+    """Where one session's tools work. Its environment is the attached client's, and is never stored."""
+
+    view: AgentView
+    cwd: Path
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+    def path(self, named: str) -> Path:
+        if named == "~" or named.startswith("~/"):
+            return Path(self.environment.get("HOME") or Path.home(), named[2:])
+        return self.cwd / named
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """One call of a tool."""
+
+    id: str
+    must_ask: bool  # The rules want the user's consent, and this tool gets it in its own way.
+    ask: Callable[[Mapping[str, object]], Awaitable[Mapping[str, Any]]]  # Stores a question and awaits its answer.
+    record: Callable[..., object]  # Stores an event: `record(type, **fields)`.
+    set_mode: Callable[[Mode], None]
+
+
+I = TypeVar("I", bound=Input)  # noqa: E741
+
+
+class Tool(Generic[I]):
+    """Each session has its own instance."""
+
+    name: ClassVar[str]
+    description: ClassVar[str]
+    input: type[I]
+    is_read_only: ClassVar[bool] = False  # It may run beside others, and before the reply has ended.
+    sees_disk_only: ClassVar[bool] = False  # Its result is followed by the names of files with unsaved text.
+    asks_for_itself: ClassVar[bool] = False
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+
+    def call(self, arguments: I) -> Call:
+        """What the permission rules judge."""
+        return Call(self.name)
+
+    def subject(self, arguments: I) -> str:
+        """The call in a few words, for the user: a path, a command."""
+        return ""
+
+    async def run(self, arguments: I, use: Use) -> Result:
+        """Cancelling this must stop the work at once, child processes too."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """The session is being put away. Stop whatever runs in the background."""

@@ -1,0 +1,42 @@
+"""What the permission rules are asked, and what they answer."""
+
+import enum
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class Mode(enum.StrEnum):
+    DEFAULT = "default"
+    ACCEPT_EDITS = "acceptEdits"
+    PLAN = "plan"
+    DONT_ASK = "dontAsk"
+    BYPASS = "bypassPermissions"
+
+
+class Effect(enum.Enum):
+    NONE = enum.auto()  # It touches no file and runs nothing.
+    READS = enum.auto()
+    EDITS = enum.auto()
+    RUNS = enum.auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    tool: str
+    effect: Effect = Effect.NONE
+    path: Path | None = None  # Absolute, as the model spelled it: the file or folder that is read or edited.
+    command: str | None = None
+    cwd: Path | None = None  # Where `command` would start.
+
+
+class Decision(enum.StrEnum):
+    ALLOW = "allow"
+    ASK = "ask"
+    DENY = "deny"
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    decision: Decision
+    reason: str = ""  # A clause, such as "denied by Bash(rm *) in /app/.claude/settings.json".
+    always: tuple[str, ...] = ()  # Allow rules that would spare the user this question. Empty if none could.
