@@ -1,12 +1,14 @@
+import io
 import os
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
 from tests.e2e.stories import half_accept_then_save_and_edit_again
-from tests.kit.programs import CHECKOUT
+from tests.kit.programs import CHECKOUT, program
 from tests.kit.real import Helix, Neovim
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
@@ -49,6 +51,47 @@ def installed(source, clone, tmp_path):
 @pytest.mark.parametrize(("source", "editor_class"), [("wheel", Neovim), ("git", Helix)])
 async def test_an_installed_copy_runs_the_main_path(project, model, editor_class):
     await half_accept_then_save_and_edit_again(project, model, editor_class)
+
+
+def build_wheel(clone, folder, search_path):
+    """The wheel, and what its build said."""
+    command = [sys.executable, "-m", "pip", "wheel", "--verbose", "--no-deps", "--wheel-dir", folder, clone]
+    done = subprocess.run(command, env=_INSTALLER_ENVIRONMENT | {"PATH": search_path}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    [wheel] = folder.glob("*.whl")
+    return zipfile.ZipFile(wheel), done.stdout + done.stderr
+
+
+def plugin_files(clone):
+    files = [file for name in ("nvim", "emacs") for file in (clone / "extension" / name).rglob("*") if file.is_file()]
+    return {f"pillion/{file.relative_to(clone)}" for file in files}
+
+
+def test_the_wheel_ships_every_editors_plugin(clone, tmp_path):
+    search_path = os.pathsep.join([os.path.dirname(program("npm")), _INSTALLER_ENVIRONMENT["PATH"]])
+    wheel, _ = build_wheel(clone, tmp_path / "dist", search_path)
+
+    shipped = {name for name in wheel.namelist() if name.startswith("pillion/extension/")}
+    assert shipped == plugin_files(clone) | {"pillion/extension/pillion.vsix"}
+    vsix = zipfile.ZipFile(io.BytesIO(wheel.read("pillion/extension/pillion.vsix")))
+    assert b"pillion/hunks" in vsix.read("extension/extension.js")
+    assert b"Bundled: vscode-languageclient" in vsix.read("extension/LICENSE.txt")
+    assert run("git", "status", "--porcelain", "--ignored", "extension", cwd=clone) == ""
+
+
+def test_without_node_the_wheel_builds_and_setup_says_what_is_missing(clone, tmp_path):
+    (programs := tmp_path / "bin").mkdir()
+    wheel, said = build_wheel(clone, tmp_path / "dist", str(programs))
+    assert "`node` is not on PATH" in said
+    assert {name for name in wheel.namelist() if name.startswith("pillion/extension/")} == plugin_files(clone)
+
+    wheel.extractall(tmp_path / "site")
+    (programs / "code").touch(0o755)
+    env = {"PATH": programs, "PYTHONPATH": tmp_path / "site", "HOME": tmp_path, "PILLION_HOME": tmp_path / "state"}
+    command = [sys.executable, "-m", "pillion", "setup", "vscode"]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "Node.js was missing when it was built" in done.stderr
 
 
 def test_the_start_script_works_in_a_new_clone(clone, tmp_path):
