@@ -10,11 +10,11 @@ import { count } from "./tell";
 export function showStatus(daemon: Daemon, hunks: Hunks, cursor: Cursor): vscode.Disposable {
   const item = vscode.window.createStatusBarItem("status", vscode.StatusBarAlignment.Right, 1000);
   item.name = "Pillion";
-  const context = new Map<string, boolean>();
+  const context = new Map<string, string>();
 
-  function setContext(name: string, value: boolean): void {
-    if (context.get(name) !== value) void vscode.commands.executeCommand("setContext", name, value);
-    context.set(name, value);
+  function setContext(name: string, value: boolean | string[]): void {
+    if (context.get(name) !== JSON.stringify(value)) void vscode.commands.executeCommand("setContext", name, value);
+    context.set(name, JSON.stringify(value));
   }
 
   function draw(): void {
@@ -24,6 +24,7 @@ export function showStatus(daemon: Daemon, hunks: Hunks, cursor: Cursor): vscode
     setContext("pillion.hasAgents", agents.length > 0);
     setContext("pillion.hasHunks", open > 0);
     setContext("pillion.inReview", cursor.inView.length > 0);
+    setContext("pillion.paths", [...new Set(hunks.all.map((hunk) => hunk.uri.path))]);
     item.backgroundColor = hidden && new vscode.ThemeColor("statusBarItem.warningBackground");
     if (!connected) {
       item.text = "$(debug-disconnect) Pillion: not connected";
@@ -31,7 +32,8 @@ export function showStatus(daemon: Daemon, hunks: Hunks, cursor: Cursor): vscode
       item.command = "pillion.restart";
       return;
     }
-    const who = agents.length > 2 ? count(agents.length, "agent") : agents.join(", ") || "no agent";
+    const who =
+      agents.length > 2 ? count(agents.length, "agent") : agents.join(", ") || (open ? "Pillion" : "no agent");
     const parts = [`$(git-compare) ${who}`, open && count(open, "hunk"), hidden && "$(eye-closed) withheld"];
     item.text = parts.filter(Boolean).join(" · ");
     item.tooltip = hidden ? `Agents do not see this file: ${hidden.reason}` : `Pillion: ${agents.join(", ") || who}`;

@@ -29,17 +29,9 @@ export function meaning(hunk: Hunk): string {
   return MEANINGS[hunk.kind];
 }
 
-/** The words that package.json's menus look for. */
+/** The words that package.json's menus look for. An answer changes none, so no button moves under a double click. */
 export function offers(hunk: Hunk): string {
-  const offered = {
-    accept: hunk.state !== "accepted",
-    reject: hunk.state !== "rejected",
-    both: hunk.kind === "conflict",
-    edit: hunk.editable,
-  };
-  return Object.entries(offered)
-    .flatMap(([word, isOffered]) => (isOffered ? [word] : []))
-    .join(" ");
+  return ["hunk", hunk.kind === "conflict" && "both", hunk.editable && "edit"].filter(Boolean).join(" ");
 }
 
 /** The side that the buffer does not show, as Markdown. No line can close the fence, so text stays text. */
