@@ -3,7 +3,8 @@
 import * as vscode from "vscode";
 import { documentAt } from "./documents";
 import { type Hunk, type Hunks, keyOf, linesOf } from "./hunks";
-import { heading, meaning, offers, otherSide, size } from "./wording";
+import { otherSide } from "./lines";
+import { heading, meaning, offers, size } from "./wording";
 
 const MOST_THREADS = 200; // In one file. Each is a widget that VS Code lays out, on screen or not.
 
@@ -55,7 +56,7 @@ export class Threads implements vscode.Disposable {
     const comment = {
       author: { name: size(hunk) },
       label: meaning(hunk) || undefined,
-      body: new vscode.MarkdownString(body),
+      body: Object.assign(new vscode.MarkdownString(body), { supportHtml: true }),
       mode: vscode.CommentMode.Preview,
     };
     const thread = drawn?.thread ?? this.controller.createCommentThread(hunk.uri, range, [comment]);
