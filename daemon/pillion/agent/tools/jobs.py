@@ -1,0 +1,128 @@
+"""One session's shell commands, from their start until the last process of each has gone."""
+
+import asyncio
+import os
+import secrets
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+from pillion.agent.tools.child import Child, find_program
+from pillion.agent.tools.printout import Printout
+from pillion.errors import PillionError
+from pillion.tasks import Tasks, happens
+
+MOST_RUNNING = 32
+_MOST_FINISHED = 32
+_LAST_WORDS = 0.2  # Seconds to wait for the end of the output, which `cmd &` may hold open for ever.
+_SURVIVOR_CHECK = 1.0
+_MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+
+# The shell's first stderr is a file, for its last directory. That is written twice, since a command may either call
+# `exit` or replace the trap. All is on one line so that bash's messages count lines as the command does.
+_SCRIPT = (
+    "exec 19>&2 2>&1; "
+    "__pillion_leave() { builtin printf '\\0' >&19 && builtin pwd -P >&19 || :; return $1; }; "
+    "trap '{ __pillion_leave 0; } 2>/dev/null' EXIT; "
+    '__pillion_command=$1; shift; eval "$__pillion_command"; { __pillion_leave $?; } 2>/dev/null'
+)
+
+
+class Job:
+    def __init__(self, child: Child, trail: IO[bytes]) -> None:
+        self.id = secrets.token_hex(3)  # Not a counter: a resumed conversation still holds the ids of earlier jobs.
+        self.printout = Printout()
+        self.status: int | None = None
+        self.last_directory: Path | None = None
+        self.was_stopped = False
+        self.returned = asyncio.Event()  # The shell has, though what it started with `&` may go on.
+        self.finished = asyncio.Event()
+        self._child = child
+        self._trail = trail
+        self._drained = asyncio.Event()
+        self._tasks = Tasks()
+        self._tasks.start(self._collect())
+        self._tasks.start(self._follow())
+
+    def stop(self) -> None:
+        if not self.finished.is_set():
+            self.was_stopped = True
+            self._finish()
+
+    async def _collect(self) -> None:
+        while data := await self._child.output.read(1 << 18):
+            self.printout.add(data)
+        self._drained.set()
+
+    async def _follow(self) -> None:
+        try:
+            self.status = await self._child.exit_status()
+            self.last_directory = _last_directory(self._trail)
+            await happens(self._drained, _LAST_WORDS)
+            while await asyncio.to_thread(self._child.has_survivors):
+                self.returned.set()
+                await asyncio.sleep(_SURVIVOR_CHECK)
+        finally:
+            self._finish()
+
+    def _finish(self) -> None:
+        self._child.end()
+        self._tasks.cancel()
+        self._trail.close()
+        self.printout.add(b"", is_last=True)
+        self.returned.set()
+        self.finished.set()
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self._jobs: dict[str, Job] = {}
+        self._closings = 0
+
+    async def start(self, command: str, cwd: Path, environment: Mapping[str, str]) -> Job:
+        finished = [job for job in self._jobs.values() if job.finished.is_set()]
+        if len(self._jobs) - len(finished) >= MOST_RUNNING:
+            raise PillionError(f"{MOST_RUNNING} tasks are running. End one with TaskStop: {self._running_ids()}.")
+        for job in finished[:-_MOST_FINISHED]:
+            self.forget(job)
+        variables = {name: value for name, value in environment.items() if name not in _MODEL_KEYS}
+        variables["PILLION_AGENT"] = "pillion"
+        bash = find_program("bash", environment) or "/bin/bash"
+        trail = tempfile.TemporaryFile()  # noqa: SIM115
+        closings = self._closings
+        try:
+            child = await Child.start([bash, "-c", _SCRIPT, "bash", command], cwd, variables, trail)
+        except BaseException:
+            trail.close()
+            raise
+        job = Job(child, trail)
+        self._jobs[job.id] = job
+        if self._closings != closings:
+            job.stop()
+        return job
+
+    def named(self, task_id: str) -> Job:
+        if job := self._jobs.get(task_id):
+            return job
+        raise PillionError(
+            f"there is no task {task_id!r}; tasks end when a session is closed. Running now: {self._running_ids()}."
+        )
+
+    def forget(self, job: Job) -> None:
+        job.stop()
+        self._jobs.pop(job.id, None)
+
+    def close(self) -> None:
+        self._closings += 1
+        for job in list(self._jobs.values()):
+            self.forget(job)
+
+    def _running_ids(self) -> str:
+        return ", ".join(job.id for job in self._jobs.values() if not job.finished.is_set()) or "none"
+
+
+def _last_directory(trail: IO[bytes]) -> Path | None:
+    size = os.fstat(trail.fileno()).st_size
+    _, mark, name = os.pread(trail.fileno(), 8192, max(0, size - 8192)).rpartition(b"\0")
+    return Path(os.fsdecode(name.removesuffix(b"\n"))) if mark and name.startswith(b"/") else None

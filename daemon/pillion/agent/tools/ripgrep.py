@@ -1,0 +1,82 @@
+"""Asking ripgrep which files match, and then for the lines of those that may be shown.
+
+Its complaints about files would name them, so stderr is read only from a run that has no file to search.
+"""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from pathlib import Path
+
+from pillion.agent.tools.child import Child, find_program
+from pillion.agent.tools.walk import VERSION_CONTROL, repository_of
+from pillion.errors import PillionError
+
+_INHERITED = ("HOME", "XDG_CONFIG_HOME", "PATH")  # Enough to find git's global ignore file.
+_WIDEST_LINE = 500
+_LONGEST_RECORD = 8192
+_FILES_AT_ONCE = 100  # With names of the greatest length, they still fit on a command line.
+
+
+class Ripgrep:
+    def __init__(self, environment: Mapping[str, str], folder: Path, query: Sequence[str]) -> None:
+        if not (program := find_program("rg", environment)):
+            raise PillionError(
+                "Grep needs ripgrep, and `rg` is not on PATH. Install it with `brew install ripgrep` or "
+                "`apt install ripgrep`. Until then, use grep through Bash."
+            )
+        self._words = [program, "--no-config", "--color=never", "--null", *query]
+        self._folder = folder
+        self._environment = {name: environment[name] for name in _INHERITED if name in environment}
+
+    async def check(self) -> None:
+        with tempfile.TemporaryFile() as complaints:
+            child = await Child.start([*self._words, "--", os.devnull], self._folder, self._environment, complaints)
+            try:
+                if await child.exit_status() > 1:
+                    complaints.seek(0)
+                    raise PillionError(complaints.read(2000).decode(errors="replace").strip() or "ripgrep failed.")
+            finally:
+                child.end()
+
+    async def files(self, within: str) -> AsyncGenerator[list[str], None]:
+        options = ["--files-with-matches", "--hidden", *(f"--glob=!{name}" for name in VERSION_CONTROL)]
+        if not repository_of(self._folder):
+            options.append("--no-require-git")  # In a repository it would let ignore files above the top apply.
+        rest = b""
+        async with aclosing(self._output(options, [within])) as output:
+            async for data in output:
+                *names, rest = (rest + data).split(b"\0")
+                yield [os.fsdecode(name).removeprefix("./") for name in names]
+
+    async def lines(self, options: Sequence[str], names: Sequence[str]) -> AsyncGenerator[tuple[str, str], None]:
+        """Each line of output, with the name of its file, in the order of `names`."""
+        # With these options every record is a name, a NUL, and text that ends at the first newline.
+        options = [*options, "--threads=1", "--text", "--with-filename", "--no-heading", "--no-context-separator"]
+        options += [f"--max-columns={_WIDEST_LINE}", "--max-columns-preview"]
+        for first in range(0, len(names), _FILES_AT_ONCE):
+            rest = b""
+            async with aclosing(self._output(options, names[first : first + _FILES_AT_ONCE])) as output:
+                async for data in output:
+                    data, at = rest + data, 0
+                    while (cut := data.find(b"\0", at)) >= 0 and (end := data.find(b"\n", cut)) >= 0:
+                        text = data[cut + 1 : end][:_LONGEST_RECORD].decode(errors="replace")
+                        yield os.fsdecode(data[at:cut]).removeprefix("./"), text.rstrip("\r").replace("\0", "\ufffd")
+                        at = end + 1
+                    rest = data[at : at + 2 * _LONGEST_RECORD]
+
+    async def _output(self, options: Sequence[str], names: Sequence[str]) -> AsyncGenerator[bytes, None]:
+        # Even after `--`, a bare `-` would mean stdin.
+        words = [*self._words, *options, "--", *(f"./{name}" for name in names)]
+        child = await Child.start(words, self._folder, self._environment)
+        try:
+            while data := await child.output.read(1 << 15):
+                yield data
+                await asyncio.sleep(0)
+            # Status 2 is not reported: it may mean that a withheld file could not be opened.
+            if await child.exit_status() > 2:
+                raise PillionError("ripgrep ended before it had finished. Search a smaller folder.")
+        finally:
+            child.end()

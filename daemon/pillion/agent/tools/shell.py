@@ -1,0 +1,162 @@
+"""Bash, and the tools that watch and stop what it leaves running."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from pillion.agent.tools.base import Input, Place, Result, Tool, Use
+from pillion.agent.tools.jobs import Job, Jobs
+from pillion.errors import PillionError
+from pillion.policy.calls import Call, Effect
+from pillion.tasks import happens
+from pillion.text.content import well_formed
+from pillion.text.display import count
+
+_LONGEST_WAIT = 600_000
+
+
+class BashInput(Input):
+    command: str
+    timeout: float = Field(120_000, gt=0, description="In ms, at most 600000")
+    description: str = Field("", description="What it does, in a few words")
+    run_in_background: bool = False
+
+
+class TaskOutputInput(Input):
+    task_id: str
+    block: bool = Field(True, description="Wait for it to end")
+    timeout: float = Field(30_000, ge=0, description="In ms")
+
+
+class TaskStopInput(Input):
+    task_id: str = ""
+    shell_id: str = Field("", description="Old name of task_id")
+
+
+class Bash(Tool[BashInput]):
+    name = "Bash"
+    description = (
+        "Run a bash command, with no stdin or terminal. The working directory persists; variables do not. "
+        "Long output loses its middle. For servers and slow work set run_in_background, which has no timeout. "
+        "Prefer Read, Edit, Glob and Grep for files."
+    )
+    input = BashInput
+    sees_disk_only = True
+
+    def __init__(self, place: Place, jobs: Jobs) -> None:
+        super().__init__(place)
+        self._jobs = jobs
+        self._start = place.cwd
+        self._bounds = (place.view.root, Path(os.path.realpath(place.cwd)))
+
+    def call(self, arguments: BashInput) -> Call:
+        return Call(self.name, Effect.RUNS, command=arguments.command, cwd=self.place.cwd)
+
+    def subject(self, arguments: BashInput) -> str:
+        return arguments.command
+
+    async def run(self, arguments: BashInput, use: Use) -> Result:
+        # The command was written, and permitted, for that directory. In another it could do harm.
+        if moved := self._move_to(self.place.cwd):
+            raise PillionError(f"the command was not run. {moved}")
+        job = await self._jobs.start(arguments.command, self.place.cwd, self.place.environment)
+        if arguments.run_in_background:
+            return Result(f"Started task {job.id}. Read it with TaskOutput.", f"Running as task {job.id}")
+        seconds = _seconds(arguments.timeout)
+        try:
+            await happens(job.returned, seconds)
+        except BaseException:
+            self._jobs.forget(job)
+            raise
+        failure = f"Exit code {job.status}" if job.status else ""
+        if job.status is None:
+            failure = "Stopped" if job.was_stopped else f"Timed out after {seconds:g} s, and was stopped"
+        survivors = ""
+        if job.status is None or job.finished.is_set():
+            self._jobs.forget(job)
+        else:
+            survivors = f"What it started is still running, as task {job.id}."
+        moved = self._move_to(job.last_directory or self.place.cwd)
+        output = job.printout.take()
+        text = "\n".join(filter(None, (output, failure, survivors, moved))) or "(no output)"
+        return Result(text, failure or count(len(output.splitlines()), "line"), is_error=bool(failure))
+
+    def close(self) -> None:
+        self._jobs.close()
+
+    def _move_to(self, folder: Path) -> str:
+        """Returns what the model must be told, if it cannot work there."""
+        if not os.path.isdir(folder):
+            fault = "no longer exists"
+        elif not any(map(Path(os.path.realpath(folder)).is_relative_to, self._bounds)):
+            fault = "is outside the workspace"
+        else:
+            self.place.cwd = folder
+            return ""
+        self.place.cwd = self._start if os.path.isdir(self._start) else self.place.view.root
+        return well_formed(f"{folder} {fault}, so the working directory is now {self.place.cwd}.")
+
+
+class TaskOutput(Tool[TaskOutputInput]):
+    # Not read-only: it uses up the output, which would be lost if it ran during a reply that was then cut.
+    name = "TaskOutput"
+    description = "A background task's state, and its output since you last asked."
+    input = TaskOutputInput
+    sees_disk_only = True
+
+    def __init__(self, place: Place, jobs: Jobs) -> None:
+        super().__init__(place)
+        self._jobs = jobs
+
+    def subject(self, arguments: TaskOutputInput) -> str:
+        return arguments.task_id
+
+    async def run(self, arguments: TaskOutputInput, use: Use) -> Result:
+        job = self._jobs.named(arguments.task_id)
+        if arguments.block:
+            await happens(job.finished, _seconds(arguments.timeout))
+        state = _state(job)
+        return Result(f"{job.printout.take() or '(no new output)'}\n{state}.", state)
+
+    def close(self) -> None:
+        self._jobs.close()
+
+
+class TaskStop(Tool[TaskStopInput]):
+    name = "TaskStop"
+    description = "Kill a background task and all that it started."
+    input = TaskStopInput
+
+    def __init__(self, place: Place, jobs: Jobs) -> None:
+        super().__init__(place)
+        self._jobs = jobs
+
+    def subject(self, arguments: TaskStopInput) -> str:
+        return arguments.task_id or arguments.shell_id
+
+    async def run(self, arguments: TaskStopInput, use: Use) -> Result:
+        job = self._jobs.named(arguments.task_id or arguments.shell_id)
+        job.stop()
+        return Result(f"{_state(job)}.", _state(job))
+
+    def close(self) -> None:
+        self._jobs.close()
+
+
+def shell_tools(place: Place) -> list[Tool[Any]]:
+    jobs = Jobs()
+    return [Bash(place, jobs), TaskOutput(place, jobs), TaskStop(place, jobs)]
+
+
+def _seconds(milliseconds: float) -> float:
+    return min(milliseconds, _LONGEST_WAIT) / 1000
+
+
+def _state(job: Job) -> str:
+    if job.was_stopped:
+        return f"Task {job.id} was stopped"
+    if job.finished.is_set():
+        return f"Task {job.id} ended with exit code {job.status}"
+    return f"Task {job.id} is running"
