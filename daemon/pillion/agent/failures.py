@@ -1,0 +1,78 @@
+"""Why a request failed, whether to send it again, and what to tell the user if not."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pillion.agent.endpoint import Endpoint
+from pillion.errors import PillionError
+
+LONGEST_WAIT = 120.0
+_USUAL_RETRIES = 6
+
+
+@dataclass(eq=False)
+class Failure(Exception):
+    """One attempt's. With no status, the connection or the stream broke."""
+
+    cause: str
+    status: int | None = None
+    retry_after: float | None = None
+    lasting: bool = False
+
+    @property
+    def may_pass(self) -> bool:
+        return not self.lasting and (self.status is None or self.status in (408, 409, 429) or self.status >= 500)
+
+    @property
+    def is_overload(self) -> bool:
+        return self.status == 529
+
+    @property
+    def is_unbound_thinking(self) -> bool:
+        return self.status == 400 and "bound to a different conversation" in self.cause
+
+    def delay(self, attempt: int) -> float:
+        if self.retry_after is not None:
+            return min(self.retry_after, LONGEST_WAIT)
+        return 0.5 * 2.0 ** min(attempt - 1, 6) * random.uniform(0.75, 1)
+
+    def describe(self, endpoint: Endpoint) -> str:
+        return " ".join(endpoint.redact(self.cause).split())[:500].rstrip(".")
+
+    def explain(self, endpoint: Endpoint, model: str, attempts: int) -> PillionError:
+        status = f" with status {self.status}" if self.status else ""
+        tries = f" after {attempts} attempts" if attempts > 1 else ""
+        cause = f"the request to {endpoint.host} failed{status}{tries}: {self.describe(endpoint)}."
+        return PillionError(f"{cause}\n{self._next_step(endpoint, model)}")
+
+    def _next_step(self, endpoint: Endpoint, model: str) -> str:
+        match self.status:
+            case None:
+                proxy = ", the proxy" if endpoint.proxy else ""
+                return f"Check the network{proxy} and ANTHROPIC_BASE_URL, then try again."
+            case 401:
+                return f"Check {endpoint.origin}. `pillion login` stores a new key."
+            case 402:
+                return "Check the account's billing."
+            case 403:
+                return f"Check that {endpoint.origin} may use {model}."
+            case 404:
+                return f"Check the model's name, {model}, and ANTHROPIC_BASE_URL, which should not end in /v1."
+            case 429:
+                return "Wait and try again, or check the account's rate and spending limits."
+            case 529:
+                return "Try again later, or name another model with --model or --fallback-model."
+            case status if status == 413 or "prompt is too long" in self.cause:
+                return "The conversation is too large. Go back with /rewind, or start again with /clear."
+            case status if status < 400:
+                return "Redirects are not followed. Set ANTHROPIC_BASE_URL to the final address."
+        return "Try again later." if self.status >= 500 else "If it happens again, go back with /rewind."
+
+
+def allowed_retries(environment: Mapping[str, str]) -> int:
+    if not (setting := environment.get("PILLION_MAX_RETRIES", "").strip()):
+        return _USUAL_RETRIES
+    if not setting.isdecimal():
+        raise PillionError("PILLION_MAX_RETRIES must be a whole number, 0 or more. Correct it, or unset it.")
+    return int(setting)

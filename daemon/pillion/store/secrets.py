@@ -1,0 +1,124 @@
+"""The key that `pillion login` stores: in the system's keyring or, where there is none, in a private file."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from pillion import home
+from pillion.errors import PillionError
+from pillion.files import write_atomically
+
+KEYRING_DEADLINE = 20.0  # Long enough to type a password into the keyring's own prompt.
+_INSTEAD = "Unlock it and try again, or set ANTHROPIC_API_KEY."
+
+
+def login_file() -> Path:
+    """It holds the key, or says that the keyring does. Without it the keyring is never asked."""
+    return Path(home.state_folder(), "secrets", "login.json")
+
+
+def is_well_formed(key: str) -> bool:
+    return bool(key) and key.isascii() and key.isprintable() and " " not in key
+
+
+def save_key(key: str) -> Path | None:
+    """Returns the file that holds the key, or None if the keyring does."""
+    file = login_file()
+    home.make_private(str(file.parent))
+    # Read back by a second process, since some backends accept a key and keep nothing.
+    in_keyring = _keyring("set", key) is not None and _keyring("get") == key
+    # The serial tells a running daemon that the keyring holds a new key.
+    record = {"serial": secrets.token_hex(8)} if in_keyring else {"key": key}
+    try:
+        write_atomically(file, json.dumps(record).encode(), mode=0o600)
+    except OSError as error:
+        raise PillionError(f"cannot write {file}: {error.strerror}.") from error
+    return None if in_keyring else file
+
+
+def remove_key() -> bool:
+    """Returns whether there was one."""
+    file = login_file()
+    if not file.exists():
+        return False
+    try:
+        in_keyring = "serial" in _record()
+    except PillionError:
+        in_keyring = False
+    if in_keyring and _keyring("delete") is None:
+        raise PillionError("the key is in a keyring that this shell cannot reach. Try again in your desktop session.")
+    try:
+        file.unlink()
+    except OSError as error:
+        raise PillionError(f"cannot remove {file}: {error.strerror}.") from error
+    return True
+
+
+class StoredKey:
+    """Asks the keyring once per login, since that takes a process and may prompt."""
+
+    def __init__(self) -> None:
+        self._fetched: dict[str, str] = {}
+
+    def at_hand(self) -> str | None:
+        record = _record()
+        return record.get("key") or self._fetched.get(record.get("serial", ""))
+
+    def fetch(self, environment: Mapping[str, str]) -> str | None:
+        """Blocks. None if the user has not logged in."""
+        record = _record()
+        if "serial" not in record:
+            return record.get("key")
+        # The daemon may have been started outside the desktop session that the user is in now.
+        bus = {name: value for name, value in environment.items() if name == "DBUS_SESSION_BUS_ADDRESS"}
+        if not (key := _keyring("get", variables=bus)):
+            raise PillionError(
+                "the keyring that `pillion login` used cannot be reached, or no longer has the key.\n"
+                "Run `pillion login` again, or set ANTHROPIC_API_KEY."
+            )
+        self._fetched = {record["serial"]: key}
+        return key
+
+
+def _record() -> dict[str, str]:
+    file = login_file()
+    try:
+        record = json.loads(file.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise PillionError(f"cannot read {file}: {error.strerror}. Run `pillion login` again.") from error
+    except ValueError:
+        record = None
+    if not (isinstance(record, dict) and all(isinstance(value, str) for value in record.values())):
+        raise PillionError(f"{file} is damaged. Run `pillion login` again.")
+    return record
+
+
+def _keyring(action: str, key: str = "", variables: Mapping[str, str] | None = None) -> str | None:
+    """The key for `get`, else an empty string. None if there is no keyring."""
+    # A locked keyring can wait for ever on a prompt that nobody sees, and only a process can be killed.
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", "pillion.store.keyring_call"],
+            input=json.dumps([action, home.state_folder(), key]).encode(),
+            env={**os.environ, **(variables or {})},
+            capture_output=True,
+            timeout=KEYRING_DEADLINE,
+        )
+        answer: dict[str, str] = json.loads(done.stdout.splitlines()[-1])
+    except subprocess.TimeoutExpired:
+        raise PillionError(
+            f"the keyring did not answer in {KEYRING_DEADLINE:g} s, and may be locked.\n{_INSTEAD}"
+        ) from None
+    except (OSError, ValueError, IndexError):
+        raise PillionError(
+            "the keyring crashed. `keyring diagnose` shows its settings. Or set ANTHROPIC_API_KEY."
+        ) from None
+    if "refused" in answer:
+        raise PillionError(f"the keyring is locked, or refused access ({answer['refused']}).\n{_INSTEAD}")
+    return answer.get("value")
