@@ -325,3 +325,16 @@ def test_a_bad_variable_is_named(model, name, value):
 )
 def test_cost_is_estimated_by_family(name, dollars):
     assert estimate_cost(name, Usage(*[1_000_000] * 4)) == pytest.approx(dollars)
+
+
+async def test_on_a_given_socket_the_scripted_api_is_lenient_and_answers_side_requests_itself(chat):
+    model = Model(socket.create_server(("127.0.0.1", 0)))
+    model.will(says("Scripted."))
+    chat.env = model.env
+
+    aside = Request(DEFAULT_MODEL, "", [], [{"role": "user", "content": "A title, please."}])
+    replies = [await chat.client.reply(aside, model.env, print), await chat.send(says(" "))]
+    model.close()
+
+    assert [reply.content for reply in replies] == [[says("ok")], [says("Scripted.")]]
+    assert (len(model.requests), len(model.bodies)) == (1, 2)
