@@ -1,13 +1,19 @@
 """A command's connection to the daemon."""
 
+import contextlib
 import json
 import os
+import socket
 from typing import Any
 
 from pillion import dial
 from pillion.errors import PillionError
 
 AGENT_VARIABLE = "PILLION_AGENT"
+
+
+class Disconnected(PillionError):
+    """The daemon went away, so the request may or may not have been carried out."""
 
 
 class Link:
@@ -23,11 +29,16 @@ class Link:
         except ConnectionError:
             line = b""
         if not line.endswith(b"\n"):
-            raise PillionError("the daemon stopped before it answered. `pillion logs` may say why.")
+            raise Disconnected("the daemon stopped before it answered. `pillion logs` may say why.")
         reply = json.loads(line)
         if "error" in reply:
             raise PillionError(reply["error"]["message"])
         return reply["result"]
+
+    def hang_up(self) -> None:
+        """End the connection, and with it a call that waits in another thread."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
 
 
 def running() -> Link | None:

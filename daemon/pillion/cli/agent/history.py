@@ -1,0 +1,36 @@
+"""Earlier prompts, in a file that only this user can read."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+
+from prompt_toolkit.history import History
+
+from pillion import home
+
+_READ_BACK = 1 << 20
+_LONGEST = 20_000
+
+
+class PromptHistory(History):
+    def __init__(self) -> None:
+        super().__init__()
+        self._path = os.path.join(home.state_folder(), "history.jsonl")
+
+    def load_history_strings(self) -> Iterator[str]:
+        with contextlib.suppress(OSError), open(self._path, "rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - _READ_BACK, 0))
+            for line in reversed(file.readlines()):
+                with contextlib.suppress(ValueError):
+                    if isinstance(text := json.loads(line), str):
+                        yield text
+
+    def store_string(self, string: str) -> None:
+        if len(string) > _LONGEST:
+            return
+        with (
+            contextlib.suppress(OSError),  # A full disk must not keep the prompt from being sent.
+            open(os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb", buffering=0) as file,
+        ):
+            file.write(json.dumps(string).encode() + b"\n")
