@@ -10,11 +10,12 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy import layers
+from pillion.policy.calls import Decision
 from pillion.policy.layers import Layer
 from pillion.policy.rules import Anchor, ReadRule, deciding_rule
 from pillion.policy.scope import Scope
 from pillion.policy.sensitive import is_secret
-from pillion.policy.settings import Settings, SettingsFiles
+from pillion.policy.settings import SettingsFiles
 from pillion.policy.spellings import spellings
 
 
@@ -54,7 +55,16 @@ class _Anchored:
 class Judge:
     """It remembers what it reads, so make a new one for each message that leaves."""
 
-    def __init__(self, files: SettingsFiles, root: Path, scopes: Sequence[Scope]) -> None:
+    def __init__(
+        self,
+        files: SettingsFiles,
+        root: Path,
+        scopes: Sequence[Scope],
+        tool: str = "Read",
+        decision: Decision = Decision.DENY,
+    ) -> None:
+        """`tool` and `decision` choose other rules than Read denies, such as those that ask before an Edit."""
+        self._kind = (tool, decision)
         self._files = files
         self._root = root
         self._scopes = scopes
@@ -107,7 +117,12 @@ class Judge:
 
     def _anchor_all(self, found: Iterable[Layer]) -> list[_Anchored]:
         loaded = [(layer, layer.load(self._files)) for layer in found]
-        return [anchored for layer, settings in loaded if settings for anchored in _anchor(layer, settings)]
+        return [
+            anchored
+            for layer, settings in loaded
+            if settings
+            for anchored in _anchor(layer, settings.origin, settings.path_rules(*self._kind))
+        ]
 
 
 @lru_cache(maxsize=4096)
@@ -115,19 +130,25 @@ def _folders_between(root: Path, path: Path) -> list[Path]:
     return [folder for folder in path.parents if folder != root and folder.is_relative_to(root)]
 
 
-def _anchor(layer: Layer, settings: Settings) -> Iterator[_Anchored]:
+def covers(layer: Layer, rules: Sequence[ReadRule], path: Path) -> bool:
+    """Whether one of a layer's allow rules matches `path`, as it is spelled."""
+    name = _canonical(path) + ("/" if rules and os.path.isdir(path) else "")
+    return any(anchored.denial(name) for anchored in _anchor(layer, "", rules))
+
+
+def _anchor(layer: Layer, origin: str, found: Sequence[ReadRule]) -> Iterator[_Anchored]:
     groups: dict[tuple[Anchor, int], list[ReadRule]] = {}
-    for rule in settings.read_rules:
+    for rule in found:
         groups.setdefault((rule.anchor, rule.levels_up), []).append(rule)
     for (anchor, levels_up), rules in groups.items():
         for start in anchor_folders(layer, anchor):
             folder = os.path.normpath(start.joinpath(*[".."] * levels_up))
             real = os.path.realpath(folder)
             for name in dict.fromkeys((folder, real)):
-                yield _Anchored(settings.origin, _canonical(name), rules)
+                yield _Anchored(origin, _canonical(name), rules)
             for literal in dict.fromkeys(rule.literal for rule in rules if rule.literal and not rule.negated):
                 if target := _link_target(real, literal):
-                    yield _Anchored(settings.origin, _canonical(target), rules, via=literal)
+                    yield _Anchored(origin, _canonical(target), rules, via=literal)
 
 
 def _link_target(real_folder: str, relative: str) -> str | None:

@@ -1,5 +1,7 @@
 """Which settings count for a path, and where each one's rules are anchored."""
 
+import enum
+import hashlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,6 +18,17 @@ MANAGED_FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform 
 SETTINGS_FOLDERS = (".claude", ".pillion")
 
 
+class Level(enum.IntEnum):
+    """Highest first."""
+
+    MANAGED = enum.auto()
+    FLAG = enum.auto()
+    SAVED = enum.auto()  # The user's own file for one workspace, where "always allow" writes.
+    LOCAL = enum.auto()
+    PROJECT = enum.auto()
+    USER = enum.auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Layer:
     """A place where settings may be."""
@@ -23,11 +36,19 @@ class Layer:
     source: Path | Settings
     anchors: tuple[Path, ...]  # What `/p` is relative to.
     working: tuple[Path, ...]  # What `p` and `./p` are relative to.
+    level: Level = Level.PROJECT
+
+    @property
+    def is_repositorys(self) -> bool:
+        """A local file counts too, since a repository can ship one."""
+        return self.level in (Level.LOCAL, Level.PROJECT)
 
     @property
     def is_claudes(self) -> bool:
         """Whether Claude Code reads it too."""
         source = self.source
+        if self.level is Level.SAVED:
+            return False
         return not isinstance(source, Path) or (source.parent.name != ".pillion" and source != own_settings_file())
 
     def load(self, files: SettingsFiles) -> Settings | None:
@@ -36,6 +57,11 @@ class Layer:
 
 def own_settings_file() -> Path:
     return _settings_in(home.config_folder())
+
+
+def saved_settings_file(root: Path) -> Path:
+    digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    return Path(home.config_folder(), "workspaces", f"{root.name[:40]}-{digest}.json")
 
 
 @lru_cache
@@ -65,34 +91,37 @@ def _general_layers(
 ) -> Iterator[Layer]:
     starts = tuple(dict.fromkeys([*(scope.start for scope in scopes if scope.start), root]))
     for name in (*(f"managed-settings.d/{name}" for name in sorted(drop_ins, reverse=True)), "managed-settings.json"):
-        yield Layer(managed / name, (managed, *starts), starts)
+        yield Layer(managed / name, (managed, *starts), starts, Level.MANAGED)
     for scope in scopes:
         yield from _flag_layers(scope, (scope.start or root,))
+    yield Layer(saved_settings_file(root), (root,), starts, Level.SAVED)
     for checkout in dict.fromkeys((root, _main_checkout(root))):
         # Claude Code reads this file from the git root wherever it starts, and anchors it where it started.
-        yield Layer(checkout / ".claude/settings.local.json", starts, starts)
+        yield Layer(checkout / ".claude/settings.local.json", starts, starts, Level.LOCAL)
     for start in starts:
         yield from folder_layers(start)
     for folder in dict.fromkeys(scope.claude_folder for scope in scopes if scope.claude_folder):
-        yield Layer(folder / "settings.json", (folder,), starts)
-    yield Layer(_settings_in(config_folder), (Path(config_folder),), starts)
+        yield Layer(folder / "settings.json", (folder,), starts, Level.USER)
+    yield Layer(_settings_in(config_folder), (Path(config_folder),), starts, Level.USER)
 
 
 @lru_cache(maxsize=4096)
 def folder_layers(folder: Path) -> tuple[Layer, ...]:
     files = (folder / name / file for name in SETTINGS_FOLDERS for file in ("settings.local.json", "settings.json"))
-    return tuple(Layer(file, (folder,), (folder,)) for file in files)
+    return tuple(
+        Layer(file, (folder,), (folder,), Level.LOCAL if ".local" in file.name else Level.PROJECT) for file in files
+    )
 
 
 def _flag_layers(scope: Scope, start: tuple[Path]) -> Iterator[Layer]:
     if scope.denied:
-        yield Layer(Settings.denying("the --disallowedTools flag", list(scope.denied)), start, start)
+        yield Layer(Settings.denying("the --disallowedTools flag", list(scope.denied)), start, start, Level.FLAG)
     for value in scope.settings:
         if value.lstrip().startswith("{"):
-            yield Layer(Settings.parse("the --settings flag", value.encode(errors="replace")), start, start)
+            yield Layer(Settings.parse("the --settings flag", value.encode(errors="replace")), start, start, Level.FLAG)
         else:
             file = start[0] / value
-            yield Layer(file, (file.parent,), start)
+            yield Layer(file, (file.parent,), start, Level.FLAG)
 
 
 def _main_checkout(root: Path) -> Path:

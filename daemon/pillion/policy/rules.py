@@ -1,7 +1,7 @@
-"""`Read(...)` deny rules, in gitignore syntax with Claude Code's anchors.
+"""`Read(...)` and `Edit(...)` rules, in gitignore syntax with Claude Code's anchors.
 
 Where Claude Code's documentation is silent (letter case, braces, `../`, whether `./name` floats), a rule
-denies more rather than less.
+denies more and allows less.
 """
 
 import enum
@@ -45,13 +45,35 @@ def split_rule(text: str) -> tuple[str, str | None]:
 
 
 def parse_read_rules(deny: Iterable[object]) -> tuple[ReadRule, ...]:
-    return tuple(rule for text in deny if isinstance(text, str) and (rule := _parse(text)))
+    return parse_path_rules(deny, "Read")
+
+
+def parse_path_rules(texts: Iterable[object], tool: str, *, allowing: bool = False) -> tuple[ReadRule, ...]:
+    parse = _parse_allow if allowing else _parse
+    return tuple(rule for text in texts if isinstance(text, str) and (rule := parse(text, tool)))
 
 
 @lru_cache(maxsize=4096)
-def _parse(text: str) -> ReadRule | None:
+def _parse_allow(text: str, wanted: str) -> ReadRule | None:
     tool, specifier = split_rule(text)
-    if not fnmatch.fnmatchcase("Read", tool):
+    path = unicodedata.normalize("NFC", "//**" if specifier in (None, "*") else (specifier or "").strip())
+    if tool != wanted or not path or path.startswith("!"):
+        return None
+    anchor = next(anchor for anchor in Anchor if path.startswith(anchor.value))
+    segments, levels_up = _normalise(path.removeprefix(anchor.value))
+    is_folder = path.endswith("/")
+    if len(segments) > 1 and segments[-1] == "**":
+        segments, is_folder = segments[:-1], True
+    elif anchor is Anchor.WORKING and "/" not in path.rstrip("/") and segments:
+        segments = ["**", *segments]
+    glob = Glob.of(segments or ["**"], folders_only=is_folder, ignore_case=False)
+    return ReadRule(text, anchor, (glob,), levels_up=levels_up)
+
+
+@lru_cache(maxsize=4096)
+def _parse(text: str, wanted: str) -> ReadRule | None:
+    tool, specifier = split_rule(text)
+    if not fnmatch.fnmatchcase(wanted, tool):
         return None
     path = unicodedata.normalize("NFC", (specifier or "").strip())
     if path in ("", "*"):

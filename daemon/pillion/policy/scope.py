@@ -25,13 +25,18 @@ class Scope:
         named = environment.get("CLAUDE_CONFIG_DIR") or "~/.claude"
         folder = home / named[2:] if named.startswith("~/") else start / named
         lists = flag_values(arguments, "--disallowedTools", "--disallowed-tools", many=True)
-        denied = tuple(rule for value in lists for rule in _RULE_IN_LIST.findall(value))
+        denied = split_rules(lists)
         return cls(start, folder, denied, tuple(flag_values(arguments, "--settings")))
 
     def as_variable(self) -> dict[str, str]:
         """Claude Code overwrites its command line, so a restarted daemon can find its flags only here."""
         flags = [f"--disallowedTools={rule}" for rule in self.denied] + [f"--settings={one}" for one in self.settings]
         return {_FLAGS_VARIABLE: shlex.join(flags)}
+
+
+def split_rules(lists: Sequence[str]) -> tuple[str, ...]:
+    """The rules in the values of a flag, which commas or spaces separate."""
+    return tuple(rule for value in lists for rule in _RULE_IN_LIST.findall(value))
 
 
 def flag_values(arguments: Sequence[str], *names: str, many: bool = False) -> list[str]:

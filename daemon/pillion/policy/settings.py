@@ -3,14 +3,16 @@
 import os
 import stat
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pillion import limits
 from pillion.errors import PillionError
 from pillion.files import Stamp
 from pillion.policy import jsonc
-from pillion.policy.rules import ReadRule, parse_read_rules
+from pillion.policy.calls import Decision
+from pillion.policy.rules import ReadRule, parse_path_rules, parse_read_rules
 
 _SAVE_GAP = 0.5
 
@@ -29,6 +31,27 @@ class Settings:
     withhold_sensitive_files: bool = True
     is_lenient: bool = False  # It is not strict JSON.
     checkers: object = None
+    ask: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    values: Mapping[str, object] = field(default_factory=dict, hash=False)
+
+    @property
+    def permissions(self) -> Mapping[str, object]:
+        found = self.values.get("permissions")
+        return found if isinstance(found, dict) else {}
+
+    def strings(self, name: str) -> tuple[str, ...]:
+        return _strings(self.permissions.get(name))
+
+    def rules(self, decision: Decision) -> tuple[str, ...]:
+        if decision is Decision.DENY:
+            return _strings(self.deny)
+        return self.ask if decision is Decision.ASK else self.allow
+
+    def path_rules(self, tool: str, decision: Decision) -> tuple[ReadRule, ...]:
+        if tool == "Read" and decision is Decision.DENY:
+            return self.read_rules
+        return parse_path_rules(self.rules(decision), tool, allowing=decision is Decision.ALLOW)
 
     @classmethod
     def denying(cls, origin: str, deny: list[str]) -> "Settings":
@@ -52,6 +75,8 @@ class Settings:
             raise misshapen("permissions", "an object")
         if not isinstance(deny := permissions.get("deny", []), list):
             raise misshapen("deny", "a list of rules")
+        if not isinstance(ask := permissions.get("ask", []), list):
+            raise misshapen("ask", "a list of rules")
         if not isinstance(withhold := top.get("withholdSensitiveFiles", True), bool):
             raise misshapen("withholdSensitiveFiles", "true or false")
         mode = permissions.get("defaultMode")
@@ -64,7 +89,14 @@ class Settings:
             withhold,
             jsonc.blanked(text) != text,
             top.get("checkers"),
+            _strings(ask),
+            _strings(permissions.get("allow")),
+            top,
         )
+
+
+def _strings(value: object) -> tuple[str, ...]:
+    return tuple(one for one in value if isinstance(one, str)) if isinstance(value, list | tuple) else ()
 
 
 class SettingsFiles:
@@ -104,5 +136,6 @@ class SettingsFiles:
     def _while_rewritten(self, path: Path) -> Settings | None:
         """A file is missing or empty for a moment while it is saved, and its rules must not lapse then."""
         if path in self._known and time.monotonic() - self._gone_since.setdefault(path, time.monotonic()) > _SAVE_GAP:
-            del self._known[path], self._gone_since[path]
-        return self._known[path][1] if path in self._known else None
+            self._known.pop(path, None)
+            self._gone_since.pop(path, None)
+        return known[1] if (known := self._known.get(path)) else None

@@ -1,0 +1,40 @@
+"""Reasons not to let a call through, and what a mode makes of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pillion.policy.calls import Decision, Mode, Ruling
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    decision: Decision
+    reason: str
+    always: tuple[str, ...] = ()
+    is_firm: bool = False  # It is asked even when permissions are bypassed.
+
+
+def deny(reason: str) -> Concern:
+    return Concern(Decision.DENY, reason, is_firm=True)
+
+
+def ask(reason: str, *always: str, is_firm: bool = False) -> Concern:
+    return Concern(Decision.ASK, reason, always, is_firm)
+
+
+def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:
+    questions = []
+    for concern in concerns:
+        if concern.decision is Decision.DENY:
+            return Ruling(Decision.DENY, concern.reason)
+        if concern.is_firm or mode is not Mode.BYPASS:
+            questions.append(concern)
+    if not questions:
+        return Ruling(Decision.ALLOW)
+    # What no rule could spare the user is what they most need to hear.
+    reason = min(questions, key=lambda one: (not one.is_firm, bool(one.always))).reason
+    if mode is Mode.DONT_ASK:
+        return Ruling(Decision.DENY, f"{reason}, and dontAsk mode asks nothing")
+    if not all(one.always for one in questions):
+        return Ruling(Decision.ASK, reason)
+    return Ruling(Decision.ASK, reason, tuple(dict.fromkeys(rule for one in questions for rule in one.always)))
