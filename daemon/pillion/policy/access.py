@@ -21,7 +21,7 @@ class Access:
     """It remembers what it reads, so make a new one for each call."""
 
     def __init__(self, book: Rulebook, mode: Mode) -> None:
-        self._book, self._mode = book, mode
+        self._book, self.mode = book, mode
         self._working = book.working_folders()
         self._judges = {
             (tool, decision): Judge(book.files, book.root, [book.scope], tool, decision)
@@ -65,13 +65,13 @@ class Access:
         yield from self.rules(path, changing=True, is_named=is_named)
         names = spellings(path)
         is_inside = self.is_inside(names[-1])
-        if self._mode is Mode.PLAN:
+        if self.mode is Mode.PLAN:
             yield deny("plan mode changes no files")
         elif not is_inside and (origin := self._book.restriction("blockWritesOutsideWorkingDirectories")):
             yield deny(f"{origin} blocks writes outside the working directories")
         elif any(map(self.is_protected, names)):
             yield ask(f"{names[0]} is a protected path")
-        elif is_granted or (is_inside and (is_approved or self._mode is Mode.ACCEPT_EDITS)):
+        elif is_granted or (is_inside and (is_approved or self.mode is Mode.ACCEPT_EDITS)):
             return
         elif missing := self.unallowed("Edit", path):
             reason = f"it changes {names[0]}" if is_inside else f"{names[-1]} is outside the working directories"
@@ -99,7 +99,9 @@ class Access:
         """Settings and state, wherever flags, variables and links have put them."""
         book = self._book
         places: list[str | Path] = [home.state_folder(), home.config_folder(), layers.MANAGED_FOLDER]
-        places += [book.root / name for name in (".git", ".git/hooks", *layers.SETTINGS_FOLDERS)]
+        places += filter(
+            os.path.islink, (book.root / name for name in (".git", ".git/hooks", *layers.SETTINGS_FOLDERS))
+        )
         places += [layer.source for layer in book.layers if isinstance(layer.source, Path)]
         places += [book.scope.claude_folder] if book.scope.claude_folder else []
         names = {name for place in places for name in (os.path.normpath(place), os.path.realpath(place))}

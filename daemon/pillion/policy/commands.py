@@ -100,11 +100,7 @@ class Commands:
         if words and words[0].text == "git" and not self._is_own_repository(folder):
             kind = Kind.OTHER
         if kind is Kind.OTHER:
-            always = (
-                patterns.suggested_rule(text)
-                if is_known or patterns.suggested_rule(text) != patterns.exact_rule(text)
-                else ()
-            )
+            always = patterns.family_rule(text) or exact
             yield from self._unapproved(f"`{text}`", always, is_approved=is_approved)
         elif kind is Kind.EDITS and self._mode is not Mode.ACCEPT_EDITS:
             yield from self._unapproved(f"`{text}`", exact, is_approved=is_approved)

@@ -71,11 +71,14 @@ def _conduct(name: str, rest: Sequence[Word]) -> Conduct:
     if name == "diff" and given.has("--no-index"):
         return found.touching(Touch.SEARCH, given.operands)
     named = [*given.operands[name == "grep" :], *given.values("-L --contents")]
-    found.touching(Touch.READ, [replace(word, text=word.text.rpartition(":")[2]) for word in named])
+    in_revisions = [replace(word, text=word.text.rpartition(":")[2]) for word in named if ":" in word.text]
+    found.touching(Touch.READ, [*named, *in_revisions])
     if name == "grep" and given.has("--no-index --untracked"):
         return found.touching(Touch.SEARCH, [UNKNOWN if any(":" in word.text for word in named) else Word(".")])
-    is_quiet = name in ("log", "blame") or (name in ("diff", "show") and given.has(_SUMMARY))
-    if is_quiet and not given.has(_PATCH):
+    if name == "diff" and len(given.operands) == 2:  # Outside a repository, `--no-index` goes without saying.
+        found.touching(Touch.SEARCH, given.operands)
+    is_summary = name == "diff" and given.has(_SUMMARY) and given.has_only(f"{_SUMMARY} --cached --staged")
+    if is_summary or name == "blame" or (name == "log" and not given.has(_PATCH)):
         return found
     texts = [word.text for word in rest]
     paths = rest[texts.index("--") + 1 :] if "--" in texts and name != "show" else ()

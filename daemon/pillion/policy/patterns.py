@@ -10,7 +10,7 @@ from pillion.policy import git
 from pillion.policy.words import Word
 from pillion.policy.wrappers import possible_commands
 
-# With these, the first two words say what runs, so "always allow" can cover other arguments.
+# With these, the first words say what runs, so "always allow" can cover other arguments.
 _FAMILIES = re.compile(
     r"git (add|commit|switch)|(npm|pnpm|yarn|bun) test|(npm|pnpm|yarn|bun) run \w[\w:.-]*|pytest|python3? -m pytest"
     r"|mypy|tsc|ruff (check|format)|cargo (build|check|test|clippy|fmt)|go (build|test|vet)"
@@ -66,12 +66,12 @@ def might_catch(specifier: str, words: Sequence[Word]) -> bool:
 
 
 def exact_rule(command: str) -> tuple[str, ...]:
-    """None if it would allow more than the command, as a star would."""
+    """Nothing if it would allow more than the command, as a star would."""
     return () if re.search(r"[*\n…]", command) or not command else (f"Bash({command})",)
 
 
-def suggested_rule(command: str) -> tuple[str, ...]:
+def family_rule(command: str) -> tuple[str, ...]:
     family = _FAMILIES.match(command)
     if family and command[family.end() : family.end() + 1] in ("", " "):
         return (f"Bash({family[0]} *)",)
-    return exact_rule(command)
+    return ()

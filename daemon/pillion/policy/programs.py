@@ -132,7 +132,9 @@ def _read(name: str, rest: Sequence[Word]) -> Conduct:
     given = Arguments.of(rest, reader.valued)
     outputs = given.operands[1:] if name == "uniq" else given.values("-o --output") if name == "sort" else []
     found = read_only_if(not outputs and not given.has(reader.unsafe)).touching(Touch.WRITE, outputs)
-    if reader.touch:
+    if not reader.touch:
+        found.touching(Touch.LIST, [word for word in rest if word.is_match])
+    else:
         found.touching(reader.touch, given.operands or ([_HERE] if reader.touch is Touch.LIST else []))
     return found.touching(Touch.READ, [*given.values(reader.reads), *[UNKNOWN] * given.has("--files0-from")])
 

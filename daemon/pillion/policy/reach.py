@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pillion.policy import git
 from pillion.policy.access import Access
-from pillion.policy.calls import Decision
-from pillion.policy.concerns import Concern, ask
+from pillion.policy.calls import Decision, Mode
+from pillion.policy.concerns import Concern, ask, deny
 from pillion.policy.conduct import Touch
 from pillion.policy.sensitive import is_secret
 from pillion.policy.spellings import real_path
@@ -32,7 +32,9 @@ class Reach:
         if word.text in _STREAMS and touch is not Touch.REMOVE:
             return
         access, path, changing = self._access, self._path(word), touch in (Touch.WRITE, Touch.REMOVE)
-        if path is None or not word.is_known:
+        if changing and access.mode is Mode.PLAN:
+            yield deny("plan mode changes no files")
+        elif path is None or not word.is_known:
             yield from access.rules(path, changing=changing) if path else ()
             if touch is Touch.REMOVE and path and self._is_vital(Path(str(path).removesuffix("*"))):
                 yield ask(f"it would remove {path}", is_firm=True)

@@ -19,7 +19,7 @@ _Outcome = tuple[Folders, Folders]  # Where the shell may be after success, and 
 
 _LONGEST = 10_000
 _MOST_FOLDERS = 16
-_MOST_STEPS = 500
+_MOST_SCRIPTS = 16  # The command, and those inside it through `sh -c` or `eval`.
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _COMMANDS = ("command", "declaration_command", "unset_command")
 _STATEMENTS = (*_COMMANDS, "pipeline", "list", "redirected_statement", "subshell", "compound_statement")
@@ -40,13 +40,15 @@ class Script:
         self.steps: list[Step] = []
         self.fault: str | None = None  # Why it cannot be parsed. Its steps are then only those that were found.
         self.doubt: str | None = None  # What it holds that could hide a step.
+        self._scripts = 0
         try:
             self._read(command, frozenset([cwd]))
         except RecursionError:
             self.fault = "it is nested too deeply"
 
     def _read(self, command: str, here: Folders) -> _Outcome:
-        if len(command) > _LONGEST or len(self.steps) > _MOST_STEPS:
+        self._scripts += 1
+        if len(command) > _LONGEST or self._scripts > _MOST_SCRIPTS:
             self.fault = "it is too long"
             return here, here
         if re.search(r"[\0-\x08\x0b-\x1f\ud800-\udfff]", command):

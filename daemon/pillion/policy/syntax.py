@@ -44,6 +44,8 @@ def doubts(top: "Node", source: bytes) -> Iterator[str]:
     """What in the tree could hide a command or a word."""
     if source[: top.start_byte].strip(b" \t\n") or source[top.end_byte :].strip(b" \t\n"):
         yield "unusual spacing"
+    if re.search(rb"\{\w+\}[<>]", source):
+        yield "a redirect that sets a variable"
     pending = [top]
     while pending:
         node = pending.pop()

@@ -13,6 +13,7 @@ _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MOST_EXPANSIONS = 5000
 _MOST_ALTERNATIVES = 64
 _MOST_WILD_LEVELS = 4
+_LONGEST_BRACED = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +30,10 @@ UNKNOWN = Word("…", is_known=False)
 def read_word(source: str) -> list[Word]:
     """The words that `source` spells: several if it has braces."""
     bare = "".join(found[4] or "_" * len(found[0]) for found in _PIECE.finditer(source))
-    if "$" in bare or "`" in bare or not re.search(r"\{.*(,|\.\.).*\}", bare):
+    if "$" in bare or "`" in bare or not re.search(r",|\.\.", bare.partition("{")[2].rpartition("}")[0]):
         return [_unquote(source)]
     spelled = [source]
-    if bare == source and not re.search(r"\{[^{},]*\}", source):
+    if bare == source and len(source) < _LONGEST_BRACED and not re.search(r"\{[^{},]*\}", source):
         while len(spelled) <= _MOST_ALTERNATIVES and any(map(_BRACES.search, spelled)):
             spelled = [option for one in spelled for option in _alternatives(one)]
     if any("{" in one or "}" in one for one in spelled):
