@@ -31,7 +31,8 @@ def connect(role: str) -> Connection | None:
     link = socket.socket(socket.AF_UNIX)
     link.settimeout(_PATIENCE)
     caller = {"claude": home.claude_folder(), "cwd": _working_folder(), "path": os.environ.get("PATH", "")}
-    greeting = {"role": role, "protocol": PROTOCOL, **caller}
+    environment = dict(os.environ) if role == "lsp" else {}  # For the turns that start in an editor.
+    greeting = {"role": role, "protocol": PROTOCOL, "environment": environment, **caller}
     try:
         home.check_owner(path)
         link.connect(path)

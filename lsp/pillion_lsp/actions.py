@@ -9,9 +9,10 @@ from pygls.lsp.server import LanguageServer
 
 from pillion.errors import PillionError
 from pillion.text.buffer import Span, last_line
-from pillion.text.display import count
+from pillion.text.display import count, printable
 from pillion.workspace.answers import Answer, Choice
 from pillion.workspace.document import Document, Selection
+from pillion.workspace.findings import Diagnostic
 from pillion.workspace.notices import Notice
 from pillion.workspace.placement import Placed, place
 from pillion.workspace.review import State
@@ -22,6 +23,8 @@ from pillion_lsp.diagnostics import from_typed
 from pillion_lsp.session import Session
 
 _MOST_HUNKS_IN_A_MENU = 5
+_MOST_FIXES_IN_A_MENU = 3
+_LINES_AROUND = 30
 _Point = tuple[NonNegativeInt, NonNegativeInt]
 _AnswerArguments: Any = tuple[str, Choice, int | None, State | None]
 _SendArguments: Any = tuple[str, tuple[_Point, _Point] | None, str | None]
@@ -49,6 +52,8 @@ class Actions:
             messages.ANSWER_COMMAND: self._answer,
             messages.SEND_COMMAND: self._send,
             messages.LOAD_COMMAND: self._load,
+            messages.FIX_COMMAND: self._fix,
+            messages.REPLY_COMMAND: self._reply,
         }.items():
             server.command(name)(self._told_if_refused(run))
 
@@ -70,8 +75,8 @@ class Actions:
         text = document.buffer.slice(span)
         selection = Selection(document, span, text) if len(text.replace("\r\n", "\n")) > 1 else None
         is_plain, revision = not self._client.habits.has_plugin, document.buffer.revision
+        seen = from_typed(params.context.diagnostics, document.buffer, self._client.habits.encoding)
         if is_plain:
-            seen = from_typed(params.context.diagnostics, document.buffer, self._client.habits.encoding)
             document.reported.glimpse(document.in_utf16(span), seen, document.version)
         here = await _hunks_at(workspace, document, span[0][0], last_line(span))
         is_current = self._session.find(document.uri) == found and document.buffer.revision == revision
@@ -84,6 +89,8 @@ class Actions:
             commands += hunks.review_commands(workspace.reviews.of(document.path))
         if (mirror := workspace.documents.mirror(document)) and mirror.is_stalled:
             commands.append(types.Command("Load changes from disk", messages.LOAD_COMMAND, arguments=[document.uri]))
+        commands += self._session.asking.commands(workspace)
+        commands += _fix_commands(workspace, document, span, seen)
         if is_plain:
             commands += _send_commands(workspace, document, span if selection else None)
         if params.context.only and types.CodeActionKind.QuickFix not in params.context.only:
@@ -123,6 +130,19 @@ class Actions:
         what = count(last_line(span) - span[0][0] + 1, "line") if span else "the file"
         self._client.tell(Notice(f"Sent {what} to {agent.name}."))
 
+    async def _fix(self, arguments: list[Any]) -> None:
+        uri, line, problem = checked(tuple[str, int, str], arguments)
+        workspace, document = self._session.require(uri)
+        if document.path is None or (denial := workspace.judge().denial(document.spelled or document.path)):
+            raise PillionError(
+                f"this file is withheld: {denial.reason if document.path and denial else 'it has no name'}."
+            )
+        place = f'@"{document.path}"#L{max(line - _LINES_AROUND, 0) + 1}-{line + _LINES_AROUND + 1}'
+        self._session.asking.ask(workspace, f"Fix this problem on line {line + 1} of {place}\n\n{problem}")
+
+    async def _reply(self, arguments: list[Any]) -> None:
+        self._session.asking.reply(*checked(tuple[str, str, str], arguments))
+
     async def _load(self, arguments: list[Any]) -> None:
         workspace, document = self._session.require(*checked(tuple[str], arguments))
         if mirror := workspace.documents.mirror(document):
@@ -136,6 +156,19 @@ async def _hunks_at(workspace: Workspace, document: Document, first: int, last: 
         for one in await place(workspace.reviews, document)
         if one.lines(document)[0] <= last and first <= max(one.lines(document)[1], one.start)
     ]
+
+
+def _fix_commands(
+    workspace: Workspace, document: Document, span: Span, seen: list[Diagnostic]
+) -> Iterator[types.Command]:
+    """Neovim passes no other server's diagnostics, so those that the daemon knows of count too."""
+    is_allowed = document.path and not seen and not workspace.judge().withheld(document.spelled)
+    known = workspace.diagnostics.of(document.path).batch.items if document.path and is_allowed else ()
+    here = [item for item in known if item.span[0][0] <= last_line(span) and span[0][0] <= last_line(item.span)]
+    for item in (seen or here)[:_MOST_FIXES_IN_A_MENU]:
+        problem = f"{item.source}: {item.message}" if item.source else item.message
+        title = f"Fix with Pillion: {printable(item.message.partition(chr(10))[0][:60])}"
+        yield types.Command(title, messages.FIX_COMMAND, arguments=[document.uri, item.span[0][0], problem])
 
 
 def _send_commands(workspace: Workspace, document: Document, span: Span | None) -> Iterator[types.Command]:

@@ -19,6 +19,7 @@ class Habits:
     encoding: str = "utf-16"
     refreshes_lenses: bool = False
     has_plugin: bool = False
+    shows_progress: bool = False
 
     @classmethod
     def of(cls, params: types.InitializeParams, encoding: str) -> "Habits":
@@ -28,6 +29,7 @@ class Habits:
             has_plugin=isinstance(options, dict) and options.get("pillionPlugin") == messages.PLUGIN_PROTOCOL,
             name=printable(params.client_info.name)[:40] if params.client_info else "editor",
             encoding=encoding,
+            shows_progress=bool(params.capabilities.window and params.capabilities.window.work_done_progress),
             refreshes_lenses=bool(workspace and workspace.code_lens and workspace.code_lens.refresh_support),
         )
 

@@ -13,6 +13,7 @@ ANSWER = "pillion/answer"
 EDIT = "pillion/edit"
 TEXT = "pillion/text"
 SEND = "pillion/send"
+ASK = "pillion/ask"
 
 # To a plugin.
 HUNKS = "pillion/hunks"
@@ -20,8 +21,11 @@ STATUS = "pillion/status"
 RESEND = "pillion/resend"
 MERGED = "pillion/merged"
 SAVE = "pillion/save"
+TURN = "pillion/turn"
 
 # Commands for `workspace/executeCommand`, which code actions use.
 ANSWER_COMMAND = "pillion.answer"
 SEND_COMMAND = "pillion.send"
 LOAD_COMMAND = "pillion.load"
+FIX_COMMAND = "pillion.fix"
+REPLY_COMMAND = "pillion.reply"

@@ -57,6 +57,11 @@ class _Send(TypedDict):
     note: NotRequired[str | None]
 
 
+class _Ask(TypedDict):
+    uri: str
+    text: str
+
+
 class Plugin:
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -81,6 +86,7 @@ class Plugin:
         request(messages.EDIT, _Edit, self._edit)
         request(messages.TEXT, _Place, self._text)
         request(messages.SEND, _Send, self._send)
+        request(messages.ASK, _Ask, self._ask)
 
     def _span(self, uri: str, where: WireRange) -> Span:
         buffer = self._client.documents[uri].buffer
@@ -127,3 +133,6 @@ class Plugin:
         agent = workspace.agent_named(params.get("agent"))
         await agent.mention(document, span, params.get("note") or "")
         return {"agent": agent.name}
+
+    async def _ask(self, params: _Ask) -> dict[str, str]:
+        return {"session": self._session.asking.ask(self._session.require(params["uri"])[0], params["text"])}

@@ -13,6 +13,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from pillion import __version__, limits
+from pillion.agent.host import Host
 from pillion.errors import PillionError
 from pillion.tasks import log_failure
 from pillion.workspace.caller import Caller
@@ -75,10 +76,10 @@ class _Outlet:
 
 
 async def serve_editor(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, registry: Registry, caller: Caller
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, registry: Registry, host: Host, caller: Caller
 ) -> None:
     server = _Server("pillion", __version__, protocol_cls=_Protocol, converter_factory=converter)
-    session = server.session = Session(server, registry, caller)
+    session = server.session = Session(server, registry, host, caller)
     sync.register(server, session)
     Actions(session).register(server)
     Plugin(session).register(server)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pygls.lsp.server import LanguageServer
 
+from pillion.agent.host import Host
 from pillion.errors import PillionError
 from pillion.policy.spellings import real_path
 from pillion.tasks import Tasks
@@ -16,12 +17,13 @@ from pillion.workspace.reviews import no_such_review
 from pillion.workspace.roots import find_root
 from pillion.workspace.workspace import Workspace
 from pillion_lsp import messages, places
+from pillion_lsp.asking import Asking
 from pillion_lsp.client import Client
 from pillion_lsp.painter import Painter
 
 
 class Session:
-    def __init__(self, server: LanguageServer, registry: Registry, caller: Caller) -> None:
+    def __init__(self, server: LanguageServer, registry: Registry, host: Host, caller: Caller) -> None:
         self._registry = registry
         self._caller = caller
         self._cwd = caller.cwd
@@ -32,6 +34,7 @@ class Session:
         self.tasks = Tasks()
         self.client = Client(server, self.tasks)
         self.painter = Painter(self.client, self.tasks, lambda: list(self.workspaces))
+        self.asking = Asking(host, self.client, caller, self.tasks)
         registry.opened.connect(self._join)
         registry.closed.connect(self._leave)
 

@@ -6,10 +6,17 @@ import functools
 import tempfile
 from pathlib import Path
 
-from tests.bench import core, peer
+from tests.bench import agent, core, peer
 from tests.kit.world import Project, World
 
-MEASURES = {"hunks": core.hunks, "keystroke": core.keystroke, "shim": core.shim, "idle": core.idle}
+MEASURES = {
+    "hunks": core.hunks,
+    "keystroke": core.keystroke,
+    "shim": core.shim,
+    "idle": core.idle,
+    "agent": agent.beside_claude_code,
+    "events": agent.events,
+}
 
 
 async def main():

@@ -344,3 +344,11 @@ async def test_a_rejected_hunk_that_is_written_anyway_can_be_undone(project, bro
     await editor.shows("RATE = 1", "name.lower()")
     assert project.read("cart.py") == CART.replace("upper", "lower")
     await expect(editor.unsaved_tabs).to_have_count(0)
+
+
+async def test_asking_the_built_in_agent_needs_no_terminal_and_its_outcome_shows(project, browser):
+    code = await VSCode.start(project, browser, "cart.py")
+    await code.run("Pillion: Ask Pillion")
+    await code.answer("what is the rate?")
+    await expect(code.page.locator(".part.panel")).to_contain_text("pillion login", timeout=60_000)
+    assert [one["title"] for one in await project.json("sessions")] == ["what is the rate?"]

@@ -9,9 +9,11 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
+from pillion import home
 from tests.kit.agent import Agent
 from tests.kit.editor import Editor
 from tests.kit.waiting import PATIENCE, until
@@ -54,6 +56,11 @@ class World:
         lock = self.state / "run/daemon.lock"
         pid = int(lock.read_text() or 0) if lock.exists() else 0
         return pid if pid and is_alive(pid) else None
+
+    @property
+    def socket(self):
+        with mock.patch.dict(os.environ, self.env):
+            return home.socket_file()
 
     async def kill_daemon(self):
         pid = self.daemon_pid
@@ -161,8 +168,8 @@ class Project:
                     return int(file.stem), content["authToken"]
         return None
 
-    async def editor(self, root=None, **habits):
-        editor = Editor(await self.start("lsp", cwd=root), root or self.root, **habits)
+    async def editor(self, root=None, *, env=None, **habits):
+        editor = Editor(await self.start("lsp", cwd=root, env=env), root or self.root, **habits)
         self.on_close(editor.close)
         await editor.initialize()
         return editor

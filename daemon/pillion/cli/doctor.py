@@ -99,7 +99,7 @@ def _workspace(workspace: dict[str, Any]) -> Iterator[Finding]:
     else:
         yield Finding("problem", "The lock file is gone, so no agent can connect.", "Run `pillion up`.")
     for role, fix in (
-        ("editor", f"Add `{own_command()} lsp` as a language server and open a file here: see docs/editors.md."),
+        ("editor", "Run `pillion setup vscode|nvim|helix|emacs`, or see docs/editors.md. Then open a file here."),
         ("agent", "Run `pillion claude` here. In a running Claude Code, type /ide."),
     ):
         if names := ", ".join(one["name"] for one in workspace[f"{role}s"]):

@@ -37,8 +37,10 @@ def up(args: Namespace) -> None:
     else:
         command = shlex.quote(own_command())
         say(("bold", workspace["root"]), f" is open on port {workspace['port']}.")
-        say(f"  Editor:  add `{command} lsp` as a language server (see docs/editors.md)")
-        say(f"  Agent:   run `{command} claude --permission-mode default` in that folder")
+        say(f"  Editor:  run `{command} setup vscode|nvim|helix|emacs`,")
+        say(f"           or add `{command} lsp` as a language server")
+        say(f"  Agent:   run `{command} claude --permission-mode default` in that folder,")
+        say(f"           or `{command}` for the built-in agent")
         say(f"  Review:  use your editor's code actions, or `{command} review`")
     for warning in rival_warnings(Path(workspace["root"]), workspace["port"]):
         warn(warning)

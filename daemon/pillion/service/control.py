@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from pillion import __version__
+from pillion.agent.host import Host
 from pillion.errors import PillionError
 from pillion.policy.scope import Scope
 from pillion.policy.spellings import real_path
@@ -15,6 +16,7 @@ from pillion.service.bridges import Bridges
 from pillion.service.checking import Checking
 from pillion.service.reports import Json, context_report, review_report, workspace_report
 from pillion.service.scripted import propose_all, read_patch
+from pillion.service.sessions import SessionControl
 from pillion.store.tables import ReviewTable
 from pillion.tasks import Signal
 from pillion.text.content import Text
@@ -76,7 +78,13 @@ class Control:
     """One command's connection. What the command waits for is withdrawn when it hangs up."""
 
     def __init__(
-        self, registry: Registry, bridges: Bridges, checking: Checking, reviews: ReviewTable, caller: Caller
+        self,
+        registry: Registry,
+        bridges: Bridges,
+        checking: Checking,
+        reviews: ReviewTable,
+        agent: Host,
+        caller: Caller,
     ) -> None:
         self._registry = registry
         self._bridges = bridges
@@ -84,6 +92,7 @@ class Control:
         self._checking = checking
         self._caller = caller
         self._cwd = caller.cwd
+        self._sessions = SessionControl(agent, caller, self._root)
         self._last_seen: object = None
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -108,6 +117,7 @@ class Control:
                 "reviews/show": Method(_Review, self._show),
                 "reviews/edit": Method(_Edit, self._edit),
                 "reviews/answer": Method(_Answer, self._answer),
+                **self._sessions.methods,
             },
         )
         try:
@@ -115,6 +125,7 @@ class Control:
                 await peer.receive(line)
         finally:
             peer.close()
+            self._sessions.close()
 
     def _root(self, folder: str | None = None) -> Path:
         return find_root(self._cwd / folder) if folder else find_root(self._cwd, self._registry.roots)

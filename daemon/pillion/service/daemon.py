@@ -16,12 +16,14 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from pillion import __version__, dial, home, limits
+from pillion.agent.host import Host
 from pillion.errors import PillionError
 from pillion.service.bridges import Bridges
 from pillion.service.checking import Checking
 from pillion.service.control import Control
 from pillion.service.logs import start_logging
 from pillion.store.database import Database
+from pillion.store.sessions import SessionTable
 from pillion.store.tables import ReviewTable, WorkspaceTable
 from pillion.tasks import log_failure
 from pillion.workspace.caller import Caller
@@ -39,6 +41,7 @@ class _Greeting(BaseModel):
     claude: str = ""
     cwd: str = "/"
     path: str = ""
+    environment: dict[str, str] = {}
 
 
 class Daemon:
@@ -47,6 +50,7 @@ class Daemon:
         self._registry = Registry(database)
         self._bridges = Bridges(self._registry, WorkspaceTable(database))
         self._checking = Checking(self._registry)
+        self._agent = Host(SessionTable(database), self._registry)
         self._clients: set[asyncio.Task[Any]] = set()
         self._stop = asyncio.Event()
 
@@ -74,6 +78,7 @@ class Daemon:
                 client.cancel()
             await asyncio.gather(*self._clients, return_exceptions=True)
             self._registry.shut_down()
+            await self._agent.close()
             await asyncio.sleep(0.05)  # For agents' close frames.
             log.info("stopped")
 
@@ -86,15 +91,17 @@ class Daemon:
             writer.write(
                 json.dumps({"protocol": dial.PROTOCOL, "version": __version__, "pid": os.getpid()}).encode() + b"\n"
             )
-            caller = Caller(Path(greeting.cwd), Path(greeting.claude or home.claude_folder()), greeting.path)
+            caller = Caller(
+                Path(greeting.cwd), Path(greeting.claude or home.claude_folder()), greeting.path, greeting.environment
+            )
             if greeting.role == "stop":
                 self._stop.set()
             elif greeting.protocol != dial.PROTOCOL:
                 log.warning("turned away a client that speaks protocol %d", greeting.protocol)
             elif greeting.role == "lsp":
-                await serve_editor(reader, writer, self._registry, caller)
+                await serve_editor(reader, writer, self._registry, self._agent, caller)
             else:
-                await Control(self._registry, self._bridges, self._checking, self._reviews, caller).serve(
+                await Control(self._registry, self._bridges, self._checking, self._reviews, self._agent, caller).serve(
                     reader, writer
                 )
         except (ValueError, ValidationError, ConnectionError, asyncio.CancelledError):

@@ -9,7 +9,7 @@ from pillion.service.reports import Json
 from pillion.text import patch
 from pillion.text.content import Text
 from pillion.text.display import printable
-from pillion.workspace.proposals import Author
+from pillion.workspace.proposals import Author, Manner
 from pillion.workspace.review import State
 from pillion.workspace.workspace import Workspace
 
@@ -41,7 +41,7 @@ async def _propose(workspace: Workspace, author: Author, wish: Wish) -> Json:
     path, text, executable = real_path(wish[0]), wish[1], wish[2]
     report: Json = {"path": str(path), "name": workspace.disk.name(path)}
     try:
-        verdict = await workspace.proposals.write(author, wish[0], text, executable=executable)
+        verdict = await workspace.proposals.write(author, wish[0], text, Manner(executable=executable))
     except PillionError as error:
         return report | {"error": str(error), "whole": False}
     review = verdict.review

@@ -38,6 +38,27 @@ MIGRATIONS = (
         body TEXT NOT NULL
     );
     CREATE INDEX sent_by_root ON sent (root, id);
+    CREATE TABLE sessions (
+        id TEXT PRIMARY KEY,
+        root BLOB NOT NULL,
+        cwd BLOB NOT NULL,
+        title TEXT NOT NULL,
+        options TEXT NOT NULL,
+        is_busy INTEGER NOT NULL,
+        updated REAL NOT NULL
+    );
+    CREATE TABLE events (
+        session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        seq INTEGER NOT NULL,
+        body TEXT NOT NULL,
+        PRIMARY KEY (session, seq)
+    );
+    CREATE TABLE contents (
+        session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+        hash TEXT NOT NULL,
+        data BLOB NOT NULL,
+        PRIMARY KEY (session, hash)
+    );
     """,
 )
 

@@ -1,6 +1,7 @@
 """Carrying disk changes into one buffer without losing what was typed there."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -107,6 +108,12 @@ class Mirror:
         self._asked_for = True
         self.look()
         self._stirred.set()
+
+    async def settled(self) -> None:
+        """Wait, but not for long, until no other edit is on its way."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(2), self._editing:
+                pass
 
     async def put(self, changes: list[Change], revision: int) -> None:
         """Make an edit that the user chose, to the buffer as it was at `revision`."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +29,17 @@ class Author:
 
 
 @dataclass(frozen=True, slots=True)
+class Manner:
+    """How a change that Pillion writes itself is handled."""
+
+    asks: bool = True
+    executable: bool = False
+    on_question: Callable[[Review], object] = lambda _: None
+    on_answer: Callable[[Review], object] = lambda _: None
+    before_write: Callable[[Text | None, Text | None], object] = lambda *_: None
+
+
+@dataclass(frozen=True, slots=True)
 class Verdict:
     """The file as it is, and with the accepted hunks. None is no file."""
 
@@ -35,6 +47,7 @@ class Verdict:
     before: Text | None
     after: Text | None
     is_whole: bool  # All that was proposed is in `after`.
+    has_conflict: bool = False
 
     @property
     def changes_file(self) -> bool:
@@ -76,7 +89,9 @@ class Proposals:
             now = self._disk.read(path)
             return Verdict(None, now, now, is_whole=True)
         try:
-            await self._decided(review, "the agent closed it")
+            if earlier := author.unwritten.pop(path, None):
+                await _carry_decisions(earlier, review)
+            await self.decide(review, None)
             turn = await self._take_turn(path)
         except asyncio.CancelledError:
             self.aftermath.watch(review, author)
@@ -93,27 +108,35 @@ class Proposals:
                 turn.release()
             self.aftermath.watch(review, author, promise)
 
-    async def write(self, author: Author, named: Path, proposed: Text | None, *, executable: bool) -> Verdict:
-        """Review a change, and write what was accepted. `proposed` is None to delete the file."""
+    async def write(
+        self, author: Author, named: Path, proposed: Text | None, manner: Manner, *, origin: Text | None = None
+    ) -> Verdict:
+        """Review a change, and write what was accepted. `proposed` is None to delete the file.
+
+        `origin` is the text that it was made from, if that may no longer be the file's.
+        """
         path = real_path(named)
-        review = await self._open(author, named, proposed)
+        review = await self._open(author, named, proposed, origin)
         if review is None:
             return Verdict(None, proposed, proposed, is_whole=True)
-        await self._decided(review, "its command ended")
+        await self.decide(review, manner)
         turn = await self._take_turn(path)
         try:
             verdict = await self._rebase(review, proposed)
             if verdict.changes_file:
-                self._disk.replace(path, verdict.before, verdict.after, executable=executable)
+                manner.before_write(verdict.before, verdict.after)
+                self._disk.replace(path, verdict.before, verdict.after, executable=manner.executable)
                 self.aftermath.credit(path, author.name)
                 self.wrote(path)
         finally:
             turn.release()
         return verdict
 
-    async def _open(self, author: Author, named: Path, proposed: Text | None) -> Review | None:
+    async def _open(
+        self, author: Author, named: Path, proposed: Text | None, origin: Text | None = None
+    ) -> Review | None:
         path = real_path(named)
-        now = self._disk.read_to_change(path)
+        now = origin or self._disk.read_to_change(path)
         anchor = now or Text("")
         if now and proposed:
             action, changes = Action.EDIT, await changes_between(now.lines, now.recognise(proposed.lines))
@@ -124,18 +147,28 @@ class Proposals:
             return None
         review = Review(path, author.name, Kind.PROPOSED, anchor, hunks_making(anchor.lines, changes), action)
         review.is_private = self._reviews.is_private(named)
-        if earlier := author.unwritten.pop(path, None):
-            await _carry_decisions(earlier, review)
+        return review
+
+    async def decide(self, review: Review, manner: Manner | None) -> None:
+        """Store a proposal, and wait for its answers. `manner` is None for an outside agent."""
+        for hunk in review.hunks if manner and not manner.asks else ():
+            hunk.state = State.ACCEPTED
         waiting = len(review.in_state(State.OPEN))
         review.status = Status.OPEN if waiting else Status.ANSWERED
         self._reviews.save(review)
-        if waiting:
-            what = f"{count(waiting, 'hunk')} for {self._disk.name(path)}"
-            detail = f"{author.name} waits for your answer, there or in a code action."
-            self._notices.tell(f"{what}: pillion review.", detail, beside_hunks=f"{author.name} proposes {what}.")
-        return review
+        if not waiting:
+            return
+        what = f"{count(waiting, 'hunk')} for {self._disk.name(review.path)}"
+        detail = f"{review.agent} waits for your answer, there or in a code action."
+        self._notices.tell(f"{what}: pillion review.", detail, beside_hunks=f"{review.agent} proposes {what}.")
+        if manner is None:
+            await self._decided(review, "the agent closed it")
+            return
+        manner.on_question(review)
+        await self._decided(review, None)
+        manner.on_answer(review)
 
-    async def _decided(self, review: Review, why_not: str) -> None:
+    async def _decided(self, review: Review, why_not: str | None) -> None:
         answered = asyncio.Event()
 
         def notice(changed: Review) -> None:
@@ -159,12 +192,16 @@ class Proposals:
         await turn.acquire()
         return turn
 
-    def _withdraw(self, review: Review, why: str) -> None:
+    def _withdraw(self, review: Review, why: str | None) -> None:
+        """With no `why`, it is the user who ended it, and there is no terminal that still asks."""
         review.status = Status.WITHDRAWN
         try:
             self._reviews.save(review)
         except PillionError:
             self._reviews.publish(review)  # Nobody waits for it, whatever the store says.
+        if why is None:
+            self._notices.tell(f"Review of {self._disk.name(review.path)} withdrawn.", "Nothing was written.")
+            return
         self._notices.warn(
             f"Review of {self._disk.name(review.path)} withdrawn: answer in the terminal.",
             f"Pillion wrote nothing, since {why}. `pillion review show {review.id}` still has it.",
@@ -191,7 +228,9 @@ class Proposals:
         merged = merge(review.anchor.lines, since, [hunk.change for hunk in accepted])
         if merged.conflicts:
             await self._open_conflict(review, now, merged.conflicts)
-        return Verdict(review, now, now.changed(merged.changes), is_whole and not merged.conflicts)
+        return Verdict(
+            review, now, now.changed(merged.changes), is_whole and not merged.conflicts, bool(merged.conflicts)
+        )
 
     async def _open_conflict(self, review: Review, now: Text, conflicts: list[Change]) -> None:
         lines = body(now.lines)

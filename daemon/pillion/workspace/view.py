@@ -18,6 +18,7 @@ from pillion.text.diff import follow
 from pillion.text.display import count
 from pillion.workspace.differ import changes_between
 from pillion.workspace.document import Document
+from pillion.workspace.editing import Editing
 from pillion.workspace.findings import Batch, Findings, Freshness
 from pillion.workspace.proposals import Author
 from pillion.workspace.sent import Sent
@@ -62,6 +63,7 @@ class AgentView:
         self._preview = preview
         self._refused_selection: float | None = None
         self.root = workspace.root
+        self.files = Editing(workspace, self._author, lambda path, what: self._named(path, what, anywhere=True))
         self.pid: int | None = None
         self.active_at = time.monotonic()
         self.scopes: list[Scope] = workspace.gate.scopes_of(None)
@@ -106,10 +108,25 @@ class AgentView:
             return None
         return Selected(_where(document), document.in_utf16(span), selection.text, selection.made_at)
 
+    def selection_chip(self) -> dict[str, object] | None:
+        """For the user, not the agent: what the next prompt would take along."""
+        selection = self._workspace.documents.selection
+        if not selection or not selection.text:
+            return None
+        name = self.files.name(Path(_where(selection.document)))
+        if self._judge().withheld(selection.document.spelled) or selection.made_at == self._refused_selection:
+            return {"name": name, "withheld": True}
+        return {"name": name, "lines": [selection.span[0][0] + 1, last_line(selection.span) + 1]}
+
+    def unsaved_files(self) -> list[str]:
+        judge = self._judge()
+        dirty = (one for one in self._workspace.documents if one.path and one.is_dirty)
+        return sorted({_where(one) for one in dirty if not judge.withheld(one.spelled)})
+
     def gave(self, selected: Selected) -> None:
         lines = f"lines {selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
         detail = f"{lines}, {count(len(selected.text), 'character')}" if selected.text else "that the file is open"
-        self._record("selection", selected.path, detail)
+        self.record("selection", selected.path, detail)
 
     def open_files(self) -> list[OpenFile]:
         judge, found = self._judge(), dict[str, OpenFile]()
@@ -117,10 +134,10 @@ class AgentView:
             where = _where(document)
             if where not in found and self._offers(judge, document, "open file"):
                 found[where] = OpenFile(where, document.language, document.is_dirty, is_active=order == 0)
-                self._record("open file", where)
+                self.record("open file", where)
         return list(found.values())
 
-    async def diagnostics(self, path: Path | None = None) -> dict[str, Findings]:
+    async def diagnostics(self, path: Path | None = None, *, within: float | None = None) -> dict[str, Findings]:
         """One file's, or those of every file that anything is known about. It waits briefly for fresh ones."""
         workspace = self._workspace
         # Claude Code asks right after it writes, and that is the only word that it has.
@@ -131,14 +148,16 @@ class AgentView:
             return [self._named(path, "diagnostics", judge)] if path else self._with_diagnostics(judge)
 
         wanted = allowed(judge := self._judge())
-        if await workspace.diagnostics.settle(wanted, _WAIT_FOR_ONE if path else _WAIT_FOR_ALL):
+        if within is None:
+            within = _WAIT_FOR_ONE if path else _WAIT_FOR_ALL
+        if await workspace.diagnostics.settle(wanted, within):
             wanted = allowed(judge := self._judge())
         found = {}
         for real in wanted:
             findings = workspace.diagnostics.of(real)
             if findings.freshness is not Freshness.UNCHECKED:
                 found[str(real)] = _without_withheld(judge, findings)
-                self._record(
+                self.record(
                     "diagnostics", str(real), f"{count(len(findings.batch.items), 'item')}, {findings.freshness}"
                 )
         return found
@@ -151,7 +170,7 @@ class AgentView:
             real = Path(os.path.realpath(name))
             verdicts[real] = verdicts.get(real, True) and not denial
             if denial and (document := self._workspace.documents.latest(real)) and document.reported.now().batch.items:
-                self._record("diagnostics", str(real), withheld=denial)
+                self.record("diagnostics", str(real), withheld=denial)
         return [real for real, is_allowed in verdicts.items() if is_allowed]
 
     def readable(self, paths: Iterable[Path], what: str) -> list[Path]:
@@ -159,7 +178,7 @@ class AgentView:
         judge, found = self._judge(), []
         for path in paths:
             if denial := judge.denial(path):
-                self._record(what, str(path), withheld=denial)
+                self.record(what, str(path), withheld=denial)
             else:
                 found.append(path)
         return found
@@ -179,7 +198,7 @@ class AgentView:
             text = well_formed(on_disk.raw)
         else:
             raise PillionError(f"{path} does not exist.")
-        self._record("text", str(real), count(len(text), "character"))
+        self.record("text", str(real), count(len(text), "character"))
         return text
 
     async def save(self, path: Path) -> bool | None:
@@ -213,7 +232,7 @@ class AgentView:
         if verdict.after is None or not (verdict.changes_file or (not verdict.review and verdict.after.is_utf8)):
             return None
         self._named(path, "diff")  # A rule may have been added while the user was deciding.
-        self._record("diff", str(real), "the file with the accepted hunks")
+        self.record("diff", str(real), "the file with the accepted hunks")
         return well_formed(verdict.after.raw)
 
     async def mention(self, document: Document, span: Span | None, note: str = "") -> None:
@@ -226,9 +245,9 @@ class AgentView:
             start, end = follow(span[0][0], last_line(span) + 1, unsaved)
             lines = (start, max(start, end - 1))
         if denial := self._judge().denial(document.spelled or document.path):
-            self._record("mention", str(document.path), withheld=denial)
+            self.record("mention", str(document.path), withheld=denial)
             raise PillionError(f"{self._workspace.disk.name(document.path)} is withheld: {denial.reason}.")
-        self._record("mention", str(document.path), f"lines {lines[0] + 1}-{lines[1] + 1}" if lines else "")
+        self.record("mention", str(document.path), f"lines {lines[0] + 1}-{lines[1] + 1}" if lines else "")
         annotated = None
         if note and span:
             first, last = span[0][0], last_line(span)
@@ -247,28 +266,28 @@ class AgentView:
     def _offers(self, judge: Judge, document: Document, what: str, *, tell: bool = False) -> bool:
         """Whether a document may be part of automatic context. If not, the agent hears nothing of it."""
         if denial := judge.withheld(document.spelled):
-            self._record(what, _where(document), withheld=denial)
+            self.record(what, _where(document), withheld=denial)
             if not self._preview and (tell or denial.ground is Ground.BROKEN):
                 self._workspace.report_withheld(document, denial)
         return denial is None
 
-    def _named(self, path: Path, what: str, judge: Judge | None = None) -> Path:
+    def _named(self, path: Path, what: str, judge: Judge | None = None, *, anywhere: bool = False) -> Path:
         """The real path of a file that the agent asks for by name, if it may."""
         path = self._start / path
         real = real_path(path)
-        if not real.is_relative_to(self.root):
+        if not anywhere and not real.is_relative_to(self.root):
             raise PillionError(f"{path} is outside the workspace {self.root}.")
         judge = judge or self._judge()
         others = [one.spelled for one in self._workspace.documents if one.path == real and one.spelled]
         for name in dict.fromkeys([path, *others]):
             if denial := judge.denial(name):
-                self._record(what, str(real), withheld=denial)
+                self.record(what, str(real), withheld=denial)
                 if not self._preview:
                     self._workspace.report_withheld(real, denial)
                 raise PillionError(f"{path} is withheld: {denial.reason}.")
         return real
 
-    def _record(self, what: str, path: str, detail: str = "", *, withheld: Denial | None = None) -> None:
+    def record(self, what: str, path: str, detail: str = "", *, withheld: Denial | None = None) -> None:
         entry = Sent(self.name, what, path, detail, withheld.reason if withheld else None)
         (self.previewed.append if self._preview else self._workspace.sent.add)(entry)
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.policy.judge import Denial, Ground
+from pillion.policy.judge import Denial, Ground, Judge
 from pillion.policy.scope import Scope
 from pillion.store.database import Database
 from pillion.store.tables import ReviewTable, SentTable
@@ -104,8 +104,12 @@ class Workspace:
         folders = f"{search_path}{os.pathsep}{self.search_path}".split(os.pathsep)
         self.search_path = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
 
+    def judge(self) -> Judge:
+        """By the rules of every agent that is here."""
+        return self.gate.judge(self._scopes())
+
     def withheld_documents(self) -> list[tuple[Document, str]]:
-        judge = self.gate.judge(self._scopes())
+        judge = self.judge()
         verdicts = ((document, judge.withheld(document.spelled)) for document in self.documents)
         return [(document, self._shorten(denial.reason)) for document, denial in verdicts if denial]
 

@@ -1,6 +1,7 @@
 /** Puts the parts together. They report and draw, and the daemon decides. */
 
 import * as vscode from "vscode";
+import { registerAsking } from "./asking";
 import { registerCommands } from "./commands";
 import { Cursor } from "./cursor";
 import { Daemon } from "./daemon";
@@ -35,6 +36,7 @@ export function activate(context: vscode.ExtensionContext): void {
     provideSides(daemon, hunks),
     showTree(hunks),
     showStatus(daemon, hunks, cursor),
+    registerAsking(daemon),
     registerCommands(daemon, cursor, threads, drafts),
     vscode.workspace.onDidChangeConfiguration(
       (event) => event.affectsConfiguration("pillion.path") && daemon.connect(),

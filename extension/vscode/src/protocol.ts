@@ -54,6 +54,12 @@ export interface Mention {
   note?: string;
 }
 
+export interface Turn {
+  session: string;
+  state: "running" | "waiting" | "done" | "failed";
+  text: string;
+}
+
 export interface Sides {
   old: string;
   new: string;
@@ -65,9 +71,11 @@ export const ANSWER = new RequestType<Answer, null, void>("pillion/answer");
 export const EDIT = new RequestType<{ review: string; hunk: number; text: string }, null, void>("pillion/edit");
 export const TEXT = new RequestType<{ review: string; hunk?: number }, Sides, void>("pillion/text");
 export const SEND = new RequestType<Mention, { agent: string }, void>("pillion/send");
+export const ASK = new RequestType<{ uri: string; text: string }, { session: string }, void>("pillion/ask");
 
 export const HUNKS = new NotificationType<FileHunks>("pillion/hunks");
 export const STATUS = new NotificationType<Status>("pillion/status");
 export const RESEND = new NotificationType<object>("pillion/resend");
 export const MERGED = new NotificationType<{ uri: string; version: number; clean: boolean }>("pillion/merged");
+export const TURN = new NotificationType<Turn>("pillion/turn");
 export const SAVE = new RequestType<{ uri: string }, boolean, void>("pillion/save");

@@ -27,6 +27,7 @@ class Result:
     media: tuple[Block, ...] = ()  # Images and documents.
     paths: tuple[Path, ...] = ()  # Files whose content is in this result.
     review: str | None = None  # The id of the review that holds the change which was made.
+    on_kept: Callable[[], None] | None = None  # Runs once the result is stored. One that came early may be discarded.
 
 
 @dataclass(slots=True)

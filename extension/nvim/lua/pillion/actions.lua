@@ -4,9 +4,10 @@ local hunks = require("pillion.hunks")
 local link = require("pillion.link")
 local say = require("pillion.say")
 local status = require("pillion.status")
+local turn = require("pillion.turn")
 local views = require("pillion.views")
 
-local M = {}
+local M = { ask = turn.ask, answer = turn.answer }
 
 --- The hunk that is meant: a clicked one, that of the view we are in, or the one at the cursor.
 local function chosen(options, whole_review)

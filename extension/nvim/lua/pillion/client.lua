@@ -5,6 +5,7 @@ local report = require("pillion.report")
 local saving = require("pillion.saving")
 local say = require("pillion.say")
 local status = require("pillion.status")
+local turn = require("pillion.turn")
 
 local M = {}
 
@@ -43,6 +44,9 @@ local handlers = {
   end,
   ["pillion/merged"] = function(_, params)
     saving.merged(link.buffer(params.uri), params.version, params.clean)
+  end,
+  ["pillion/turn"] = function(_, params)
+    turn.progress(params)
   end,
   ["pillion/save"] = function(_, params)
     return saving.save(link.buffer(params.uri))

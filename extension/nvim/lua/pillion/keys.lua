@@ -13,6 +13,8 @@ local DEFAULTS = {
   list = "<Leader>pl",
   send = "<Leader>ps",
   ["send-diagnostic"] = "<Leader>px",
+  ask = "<Leader>pp",
+  answer = "<Leader>po",
   status = "<Leader>p?",
   next = "]h",
   previous = "[h",
@@ -27,12 +29,13 @@ function M.define_plugs()
   for name in pairs(DEFAULTS) do
     vim.keymap.set("n", plug(name), "<Cmd>Pillion " .. name .. "<CR>", { desc = "Pillion: " .. name })
   end
+  vim.keymap.set("x", plug("ask"), "<Esc><Cmd>Pillion ask<CR>", { desc = "Pillion: ask" })
   vim.keymap.set("x", plug("send"), ":Pillion send<CR>", { silent = true, desc = "Pillion: send" })
 end
 
 function M.define_defaults()
   for name, key in pairs(vim.g.pillion_default_keys == false and {} or DEFAULTS) do
-    for _, mode in ipairs(name == "send" and { "n", "x" } or { "n" }) do
+    for _, mode in ipairs((name == "send" or name == "ask") and { "n", "x" } or { "n" }) do
       if vim.fn.mapcheck(key, mode) == "" and vim.fn.hasmapto(plug(name), mode) == 0 then
         vim.keymap.set(mode, key, plug(name), { desc = "Pillion: " .. name })
         M.shown[name] = vim.fn.keytrans(vim.keycode(key)):gsub("<Space>", "␣")

@@ -6,6 +6,7 @@ local M = {}
 local AWAY = { connected = false, agents = {}, hunks = 0, withheld = {} }
 local ITEM = "%{v:lua.require'pillion'.status()} "
 local by_client = {}
+local activity
 
 function M.of(client)
   return client and by_client[client.id] or AWAY
@@ -13,6 +14,12 @@ end
 
 function M.set(client_id, status)
   by_client[client_id] = status
+  M.set_activity(status and status.connected and activity or nil)
+end
+
+--- What the built-in agent is doing for this editor, if anything.
+function M.set_activity(text)
+  activity = text
   vim.cmd("redrawstatus!")
   vim.api.nvim_exec_autocmds("User", { pattern = "PillionStatus", modeline = false })
 end
@@ -40,6 +47,7 @@ function M.text()
   if status.hunks > 0 then
     table.insert(parts, status.hunks .. (status.hunks == 1 and " hunk" or " hunks"))
   end
+  table.insert(parts, activity)
   table.insert(parts, M.withheld(0) and "withheld" or nil)
   return "[" .. table.concat(parts, " · ") .. "]"
 end

@@ -85,8 +85,9 @@ function M.side_by_side(hunk)
   end
 end
 
-function M.popup(text)
-  local buf = scratch("status", text)
+function M.popup(text, filetype)
+  local buf = scratch("popup", text)
+  vim.bo[buf].filetype = filetype or ""
   read_only(buf, "<Cmd>close<CR>")
   local size = { width = math.max(vim.o.columns - 8, 10), height = math.max(math.min(vim.o.lines - 6, 16), 1) }
   local place = { relative = "editor", row = 1, col = 3, style = "minimal", border = "rounded", title = " Pillion " }

@@ -1,0 +1,136 @@
+"""What changes around the agent, appended as reminders when it has changed. All of it passes the gate."""
+
+import asyncio
+import contextlib
+import datetime
+import os
+import platform
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from pillion.agent.prompts import reminder
+from pillion.agent.reply import Block
+from pillion.agent.tools.base import Place, Result
+from pillion.agent.tools.editor import describe_findings
+from pillion.errors import PillionError
+from pillion.policy.calls import Mode
+from pillion.policy.sensitive import is_secret
+from pillion.text.buffer import last_line
+
+_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+?))(?:#L(\d{1,8})(?:-L?(\d{1,8}))?)?(?=[.,;:!?)]*(?:\s|$))')
+_LONGEST_SELECTION = 20_000
+_MOST_LISTED = 30
+_GIT_PATIENCE = 1.0
+_MODES = {
+    Mode.PLAN: "Plan mode is on. Explore, change nothing, and put your plan to the user with ExitPlanMode.",
+    Mode.DEFAULT: "The user reviews your edits before they are made.",
+    Mode.ACCEPT_EDITS: "Your edits are made without review.",
+    Mode.DONT_ASK: "Only calls that the user has allowed beforehand will run.",
+    Mode.BYPASS: "Your calls run without asking, so take care with whatever cannot be undone.",
+}
+
+Attach = Callable[[Path, int | None, int | None], Awaitable[Result]]
+
+
+class Context:
+    def __init__(self, place: Place, attach: Attach) -> None:
+        self._place = place
+        self._view = place.view
+        self._attach = attach
+        self._told: dict[str, str] = {}
+        self.notes: list[str] = []  # To be said once, with the next message.
+        self.mentions: list[str] = []  # Sent from an editor.
+
+    def forget(self) -> None:
+        """The model may no longer have what it was told."""
+        self._told.clear()
+
+    async def reminders(self, mode: Mode, prompts: Sequence[str]) -> tuple[list[Block], list[Path]]:
+        """What to say now, and the files whose content is in it. The editor is looked at only for a prompt."""
+        now = {"place": self._describe_place(), "mode": _MODES[mode]}
+        attached: list[tuple[str, Sequence[Path]]] = []
+        if prompts:
+            now |= {"git": await self._git(), "diagnostics": await self._diagnostics(), "files": self._open_files()}
+            attached = await self._mentioned(" ".join([*self.mentions, *prompts]))
+            self.mentions = []
+            now["selection"], selected = self._selection()
+            attached.append(("", selected))
+        texts = []
+        for topic, text in now.items():
+            if text != self._told.get(topic, ""):
+                texts.append(text or f"What you were last told about the {topic} no longer holds.")
+        texts += [*self.notes, *(text for text, _ in attached if text)]
+        self._told |= now
+        self.notes = []
+        return [reminder(text) for text in texts], [path for _, paths in attached for path in paths]
+
+    def _describe_place(self) -> str:
+        return f"Today is {datetime.date.today()}. You are on {platform.system()}, in {self._place.cwd}."
+
+    def _selection(self) -> tuple[str, list[Path]]:
+        if not (selected := self._view.selection()) or not selected.text:
+            return "", []
+        text = selected.text[:_LONGEST_SELECTION] + "\n(cut short)" * (len(selected.text) > _LONGEST_SELECTION)
+        lines = f"{selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
+        said = f"The user has selected lines {lines} of {selected.path}:\n{text}"
+        if said != self._told.get("selection"):
+            self._view.gave(selected)
+        return said, [Path(selected.path)]
+
+    def _open_files(self) -> str:
+        files = self._view.open_files()[:_MOST_LISTED]
+        names = sorted(f"{one.path}{' (focused)' * one.is_active}{' (unsaved)' * one.is_dirty}" for one in files)
+        return "\n".join(["Open in the user's editor:", *names]) if names else ""
+
+    async def _diagnostics(self) -> str:
+        found = await self._view.diagnostics(within=0)
+        text = describe_findings({path: one for path, one in found.items() if one.batch.items}, _MOST_LISTED)
+        return text and f"Diagnostics:\n{text}"
+
+    async def _mentioned(self, text: str) -> list[tuple[str, Sequence[Path]]]:
+        attached: list[tuple[str, Sequence[Path]]] = []
+        for quoted, bare, first, last in list(dict.fromkeys(_MENTION.findall(text)))[:_MOST_LISTED]:
+            path, start = self._place.path(quoted or bare), max(int(first), 1) if first else None
+            if os.path.isfile(path):
+                try:
+                    result = await self._attach(path, start, max(int(last or first) - start + 1, 1) if start else None)
+                    attached.append((f"The user mentioned {path}:\n{result.text}", result.paths))
+                except PillionError:
+                    attached.append((f"The user mentioned {path}, which could not be attached.", ()))
+        return attached
+
+    async def _git(self) -> str:
+        if not (self._view.root / ".git").exists():
+            return ""
+        with contextlib.suppress(OSError, TimeoutError):
+            process = await asyncio.create_subprocess_exec(
+                *(
+                    "git",
+                    "--no-optional-locks",
+                    "-c",
+                    "core.fsmonitor=false",
+                    "status",
+                    "--porcelain",
+                    "-zb",
+                    "--no-renames",
+                ),
+                cwd=self._view.root,
+                env=self._place.environment,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.DEVNULL,
+            )
+            try:
+                async with asyncio.timeout(_GIT_PATIENCE):
+                    output, _ = await process.communicate()
+            finally:
+                if process.returncode is None:
+                    process.kill()
+            if output:
+                branch, *entries = os.fsdecode(output).removesuffix("\0").split("\0")
+                changed = {self._view.root / entry[3:]: entry for entry in entries[: 10 * _MOST_LISTED]}
+                shown = [changed[path] for path in self._view.readable(changed, "git status") if not is_secret(path)]
+                more = ["and more"] * (len(shown) > _MOST_LISTED)
+                return "\n".join([f"git status: {branch[3:]}", *shown[:_MOST_LISTED], *more])
+        return ""

@@ -1,0 +1,101 @@
+"""What a session's events add up to. The loop acts on this alone, so a restart finds it where it left off."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from pillion.agent.reply import Block, Message
+from pillion.policy.calls import Mode
+
+Event = dict[str, Any]
+
+
+def effective(events: Iterable[Event]) -> list[Event]:
+    """The events that no rewind has taken back. Settings and checkpoints outlast the conversation."""
+    kept: list[Event] = []
+    for event in events:
+        if event["type"] == "rewind" and event["conversation"]:
+            kept = [
+                one for one in kept if one["seq"] < event["to"] or one["type"] in ("settings", "checkpoint", "rewind")
+            ]
+        kept.append(event)
+    return kept
+
+
+class History:
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self.messages: list[Message] = []
+        self.queued: list[Event] = []  # Prompts that the model has not been sent.
+        self.calls: list[Block] = []  # Those of the last reply, until their results have been sent.
+        self.started: set[str] = set()
+        self.results: dict[str, Block] = {}
+        self.questions: dict[str, Event] = {}
+        self.answers: dict[str, Event] = {}
+        self.prompt_keys: dict[str, int] = {}
+        self.held: set[str] = set()  # Files whose content the model has been given.
+        self.mode = Mode.DEFAULT
+        self.model = ""
+        self.is_busy = False
+        self.last_reply: Event | None = None  # Of this turn, as are the rest.
+        self.replies = 0
+        self.cost = 0.0
+        self.usage: Counter[str] = Counter()
+        self.denials: list[Event] = []
+        for event in effective(events):
+            self.add(event)
+
+    @property
+    def open_questions(self) -> list[str]:
+        return [id for id in self.questions if id not in self.answers]
+
+    @property
+    def unfinished_calls(self) -> list[Block]:
+        return [call for call in self.calls if call["id"] not in self.results]
+
+    def add(self, event: Event) -> None:
+        self.held.update(event.get("paths", ()))
+        match event["type"]:
+            case "prompt":
+                self.queued.append(event)
+                self.prompt_keys[event["key"]] = event["seq"]
+                self.is_busy = True
+            case "message":
+                self._add_message(event)
+            case "tool_start":
+                self.started.add(event["id"])
+            case "tool_result":
+                self._add_result(event)
+            case "question":
+                self.questions[event["id"]] = event
+            case "answer":
+                self.answers[event["question"]] = event
+            case "settings":
+                self.mode, self.model = Mode(event["mode"]), event["model"]
+            case "turn_end":
+                self.queued, self.is_busy, self.last_reply = [], False, None
+                self.replies, self.cost, self.usage, self.denials = 0, 0.0, Counter(), []
+
+    def _add_message(self, event: Event) -> None:
+        if event["content"]:
+            self.messages.append({"role": event["role"], "content": event["content"]})
+        self.started, self.results = set(), {}
+        self.calls = [block for block in event["content"] if block["type"] == "tool_use"]
+        if event["role"] == "user":
+            self.queued = [prompt for prompt in self.queued if prompt["seq"] not in event["prompts"]]
+            self.last_reply = None
+        else:
+            self.last_reply = event
+            self.replies += 1
+            self.cost += event["cost_usd"] or 0
+            self.usage.update(event["usage"])
+
+    def _add_result(self, event: Event) -> None:
+        failed = {"is_error": True} if event["is_error"] else {}
+        self.results[event["id"]] = {
+            "type": "tool_result",
+            "tool_use_id": event["id"],
+            "content": event["content"],
+        } | failed
+        if event.get("denied"):
+            call = next(call for call in self.calls if call["id"] == event["id"])
+            self.denials.append({"tool_name": call["name"], "tool_use_id": call["id"], "tool_input": call["input"]})

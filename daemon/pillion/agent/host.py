@@ -1,0 +1,29 @@
+"""The built-in agent, loaded on first use. Those who only bridge other agents pay nothing for it."""
+
+from typing import TYPE_CHECKING
+
+from pillion.store.sessions import SessionTable
+from pillion.workspace.registry import Registry
+
+if TYPE_CHECKING:
+    from pillion.agent.sessions import Sessions
+
+
+class Host:
+    def __init__(self, table: SessionTable, registry: Registry) -> None:
+        self._table = table
+        self._registry = registry
+        self._sessions: Sessions | None = None
+
+    @property
+    def sessions(self) -> "Sessions":
+        if self._sessions is None:
+            from pillion.agent.sessions import Sessions
+
+            self._sessions = Sessions(self._table, self._registry)
+            self._sessions.prune()
+        return self._sessions
+
+    async def close(self) -> None:
+        if self._sessions:
+            await self._sessions.close()

@@ -1,0 +1,223 @@
+"""One session while it is loaded: its turn, and what clients can do to it."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pillion.agent.checkpoints import Checkpoints
+from pillion.agent.context import Context
+from pillion.agent.history import Event, effective
+from pillion.agent.log import Log
+from pillion.agent.loop import Loop
+from pillion.agent.model import DEFAULT_MODEL, ModelClient, resolve_model
+from pillion.agent.options import Options
+from pillion.agent.pipeline import Pipeline
+from pillion.agent.tools.base import Place, Result
+from pillion.agent.tools.catalogue import make_tools
+from pillion.agent.tools.reading import Reader
+from pillion.errors import PillionError
+from pillion.policy.calls import Call, Decision, Effect, Mode
+from pillion.policy.permissions import Grants, Permissions
+from pillion.store.sessions import SessionRow, SessionTable
+from pillion.tasks import log_failure
+from pillion.text.content import well_formed
+from pillion.workspace.view import AgentView, Mention
+
+_LONGEST_TITLE = 60
+_CHOICES = {"permission": ("yes", "always", "no"), "choices": ("yes", "no"), "plan": ("yes", "always", "no")}
+
+
+class Session:
+    def __init__(
+        self,
+        row: SessionRow,
+        table: SessionTable,
+        view: AgentView,
+        client: ModelClient,
+        options: Options,
+        environment: Mapping[str, str],
+    ) -> None:
+        self.id, self.root, self.cwd, self.title = row.id, row.root, row.cwd, row.title
+        self.log = Log(table, row.id)
+        self.on_idle: Callable[[], None] = lambda: None
+        self._view = view
+        self._place = Place(view, row.cwd, environment)
+        self._checkpoints = Checkpoints(self.log, view.files)
+        self._reader = Reader(self._place)
+        permissions = self._permissions(options)
+        tools = make_tools(self._place, self._reader, self._checkpoints, options.tools, permissions.removes)
+        self._pipeline = Pipeline(tools, self._place, self.log, permissions)
+        self._context = Context(self._place, self._attach_file)
+        self._loop = Loop(self.log, self._pipeline, self._context, client, options)
+        self._turn: asyncio.Task[None] | None = None
+        self._is_interrupted = False
+        self._rewinding = asyncio.Lock()
+        view.context_changed.connect(self.log.stir)
+        view.mentioned.connect(self._mentioned)
+
+    @property
+    def is_running(self) -> bool:
+        return self._turn is not None
+
+    @property
+    def state(self) -> str:
+        history = self.log.history
+        return "waiting" if history.open_questions else "running" if history.is_busy else "idle"
+
+    @property
+    def tools(self) -> list[str]:
+        return list(self._pipeline.tools)
+
+    def live(self) -> dict[str, object]:
+        return {
+            "revision": self.log.revision,
+            "state": self.state,
+            "text": self._loop.live_text,
+            "selection": self._view.selection_chip(),
+            "questions": self.log.history.open_questions,
+        }
+
+    def attach(self, options: Options, environment: Mapping[str, str], *, is_first: bool) -> None:
+        """A client joins. While others are there, it only adds its denials and what it says outright."""
+        history, current = self.log.history, self._loop.options
+        if not is_first:
+            named = options.model_dump(
+                exclude_unset=True, exclude_none=True, exclude={"unattended"} if self.is_running else None
+            )
+            options = current.resumed_with(current.model_copy(update=named))
+        if is_first or not self.is_running:
+            self._place.environment = environment
+        self._pipeline.permissions = permissions = self._permissions(options)
+        self._pipeline.is_unattended = options.unattended
+        self._loop.options = options.model_copy(update={"mode": None, "model": None})
+        self.log.table.describe(self.id, options=self._loop.options.model_dump_json())
+        # Bypass lasts only while someone who asked for it is there, or its turn goes on.
+        keeps_mode = history.model and (not is_first or history.is_busy or history.mode is not Mode.BYPASS)
+        mode = options.mode or (history.mode if keeps_mode else permissions.default_mode())
+        named_model = (
+            options.model or history.model or environment.get("ANTHROPIC_MODEL") or permissions.setting("model")
+        )
+        self.set(mode, named_model if isinstance(named_model, str) else DEFAULT_MODEL)
+        if is_first:
+            self._warn_of_denied_files()
+            self._go()
+
+    def close(self) -> None:
+        """Put the session away. A turn that is under way stays open in the log, and goes on at the next attach."""
+        if self._turn:
+            self._turn.cancel()
+        self._pipeline.discard_early()
+        for tool in self._pipeline.tools.values():
+            tool.close()
+        self._view.leave()
+        self.log.stir()
+
+    def set(self, mode: Mode | None, model: str | None) -> None:
+        history = self.log.history
+        wanted = (mode or history.mode, resolve_model(model) if model else history.model)
+        if wanted != (history.mode, history.model):
+            self.log.append("settings", mode=wanted[0], model=wanted[1])
+
+    def prompt(self, text: str, key: str) -> int:
+        if not text.strip():
+            raise PillionError("the prompt is empty.")
+        if self._rewinding.locked():
+            raise PillionError("the session is being rewound. Send that again.")
+        if key not in self.log.history.prompt_keys:
+            self.log.append("prompt", text=well_formed(text), key=key)
+            if not self.title:
+                self.title = " ".join(well_formed(text[:1000]).split())[:_LONGEST_TITLE]
+                self.log.table.describe(self.id, title=self.title)
+            self._go()
+        return self.log.history.prompt_keys[key]
+
+    def answer(self, id: str, key: str, choice: str, text: str, answers: Mapping[str, Any]) -> None:
+        if not (question := self.log.history.questions.get(id)):
+            raise PillionError(f"there is no question {id}.")
+        if question["kind"] == "review":
+            raise PillionError(f"answer review {question['review']} itself.")
+        if choice not in _CHOICES[question["kind"]] or (choice == "always" and not question.get("always", True)):
+            raise PillionError(f"`{choice}` does not answer that question.")
+        self.log.answer(id, key, choice, text, answers)
+
+    async def interrupt(self) -> None:
+        if turn := self._turn:
+            self._is_interrupted = True
+            turn.cancel()
+            await asyncio.wait([turn])
+
+    async def rewind(self, to: int, *, files: bool, conversation: bool) -> dict[str, object]:
+        async with self._rewinding:
+            if self.log.history.is_busy:
+                raise PillionError("a turn is under way. Interrupt it first.")
+            prompts: list[Event] = [event for event in effective(self.log.everything()) if event["type"] == "prompt"]
+            if to not in [prompt["seq"] for prompt in prompts]:
+                raise PillionError(f"event {to} is not a prompt of this conversation.")
+            restored, kept = await self._checkpoints.restore(to) if files else ([], [])
+            self.log.append("rewind", to=to, files=files, conversation=conversation, kept=[one["path"] for one in kept])
+        self._reader.forget()
+        self._context.forget()
+        if restored and not conversation:
+            self._context.notes.append(f"The user has undone your recent changes to {', '.join(restored)}.")
+        return {"restored": restored, "kept": kept}
+
+    def _permissions(self, options: Options) -> Permissions:
+        scope = options.scope(self.cwd, dict(self._place.environment))
+        self._view.add_scopes([scope])
+        folders = tuple(self.cwd / folder for folder in options.add_dirs or ())
+        sources = None if options.setting_sources is None else tuple(options.setting_sources)
+        return Permissions(self.root, scope, Grants(tuple(options.allowed_tools or ()), folders, sources))
+
+    async def _attach_file(self, path: Path, offset: int | None, limit: int | None) -> Result:
+        """A prompt can hold pasted text, so a mention gets no more than Read would without asking."""
+        if (
+            self._pipeline.permissions.decide(Call("Read", Effect.READS, path), self.log.history.mode).decision
+            is not Decision.ALLOW
+        ):
+            self.log.append(
+                "notice", text=f"{self._view.files.name(path)} was not attached: the agent may not read it."
+            )
+            raise PillionError("not allowed")
+        result = await self._reader.text(path, offset, limit)
+        if result.on_kept:
+            result.on_kept()
+        return result
+
+    def _mentioned(self, mention: Mention) -> None:
+        lines = f"#L{mention.lines[0] + 1}-{mention.lines[1] + 1}" if mention.lines else ""
+        self._context.mentions.append(f'@"{mention.path}"{lines}')
+        if mention.annotated:
+            self._context.notes.append(f"The user sent this from {mention.path}:\n{mention.annotated.text}")
+        self.log.append("notice", text=f"{self._view.files.name(mention.path)}{lines} goes with your next prompt.")
+
+    def _warn_of_denied_files(self) -> None:
+        held = sorted(map(Path, self.log.history.held))
+        if denied := set(held).difference(self._view.readable(held, "earlier text")):
+            names = ", ".join(sorted(map(self._view.files.name, denied)))
+            text = f"This session already holds text from {names}, which a rule now denies. A new session would not."
+            self.log.append("notice", text=text)
+
+    def _go(self) -> None:
+        if self.log.history.is_busy and not self._turn:
+            self._is_interrupted = False
+            self._view.begin_turn()
+            self._turn = asyncio.create_task(self._loop.run(self._place.environment))
+            self._turn.add_done_callback(self._turn_over)
+
+    def _turn_over(self, turn: asyncio.Task[None]) -> None:
+        self._turn = None
+        if turn.cancelled() and not self._is_interrupted:
+            return
+        error = None if turn.cancelled() else turn.exception()
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if error and not isinstance(error, PillionError):
+            log_failure("a turn", error)
+            error = PillionError("the turn failed inside Pillion. See `pillion logs`.")
+        with contextlib.suppress(PillionError):  # If the store has failed, the turn stays open for a later daemon.
+            if turn.cancelled() or error:
+                self._loop.end("error" if error else "interrupted", str(error or ""))
+            self._go()  # A prompt may have come just as the turn ended.
+        self.on_idle()

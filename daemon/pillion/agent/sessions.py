@@ -1,0 +1,133 @@
+"""All sessions. One is loaded while a client is attached to it or its turn runs."""
+
+import contextlib
+import time
+import uuid
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from pillion.agent.model import ModelClient
+from pillion.agent.options import Options
+from pillion.agent.session import Session
+from pillion.errors import PillionError
+from pillion.policy.layers import own_settings_file
+from pillion.policy.settings import SettingsFiles
+from pillion.store.sessions import SessionRow, SessionTable
+from pillion.workspace.caller import Caller
+from pillion.workspace.registry import Registry
+from pillion.workspace.workspace import Workspace
+
+_KEEP_DAYS = 30
+
+
+class Sessions:
+    def __init__(self, table: SessionTable, registry: Registry) -> None:
+        self.table = table
+        self._registry = registry
+        self._client = ModelClient()
+        self._loaded: dict[str, Session] = {}
+        self._attached: Counter[Session] = Counter()
+        registry.closed.connect(self._workspace_closed)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    def loaded(self, id: str) -> Session | None:
+        return self._loaded.get(id)
+
+    def state(self, row: SessionRow) -> str:
+        """A turn that a restart cut short waits for a client, whose environment it needs."""
+        return self._loaded[row.id].state if row.id in self._loaded else "waiting" if row.is_busy else "idle"
+
+    def find(self, root: Path, name: str) -> SessionRow:
+        if row := self.table.get(name):
+            return row
+        by_id = [row for row in self.table.latest(None) if name and row.id.startswith(name)]
+        here = self.table.latest(root)
+        exact = [row for row in here if row.title == name][:1]
+        found = exact or by_id or [row for row in here if name.casefold() in row.title.casefold()]
+        if len(found) != 1:
+            what = f"{len(found)} sessions match" if found else "no session matches"
+            raise PillionError(f"{what} {name!r}. `pillion sessions` lists them.")
+        return found[0]
+
+    def create(
+        self, root: Path, cwd: Path, options: Options, id: str | None = None, like: SessionRow | None = None
+    ) -> SessionRow:
+        try:
+            id = str(uuid.UUID(id) if id else uuid.uuid4())
+        except ValueError:
+            raise PillionError(f"the session id {id!r} is not a UUID.") from None
+        if self.table.get(id):
+            raise PillionError(f"session {id} exists already. Use --resume to go on with it.")
+        if like and like.is_busy:
+            raise PillionError(f"session {like.id} is in the middle of a turn. Fork it once that has ended.")
+        row = replace(like, id=id) if like else SessionRow(id, root, cwd, options=options.model_dump_json())
+        self.table.create(row, copy_of=like.id if like else None)
+        return row
+
+    def attach(self, row: SessionRow, caller: Caller, options: Options, environment: Mapping[str, str]) -> Session:
+        """Whoever attaches must `detach`."""
+        if not row.cwd.is_dir():
+            raise PillionError(f"the session's folder {row.cwd} no longer exists.")
+        session, is_first = self._loaded.get(row.id), row.id not in self._loaded
+        if session is None:
+            stored = Options.model_validate_json(row.options)
+            options = stored.resumed_with(
+                stored.model_copy(update={"unattended": options.unattended}) if row.is_busy else options
+            )
+            workspace = self._registry.get(row.root) or self._registry.open_for(row.root, caller)
+            workspace.add_search_path(caller.search_path)
+            view = workspace.admit("pillion")
+            try:
+                session = self._loaded[row.id] = Session(row, self.table, view, self._client, options, environment)
+            except PillionError:
+                view.leave()
+                self._forget_if_empty(row.id)
+                raise
+            session.on_idle = lambda: self._put_away_if_unused(session)
+        self._attached[session] += 1
+        try:
+            session.attach(options, environment, is_first=is_first)
+        except PillionError:
+            self.detach(session)
+            raise
+        return session
+
+    def detach(self, session: Session) -> None:
+        self._attached -= Counter([session])
+        self._put_away_if_unused(session)
+
+    def delete(self, row: SessionRow) -> None:
+        if row.id in self._loaded:
+            raise PillionError(f"session {row.id} is in use. Leave it, and let its turn end, first.")
+        self.table.delete(row.id)
+
+    def prune(self) -> None:
+        days: object = None
+        with contextlib.suppress(PillionError):
+            settings = SettingsFiles().load(own_settings_file())
+            days = settings.values.get("cleanupPeriodDays", _KEEP_DAYS) if settings else _KEEP_DAYS
+        if isinstance(days, int | float) and days > 0:
+            for row in self.table.latest(None):
+                if row.id not in self._loaded and time.time() - row.updated > days * 86400:
+                    self.table.delete(row.id)
+
+    def _put_away_if_unused(self, session: Session) -> None:
+        if self._loaded.get(session.id) is session and not self._attached[session] and not session.is_running:
+            self._put_away(session)
+
+    def _put_away(self, session: Session) -> None:
+        del self._loaded[session.id]
+        session.close()
+        self._forget_if_empty(session.id)
+
+    def _forget_if_empty(self, id: str) -> None:
+        if (row := self.table.get(id)) and not row.title:
+            self.table.delete(id)
+
+    def _workspace_closed(self, workspace: Workspace) -> None:
+        for session in [session for session in self._loaded.values() if session.root == workspace.root]:
+            self._put_away(session)

@@ -1,0 +1,65 @@
+"""Tools with which the model turns to the user."""
+
+from pydantic import ConfigDict, Field
+
+from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.errors import PillionError
+from pillion.policy.calls import Mode
+
+
+class Option(Input):
+    model_config = ConfigDict(extra="ignore")
+    label: str
+    description: str = ""
+
+
+class Question(Input):
+    question: str
+    header: str = Field("", description="A word or two")
+    options: list[Option] = Field(min_length=2, max_length=4)
+    multiSelect: bool = False
+
+
+class _Questions(Input):
+    questions: list[Question] = Field(min_length=1, max_length=4)
+
+
+class AskUserQuestion(Tool[_Questions]):
+    name = "AskUserQuestion"
+    description = "Ask the user to choose. They can also answer in their own words."
+    input = _Questions
+
+    async def run(self, arguments: _Questions, use: Use) -> Result:
+        answer = await use.ask({"kind": "choices", **arguments.model_dump()})
+        if answer["choice"] != "yes":
+            return Result(f"The user did not answer. {answer['text']}".strip(), "not answered")
+        given = [(one.question, answer["answers"].get(one.question, "(no answer)")) for one in arguments.questions]
+        return Result("\n".join(f"{question} {said}" for question, said in given), "; ".join(said for _, said in given))
+
+
+class EnterPlanMode(Tool[Input]):
+    name = "EnterPlanMode"
+    description = "Before a large or unclear change, switch to exploring and planning. Nothing can be changed then."
+    input = Input
+
+    async def run(self, arguments: Input, use: Use) -> Result:
+        use.set_mode(Mode.PLAN)
+        return Result("Plan mode is on.", "planning")
+
+
+class _Plan(Input):
+    model_config = ConfigDict(extra="ignore")
+    plan: str = Field("", description="The plan, in Markdown")
+
+
+class ExitPlanMode(Tool[_Plan]):
+    name = "ExitPlanMode"
+    description = "Put your plan to the user. If they approve it, plan mode ends."
+    input = _Plan
+
+    async def run(self, arguments: _Plan, use: Use) -> Result:
+        answer = await use.ask({"kind": "plan", "plan": arguments.plan})
+        if answer["choice"] not in ("yes", "always"):
+            raise PillionError(f"the user did not approve the plan, and plan mode stays on. {answer['text']}".strip())
+        use.set_mode(Mode.ACCEPT_EDITS if answer["choice"] == "always" else Mode.DEFAULT)
+        return Result("The user approved the plan. Carry it out.", "approved")

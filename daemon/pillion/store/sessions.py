@@ -1,0 +1,80 @@
+"""Sessions, their append-only logs, and the file contents that their checkpoints name."""
+
+import hashlib
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from pillion.store.database import Database
+
+_COLUMNS = "id, root, cwd, title, options, is_busy, updated"
+
+
+@dataclass(frozen=True, slots=True)
+class SessionRow:
+    id: str
+    root: Path
+    cwd: Path
+    title: str = ""
+    options: str = "{}"
+    is_busy: bool = False
+    updated: float = 0.0
+
+
+class SessionTable:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def create(self, row: SessionRow, *, copy_of: str | None = None) -> None:
+        values = (row.id, bytes(row.root), bytes(row.cwd), row.title, row.options, row.is_busy, time.time())
+        with self._database.transaction() as sql:
+            sql.execute(f"INSERT INTO sessions ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+            sql.execute("INSERT INTO events SELECT ?, seq, body FROM events WHERE session = ?", (row.id, copy_of))
+            sql.execute("INSERT INTO contents SELECT ?, hash, data FROM contents WHERE session = ?", (row.id, copy_of))
+
+    def get(self, id: str) -> SessionRow | None:
+        return next(iter(self._select("id = ?", id)), None)
+
+    def latest(self, root: Path | None) -> list[SessionRow]:
+        return self._select("?1 IS NULL OR root = ?1 ORDER BY updated DESC", bytes(root) if root else None)
+
+    def describe(self, id: str, *, title: str | None = None, options: str | None = None) -> None:
+        with self._database.transaction() as sql:
+            sql.execute(
+                "UPDATE sessions SET title = coalesce(?, title), options = coalesce(?, options) WHERE id = ?",
+                (title, options, id),
+            )
+
+    def delete(self, id: str) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("DELETE FROM sessions WHERE id = ?", (id,))
+
+    def append(self, id: str, seq: int, body: str, *, is_busy: bool) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("INSERT INTO events VALUES (?, ?, ?)", (id, seq, body))
+            sql.execute("UPDATE sessions SET is_busy = ?, updated = ? WHERE id = ?", (is_busy, time.time(), id))
+
+    def events(self, id: str, after: int = 0, limit: int = -1) -> list[str]:
+        with self._database.transaction() as sql:
+            query = "SELECT body FROM events WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?"
+            return [body for (body,) in sql.execute(query, (id, after, limit))]
+
+    def keep(self, id: str, data: bytes) -> str:
+        digest = hashlib.sha256(data).hexdigest()
+        with self._database.transaction() as sql:
+            sql.execute("INSERT OR IGNORE INTO contents VALUES (?, ?, ?)", (id, digest, data))
+        return digest
+
+    def content(self, id: str, digest: str) -> bytes | None:
+        with self._database.transaction() as sql:
+            row = sql.execute("SELECT data FROM contents WHERE session = ? AND hash = ?", (id, digest)).fetchone()
+        return bytes(row[0]) if row else None
+
+    def _select(self, condition: str, value: object) -> list[SessionRow]:
+        with self._database.transaction() as sql:
+            rows = sql.execute(f"SELECT {_COLUMNS} FROM sessions WHERE {condition}", (value,)).fetchall()
+        return [
+            SessionRow(id, Path(os.fsdecode(root)), Path(os.fsdecode(cwd)), title, options, bool(is_busy), updated)
+            for id, root, cwd, title, options, is_busy, updated in rows
+        ]

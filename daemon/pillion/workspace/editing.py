@@ -1,0 +1,145 @@
+"""Files as the built-in agent reads and changes them: unsaved text included, and through reviews."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pillion import limits
+from pillion.errors import PillionError
+from pillion.text.content import Text, body
+from pillion.text.diff import Change, apply
+from pillion.text.merge import merge
+from pillion.workspace.differ import changes_between
+from pillion.workspace.document import Document
+from pillion.workspace.mirror import merge_texts
+from pillion.workspace.proposals import Author, Manner
+from pillion.workspace.review import Kind, Review, State, hunks_making
+
+if TYPE_CHECKING:
+    from pillion.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    path: Path
+    text: Text
+    is_unsaved: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    review: Review | None
+    known: Text | None  # What the agent read, plus what was accepted. None if that cannot be said.
+    is_in_buffer: bool = False
+    has_conflict: bool = False
+
+
+class Editing:
+    """`permit` is the gate: it gives a path's real name, or raises."""
+
+    def __init__(self, workspace: "Workspace", author: Author, permit: Callable[[Path, str], Path]) -> None:
+        self._workspace = workspace
+        self._disk = workspace.disk
+        self._author = author
+        self._permit = permit
+
+    def name(self, path: Path) -> str:
+        return self._disk.name(path)
+
+    def is_private(self, path: Path) -> bool:
+        return self._workspace.reviews.is_private(path)
+
+    async def read(self, path: Path) -> Reading | None:
+        real = self._permit(path, "text")
+        if document := self._dirty(real):
+            return Reading(real, Text("\n".join(await self._with_disk_changes(document))), is_unsaved=True)
+        return Reading(real, text, is_unsaved=False) if (text := self._disk.read(real)) else None
+
+    def read_bytes(self, path: Path, limit: int) -> bytes:
+        real = self._permit(path, "file")
+        if not real.is_file():
+            raise PillionError(f"{path} is not a file.")
+        if real.stat().st_size > limit:
+            raise PillionError(f"{path} is larger than {limit / limits.MB:g} MB, the limit for such a file.")
+        return real.read_bytes()
+
+    async def change(self, path: Path, read: Text | None, new: Text, manner: Manner) -> Changed:
+        """Make the change from `read` to `new`, and no other. `read` is None for a new file."""
+        real = self._permit(path, "edit")
+        on_disk, shown = self._disk.read_to_change(real), await self.read(path)
+        if read is None:
+            if shown:
+                raise PillionError(f"{self.name(real)} exists. Read it before you change it.")
+            return await self._write(path, Text(""), new, manner)
+        if shown is None:
+            raise PillionError(f"{self.name(real)} has been deleted since you read it.")
+        changes = await changes_between(read.lines, read.recognise(new.lines))
+        in_view = merge(read.lines, await changes_between(read.lines, shown.text.lines), changes)
+        if in_view.conflicts:
+            line = in_view.conflicts[0].start + 1
+            raise PillionError(f"line {line} of {self.name(real)} has changed since you read it. Read it again.")
+        rebased = merge(read.lines, await changes_between(read.lines, on_disk.lines), changes) if on_disk else None
+        if on_disk and rebased and not (shown.is_unsaved and (rebased.conflicts or rebased.shared)):
+            return await self._write(path, read, on_disk.changed(rebased.changes), manner, on_disk)
+        return await self._put_in_buffer(path, read, shown, in_view.changes, manner)
+
+    async def restore(self, path: Path, before: Text | None, after: Text) -> None:
+        """Take back a change from `before` to `after`, unless that would overwrite what was done since."""
+        now = self._disk.read_to_change(path)
+        if now == before:
+            return
+        if now != after:
+            merged = await merge_texts(after.lines, now.lines, before.lines) if now and before else None
+            if now is None or merged is None or merged.conflicts:
+                raise PillionError("it has been changed there since")
+            before = now.changed(merged.changes)
+        self._disk.replace(path, now, before)
+        self._workspace.refresh(path)
+
+    def _dirty(self, real: Path) -> Document | None:
+        document = self._workspace.documents.latest(real)
+        return document if document and document.is_dirty else None
+
+    async def _with_disk_changes(self, document: Document) -> list[str]:
+        """The buffer as it will be once the mirror has caught up."""
+        lines, mirror = document.buffer.lines, self._workspace.documents.mirror(document)
+        if mirror:
+            mirror.look()
+        if not mirror or not (ahead := mirror.ahead) or document.base is None:
+            return lines
+        return apply(lines, (await merge_texts(body(document.base), body(lines), body(ahead))).changes)
+
+    async def _write(self, path: Path, read: Text, new: Text, manner: Manner, origin: Text | None = None) -> Changed:
+        verdict = await self._workspace.proposals.write(self._author, path, new, manner, origin=origin)
+        if verdict.review is None:
+            return Changed(None, None)
+        known = await _known(read, verdict.review) if verdict.after else None
+        return Changed(verdict.review, known, has_conflict=verdict.has_conflict)
+
+    async def _put_in_buffer(
+        self, path: Path, read: Text, shown: Reading, changes: list[Change], manner: Manner
+    ) -> Changed:
+        if not changes:
+            return Changed(None, None)
+        lines = shown.text.lines
+        review = Review(shown.path, self._author.name, Kind.PROPOSED, shown.text, hunks_making(lines, changes))
+        review.is_private = self.is_private(path)
+        await self._workspace.proposals.decide(review, manner)
+        if accepted := [hunk.change for hunk in review.in_state(State.ACCEPTED)]:
+            document = self._workspace.documents.latest(shown.path)
+            if not document or not (mirror := self._workspace.documents.mirror(document)):
+                raise PillionError(f"the buffer was closed, so nothing changed. Review {review.id} has the edit.")
+            await mirror.settled()
+            revision, now = document.buffer.revision, body(document.buffer.lines)
+            merged = await merge_texts(body(lines), now, body(apply(lines, accepted)))
+            if merged.conflicts:
+                raise PillionError("the user has typed in those lines since, so nothing changed. Read the file again.")
+            await mirror.put(merged.changes, revision)
+        return Changed(review, await _known(read, review), is_in_buffer=True)
+
+
+async def _known(read: Text, review: Review) -> Text | None:
+    anchor, accepted = review.anchor.lines, [hunk.change for hunk in review.in_state(State.ACCEPTED)]
+    merged = merge(anchor, await changes_between(anchor, read.lines), accepted)
+    return None if merged.conflicts else read.changed(merged.changes)
