@@ -37,7 +37,7 @@ async def _compare(project, model):
     await claude.prompt("hi")
     await claude.shows("Hello there.")
     theirs = psutil.Process((await project.status())["agents"][0]["pid"]).memory_info().rss
-    await claude.close()
+    await claude.prompt("/exit")
     quiet = {"DISABLE_AUTOUPDATER": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
 
     async def first_request(name):

@@ -13,7 +13,7 @@ from pillion.agent.prompts import defused, text_block
 from pillion.agent.reply import Block
 from pillion.agent.tools.base import Input, Place, Result, Tool, Use
 from pillion.errors import PillionError, describe_invalid
-from pillion.policy.calls import Decision, Mode, Ruling
+from pillion.policy.calls import Decision, Effect, Mode, Ruling
 from pillion.policy.permissions import Permissions
 from pillion.tasks import log_failure
 
@@ -99,6 +99,11 @@ class Pipeline:
     def _rule(self, prepared: Prepared) -> Ruling:
         return self.permissions.decide(prepared.tool.call(prepared.arguments), self._log.history.mode)
 
+    async def _judge(self, prepared: Prepared) -> Ruling:
+        """Judging a command can mean walking a folder that it would search."""
+        is_command = prepared.tool.call(prepared.arguments).effect is Effect.RUNS
+        return await asyncio.to_thread(self._rule, prepared) if is_command else self._rule(prepared)
+
     async def _run(self, call: Block) -> None:
         subject = ""
         try:
@@ -116,7 +121,7 @@ class Pipeline:
 
     async def _get_permission(self, prepared: Prepared, subject: str) -> bool:
         """Returns whether the tool has still to get the user's consent itself."""
-        ruling = self._rule(prepared)
+        ruling = await self._judge(prepared)
         if ruling.decision is Decision.DENY:
             if path := prepared.tool.call(prepared.arguments).path:
                 self._place.view.readable([path], "text")  # For the record of what was withheld.
@@ -131,7 +136,7 @@ class Pipeline:
         answer = await self._log.ask(prepared.id, {"kind": "permission", **question})
         if answer["choice"] not in ("yes", "always"):
             raise _Denied(f"the user refused this call.{' They said: ' * bool(answer['text'])}{answer['text']}")
-        if (now := self._rule(prepared)).decision is Decision.DENY:  # Rules and mode can change during the wait.
+        if (now := await self._judge(prepared)).decision is Decision.DENY:  # Rules and mode can change during the wait.
             raise _Denied(f"refused: {now.reason}.")
         if answer["choice"] == "always":
             try:

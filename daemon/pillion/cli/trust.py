@@ -32,4 +32,5 @@ def trust(args: Namespace) -> None:
         )
     if not specs:
         say("  None is on PATH or in settings yet: see docs/diagnostics.md.")
+    say("The allow rules and extra folders in its settings now count for the built-in agent, too.")
     say("`pillion trust --revoke` takes this back.")
