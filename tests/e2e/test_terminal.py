@@ -14,9 +14,9 @@ ARMED = "press a number"
 
 
 @pytest.fixture
-def model(world, monkeypatch):
-    model = Model()
-    monkeypatch.setattr(world, "env", world.env | model.env)
+def model(world, island):
+    model = Model(island.listener, strict=True)
+    world.env |= model.env
     yield model
     model.close()
 
@@ -88,6 +88,16 @@ async def test_a_change_is_answered_hunk_by_hunk_with_a_reason(project, model):
     assert "1 is the law" in model.transcript
 
 
+async def test_a_narrower_terminal_leaves_no_stale_rows(project, model):
+    model.will(*rewrites(project, "gone\n"), says("Done."))
+    screen = await start(project, "empty it")
+    await screen.shows(ARMED)
+    await screen.resize(44, 40)
+    await screen.shows("Accept this change to cart.py? · or\n")
+    await screen.press("1")
+    await screen.shows("+ gone", "Done.", without=["Accept", "answer in"])
+
+
 async def test_edits_stop_being_asked_about_and_can_be_rewound(project, model):
     write = calls("Write", file_path=str(project.root / "new.py"), content="fresh = True\n")
     model.will(*rewrites(project, "gone\n"), write, says("Both done."))
@@ -142,6 +152,9 @@ async def test_the_prompt_completes_takes_lines_and_remembers(project, model, wo
     project.write("src/cart.py", CART)
     model.will(says("Seen."))
     screen = await start(project)
+    await screen.type("/re")
+    await screen.shows("/resume", "/rewind", without=["/exit"])
+    await screen.press("C-c")
     await screen.type("see @car")
     await screen.shows("src/cart.py")
     await screen.press("Tab", "C-j")
@@ -190,7 +203,6 @@ async def test_control_sequences_stay_text_and_no_color_is_obeyed(project, model
     assert not re.search(r"\x1b\[(\d+;)*(3[0-8]|9\d)\b|\x1b\]8", await screen.screen(colours=True))
 
 
-@pytest.mark.alone
 async def test_a_crash_is_survived_and_a_stop_is_respected(project, model, world):
     model.will(reply := held(says("Lost.")), says("Back."), says("Awake."))
     screen = await start(project, "go on")
@@ -205,7 +217,6 @@ async def test_a_crash_is_survived_and_a_stop_is_respected(project, model, world
 
 
 @pytest.mark.parametrize("command", ["stop", "down"])
-@pytest.mark.alone
 async def test_a_session_with_no_prompt_yet_outlives_its_workspace(project, model, command):
     model.will(says("Hello."))
     screen = await start(project)
@@ -224,7 +235,8 @@ async def test_joining_a_long_session_shows_its_end(project, model):
 
 def test_a_reply_looks_the_same_however_it_arrives():
     code = "".join(f"x{number} = {number}\n" + "\n" * (number % 3 == 0) for number in range(40))
-    text = f"# Title\n\nSome *text*\non two lines.\n\n1. one\n2. two\n   - deep\n\n```\n{code}```\n\na | b\n-|-\n1 | 2\n\nEnd."
+    text = "# Title\n\nSome *text*\non two lines.\n\n1. one\n2. two\n   - deep\n\n"
+    text += f"```\n{code}```\n\na | b\n-|-\n1 | 2\n\nEnd."
     stream, rows = Stream(), []
     for size in range(len(text)):
         rows += stream.feed(text[:size], 60)

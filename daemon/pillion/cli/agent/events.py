@@ -22,7 +22,7 @@ def result_text(event: Event) -> str:
 
 def retry_text(event: Event) -> str:
     return (
-        f"{event['error'].rstrip('.')}. Trying {event['model']} again in {event['delay']:.0f} s "
+        f"{event['error'].rstrip('.')}. Trying {event['model']} again in {max(event['delay'], 1):.0f} s "
         f"({event['attempt']} of {event['max_retries']})."
     )
 

@@ -1,11 +1,12 @@
 """The few rows that are redrawn, at the foot of the terminal's own scrollback."""
 
+import os
 import sys
 from collections.abc import Callable
 
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.formatted_text import ANSI
+from prompt_toolkit.formatted_text import ANSI, fragment_list_width, to_formatted_text
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.layout import HSplit, Layout, Window
 from prompt_toolkit.layout.controls import BufferControl, FormattedTextControl
@@ -27,6 +28,7 @@ class Frame:
         self._above, self._below = above, below
         self._rows_above: list[str] = []
         self._rows_below: list[str] = []
+        self._columns = 0
         prompt = Window(
             BufferControl(draft),
             height=lambda: Dimension(min=1, max=max(self.height // 3, 1)),
@@ -61,6 +63,7 @@ class Frame:
         return Window(control, height=lambda: Dimension(max=len(rows())), dont_extend_height=True)
 
     def _before_render(self, app: Application[None]) -> None:
+        self._mend_after_resize(app)
         self._rows_below = self._completions() or self._below()
         room = self.height - len(self._rows_below) - min(self._draft.document.line_count, self.height // 3) - 1
         self._rows_above = self._above()[-max(room, 1) :]
@@ -68,6 +71,16 @@ class Frame:
         if rows := self._scrollback():
             app.renderer.erase(leave_alternate_screen=False)
             app.output.write_raw("".join(f"{row}\r\n" for row in rows))
+
+    def _mend_after_resize(self, app: Application[None]) -> None:
+        """A terminal that is made narrower wraps our rows, and prompt_toolkit erases only as many as it drew."""
+        before, self._columns = self._columns, app.output.get_size().columns
+        cuts_rows = "XTERM_VERSION" in os.environ and "TMUX" not in os.environ  # There we would erase the transcript.
+        if self._columns < before and not cuts_rows:
+            widths = (fragment_list_width(to_formatted_text(ANSI(row))) for row in self._rows_above)
+            app.renderer.erase(leave_alternate_screen=False)
+            app.output.cursor_up(sum(max(width - 1, 0) // self._columns for width in widths))
+            app.output.erase_down()
 
     def _after_render(self, app: Application[None]) -> None:
         app.output.write_raw(_RELEASE_SCREEN)

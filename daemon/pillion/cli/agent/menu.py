@@ -26,13 +26,14 @@ class Menu:
         self.at = (self.at + by) % len(self.options)
 
     def rows(self, width: int, height: int, *, is_armed: bool) -> list[str]:
-        rows = paint.folded([("", "  ")], [("bold", self.title), ("dim", f"  {self.detail}")], width)
+        rows = paint.folded([("", "  ")], [("bold", self.title), ("dim", self.detail and f" · {self.detail}")], width)
         entries = []
         for index, option in enumerate(self.options):
             is_current = is_armed and index == self.at
             style = "bold cyan" if is_current else "" if is_armed else "dim"
             lead = f"  {'›' if is_current else ' '} {f'{index + 1}.' if index < 9 else '  '} "  # noqa: RUF001
-            entries.append(paint.folded([(style, lead)], [(style, option.label), ("dim", f"  {option.detail}")], width))
+            body = [(style, option.label), ("dim", option.detail and f" · {option.detail}")]
+            entries.append(paint.folded([(style, lead)], body, width))
         first, last = 0, len(entries)
         while last - first > 1 and len(rows) + sum(map(len, entries[first:last])) >= height:
             first, last = (first, last - 1) if last - 1 - self.at > self.at - first else (first + 1, last)

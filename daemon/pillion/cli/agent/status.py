@@ -85,7 +85,7 @@ class Status:
             return [paint.clipped([("yellow", f"  ⊘ Selection withheld: {selection['name']}")], width)]
         first, last = selection["lines"]
         lines = f"line {first}" if first == last else f"lines {first}-{last}"
-        return [paint.clipped([("cyan", f"  ⧉ {selection['name']}, {lines}")], width)]
+        return [paint.clipped([("cyan", f"  ≡ {selection['name']}, {lines}")], width)]
 
     def footer(self, width: int) -> str:
         style, mode = _MODES.get(self.mode, ("", self.mode))
