@@ -101,9 +101,8 @@ class Channel:
             after, seen = events[-1]["seq"] if events else after, live["revision"]
             for event in events:
                 self._is_blank &= event["type"] != "prompt"
-                # Rejoining must not bring back the mode of the command line.
-                if event["type"] == "settings" and event["seq"] > self.session["seq"]:
-                    self._options.update({name: event[name] for name in ("mode", "model") if name in self._options})
+                if event["type"] == "settings":
+                    self._options.update(mode=event["mode"], model=event["model"])
             yield events, live
 
     def log(self) -> Iterator[Event]:
@@ -121,9 +120,10 @@ class Channel:
         if not (connection or wake) and (self._keeps_dying() or _was_stopped()):
             raise Stopped(f"the daemon was stopped. `pillion --resume {self.id[:8]}` goes on with this session.")
         link = Link(connection)
-        join = partial(link.call, "sessions/open", environment=dict(os.environ), options=dict(self._options))
+        join = partial(link.call, "sessions/open", environment=dict(os.environ))
         if self._is_blank:
             with contextlib.suppress(PillionError):  # It exists still.
-                join(id=self.id)
-        join(resume=self.id)
+                join(id=self.id, options=dict(self._options))
+        # The session knows its mode and model, and either may have been changed since we heard.
+        join(resume=self.id, options=self._options | {"mode": None, "model": None})
         return link

@@ -1,5 +1,6 @@
 """Completing `/commands` and `@paths`."""
 
+import asyncio
 import contextlib
 import heapq
 import itertools
@@ -7,7 +8,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
@@ -51,6 +52,15 @@ class PromptCompleter(Completer):
         self._commands = commands
         self._paths: list[str] = []
         self._stale_at = 0.0
+
+    async def get_completions_async(
+        self, document: Document, complete_event: CompleteEvent
+    ) -> AsyncGenerator[Completion, None]:
+        # Only files are worth a thread: prompt_toolkit can miss a key that comes while a completer is away.
+        found = self.get_completions(document, complete_event)
+        is_mention = _MENTION.search(document.text_before_cursor[-_LONGEST_WORD:])
+        for completion in await asyncio.to_thread(lambda: list(found)) if is_mention else found:
+            yield completion
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         before = document.text_before_cursor[-_LONGEST_WORD:]

@@ -48,9 +48,10 @@ def bindings(controls: Controls) -> KeyBindings:
 
     def enter() -> None:
         state = draft.complete_state
-        if state and state.completions and (state.current_completion or draft.text.startswith("/")):
+        is_command = draft.text.startswith("/") and len(draft.text.split()) == 1
+        if state and state.completions and (state.current_completion or is_command):
             complete()
-            if not draft.text.startswith("/"):
+            if not is_command:
                 return
         if draft.document.char_before_cursor == "\\" and draft.cursor_position:
             draft.delete_before_cursor()

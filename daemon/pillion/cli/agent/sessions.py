@@ -24,7 +24,7 @@ def listing(args: Namespace) -> None:
             ("bold", session["id"][:8]),
             (_STATES.get(session["state"], "dim"), f"  {session['state']:7}"),
             ("dim", f"  {time:{len(times[-1])}}  "),
-            session["title"],
+            session["title"] or ("dim", "no prompt yet"),
             ("dim", f"  {session['cwd']}" if args.all else ""),
         )
 

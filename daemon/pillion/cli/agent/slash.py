@@ -103,7 +103,7 @@ class Slash:
         try:
             self._open(self._host.options, resume=name)
         except PillionError as error:
-            self._host.view.complain(str(error))
+            self._host.view.transcript.complain(str(error))
 
     def _pick_session(self, sessions: list[dict[str, Any]]) -> None:
         options = [
@@ -113,12 +113,12 @@ class Slash:
                 clock(session["updated"]) + ("" if session["state"] == "idle" else f", {session['state']}"),
             )
             for session in sessions
-            if session["id"] != self._host.view.id
+            if session["title"] and session["id"] != self._host.view.id
         ]
         if options:
             self._pick("Resume which session?", options)
         else:
-            self._host.view.complain("this workspace has no other session.")
+            self._host.view.transcript.complain("this workspace has no other session.")
 
     def _pick_prompt(self, log: list[Event]) -> None:
         prompts = [event for event in reversed(log) if event["type"] == "prompt"]
@@ -128,7 +128,7 @@ class Slash:
             ]
             self._pick("Rewind to before which prompt?", options)
         else:
-            self._host.view.complain("there is nothing to rewind yet.")
+            self._host.view.transcript.complain("there is nothing to rewind yet.")
 
     def _pick_extent(self, prompt: Event) -> None:
         extents = {

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import partial
 
 from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import ThreadedCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 
@@ -38,7 +37,7 @@ class Terminal:
         self.view: View
         self.draft = Buffer(
             history=PromptHistory(),
-            completer=ThreadedCompleter(PromptCompleter(COMMANDS)),
+            completer=PromptCompleter(COMMANDS),
             complete_while_typing=Condition(lambda: not self._line),
         )
         self._verbose = verbose
@@ -143,7 +142,7 @@ class Terminal:
                 self.view.is_used = True
                 self.view.errands.ask("prompt", failed=partial(self.offer, text), text=text, key=new_key())
         except PillionError as error:
-            self.view.complain(str(error))
+            self.view.transcript.complain(str(error))
 
     def _join(self, channel: Channel, after: int | None = None) -> None:
         transcript = Transcript(lambda: self._frame.width, verbose=self._verbose)

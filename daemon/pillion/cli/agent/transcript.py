@@ -48,6 +48,9 @@ class Transcript:
     def say(self, *lines: Line) -> None:
         self._add(["", *(row for line in lines for row in paint.folded([("", "  ")], line, self._width()))])
 
+    def complain(self, message: str) -> None:
+        self.say([("red", message[:1].upper() + message[1:])])
+
     def table(self, entries: dict[str, str]) -> None:
         room = max(map(len, entries)) + 2
         self._add([""])
@@ -112,7 +115,7 @@ class Transcript:
         if report := event.get("report"):
             if report["id"] not in self._shown:
                 self._diff(report, None if self._verbose else _DIFF_LINES)
-        elif self._verbose or event["name"] in ("Bash", "TaskOutput"):
+        elif (self._verbose or event["name"] in ("Bash", "TaskOutput")) and event["summary"] != "interrupted":
             self._output(result_text(event).strip("\n"), event["summary"])
 
     def _output(self, text: str, summary: str) -> None:
@@ -155,7 +158,7 @@ class Transcript:
         self._is_in_turn = False
         self._shown.clear()
         if event["outcome"] == "error":
-            self.say([("red", event["text"])])
+            self.complain(event["text"])
         elif event["outcome"] != "done":
             self.say([("yellow", _ENDINGS.get(event["outcome"], "Stopped."))])
         for text in self.queued.values():

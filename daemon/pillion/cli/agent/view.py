@@ -20,7 +20,7 @@ class View:
         self.is_used = False
         self.transcript = transcript
         self.status = Status(session, is_whole=not start)
-        self.errands = Errands(channel, post, self.complain)
+        self.errands = Errands(channel, post, self.transcript.complain)
         self.questions = Questions(self.errands, transcript)
         if start:
             transcript.say([("dim", f"… `pillion sessions export {self.id[:8]}` has what came before.")])
@@ -29,9 +29,6 @@ class View:
     def close(self) -> None:
         self._feed.close()
         self.errands.finish()
-
-    def complain(self, message: str) -> None:
-        self.transcript.say([("red", message[:1].upper() + message[1:])])
 
     def _show(self, events: list[Event], live: Live) -> None:
         for event in events:
@@ -50,4 +47,4 @@ class View:
         if isinstance(error, Stopped):
             self.transcript.say([("yellow", "The daemon has stopped. Your next prompt starts it again.")])
         else:
-            self.complain(str(error))
+            self.transcript.complain(str(error))
