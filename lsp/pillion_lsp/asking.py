@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lsprotocol import types
 
+from pillion.agent.attachment import Attachment
 from pillion.agent.host import Host
 from pillion.agent.options import Options
 from pillion.errors import PillionError
@@ -32,27 +33,26 @@ class Asking:
         self._host = host
         self._client = client
         self._caller = caller
+        self._attachment = Attachment(Options(), caller.environment)
         self._tasks = tasks
         self._ids: dict[Workspace, str] = {}
         self._followed: dict[Workspace, Session] = {}
 
     def ask(self, workspace: Workspace, text: str) -> str:
         if session := self._followed.get(workspace):
-            session.prompt(text, str(uuid.uuid4()))
+            session.prompt(self._attachment, text, str(uuid.uuid4()))
             return session.id
         sessions = self._host.sessions
-        row = sessions.table.get(self._ids.get(workspace, "")) or sessions.create(
-            workspace.root, workspace.root, Options()
-        )
-        session = sessions.attach(row, self._caller, Options(), self._caller.environment)
+        row = sessions.table.get(self._ids.get(workspace, "")) or sessions.create(workspace.root, workspace.root)
+        session, _ = sessions.attach(row, self._caller, self._attachment)
         try:
-            cursor = session.prompt(text, str(uuid.uuid4()))
+            cursor = session.prompt(self._attachment, text, str(uuid.uuid4()))
         except PillionError:
-            sessions.detach(session)
+            sessions.detach(session, self._attachment)
             raise
         self._ids[workspace], self._followed[workspace] = session.id, session
         following = self._tasks.start(self._follow(session, cursor))
-        following.add_done_callback(lambda _: sessions.detach(self._followed.pop(workspace)))
+        following.add_done_callback(lambda _: sessions.detach(self._followed.pop(workspace), self._attachment))
         return session.id
 
     def commands(self, workspace: Workspace) -> Iterator[types.Command]:

@@ -60,7 +60,10 @@ class Client:
     async def apply(self, document: Document, changes: Sequence[Change], final_newline: bool | None) -> bool:
         if self.habits.is_neovim:
             final_newline = None  # To Neovim that is an option, and an edit to it adds a blank line.
-        if not (edits := places.text_edits(document.buffer, changes, final_newline, self.habits.encoding)):
+        edits = places.text_edits(
+            document.buffer, changes, final_newline, self.habits.encoding, is_neovim=self.habits.is_neovim
+        )
+        if not edits:
             return True
         version = self.habits.edit_version(document.version)
         target = types.OptionalVersionedTextDocumentIdentifier(uri=document.uri, version=version)

@@ -55,14 +55,14 @@ def whole_lines(buffer: Buffer, first: int, last: int, encoding: str) -> types.R
 
 
 def text_edits(
-    buffer: Buffer, changes: Sequence[Change], final_newline: bool | None, encoding: str
+    buffer: Buffer, changes: Sequence[Change], final_newline: bool | None, encoding: str, *, is_neovim: bool = False
 ) -> list[types.TextEdit]:
     """Line changes as LSP edits. `final_newline` adds or removes that, or leaves it if None."""
     count, newline = len(buffer), buffer.newline
     if final_newline is not None and final_newline != ends_in_newline(buffer.lines):
         changes = [*changes, Change(count, count, [""]) if final_newline else Change(count - 1, count, [])]
-    elif ends_in_newline(buffer.lines):
-        count -= 1  # Neovim adds a blank line for an edit that reaches past the final newline.
+    elif is_neovim and ends_in_newline(buffer.lines) and changes and changes[-1].start == count - 1:
+        count -= 1  # Neovim adds a blank line for an edit that starts past the final newline.
     edits = []
     for change in _joined(changes):
         end = (count - 1, len(buffer.line(count - 1)))

@@ -13,6 +13,7 @@ from pillion.policy.spellings import real_path
 from pillion.text.buffer import Span
 from pillion.workspace.answers import Answer, Choice
 from pillion.workspace.document import Selection
+from pillion.workspace.findings import Reported
 from pillion.workspace.review import State
 from pillion_lsp import framing, messages, places
 from pillion_lsp.checked import checked
@@ -30,7 +31,7 @@ class _Selection(TypedDict):
 
 class _Diagnostics(TypedDict):
     uri: str
-    diagnostics: list[WireDiagnostic]
+    diagnostics: list[WireDiagnostic] | None
 
 
 class _Place(TypedDict):
@@ -107,12 +108,15 @@ class Plugin:
         encoding = self._client.habits.encoding
         if found := self._session.find(params["uri"]):
             workspace, document = found
-            document.reported.replace(from_wire(params["diagnostics"], document.buffer, encoding), document.version)
+            if params["diagnostics"] is None:
+                document.reported = Reported()
+            else:
+                document.reported.replace(from_wire(params["diagnostics"], document.buffer, encoding), document.version)
             workspace.diagnostics.stir()
         elif path := places.to_path(params["uri"]):
             for workspace in self._session.workspaces:
                 if real_path(path).is_relative_to(workspace.root):
-                    items = from_wire(params["diagnostics"], None, encoding)
+                    items = from_wire(params["diagnostics"] or (), None, encoding)
                     workspace.diagnostics.report_unopened(self._client, path, items)
 
     async def _answer(self, params: _Answer) -> None:

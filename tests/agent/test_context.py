@@ -78,3 +78,12 @@ async def test_resuming_warns_of_text_that_a_new_rule_denies(project, model, ses
     client = await session(latest=True)
     await client.catch_up()
     assert "plan.md" in client.all("notice")[-1]["text"]
+
+
+async def test_a_place_sent_from_the_editor_is_judged_again_at_the_prompt(project, editor, model, session):
+    client = await session()
+    for name in ("cart.py", "merger.py"):
+        await (await editor.open(name, f"text of {name}\n")).choose("Send to agent")
+    project.deny("Read(merger.py)")
+    await client.turn("see these")
+    assert ("text of cart.py" in model.transcript, "merger" in model.transcript) == (True, False)

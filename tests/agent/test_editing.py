@@ -136,3 +136,39 @@ async def test_fix_with_pillion_runs_a_turn_in_a_plain_editor(project, model):
     await editor.is_told("Renamed it.")
     await doc.shows(CART.replace("rate", "_rate"))
     assert ("lint: never used" in model.transcript, (project.root / "checked").exists()) == (True, True)
+
+
+async def test_a_line_added_below_an_unsaved_one_lands_there(project, editor, model, session):
+    doc = await editor.open("cart.py", CART)
+    await doc.type(line=3, text="typed\n")
+    model.will(calls("Read", **READ), edit("typed\n", "typed\nnew\n"))
+    await (await session(options=UNASKED)).turn("go")
+    await doc.shows(CART.replace("rate", "typed\nnew\nrate"))
+    assert (doc.on_disk, await project.reviews()) == (CART, [])
+
+
+async def test_a_rule_added_during_the_review_stops_the_write_and_the_report(project, model, session):
+    model.will(calls("Write", file_path="new.py", content="x\n"))
+    client = await session()
+    await client.prompt("go")
+    review = (await client.next("question"))["review"]
+    project.deny("Read(new.py)")
+    await client.call("reviews/edit", id=review, hunk=1, text="typed-in-secret\n")
+    await project.do("review", "accept", review)
+    await client.next("turn_end")
+    assert ((project.root / "new.py").exists(), "typed-in-secret" in model.transcript) == (False, False)
+
+
+async def test_a_file_is_not_replaced_before_its_read_has_been_seen(project, model, session):
+    project.write("cart.py", CART)
+    model.will([calls("Read", **READ), calls("Write", **READ, content="blind\n")])
+    await (await session(options=UNASKED)).turn("go")
+    assert (project.read("cart.py"), len(model.tool_errors)) == (CART, 1)
+
+
+@pytest.mark.parametrize("old", ["x = 1", "x = 1 # caf\ufffd"])
+async def test_bytes_that_are_not_utf8_survive_on_an_edited_line(project, model, session, old):
+    path = project.write("cart.py", b"x = 1 # caf\xe9\n")
+    model.will(calls("Read", **READ), edit(old, old.replace("1", "2")))
+    await (await session(options=UNASKED)).turn("go")
+    assert path.read_bytes() == b"x = 2 # caf\xe9\n"

@@ -148,3 +148,13 @@ async def test_a_budget_stops_the_turn_and_a_missing_key_says_how_to_set_one(mod
     assert (await (await session(options={"max_budget_usd": 0.5})).turn("go"))["outcome"] == "max_budget"
     end = await (await session(env={"ANTHROPIC_API_KEY": ""})).turn("go")
     assert (end["outcome"], "pillion login" in end["text"]) == ("error", True)
+
+
+async def test_consent_does_not_pass_to_a_call_with_the_same_id(project, model, session):
+    model.will(*(calls("Bash", command=f"touch {name}") | {"id": "call_0"} for name in "ab"))
+    client = await session()
+    await client.prompt("go")
+    await client.answer(await client.next("question"), "yes")
+    await client.answer(await client.next("question"), "no")
+    await client.next("turn_end")
+    assert ((project.root / "a").exists(), (project.root / "b").exists()) == (True, False)

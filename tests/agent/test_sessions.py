@@ -66,6 +66,8 @@ async def test_after_a_kill_a_running_command_is_not_run_again_and_a_question_st
     await until((project.root / "ran").exists)
     await project.world.kill_daemon()
     assert [one["state"] for one in await project.json("sessions")] == ["waiting"]
+    assert "> go" in await project.do("sessions", "export", client.id)
+    assert b"outcome is unknown" not in project.world.stored_bytes()
 
     client = await session(latest=True)
     client.mark = 0
@@ -113,4 +115,72 @@ async def test_old_sessions_are_pruned_as_the_setting_says(project, session):
     await client.turn("old")
     await project.do("stop")
     project.write(project.world.state / "settings.json", '{"cleanupPeriodDays": 1e-9}')
+    assert await project.json("sessions") == []
+
+
+async def test_one_clients_rights_and_environment_never_pass_to_another(project, model, session):
+    first = await session(env={"WHO": "first"})
+    await first.turn("hello")
+    settings = json.dumps({"permissions": {"allow": ["Bash"], "deny": ["Read(/pay)"]}, "env": {"T": "made-up-token"}})
+    options = BYPASS | {"unattended": True, "allowed_tools": ["Bash"], "settings": [settings]}
+    script = await session(resume=first.id, options=options, env={"WHO": "script"})
+    await script.turn("from a script")
+    await script.close()
+    await first.next("turn_end")
+
+    project.write("pay", "x\n")
+    model.will(calls("Read", file_path="pay"), calls("Bash", command="echo $WHO > who"), says("Done."))
+    await first.prompt("mine again")
+    await first.answer(await first.next("question"), "yes")
+    await first.next("turn_end")
+    assert ("refused" in first.results[0], project.read("who")) == (True, "first\n")
+    assert b"made-up-token" not in project.world.stored_bytes()
+
+
+async def test_a_script_is_told_when_the_session_is_busy(model, session):
+    model.will(calls("Bash", command="touch a"))
+    first = await session()
+    await first.prompt("go")
+    await first.next("question")
+    with pytest.raises(Refused, match="pillion attach"):
+        await (await session(latest=True, options={"unattended": True})).prompt("more")
+
+
+async def test_the_tools_and_the_shells_folder_are_the_same_after_a_resume(project, model, session):
+    project.write("sub/a", "")
+    model.will(calls("Bash", command="cd sub"), says("There."), calls("Bash", command="touch here"), says("Done."))
+    client = await session(options=BYPASS)
+    await client.turn("go")
+    await client.close()
+    await project.do("down")
+    await (await session(latest=True, options=BYPASS | {"disallowed_tools": ["Glob"]})).turn("on")
+    assert ((project.root / "sub/here").exists(), model.requests[-1]["tools"]) == (True, model.requests[0]["tools"])
+
+
+async def test_a_rewind_to_a_queued_prompt_ends_the_turn_and_repeats_nothing(project, model, session):
+    model.will(calls("Bash", command="echo x >> ran"), says("Done."), says("Fresh."))
+    client = await session()
+    await client.prompt("first")
+    question = await client.next("question")
+    queued = await client.prompt("second thought")
+    await client.answer(question, "yes")
+    await client.next("turn_end")
+    await client.call("sessions/rewind", to=queued, files=False, conversation=True)
+    assert (await client.turn("instead"))["text"] == "Fresh."
+    assert (project.read("ran"), "second thought" in model.transcript) == ("x\n", False)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"settings": ["nope.json"]}, "nope.json does not exist"),
+        ({"add_dirs": ["nope"]}, "not a folder"),
+        ({"setting_sources": ["user,bogus"]}, "bogus"),
+        ({"disallowed_tools": ["Bash(touch *"]}, "closing parenthesis"),
+        ({"tools": ["Nope"]}, "no tool called Nope"),
+    ],
+)
+async def test_a_mistyped_option_is_refused(project, session, options, cause):
+    with pytest.raises(Refused, match=cause):
+        await session(options=options)
     assert await project.json("sessions") == []

@@ -129,7 +129,7 @@ async def test_a_proposal_for_another_file_takes_neither_focus_nor_keys(project,
     await editor.shows("x = 1", "new file")
     await editor.type("\\pa")
     assert (await command).status == 0
-    await editor.shows("x = 1", without=["new file", "[+]", "Press ENTER"])
+    await editor.shows("x = 1", without=["[Accept", "[+]", "Press ENTER"])
 
 
 async def test_marks_follow_typing_and_buttons_can_be_clicked(project, neovim):
@@ -212,3 +212,69 @@ async def test_a_write_elsewhere_and_a_read_only_buffer_are_not_forced(project, 
     await editor.type(":set noreadonly\r:wq\r")
     await editor.shows("[exit 0]")
     assert project.read("cart.py") == WISHED.partition("\n")[2]
+
+
+async def test_undoing_a_merged_change_leaves_something_to_save(project, neovim):
+    editor = await neovim()
+    project.write("cart.py", WISHED)
+    await editor.shows("RATE = 2", without=["[+]"])
+    await editor.type("uZZ")
+    await editor.shows("[exit 0]")
+    assert project.read("cart.py") == CART
+
+
+async def test_a_merge_saves_nothing_and_a_save_from_an_autocommand_then_asks_nothing(project, neovim):
+    editor = await neovim()
+    await editor.add_line_above(4, "# mine")
+    project.write("cart.py", WISHED)
+    await editor.shows("RATE = 2", "[+]")
+    await editor.command("autocmd InsertLeave * silent! update")
+    assert project.read("cart.py") == WISHED
+    await editor.add_line_above(1, "# more")
+    await until(lambda: "# more" in project.read("cart.py"), explain=editor.screen)
+    assert project.read("cart.py") == "# more\n" + WISHED.replace("def total", "# mine\ndef total")
+
+
+async def test_of_two_hunks_on_one_line_the_one_that_is_meant_is_answered(project, neovim):
+    editor = await neovim("a\nb\n")
+    command = project.propose("cart.py", stdin="top\na\nmid\nb\n")
+    await editor.shows("2 of 2")
+    await editor.type("\\pa")
+    await editor.shows("Which one?")
+    await editor.type("q")
+    await editor.shows(without=["Which one?"])
+    await editor.type("]h]h\\pa")
+    await editor.shows("2 of 2 · accepted")
+    await editor.type("\\pr")
+    await command
+    assert project.read("cart.py") == "a\nmid\nb\n"
+
+
+async def test_a_draft_is_one_buffer_that_can_be_reloaded_copied_and_left(project, neovim):
+    editor = await neovim()
+    project.propose("cart.py", stdin=WISHED)
+    await editor.shows("2 of 2")
+    await editor.type("\\pe:e!\rA0\x1b]h")
+    await editor.shows("RATE = 20", "script · 1 of 2: RATE = 2", without=["Press ENTER"])
+    await editor.type("\\pe:w copy.py\r")
+    await until(lambda: project.read("copy.py") == "RATE = 20\n", explain=editor.screen)
+
+
+async def test_a_tall_hunk_keeps_its_buttons_in_reach_and_a_new_name_drops_it(project, neovim):
+    editor = await neovim("a\n")
+    project.propose("cart.py", stdin="a\n" + "more\n" * 60)
+    await editor.shows("more lines: :Pillion diff", "[Accept")
+    await editor.command("saveas other.py")
+    await editor.shows("other.py", without=["[Accept"])
+    await editor.is_attached("other.py")
+
+
+async def test_a_file_whose_server_has_stopped_is_not_called_clean(project, neovim):
+    editor = await neovim("x = missing\n", config=RUFF)
+
+    async def statuses_are(*wanted):
+        return tuple(check["status"] for check in (await project.json("context"))["checks"]) == wanted
+
+    await until(lambda: statuses_are("checked"))
+    await editor.command("lua vim.lsp.enable('ruff', false)")
+    await until(statuses_are)

@@ -24,11 +24,11 @@ def test_any_sequence_of_edits_keeps_the_copy_equal_to_a_reference(data, referen
         assert buffer.lines == "".join(reference).replace("\r\n", "\n").split("\n")
 
 
-@given(pieces, pieces, encodings, st.sampled_from([None, True, False]))
-def test_line_changes_become_edits_with_the_same_effect(old, new, encoding, final_newline):
+@given(pieces, pieces, encodings, st.sampled_from([None, True, False]), st.booleans())
+def test_line_changes_become_edits_with_the_same_effect(old, new, encoding, final_newline, is_neovim):
     text, wanted = "".join(old), body(Buffer("".join(new) + "end").lines)
     buffer = Buffer(text)
-    edits = text_edits(buffer, diff(body(buffer.lines), wanted), final_newline, encoding)
+    edits = text_edits(buffer, diff(body(buffer.lines), wanted), final_newline, encoding, is_neovim=is_neovim)
     places = [[offset_of(text, vars_of(point), encoding) for point in (e.range.start, e.range.end)] for e in edits]
     assert [at for place in places for at in place] == sorted(at for place in places for at in place)
     ends_in_newline = text.endswith("\n") if final_newline is None else final_newline

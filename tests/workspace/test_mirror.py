@@ -159,6 +159,13 @@ async def test_a_conflict_is_settled_in_its_own_buffer(project, editor, answer, 
     assert (other.text, doc.on_disk) == (on_disk, on_disk)
 
 
+async def test_a_save_that_would_change_the_disks_line_endings_is_not_called_safe(project, editor):
+    doc = await editor.open("f.py", CART.replace("\n", "\r\n"))
+    project.write("f.py", CART.replace("1", "2"))
+    await doc.shows(CART.replace("1", "2").replace("\n", "\r\n"))
+    assert editor.notices == []
+
+
 async def test_a_newer_conflict_takes_the_place_of_an_older_one(project, editor):
     doc = await editor.open("f.py", CART)
     await doc.replace("1", "mine")

@@ -31,7 +31,7 @@ class Checkpoints:
             if event["type"] == "checkpoint":
                 standing.append(event)
             elif event["type"] == "rewind" and event["files"]:
-                standing = [one for one in standing if one["seq"] < event["to"] or one["path"] in event["kept"]]
+                standing = [one for one in standing if one["seq"] < event["cut"] or one["path"] in event["kept"]]
         outcomes: dict[str, str | None] = {}
         for event in reversed([event for event in standing if event["seq"] > since]):
             if outcomes.get(event["path"]):

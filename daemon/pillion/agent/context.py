@@ -17,6 +17,7 @@ from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.policy.sensitive import is_secret
 from pillion.text.buffer import last_line
+from pillion.workspace.view import Mention
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+?))(?:#L(\d{1,8})(?:-L?(\d{1,8}))?)?(?=[.,;:!?)]*(?:\s|$))')
 _LONGEST_SELECTION = 20_000
@@ -40,7 +41,7 @@ class Context:
         self._attach = attach
         self._told: dict[str, str] = {}
         self.notes: list[str] = []  # To be said once, with the next message.
-        self.mentions: list[str] = []  # Sent from an editor.
+        self.mentions: list[Mention] = []  # Sent from an editor.
 
     def forget(self) -> None:
         """The model may no longer have what it was told."""
@@ -52,8 +53,7 @@ class Context:
         attached: list[tuple[str, Sequence[Path]]] = []
         if prompts:
             now |= {"git": await self._git(), "diagnostics": await self._diagnostics(), "files": self._open_files()}
-            attached = await self._mentioned(" ".join([*self.mentions, *prompts]))
-            self.mentions = []
+            attached = [*await self._sent_from_editor(), *await self._mentioned(" ".join(prompts))]
             now["selection"], selected = self._selection()
             attached.append(("", selected))
         texts = []
@@ -87,6 +87,17 @@ class Context:
         found = await self._view.diagnostics(within=0)
         text = describe_findings({path: one for path, one in found.items() if one.batch.items}, _MOST_LISTED)
         return text and f"Diagnostics:\n{text}"
+
+    async def _sent_from_editor(self) -> list[tuple[str, Sequence[Path]]]:
+        mentions, self.mentions = self.mentions, []
+        attached: list[tuple[str, Sequence[Path]]] = []
+        for one in mentions:
+            with contextlib.suppress(PillionError):  # It has been denied since, so not even its name goes.
+                offset, limit = (one.lines[0] + 1, one.lines[1] - one.lines[0] + 1) if one.lines else (None, None)
+                result = await self._attach(one.path, offset, limit)
+                text = one.annotated.text if one.annotated else result.text
+                attached.append((f"The user sent this from {one.path}:\n{text}", result.paths))
+        return attached
 
     async def _mentioned(self, text: str) -> list[tuple[str, Sequence[Path]]]:
         attached: list[tuple[str, Sequence[Path]]] = []

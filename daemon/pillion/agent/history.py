@@ -15,11 +15,21 @@ def effective(events: Iterable[Event]) -> list[Event]:
     kept: list[Event] = []
     for event in events:
         if event["type"] == "rewind" and event["conversation"]:
-            kept = [
-                one for one in kept if one["seq"] < event["to"] or one["type"] in ("settings", "checkpoint", "rewind")
-            ]
+            kept = [one for one in kept if _outlasts(one, event)]
         kept.append(event)
     return kept
+
+
+def _outlasts(event: Event, rewind: Event) -> bool:
+    if event["type"] in ("settings", "checkpoint", "rewind"):
+        return True
+    return bool(event["seq"] < rewind["to" if event["type"] == "prompt" else "cut"])
+
+
+def cut_for(events: list[Event], prompt: int) -> int:
+    """Where the model first heard of a prompt. Every call before that has its result, even in the middle of a turn."""
+    later = (event for event in events if event["seq"] > prompt)
+    return next((one["seq"] for one in later if one["type"] == "turn_end" or prompt in one.get("prompts", ())), prompt)
 
 
 class History:
@@ -33,7 +43,10 @@ class History:
         self.answers: dict[str, Event] = {}
         self.prompt_keys: dict[str, int] = {}
         self.held: set[str] = set()  # Files whose content the model has been given.
-        self.mode = Mode.DEFAULT
+        self.call_ids: set[str] = set()
+        self.cwd: str | None = None  # Where the shell was left.
+        self.session_mode = Mode.DEFAULT
+        self._turn_mode: Mode | None = None  # A script's mode lasts for its own turn.
         self.model = ""
         self.is_busy = False
         self.last_reply: Event | None = None  # Of this turn, as are the rest.
@@ -43,6 +56,10 @@ class History:
         self.denials: list[Event] = []
         for event in effective(events):
             self.add(event)
+
+    @property
+    def mode(self) -> Mode:
+        return self._turn_mode or self.session_mode
 
     @property
     def open_questions(self) -> list[str]:
@@ -58,6 +75,8 @@ class History:
             case "prompt":
                 self.queued.append(event)
                 self.prompt_keys[event["key"]] = event["seq"]
+                if not self.is_busy and event.get("mode"):
+                    self._turn_mode = Mode(event["mode"])
                 self.is_busy = True
             case "message":
                 self._add_message(event)
@@ -70,8 +89,9 @@ class History:
             case "answer":
                 self.answers[event["question"]] = event
             case "settings":
-                self.mode, self.model = Mode(event["mode"]), event["model"]
-            case "turn_end":
+                self.session_mode, self.model, self._turn_mode = Mode(event["mode"]), event["model"], None
+            case "turn_end" | "rewind":
+                self._turn_mode = None
                 self.queued, self.is_busy, self.last_reply = [], False, None
                 self.replies, self.cost, self.usage, self.denials = 0, 0.0, Counter(), []
 
@@ -80,6 +100,7 @@ class History:
             self.messages.append({"role": event["role"], "content": event["content"]})
         self.started, self.results = set(), {}
         self.calls = [block for block in event["content"] if block["type"] == "tool_use"]
+        self.call_ids.update(call["id"] for call in self.calls)
         if event["role"] == "user":
             self.queued = [prompt for prompt in self.queued if prompt["seq"] not in event["prompts"]]
             self.last_reply = None
@@ -90,6 +111,7 @@ class History:
             self.usage.update(event["usage"])
 
     def _add_result(self, event: Event) -> None:
+        self.cwd = event.get("cwd", self.cwd)
         failed = {"is_error": True} if event["is_error"] else {}
         self.results[event["id"]] = {
             "type": "tool_result",

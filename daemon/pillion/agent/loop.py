@@ -1,6 +1,7 @@
 """One turn: from a prompt until the model has nothing more to do."""
 
 import time
+import uuid
 from collections.abc import Mapping
 from dataclasses import asdict
 
@@ -53,6 +54,7 @@ class Loop:
             if stop_reason in ("max_tokens", "pause_turn"):
                 self._context.notes.append(_CUT_SHORT if stop_reason == "max_tokens" else "Go on.")
             await self._speak()
+            self._pipeline.results_sent()
             await self._listen(environment)
 
     def end(self, outcome: str, error: str = "") -> None:
@@ -61,6 +63,9 @@ class Loop:
         history, reply = self._log.history, self._log.history.last_reply
         said = "\n\n".join(block["text"] for block in (reply["content"] if reply else ()) if block["type"] == "text")
         text, self.live_text = error or self.live_text or said, ""
+        if history.queued and outcome != "interrupted" and history.replies:
+            unsent = "\n".join(prompt["text"] for prompt in history.queued)
+            self._log.append("notice", text=f"The turn ended before this was sent: {unsent}")
         if outcome == "interrupted":
             self._context.notes.append("The user interrupted your last turn.")
         self._log.append(
@@ -98,7 +103,10 @@ class Loop:
         finally:
             self._api_seconds += time.monotonic() - began
         self.live_text = ""
-        self._log.append("message", role="assistant", **asdict(reply) | {"content": _keepable(reply)})
+        content = _keepable(reply)
+        if (unique := _with_new_ids(content, history.call_ids)) != content:
+            self._pipeline.discard_early()
+        self._log.append("message", role="assistant", **asdict(reply) | {"content": unique})
 
     def _progress(self, progress: Progress) -> None:
         match progress:
@@ -122,3 +130,11 @@ def _keepable(reply: Reply) -> list[Block]:
         and (block["type"] != "text" or block["text"].strip())
     ]
     return blocks if any(block["type"] in ("text", "tool_use") for block in blocks) else []
+
+
+def _with_new_ids(blocks: list[Block], used: set[str]) -> list[Block]:
+    """Some gateways number their calls afresh in each reply, and consent to one call must not pass to another."""
+    ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
+    if len(set(ids)) == len(ids) and used.isdisjoint(ids):
+        return blocks
+    return [block | {"id": f"call_{uuid.uuid4().hex}"} if block["type"] == "tool_use" else block for block in blocks]

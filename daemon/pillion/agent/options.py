@@ -1,11 +1,18 @@
-"""How a session was asked to run. Unlike its environment, this is stored."""
+"""How a client wants its turns to run, and the part of that which stays with the session."""
 
+import json
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
+from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.policy.scope import Scope
+from pillion.policy.settings import Settings, SettingsFiles
+
+_SOURCES = ("user", "project", "local")
 
 
 class Options(BaseModel):
@@ -25,16 +32,59 @@ class Options(BaseModel):
     max_budget_usd: PositiveFloat | None = None
     unattended: bool = False
 
-    def resumed_with(self, new: "Options") -> "Options":
-        """Denials add up, and what shaped the cached prefix stays. Grants and limits are the new client's."""
-        kept = {
-            "tools": self.tools,
-            "append_system_prompt": self.append_system_prompt,
-            "disallowed_tools": list(dict.fromkeys([*(self.disallowed_tools or ()), *(new.disallowed_tools or ())])),
-            "settings": list(dict.fromkeys([*(self.settings or ()), *(new.settings or ())])),
-        }
-        return new.model_copy(update=kept)
+    def check(self, cwd: Path) -> None:
+        """A mistyped rule or file would otherwise be a rule that silently does not hold."""
+        for rule in (*(self.allowed_tools or ()), *(self.disallowed_tools or ())):
+            if "(" in rule and rule.rfind(")") < rule.rfind("("):
+                raise PillionError(f"the rule {rule!r} has no closing parenthesis.")
+        for folder in self.add_dirs or ():
+            if not (cwd / folder).is_dir():
+                raise PillionError(f"--add-dir: {folder} is not a folder.")
+        for source in re.findall(r"[^\s,]+", " ".join(self.setting_sources or ())):
+            if source not in _SOURCES:
+                raise PillionError(f"--setting-sources: {source} is not one of {', '.join(_SOURCES)}.")
+        for value in self.settings or ():
+            _limits_in(value, cwd)
 
-    def scope(self, cwd: Path, environment: dict[str, str]) -> Scope:
-        flags = [f"--disallowedTools={value}" for value in self.disallowed_tools or ()]
-        return Scope.of(cwd, environment, flags + [f"--settings={value}" for value in self.settings or ()])
+    def lasting(self, earlier: "Options", cwd: Path) -> "Options":
+        """What a session stores: denials, which add up, and what shaped its cached prefix. Never a grant."""
+        limits = [_limits_in(value, cwd) for value in self.settings or ()]
+        return Options(
+            tools=earlier.tools,
+            append_system_prompt=earlier.append_system_prompt,
+            disallowed_tools=_pooled(earlier.disallowed_tools, self.disallowed_tools),
+            settings=_pooled(earlier.settings, limits),
+        )
+
+    def scope(self, lasting: "Options", cwd: Path, environment: Mapping[str, str]) -> Scope:
+        flags = [f"--disallowedTools={value}" for value in lasting.disallowed_tools or ()]
+        flags += [f"--settings={value}" for value in _pooled(lasting.settings, self.settings)]
+        return Scope.of(cwd, environment, flags)
+
+
+def _pooled(*lists: list[str] | None) -> list[str]:
+    return list(dict.fromkeys(item for one in lists for item in one or ()))
+
+
+def _limits_in(value: str, cwd: Path) -> str:
+    """The deny and ask rules of a `--settings` value, as settings of their own. The rest may hold secrets."""
+    is_inline = value.lstrip().startswith("{")
+    settings = (
+        Settings.parse("the --settings flag", value.encode(errors="replace"))
+        if is_inline
+        else SettingsFiles().load(cwd / value)
+    )
+    if settings is None and not (cwd / value).exists():
+        raise PillionError(f"--settings: {value} does not exist.")
+    permissions = settings.values.get("permissions") if settings else None
+    anchor = cwd if is_inline else (cwd / value).parent
+
+    def rules(kind: str) -> list[str]:
+        listed = permissions.get(kind, ()) if isinstance(permissions, dict) else ()
+        return [
+            re.sub(r"^(Read|Edit)\(/(?!/)", lambda found: f"{found[1]}(/{anchor}/", one)
+            for one in listed
+            if isinstance(one, str)
+        ]
+
+    return json.dumps({"permissions": {"deny": rules("deny"), "ask": rules("ask")}})

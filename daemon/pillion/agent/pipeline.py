@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +19,7 @@ from pillion.policy.permissions import Permissions
 from pillion.tasks import log_failure
 
 _LONGEST_RESULT = 60_000
+_NOT_ANSWERED = "Interrupted while it waited for the user, so nothing was done."
 _UNKNOWN_OUTCOME = "Interrupted while it ran, so its outcome is unknown. Check before you try it again."
 
 
@@ -78,14 +80,18 @@ class Pipeline:
                         tasks.create_task(self._run(call))
         self.discard_early()
 
+    def results_sent(self) -> None:
+        for tool in self.tools.values():
+            tool.results_sent()
+
     def abandon(self, why: str, *, started_only: bool = False) -> None:
         """Give calls that will not finish a result, since the API takes no history with one missing."""
         history = self._log.history
         for call in history.unfinished_calls:
             is_started = call["id"] in history.started
-            if is_started or not started_only:
-                if call["id"] in history.open_questions:
-                    self._log.answer(call["id"], "", "withdrawn")
+            if is_started and call["id"] in history.open_questions:
+                self._finish(call, "", Result(_NOT_ANSWERED, "interrupted", is_error=True))
+            elif is_started or not started_only:
                 self._finish(call, "", Result(_UNKNOWN_OUTCOME if is_started else why, "interrupted", is_error=True))
 
     def _prepare(self, call: Block) -> Prepared:
@@ -125,10 +131,11 @@ class Pipeline:
         if ruling.decision is Decision.DENY:
             if path := prepared.tool.call(prepared.arguments).path:
                 self._place.view.readable([path], "text")  # For the record of what was withheld.
-            raise _Denied(f"refused: {ruling.reason}.")
-        if ruling.decision is Decision.ALLOW:
+            raise _refusal(prepared, ruling)
+        is_answered = prepared.id in self._log.history.answers  # Before a restart. A refusal then still holds.
+        if ruling.decision is Decision.ALLOW and not is_answered:
             return False
-        if self.is_unattended:
+        if self.is_unattended and not is_answered:
             raise _Denied(f"refused: it needs the user's consent ({ruling.reason}), and nobody is here to give it.")
         if prepared.tool.asks_for_itself:
             return True
@@ -137,7 +144,7 @@ class Pipeline:
         if answer["choice"] not in ("yes", "always"):
             raise _Denied(f"the user refused this call.{' They said: ' * bool(answer['text'])}{answer['text']}")
         if (now := await self._judge(prepared)).decision is Decision.DENY:  # Rules and mode can change during the wait.
-            raise _Denied(f"refused: {now.reason}.")
+            raise _refusal(prepared, now)
         if answer["choice"] == "always":
             try:
                 self.permissions.remember(ruling.always)
@@ -154,9 +161,14 @@ class Pipeline:
         def set_mode(mode: Mode) -> None:
             self._log.append("settings", mode=mode, model=self._log.history.model)
 
+        def check_again() -> None:
+            if (ruling := self._rule(prepared)).decision is Decision.DENY:
+                raise _refusal(prepared, ruling)
+
         try:
             result = await prepared.tool.run(
-                prepared.arguments, Use(prepared.id, must_ask, ask, self._log.append, set_mode)
+                prepared.arguments,
+                Use(prepared.id, must_ask, ask, self._log.append, set_mode, check_again, self.is_unattended),
             )
             for hook in self.after:
                 result = await hook(prepared, result)
@@ -175,6 +187,8 @@ class Pipeline:
         return replace(result, text=result.text + note) if unsaved else result
 
     def _finish(self, call: Block, subject: str, result: Result, *, denied: bool = False) -> None:
+        if call["id"] in self._log.history.open_questions:
+            self._log.answer(call["id"], "", "withdrawn")
         text = result.text if result.text.strip() else "(no output)"
         if len(text) > _LONGEST_RESULT:
             half = _LONGEST_RESULT // 2
@@ -190,9 +204,16 @@ class Pipeline:
             review=result.review,
             paths=[str(path) for path in result.paths],
             denied=denied,
+            cwd=str(self._place.cwd),
         )
         if result.on_kept:
             result.on_kept()
+
+
+def _refusal(prepared: Prepared, ruling: Ruling) -> _Denied:
+    """The model is not told a rule for a file that it reached only through a link."""
+    path = prepared.tool.call(prepared.arguments).path
+    return _Denied("refused by a rule." if path and os.path.islink(path) else f"refused: {ruling.reason}.")
 
 
 def _failure(message: str) -> Result:

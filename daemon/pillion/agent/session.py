@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from pillion.agent.attachment import Attachment
 from pillion.agent.checkpoints import Checkpoints
 from pillion.agent.context import Context
-from pillion.agent.history import Event, effective
+from pillion.agent.history import cut_for, effective
 from pillion.agent.log import Log
 from pillion.agent.loop import Loop
 from pillion.agent.model import DEFAULT_MODEL, ModelClient, resolve_model
@@ -19,7 +20,7 @@ from pillion.agent.tools.catalogue import make_tools
 from pillion.agent.tools.reading import Reader
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Decision, Effect, Mode
-from pillion.policy.permissions import Grants, Permissions
+from pillion.policy.permissions import Permissions
 from pillion.store.sessions import SessionRow, SessionTable
 from pillion.tasks import log_failure
 from pillion.text.content import well_formed
@@ -31,26 +32,30 @@ _CHOICES = {"permission": ("yes", "always", "no"), "choices": ("yes", "no"), "pl
 
 class Session:
     def __init__(
-        self,
-        row: SessionRow,
-        table: SessionTable,
-        view: AgentView,
-        client: ModelClient,
-        options: Options,
-        environment: Mapping[str, str],
+        self, row: SessionRow, table: SessionTable, view: AgentView, client: ModelClient, first: Attachment
     ) -> None:
         self.id, self.root, self.cwd, self.title = row.id, row.root, row.cwd, row.title
         self.log = Log(table, row.id)
+        self.attachments: list[Attachment] = []
         self.on_idle: Callable[[], None] = lambda: None
         self._view = view
-        self._place = Place(view, row.cwd, environment)
+        self._place = Place(view, row.cwd)
         self._checkpoints = Checkpoints(self.log, view.files)
         self._reader = Reader(self._place)
-        permissions = self._permissions(options)
-        tools = make_tools(self._place, self._reader, self._checkpoints, options.tools, permissions.removes)
+        is_new = not self.log.seq
+        self._lasting = first.options.lasting(
+            first.options if is_new else Options.model_validate_json(row.options), row.cwd
+        )
+        permissions = self._permissions(first)
+        # A later denial is enforced at the call, so that the cached list of tools stays as it is.
+        is_removed = permissions.removes if is_new else lambda _: False
+        tools = make_tools(self._place, self._reader, self._checkpoints, self._lasting.tools, is_removed)
+        self._lasting = self._lasting.model_copy(update={"tools": [tool.name for tool in tools]})
+        self._place.cwd = Path(self.log.history.cwd or row.cwd)
         self._pipeline = Pipeline(tools, self._place, self.log, permissions)
         self._context = Context(self._place, self._attach_file)
-        self._loop = Loop(self.log, self._pipeline, self._context, client, options)
+        self._loop = Loop(self.log, self._pipeline, self._context, client, self._lasting)
+        self._driver = first
         self._turn: asyncio.Task[None] | None = None
         self._is_interrupted = False
         self._rewinding = asyncio.Lock()
@@ -79,30 +84,30 @@ class Session:
             "questions": self.log.history.open_questions,
         }
 
-    def attach(self, options: Options, environment: Mapping[str, str], *, is_first: bool) -> None:
-        """A client joins. While others are there, it only adds its denials and what it says outright."""
-        history, current = self.log.history, self._loop.options
-        if not is_first:
-            named = options.model_dump(
-                exclude_unset=True, exclude_none=True, exclude={"unattended"} if self.is_running else None
-            )
-            options = current.resumed_with(current.model_copy(update=named))
-        if is_first or not self.is_running:
-            self._place.environment = environment
-        self._pipeline.permissions = permissions = self._permissions(options)
-        self._pipeline.is_unattended = options.unattended
-        self._loop.options = options.model_copy(update={"mode": None, "model": None})
-        self.log.table.describe(self.id, options=self._loop.options.model_dump_json())
-        # Bypass lasts only while someone who asked for it is there, or its turn goes on.
-        keeps_mode = history.model and (not is_first or history.is_busy or history.mode is not Mode.BYPASS)
-        mode = options.mode or (history.mode if keeps_mode else permissions.default_mode())
-        named_model = (
-            options.model or history.model or environment.get("ANTHROPIC_MODEL") or permissions.setting("model")
+    def attach(self, client: Attachment) -> Mode:
+        """Returns the mode of this client's turns. Its denials stay with the session, and its grants do not."""
+        history, options, is_first = self.log.history, client.options, not self.attachments and not self.is_running
+        self._lasting = options.lasting(self._lasting, self.cwd)
+        self.log.table.describe(self.id, options=self._lasting.model_dump_json())
+        self._pipeline.permissions = self._permissions(self._driver)
+        permissions = self._permissions(client)
+        self.attachments.append(client)
+        is_stale_bypass = is_first and not history.is_busy and history.session_mode is Mode.BYPASS
+        mode = permissions.default_mode() if not history.model or is_stale_bypass else None
+        model = (
+            options.model or history.model or client.environment.get("ANTHROPIC_MODEL") or permissions.setting("model")
         )
-        self.set(mode, named_model if isinstance(named_model, str) else DEFAULT_MODEL)
+        self.set(
+            mode if options.unattended else options.mode or mode, model if isinstance(model, str) else DEFAULT_MODEL
+        )
         if is_first:
             self._warn_of_denied_files()
-            self._go()
+            self._go(client)
+        return options.mode or history.mode
+
+    def detach(self, client: Attachment) -> None:
+        self.attachments.remove(client)
+        self._end_bypass_if_left(client)
 
     def close(self) -> None:
         """Put the session away. A turn that is under way stays open in the log, and goes on at the next attach."""
@@ -116,21 +121,26 @@ class Session:
 
     def set(self, mode: Mode | None, model: str | None) -> None:
         history = self.log.history
-        wanted = (mode or history.mode, resolve_model(model) if model else history.model)
-        if wanted != (history.mode, history.model):
+        wanted = (mode or history.session_mode, resolve_model(model) if model else history.model)
+        if wanted != (history.mode if mode else history.session_mode, history.model):
             self.log.append("settings", mode=wanted[0], model=wanted[1])
 
-    def prompt(self, text: str, key: str) -> int:
+    def prompt(self, client: Attachment, text: str, key: str) -> int:
         if not text.strip():
             raise PillionError("the prompt is empty.")
         if self._rewinding.locked():
             raise PillionError("the session is being rewound. Send that again.")
         if key not in self.log.history.prompt_keys:
-            self.log.append("prompt", text=well_formed(text), key=key)
+            if client.options.unattended and self.is_running and self._driver is not client:
+                raise PillionError(
+                    f"that session is in the middle of a turn. Join it with `pillion attach {self.id[:8]}`."
+                )
+            mode = client.options.mode if client.options.unattended else None
+            self.log.append("prompt", text=well_formed(text), key=key, mode=mode)
             if not self.title:
                 self.title = " ".join(well_formed(text[:1000]).split())[:_LONGEST_TITLE]
                 self.log.table.describe(self.id, title=self.title)
-            self._go()
+            self._go(client)
         return self.log.history.prompt_keys[key]
 
     def answer(self, id: str, key: str, choice: str, text: str, answers: Mapping[str, Any]) -> None:
@@ -152,23 +162,23 @@ class Session:
         async with self._rewinding:
             if self.log.history.is_busy:
                 raise PillionError("a turn is under way. Interrupt it first.")
-            prompts: list[Event] = [event for event in effective(self.log.everything()) if event["type"] == "prompt"]
-            if to not in [prompt["seq"] for prompt in prompts]:
+            events = effective(self.log.everything())
+            if to not in [event["seq"] for event in events if event["type"] == "prompt"]:
                 raise PillionError(f"event {to} is not a prompt of this conversation.")
-            restored, kept = await self._checkpoints.restore(to) if files else ([], [])
-            self.log.append("rewind", to=to, files=files, conversation=conversation, kept=[one["path"] for one in kept])
+            cut = cut_for(events, to)
+            restored, kept = await self._checkpoints.restore(cut) if files else ([], [])
+            left = [one["path"] for one in kept]
+            self.log.append("rewind", to=to, cut=cut, files=files, conversation=conversation, kept=left)
         self._reader.forget()
         self._context.forget()
         if restored and not conversation:
             self._context.notes.append(f"The user has undone your recent changes to {', '.join(restored)}.")
         return {"restored": restored, "kept": kept}
 
-    def _permissions(self, options: Options) -> Permissions:
-        scope = options.scope(self.cwd, dict(self._place.environment))
+    def _permissions(self, client: Attachment) -> Permissions:
+        permissions, scope = client.permissions(self.root, self.cwd, self._lasting)
         self._view.add_scopes([scope])
-        folders = tuple(self.cwd / folder for folder in options.add_dirs or ())
-        sources = None if options.setting_sources is None else tuple(options.setting_sources)
-        return Permissions(self.root, scope, Grants(tuple(options.allowed_tools or ()), folders, sources))
+        return permissions
 
     async def _attach_file(self, path: Path, offset: int | None, limit: int | None) -> Result:
         """A prompt can hold pasted text, so a mention gets no more than Read would without asking."""
@@ -187,9 +197,7 @@ class Session:
 
     def _mentioned(self, mention: Mention) -> None:
         lines = f"#L{mention.lines[0] + 1}-{mention.lines[1] + 1}" if mention.lines else ""
-        self._context.mentions.append(f'@"{mention.path}"{lines}')
-        if mention.annotated:
-            self._context.notes.append(f"The user sent this from {mention.path}:\n{mention.annotated.text}")
+        self._context.mentions.append(mention)
         self.log.append("notice", text=f"{self._view.files.name(mention.path)}{lines} goes with your next prompt.")
 
     def _warn_of_denied_files(self) -> None:
@@ -199,8 +207,17 @@ class Session:
             text = f"This session already holds text from {names}, which a rule now denies. A new session would not."
             self.log.append("notice", text=text)
 
-    def _go(self) -> None:
+    def _end_bypass_if_left(self, client: Attachment) -> None:
+        """Bypass ends with the client that asked for it, or with that client's last turn."""
+        is_gone = client not in self.attachments and not self.log.history.is_busy
+        if is_gone and client.options.mode is Mode.BYPASS and self.log.history.session_mode is Mode.BYPASS:
+            self.set(Mode.DEFAULT, None)
+
+    def _go(self, client: Attachment) -> None:
         if self.log.history.is_busy and not self._turn:
+            self._driver, self._loop.options, self._place.environment = client, client.options, client.environment
+            self._pipeline.permissions = self._permissions(client)
+            self._pipeline.is_unattended = client.options.unattended
             self._is_interrupted = False
             self._view.begin_turn()
             self._turn = asyncio.create_task(self._loop.run(self._place.environment))
@@ -219,5 +236,6 @@ class Session:
         with contextlib.suppress(PillionError):  # If the store has failed, the turn stays open for a later daemon.
             if turn.cancelled() or error:
                 self._loop.end("error" if error else "interrupted", str(error or ""))
-            self._go()  # A prompt may have come just as the turn ended.
+            self._go(self._driver)  # A prompt may have come just as the turn ended.
+            self._end_bypass_if_left(self._driver)
         self.on_idle()

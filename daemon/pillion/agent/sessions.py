@@ -3,15 +3,14 @@
 import contextlib
 import time
 import uuid
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from pillion.agent.attachment import Attachment
 from pillion.agent.model import ModelClient
-from pillion.agent.options import Options
 from pillion.agent.session import Session
 from pillion.errors import PillionError
+from pillion.policy.calls import Mode
 from pillion.policy.layers import own_settings_file
 from pillion.policy.settings import SettingsFiles
 from pillion.store.sessions import SessionRow, SessionTable
@@ -28,7 +27,6 @@ class Sessions:
         self._registry = registry
         self._client = ModelClient()
         self._loaded: dict[str, Session] = {}
-        self._attached: Counter[Session] = Counter()
         registry.closed.connect(self._workspace_closed)
 
     async def close(self) -> None:
@@ -53,9 +51,7 @@ class Sessions:
             raise PillionError(f"{what} {name!r}. `pillion sessions` lists them.")
         return found[0]
 
-    def create(
-        self, root: Path, cwd: Path, options: Options, id: str | None = None, like: SessionRow | None = None
-    ) -> SessionRow:
+    def create(self, root: Path, cwd: Path, id: str | None = None, like: SessionRow | None = None) -> SessionRow:
         try:
             id = str(uuid.UUID(id) if id else uuid.uuid4())
         except ValueError:
@@ -64,41 +60,44 @@ class Sessions:
             raise PillionError(f"session {id} exists already. Use --resume to go on with it.")
         if like and like.is_busy:
             raise PillionError(f"session {like.id} is in the middle of a turn. Fork it once that has ended.")
-        row = replace(like, id=id) if like else SessionRow(id, root, cwd, options=options.model_dump_json())
+        row = replace(like, id=id) if like else SessionRow(id, root, cwd)
         self.table.create(row, copy_of=like.id if like else None)
         return row
 
-    def attach(self, row: SessionRow, caller: Caller, options: Options, environment: Mapping[str, str]) -> Session:
-        """Whoever attaches must `detach`."""
-        if not row.cwd.is_dir():
-            raise PillionError(f"the session's folder {row.cwd} no longer exists.")
-        session, is_first = self._loaded.get(row.id), row.id not in self._loaded
-        if session is None:
-            stored = Options.model_validate_json(row.options)
-            options = stored.resumed_with(
-                stored.model_copy(update={"unattended": options.unattended}) if row.is_busy else options
-            )
-            workspace = self._registry.get(row.root) or self._registry.open_for(row.root, caller)
-            workspace.add_search_path(caller.search_path)
-            view = workspace.admit("pillion")
-            try:
-                session = self._loaded[row.id] = Session(row, self.table, view, self._client, options, environment)
-            except PillionError:
-                view.leave()
-                self._forget_if_empty(row.id)
-                raise
-            session.on_idle = lambda: self._put_away_if_unused(session)
-        self._attached[session] += 1
+    def attach(self, row: SessionRow, caller: Caller, client: Attachment) -> tuple[Session, Mode]:
+        """The session, and the mode of this client's turns. Whoever attaches must `detach`."""
         try:
-            session.attach(options, environment, is_first=is_first)
+            if not row.cwd.is_dir():
+                raise PillionError(f"the session's folder {row.cwd} no longer exists.")
+            client.options.check(row.cwd)
+            session = self._loaded.get(row.id) or self._load(row, caller, client)
         except PillionError:
-            self.detach(session)
+            self._forget_if_empty(row.id)
             raise
-        return session
+        try:
+            return session, session.attach(client)
+        except PillionError:
+            if client in session.attachments:
+                session.attachments.remove(client)
+            self._put_away_if_unused(session)
+            raise
 
-    def detach(self, session: Session) -> None:
-        self._attached -= Counter([session])
-        self._put_away_if_unused(session)
+    def detach(self, session: Session, client: Attachment) -> None:
+        if self._loaded.get(session.id) is session:
+            session.detach(client)
+            self._put_away_if_unused(session)
+
+    def _load(self, row: SessionRow, caller: Caller, client: Attachment) -> Session:
+        workspace = self._registry.get(row.root) or self._registry.open_for(row.root, caller)
+        workspace.add_search_path(caller.search_path)
+        view = workspace.admit("pillion")
+        try:
+            session = self._loaded[row.id] = Session(row, self.table, view, self._client, client)
+        except PillionError:
+            view.leave()
+            raise
+        session.on_idle = lambda: self._put_away_if_unused(session)
+        return session
 
     def delete(self, row: SessionRow) -> None:
         if row.id in self._loaded:
@@ -116,7 +115,7 @@ class Sessions:
                     self.table.delete(row.id)
 
     def _put_away_if_unused(self, session: Session) -> None:
-        if self._loaded.get(session.id) is session and not self._attached[session] and not session.is_running:
+        if self._loaded.get(session.id) is session and not session.attachments and not session.is_running:
             self._put_away(session)
 
     def _put_away(self, session: Session) -> None:
@@ -125,7 +124,7 @@ class Sessions:
         self._forget_if_empty(session.id)
 
     def _forget_if_empty(self, id: str) -> None:
-        if (row := self.table.get(id)) and not row.title:
+        if id not in self._loaded and (row := self.table.get(id)) and not row.title:
             self.table.delete(id)
 
     def _workspace_closed(self, workspace: Workspace) -> None:

@@ -36,9 +36,9 @@ def search_path(root: Path, users_path: str) -> str:
 def checker_specs(files: SettingsFiles, root: Path, users_path: str) -> list[CheckerSpec]:
     """Those found on PATH, as the user's settings and then the project's add to them or turn them off."""
     specs = {
-        name: CheckerSpec(name, command, extensions, "PATH")
+        name: CheckerSpec(name, command, extensions, os.path.dirname(program))
         for name, (command, extensions) in _KNOWN.items()
-        if shutil.which(command[0], path=search_path(root, users_path))
+        if (program := shutil.which(command[0], path=search_path(root, users_path)))
     }
     for file in (layers.own_settings_file(), root / ".pillion/settings.json", root / ".pillion/settings.local.json"):
         if not (settings := files.load(file)) or settings.checkers is None:

@@ -1,11 +1,13 @@
 """The session protocol, for one client's connection. docs/session-protocol.md describes it."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from pillion.agent.attachment import Attachment
 from pillion.agent.host import Host
 from pillion.agent.options import Options
 from pillion.errors import PillionError, describe_invalid
@@ -18,6 +20,8 @@ from pillion_bridge.rpc import Method, Params
 if TYPE_CHECKING:
     from pillion.agent.session import Session
     from pillion.agent.sessions import Sessions
+
+_PAGE = 500
 
 
 class _Open(Params):
@@ -71,7 +75,7 @@ class SessionControl:
         self._host = host
         self._caller = caller
         self._root = root
-        self._attached: Session | None = None
+        self._attached: tuple[Session, Attachment] | None = None
         self.methods: dict[str, Method[Any]] = {
             "sessions/open": Method(_Open, self._open),
             "sessions/prompt": Method(_Prompt, self._prompt),
@@ -80,6 +84,7 @@ class SessionControl:
             "sessions/interrupt": Method(_Session, self._interrupt),
             "sessions/set": Method(_Set, self._set),
             "sessions/rewind": Method(_Rewind, self._rewind),
+            "sessions/read": Method(_Events, self._read),
             "sessions/list": Method(_List, self._list),
             "sessions/delete": Method(_Session, self._delete),
         }
@@ -90,10 +95,10 @@ class SessionControl:
 
     def close(self) -> None:
         if self._attached:
-            self._sessions.detach(self._attached)
+            self._sessions.detach(*self._attached)
         self._attached = None
 
-    def _row(self, params: _Open, options: Options) -> SessionRow:
+    def _row(self, params: _Open) -> SessionRow:
         root, row = self._root(), None
         if params.resume is not None:
             row = self._sessions.find(root, params.resume)
@@ -104,23 +109,24 @@ class SessionControl:
                 raise PillionError("--session-id names a new session, so it needs --fork-session here.")
             return row
         self._sessions.prune()
-        return self._sessions.create(root, self._caller.cwd, options, params.id, row)
+        return self._sessions.create(root, self._caller.cwd, params.id, row)
 
     async def _open(self, params: _Open) -> Json:
         try:
             options = Options.model_validate(params.options)
         except ValidationError as error:
             raise PillionError(f"invalid options: {describe_invalid(error)}") from None
-        session = self._sessions.attach(self._row(params, options), self._caller, options, params.environment)
+        client = Attachment(options, params.environment)
+        session, mode = self._sessions.attach(self._row(params), self._caller, client)
         self.close()
-        self._attached = session
+        self._attached = (session, client)
         return {
             "id": session.id,
             "title": session.title,
             "cwd": str(session.cwd),
             "root": str(session.root),
             "model": session.log.history.model,
-            "mode": session.log.history.mode,
+            "mode": mode,
             "tools": session.tools,
             "seq": session.log.seq,
         }
@@ -131,7 +137,9 @@ class SessionControl:
         return session
 
     async def _prompt(self, params: _Prompt) -> Json:
-        return {"seq": self._loaded(params.id).prompt(params.text, params.key)}
+        if not self._attached or self._attached[0] is not self._loaded(params.id):
+            raise PillionError(f"open session {params.id} on this connection before you prompt it.")
+        return {"seq": self._attached[0].prompt(self._attached[1], params.text, params.key)}
 
     async def _events(self, params: _Events) -> Json:
         while (session := self._loaded(params.id)).log.seq <= params.after and session.log.revision == params.seen:
@@ -153,6 +161,11 @@ class SessionControl:
 
     async def _rewind(self, params: _Rewind) -> Json:
         return await self._loaded(params.id).rewind(params.to, files=params.files, conversation=params.conversation)
+
+    async def _read(self, params: _Events) -> Json:
+        row = self._sessions.find(self._root(), params.id)
+        bodies = self._sessions.table.events(row.id, params.after, _PAGE)
+        return {"id": row.id, "title": row.title, "events": [json.loads(body) for body in bodies]}
 
     async def _list(self, params: _List) -> list[Json]:
         return [

@@ -73,6 +73,12 @@ class Text:
     def is_utf8(self) -> bool:
         return well_formed(self.raw) == self.raw
 
+    def has_form_of(self, other: "Text") -> bool:
+        """Whether both have a BOM or neither, and their lines end alike."""
+        if self.raw.startswith(_BOM) != other.raw.startswith(_BOM):
+            return False
+        return "\n" not in self.raw or "\n" not in other.raw or ("\r\n" in self.raw) == ("\r\n" in other.raw)
+
     def changed(self, changes: Sequence[Change]) -> "Text":
         """This text after `changes`. New lines end like the lines that they replace or follow."""
         if not changes:

@@ -80,8 +80,10 @@ class Editing:
             line = in_view.conflicts[0].start + 1
             raise PillionError(f"line {line} of {self.name(real)} has changed since you read it. Read it again.")
         rebased = merge(read.lines, await changes_between(read.lines, on_disk.lines), changes) if on_disk else None
-        if on_disk and rebased and not (shown.is_unsaved and (rebased.conflicts or rebased.shared)):
-            return await self._write(path, read, on_disk.changed(rebased.changes), manner, on_disk)
+        if on_disk and rebased and not rebased.conflicts:
+            written = on_disk.changed(rebased.changes)
+            if not shown.is_unsaved or await _mirrors_to(on_disk, written, shown.text, in_view.changes):
+                return await self._write(path, read, written, manner, on_disk)
         return await self._put_in_buffer(path, read, shown, in_view.changes, manner)
 
     async def restore(self, path: Path, before: Text | None, after: Text) -> None:
@@ -137,6 +139,13 @@ class Editing:
                 raise PillionError("the user has typed in those lines since, so nothing changed. Read the file again.")
             await mirror.put(merged.changes, revision)
         return Changed(review, await _known(read, review), is_in_buffer=True)
+
+
+async def _mirrors_to(disk: Text, written: Text, buffer: Text, wanted: list[Change]) -> bool:
+    """Whether writing this would bring the buffer to just what the agent meant."""
+    lines = body(buffer.lines)
+    merged = await merge_texts(body(disk.lines), lines, body(written.lines))
+    return not merged.conflicts and apply(lines, merged.changes) == body(apply(buffer.lines, wanted))
 
 
 async def _known(read: Text, review: Review) -> Text | None:

@@ -186,7 +186,7 @@ class Mirror:
             if standing.saves == saves and theirs is not base:
                 standing.caught_up(theirs)
                 self._stirred.set()
-                if not standing.is_guess and not standing.unseen:
+                if standing.is_safe_to_save:
                     editor.merged(self._document, edited=bool(changes), conflicts=bool(merged.conflicts))
                 if merged.conflicts:
                     self._on_clash(Clash(self._document, source, ours, merged.conflicts))

@@ -43,7 +43,7 @@ class Standing:
         self._suspected_save: tuple[Text, float] | None = None
         self.saves = 0
         self.unseen: Unseen | None = None
-        self.source = self._read()
+        self.source = self._loaded = self._read()
         # A buffer that opens unlike the disk, with no base, may be behind it or ahead. It is taken to be ahead,
         # so it keeps its text, and the disk's is guarded at the save.
         self.is_guess = False
@@ -71,6 +71,12 @@ class Standing:
     def ahead(self) -> Lines | None:
         """The disk's lines, if they have changed in a way that the buffer could show and does not yet."""
         return self.unseen.lines if self.unseen and self.unseen.is_readable else None
+
+    @property
+    def is_safe_to_save(self) -> bool:
+        """Whether a save would keep all that is on disk. An editor saves in the form that it loaded."""
+        has_form = not self.source or not self._loaded or self.source.has_form_of(self._loaded)
+        return has_form and not self.is_guess and not self.unseen
 
     def look(self) -> bool:
         """Returns whether the file has changed."""
@@ -100,7 +106,7 @@ class Standing:
         self._saved_as(lines if lines is not None and is_ours else buffer.lines)
         if not is_ours and lines is not None:  # Something wrote again straight after the save.
             self._note(source)
-        self.source, self._saving_until = source, 0
+        self.source, self._loaded, self._saving_until = source, source, 0
         at_risk, self._at_risk = self._at_risk, []
         replaced = [unseen for unseen, at in at_risk if time.monotonic() - at < _LONGEST_SAVE]
         return next((one for one in reversed(replaced) if one.source is not source), None)

@@ -284,7 +284,8 @@ class AgentView:
                 self.record(what, str(real), withheld=denial)
                 if not self._preview:
                     self._workspace.report_withheld(real, denial)
-                raise PillionError(f"{path} is withheld: {denial.reason}.")
+                is_its_own_name = name == path and not os.path.islink(path)
+                raise PillionError(f"{path} is withheld{f': {denial.reason}' * is_its_own_name}.")
         return real
 
     def record(self, what: str, path: str, detail: str = "", *, withheld: Denial | None = None) -> None:

@@ -53,6 +53,8 @@ class Use:
     ask: Callable[[Mapping[str, object]], Awaitable[Mapping[str, Any]]]  # Stores a question and awaits its answer.
     record: Callable[..., object]  # Stores an event: `record(type, **fields)`.
     set_mode: Callable[[Mode], None]
+    check_again: Callable[[], None] = lambda: None  # Raises if the rules or the mode have come to refuse the call.
+    is_unattended: bool = False
 
 
 I = TypeVar("I", bound=Input)  # noqa: E741
@@ -82,6 +84,9 @@ class Tool(Generic[I]):
     async def run(self, arguments: I, use: Use) -> Result:
         """Cancelling this must stop the work at once, child processes too."""
         raise NotImplementedError
+
+    def results_sent(self) -> None:
+        """The model has now been given the results so far."""
 
     def close(self) -> None:
         """The session is being put away. Stop whatever runs in the background."""

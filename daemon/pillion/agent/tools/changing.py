@@ -1,6 +1,7 @@
 """Write and Edit. Both work on what the model read, and tell it what became of its change."""
 
 import contextlib
+import re
 from collections import Counter
 from pathlib import Path
 from typing import TypeVar
@@ -60,16 +61,19 @@ class _Changing(Tool[F]):
 
     async def _change(self, path: Path, known: Known | None, content: str, use: Use) -> Result:
         view, real = self.place.view, real_path(path)
-        new = Text.decode(well_formed(content).encode(), "the new text")
+        new = Text.decode(Text(content).encode(), "the new text")
         before = await self._findings(path, _WAIT_BEFORE)
+
+        def answered(review: Review) -> None:
+            use.record("answer", question=use.id, key="", choice=_choice(review), text="", answers={})
+            use.check_again()
+
         manner = Manner(
             asks=use.must_ask,
             on_question=lambda review: use.record(
                 "question", id=use.id, kind="review", review=review.id, name=view.files.name(real)
             ),
-            on_answer=lambda review: use.record(
-                "answer", question=use.id, key="", choice=_choice(review), text="", answers={}
-            ),
+            on_answer=answered,
             before_write=lambda old, written: self._checkpoints.take(path, real, old, written),
         )
         changed = await view.files.change(path, known.text if known else None, new, manner)
@@ -105,9 +109,13 @@ class Write(_Changing[_WriteInput]):
         known = self._reader.known(path := self.place.path(arguments.file_path))
         if known and not await self.place.view.files.read(path):
             known = None
+        if known and real_path(path) in self._reader.unsent:
+            raise PillionError(f"you have not seen {path} yet. Look at what Read gave before you replace it.")
         if known and known.seen is not None:
             raise PillionError(f"you have read only part of {path}. Read the rest before you replace it, or use Edit.")
-        return await self._change(path, known, as_in(known.text.raw if known else "", arguments.content), use)
+        return await self._change(
+            path, known, as_in(known.text.raw if known else "", well_formed(arguments.content)), use
+        )
 
 
 class Edit(_Changing[_EditInput]):
@@ -118,14 +126,22 @@ class Edit(_Changing[_EditInput]):
     async def run(self, arguments: _EditInput, use: Use) -> Result:
         if not (known := self._reader.known(path := self.place.path(arguments.file_path))):
             raise PillionError(f"read {path} before you change it.")
-        text = well_formed("\n".join(known.text.lines))
-        old, new = (as_in(text, part.replace("\r\n", "\n")) for part in (arguments.old_string, arguments.new_string))
-        found = text.count(old) if old else int(not text)
+        text = "\n".join(known.text.lines)
+        parts = (arguments.old_string, arguments.new_string)
+        old, new = (as_in(text, well_formed(part).replace("\r\n", "\n")) for part in parts)
+        # The model sees U+FFFD for bytes that are not UTF-8, and where it repeats one it means those bytes.
+        pattern = re.compile(re.escape(old).replace("\ufffd", "(\ufffd|[\udc80-\udcff]{1,3})"))
+        found = len(pattern.findall(text)) if old else int(not text)
+
+        def replacement(match: re.Match[str]) -> str:
+            originals = iter(match.groups())
+            return re.sub("\ufffd", lambda mark: next(originals, mark[0]), new)
+
         if not found:
             raise PillionError(f"old_string is not in {path} as you last read it. Read it again.")
         if found > 1 and not arguments.replace_all:
             raise PillionError(f"old_string occurs {found} times. Quote more around it, or set replace_all.")
-        return await self._change(path, known, text.replace(old, new), use)
+        return await self._change(path, known, pattern.sub(replacement, text), use)
 
 
 def _choice(review: Review) -> str:

@@ -43,6 +43,8 @@ class EnterPlanMode(Tool[Input]):
     input = Input
 
     async def run(self, arguments: Input, use: Use) -> Result:
+        if use.is_unattended:
+            raise PillionError("nobody is here to approve a plan. Go on without one.")
         use.set_mode(Mode.PLAN)
         return Result("Plan mode is on.", "planning")
 

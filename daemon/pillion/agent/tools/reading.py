@@ -38,6 +38,7 @@ class Reader:
     def __init__(self, place: Place) -> None:
         self._view = place.view
         self._known: dict[Path, Known] = {}
+        self.unsent: set[Path] = set()  # Read, but the model has not had the result yet.
 
     def known(self, path: Path) -> Known | None:
         return self._known.get(real_path(path))
@@ -74,6 +75,8 @@ class Reader:
             seen = {n for n in range(first, first + len(shown)) if len(lines[n]) <= _LONGEST_LINE}
             if (earlier := self.known(path)) and earlier.text == reading.text:
                 seen.update(range(len(lines)) if earlier.seen is None else earlier.seen)
+            if not earlier or earlier.text != reading.text or earlier.seen is not None:
+                self.unsent.add(reading.path)
             self.note(path, Known(reading.text, None if len(seen) == len(lines) else frozenset(seen)))
 
         summary = count(len(shown), "line") + ", unsaved" * reading.is_unsaved
@@ -117,6 +120,9 @@ class Read(Tool[_Input]):
 
     def subject(self, arguments: _Input) -> str:
         return self.place.view.files.name(self.place.path(arguments.file_path))
+
+    def results_sent(self) -> None:
+        self._reader.unsent.clear()
 
     async def run(self, arguments: _Input, use: Use) -> Result:
         path = self.place.path(arguments.file_path)

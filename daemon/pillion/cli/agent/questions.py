@@ -10,6 +10,8 @@ from pillion.cli.agent.transcript import Transcript
 from pillion.cli.hunks import Report
 from pillion.text.display import count
 
+_MOST_RULES = 5
+
 
 class Questions:
     def __init__(self, errands: Errands, transcript: Transcript) -> None:
@@ -38,7 +40,8 @@ class Questions:
         match question.get("kind"):
             case "permission":
                 always = Option("Yes, and always allow", partial(self._answer, "always"), ", ".join(question["always"]))
-                options = [Option("Yes", partial(self._answer, "yes")), *[always] * bool(question["always"])]
+                can_show_rules = 0 < len(question["always"]) <= _MOST_RULES  # More would push the command out of sight.
+                options = [Option("Yes", partial(self._answer, "yes")), *[always] * can_show_rules]
                 self.menu = Menu(f"Allow {question['tool']}?", [*options, *self._refusals("No")], question["reason"])
             case "plan":
                 options = [

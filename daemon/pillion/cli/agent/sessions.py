@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from pillion.cli.agent.channel import Channel, Event
+from pillion.cli.agent.channel import Event
 from pillion.cli.agent.events import is_reply, reply_text, still_counting
 from pillion.cli.link import Link, refuse_under_agent
 from pillion.cli.output import clock, say, say_json
@@ -31,13 +31,15 @@ def listing(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     refuse_under_agent("reading sessions")
-    channel = Channel.open({}, resume=args.id)
+    link, events = Link(), list[Event]()
+    while (page := link.call("sessions/read", id=args.id, after=len(events)))["events"]:
+        events += page["events"]
     if args.json:
-        for event in channel.log():
+        for event in events:
             print(json.dumps(event))
         return
-    say(f"# {channel.session['title']}")
-    for event in still_counting(channel.log()):
+    say(f"# {page['title']}")
+    for event in still_counting(events):
         if text := _markdown(event):
             for line in f"\n{text}".split("\n"):
                 say(line)

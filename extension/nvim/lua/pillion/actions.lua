@@ -9,15 +9,31 @@ local views = require("pillion.views")
 
 local M = { ask = turn.ask, answer = turn.answer }
 
---- The hunk that is meant: a clicked one, that of the view we are in, or the one at the cursor.
-local function chosen(options, whole_review)
+--- Calls `act` with the hunk that is meant: a clicked one, that of the view we are in, or the one at the cursor.
+local function with_hunk(options, whole_review, act)
   local view = vim.b.pillion_hunk
-  local hunk = options.hunk or view and hunks.find(view.review, view.index) or hunks.at(0, vim.fn.line("."))
   if view and not view.index and not whole_review then
     return say.warn("This view shows a whole review. Answer all of it, or press q.")
   end
-  hunk = hunk or whole_review and hunks.of(0)[1]
-  return hunk or say.warn(#hunks.open() > 0 and "No hunk here. :Pillion next goes to one." or "Nothing to review.")
+  local found = { options.hunk or view and hunks.find(view.review, view.index) or nil }
+  found = #found > 0 and found or hunks.at(0, vim.fn.line("."))
+  if whole_review then
+    local seen = {}
+    found = vim.tbl_filter(function(hunk)
+      local is_new = not seen[hunk.review]
+      seen[hunk.review] = true
+      return is_new
+    end, #found > 0 and found or hunks.of(0))
+  end
+  if #found == 0 then
+    return say.warn(#hunks.open() > 0 and "No hunk here. :Pillion next goes to one." or "Nothing to review.")
+  elseif #found == 1 then
+    return act(found[1])
+  end
+  vim.ui.select(found, { prompt = "Which one?", format_item = hunks.describe }, function(hunk)
+    vim.cmd.redraw()
+    return hunk and say.guarded(act, hunk)
+  end)
 end
 
 local function answer(hunk, choice, whole_review, reason)
@@ -38,12 +54,12 @@ end
 
 local function answering(choice, whole_review)
   return function(options)
-    local hunk = chosen(options, whole_review)
-    if hunk and whole_review and choice == "accept" and hunk.kind == "conflict" then
-      say.warn("Accepting replaces your lines, so a conflict is answered hunk by hunk.")
-    elseif hunk then
+    with_hunk(options, whole_review, function(hunk)
+      if whole_review and choice == "accept" and hunk.kind == "conflict" then
+        return say.warn("Accepting replaces your lines, so a conflict is answered hunk by hunk.")
+      end
       answer(hunk, choice, whole_review, options.text)
-    end
+    end)
   end
 end
 
@@ -51,36 +67,39 @@ M.accept, M.reject, M.both = answering("accept"), answering("reject"), answering
 M["accept-all"], M["reject-all"] = answering("accept", true), answering("reject", true)
 
 function M.why(options)
-  local hunk = chosen(options)
-  if hunk then
+  with_hunk(options, false, function(hunk)
     vim.ui.input({ prompt = "Reject because: " }, function(reason)
       vim.cmd.redraw()
-      if reason then
-        answer(hunk, "reject", false, reason)
-      end
+      return reason and say.guarded(answer, hunk, "reject", false, reason)
     end)
-  end
+  end)
 end
 
 function M.edit(options)
-  local hunk = chosen(options)
-  if hunk and not hunk.editable then
-    say.warn("Only proposed text can be edited.")
-  elseif hunk then
+  with_hunk(options, false, function(hunk)
+    if not hunk.editable then
+      return say.warn("Only proposed text can be edited.")
+    end
     views.edit(hunk)
-  end
+  end)
 end
 
 function M.diff(options)
-  local hunk = chosen(options, true)
-  if hunk then
-    views.side_by_side(hunk)
-  end
+  with_hunk(options, true, views.side_by_side)
+end
+
+local function shows_files(window)
+  local is_floating = vim.api.nvim_win_get_config(window).relative ~= ""
+  return vim.bo[vim.api.nvim_win_get_buf(window)].buftype == "" and not vim.wo[window].winfixbuf and not is_floating
 end
 
 local function go_to(place)
   if not place then
     return say.info("Nothing to review.")
+  end
+  if place.uri ~= vim.uri_from_bufnr(0) and not shows_files(0) then
+    local window = vim.iter(vim.api.nvim_tabpage_list_wins(0)):find(shows_files)
+    vim.cmd(window and vim.api.nvim_win_get_number(window) .. "wincmd w" or "new")
   end
   vim.cmd("normal! m'")
   if place.uri ~= vim.uri_from_bufnr(0) then
@@ -88,19 +107,23 @@ local function go_to(place)
   end
   vim.fn.cursor(math.min(place.line, vim.fn.line("$")), 1)
   vim.cmd("normal! zvzz")
+  hunks.visit(place.hunk)
   hunks.redraw(vim.api.nvim_get_current_buf())
+  say.info(hunks.describe(place.hunk))
 end
 
---- The first place past the cursor that `counts`, going round at the end.
+--- The first place past the cursor that `counts`, going round at the end. Hunks on one line come one by one.
 local function seek(backwards, counts)
-  local uri, line = vim.uri_from_bufnr(0), vim.fn.line(".")
+  local uri, line, visited = vim.uri_from_bufnr(0), vim.fn.line("."), hunks.visited or {}
   local places = backwards and vim.iter(hunks.open()):rev():totable() or hunks.open()
+  local is_past_visited = false
   for _, place in ipairs(places) do
+    local is_here = place.uri == uri and place.line == line
     local is_later = place.uri > uri or (place.uri == uri and place.line > line)
-    local is_earlier = place.uri < uri or (place.uri == uri and place.line < line)
-    if (backwards and is_earlier or not backwards and is_later) and counts(place, uri) then
+    if (is_here and is_past_visited or not is_here and is_later ~= backwards) and counts(place, uri) then
       return go_to(place)
     end
+    is_past_visited = is_past_visited or (place.hunk.review == visited.review and place.hunk.index == visited.index)
   end
   go_to(places[1])
 end
@@ -171,7 +194,7 @@ M["send-diagnostic"] = function(options)
 end
 
 function M.status()
-  local now = status.of(link.of(0))
+  local now = status.of(link.of(0) or vim.lsp.get_clients({ name = "pillion" })[1])
   local lines = {
     now.connected and "Connected." or "Not connected: see :checkhealth pillion",
     "Agents: " .. (#now.agents > 0 and table.concat(now.agents, ", ") or "none. Run `pillion claude`."),
@@ -197,7 +220,7 @@ local function click(mouse)
       local from, to = row:find(button.text, after_label, true)
       if from and from <= clicked_at and clicked_at <= to then
         return vim.schedule(function()
-          M[button.action]({ hunk = hunk })
+          say.guarded(M[button.action], { hunk = hunk })
         end)
       end
     end

@@ -23,7 +23,10 @@ local function apply_edit(_, params)
     return { applied = false, failureReason = "the buffer has changed" }
   end
   close_undo_step(buf)
+  local is_read_only = vim.bo[buf].readonly
+  vim.bo[buf].readonly = false
   local applied = vim.bo[buf].modifiable and pcall(vim.lsp.util.apply_text_edits, change.edits, buf, "utf-8")
+  vim.bo[buf].readonly = is_read_only
   close_undo_step(buf)
   return { applied = applied }
 end
@@ -94,6 +97,15 @@ function M.attach(buf)
       report.opened(attached)
     end,
   }, { bufnr = buf, silent = true })
+end
+
+--- A buffer that has been given another name is another document.
+function M.detach(buf)
+  local client = link.of(buf)
+  if client then
+    hunks.erase(buf)
+    vim.lsp.buf_detach_client(buf, client.id)
+  end
 end
 
 return M

@@ -24,6 +24,12 @@ function M.define_colours()
   end
 end
 
+function M.joined(pieces)
+  return table.concat(vim.tbl_map(function(piece)
+    return piece[1]
+  end, pieces))
+end
+
 function M.label(hunk)
   local notes = { hunk.agent, ("%d of %d"):format(hunk.index, hunk.count) }
   for _, note in ipairs({ hunk.kind, hunk.remark, hunk.state }) do
@@ -104,9 +110,15 @@ local function tint(buf, first, stop, lines, group)
   end
 end
 
-local function draw_hunk(buf, hunk, width)
+--- After a reload, a conflict's buffer has the agent's lines, and it is the user's that must be drawn.
+local function shows_new_side(buf, hunk)
+  local shown = vim.api.nvim_buf_get_lines(buf, hunk.start, hunk["end"], false)
+  return #shown > 0 and vim.deep_equal(shown, vim.tbl_map(M.joined, hunk.new))
+end
+
+local function draw_hunk(buf, hunk, width, height)
   local here, away = { hunk.old, "PillionOld" }, { hunk.new, "PillionNew", hunk.newCount }
-  if hunk.kind == "applied" then
+  if hunk.kind == "applied" or (hunk.kind == "conflict" and shows_new_side(buf, hunk)) then
     here, away = { hunk.new, "PillionNew" }, { hunk.old, "PillionOld", hunk.oldCount }
   end
   local count = vim.api.nvim_buf_line_count(buf)
@@ -116,11 +128,16 @@ local function draw_hunk(buf, hunk, width)
     if stop > first then
       tint(buf, first, stop, here[1], here[2])
     end
+    local drawn = 0
     for _, pieces in ipairs(away[1]) do
+      if #rows >= height then -- Neovim cannot scroll through virtual lines at the end of a buffer.
+        break
+      end
       add_wrapped(rows, pieces, away[2], width, vim.bo[buf].tabstop)
+      drawn = drawn + 1
     end
-    if away[3] > #away[1] then
-      table.insert(rows, { { ("… %d more lines: :Pillion diff"):format(away[3] - #away[1]), "PillionLabel" } })
+    if away[3] > drawn then
+      table.insert(rows, { { ("… %d more lines: :Pillion diff"):format(away[3] - drawn), "PillionLabel" } })
     end
   end
   table.insert(rows, bar(hunk))
@@ -134,12 +151,13 @@ end
 function M.buffer(buf, hunks)
   vim.api.nvim_buf_clear_namespace(buf, namespace, 0, -1)
   local windows = vim.fn.win_findbuf(buf)
-  local width, above_the_top = vim.o.columns, 0
+  local width, height, above_the_top = vim.o.columns, vim.o.lines, 0
   for _, window in ipairs(windows) do
     width = math.min(width, vim.api.nvim_win_get_width(window) - vim.fn.getwininfo(window)[1].textoff)
+    height = math.min(height, vim.api.nvim_win_get_height(window))
   end
   for _, hunk in ipairs(hunks) do
-    above_the_top = above_the_top + draw_hunk(buf, hunk, math.max(width, 10))
+    above_the_top = above_the_top + draw_hunk(buf, hunk, math.max(width, 10), math.max(height - 5, 3))
   end
   for _, window in ipairs(above_the_top > 0 and windows or {}) do
     vim.api.nvim_win_call(window, function()

@@ -40,30 +40,52 @@ function M.find(review, index)
   end
 end
 
---- The hunk on a line, or else the one that the line comes straight after.
-function M.at(buf, line)
-  local above
+--- The hunks on a line, or else those that the line comes straight after. Open ones come before decided ones.
+local function near(buf, line)
+  local tiers = { {}, {}, {} }
   for _, hunk in ipairs(M.of(buf)) do
     local first, last = draw.lines(buf, hunk)
-    if first <= line and line <= last and (hunk.state == "open" or not above) then
-      above = hunk
-      if hunk.state == "open" then
-        break
-      end
+    if first <= line and line <= last then
+      table.insert(tiers[hunk.state == "open" and 1 or 2], hunk)
     elseif line == last + 1 and hunk.start == hunk["end"] then
-      above = hunk
+      table.insert(tiers[3], hunk)
     end
   end
-  return above
+  return vim.iter(tiers):find(next) or {}
+end
+
+--- The hunks that a key on this line could mean. Of several, the one that the user came here for.
+function M.at(buf, line)
+  local found = near(buf, line)
+  local list = quickfix_id and vim.fn.getqflist({ id = quickfix_id, idx = 0, items = true })
+  local listed = list and list.idx ~= M.visited_at_entry and (list.items[list.idx] or {}).user_data
+  local sought = listed or M.visited or {}
+  for _, hunk in ipairs(found) do
+    if hunk.review == sought.review and hunk.index == sought.index then
+      return { hunk }
+    end
+  end
+  return found
+end
+
+function M.visit(hunk)
+  M.visited = { review = hunk.review, index = hunk.index }
+  M.visited_at_entry = quickfix_id and vim.fn.getqflist({ id = quickfix_id, idx = 0 }).idx
+end
+
+function M.erase(buf)
+  draw.buffer(buf, {})
+end
+
+function M.describe(hunk)
+  return draw.label(hunk) .. ": " .. vim.trim(draw.joined(hunk.new[1] or hunk.old[1] or {}))
 end
 
 local function quickfix_items()
   return vim.tbl_map(function(place)
-    local shown = place.hunk.new[1] or place.hunk.old[1] or {}
-    local text = vim.trim(table.concat(vim.tbl_map(function(piece)
-      return piece[1]
-    end, shown)))
-    return { filename = vim.uri_to_fname(place.uri), lnum = place.line, text = draw.label(place.hunk) .. ": " .. text }
+    local hunk = place.hunk
+    local which = { review = hunk.review, index = hunk.index }
+    return { filename = vim.uri_to_fname(place.uri), lnum = place.line, text = M.describe(hunk), user_data = which }
   end, M.open())
 end
 

@@ -116,6 +116,9 @@ local function send_diagnostics(buf)
     }
   end
   local own = link.of(buf)
+  if #items == 0 and vim.b[buf].pillion_lost_server and #vim.lsp.get_clients({ bufnr = buf }) <= (own and 1 or 0) then
+    items = vim.NIL
+  end
   for _, client in ipairs(own and { own } or vim.lsp.get_clients({ name = "pillion" })) do
     client:notify("pillion/diagnostics", { uri = vim.uri_from_bufnr(buf), diagnostics = items })
   end
@@ -133,6 +136,14 @@ function M.diagnostics_changed(buf)
         send_diagnostics(buf)
       end
     end)
+  end
+end
+
+--- A server that stops takes its diagnostics with it, and that does not make the file clean.
+function M.server_left(buf)
+  if vim.b[buf].pillion_checked then
+    vim.b[buf].pillion_lost_server = true
+    M.diagnostics_changed(buf)
   end
 end
 

@@ -1,40 +1,41 @@
 -- Saving without a warning about a disk change that the buffer has already taken in.
 local link = require("pillion.link")
-local say = require("pillion.say")
 local status = require("pillion.status")
 
 local M = {}
 
 local changes = vim.api.nvim_create_augroup("pillion.changes", {})
-local writes = vim.api.nvim_create_augroup("pillion.writes", {})
 
-local function stamp(buf)
-  local stat = vim.uv.fs_stat(vim.api.nvim_buf_get_name(buf))
-  return stat and { stat.ino, stat.size, stat.mtime.sec, stat.mtime.nsec }
+--- Whether some other plugin writes this file in its own way, as those for encrypted files do.
+local function has_own_writer(buf)
+  local name = vim.api.nvim_buf_get_name(buf)
+  return vim.iter(vim.api.nvim_get_autocmds({ event = "BufWriteCmd" })):any(function(command)
+    if command.buflocal then
+      return command.buffer == buf
+    end
+    return vim.fn.match(
+      command.pattern:find("/") and name or vim.fs.basename(name),
+      vim.fn.glob2regpat(command.pattern)
+    ) >= 0
+  end)
 end
 
---- Neovim has no way to be told that a newer file is known, so the next write is forced, if the file is still that one.
-local function allow_overwrite(buf, known)
-  vim.api.nvim_clear_autocmds({ group = writes, buffer = buf })
-  vim.api.nvim_create_autocmd("BufWriteCmd", {
-    group = writes,
+--- Neovim has no call for "the file as it is now is known". It does conclude that after a BufWriteCmd, even one
+--- that writes nothing. With 'buftype' set so, the write fails if that handler is not run, and never reaches the file.
+local function adopt_file(buf, is_clean)
+  local handler = vim.api.nvim_create_autocmd("BufWriteCmd", {
     buffer = buf,
-    nested = true,
-    callback = function(event)
-      vim.api.nvim_clear_autocmds({ group = writes, buffer = buf })
-      local is_own_file = event.match == vim.api.nvim_buf_get_name(buf)
-      local is_known = is_own_file and not vim.bo[buf].readonly and vim.deep_equal(stamp(buf), known)
-      local bang = (is_known or vim.v.cmdbang == 1) and "!" or ""
-      local target = is_own_file and "" or vim.fn.fnameescape(event.match)
-      local written, problem = pcall(vim.cmd, ("write%s %s %s"):format(bang, vim.v.cmdarg, target))
-      if not written then
-        say.warn(tostring(problem):match("E%d+.*") or tostring(problem))
-      end
-      if not (written and is_own_file) then
-        allow_overwrite(buf, known)
-      end
+    callback = function()
+      vim.bo[buf].modified = not is_clean
     end,
   })
+  vim.bo[buf].buftype = "acwrite"
+  local _, problem = pcall(vim.api.nvim_buf_call, buf, function()
+    vim.cmd("silent lockmarks write!")
+  end)
+  vim.bo[buf].buftype = ""
+  vim.api.nvim_del_autocmd(handler)
+  return not tostring(problem):find("E676")
 end
 
 --- While the daemon is there it merges disk changes, so Neovim need not ask about them.
@@ -50,18 +51,14 @@ function M.watch(buf)
 end
 
 function M.merged(buf, version, is_clean)
-  if not buf then
+  if not buf or not vim.api.nvim_buf_is_loaded(buf) or has_own_writer(buf) then
     return
   end
-  allow_overwrite(buf, stamp(buf))
-  -- Let Neovim see the new file now. Later, 'autoread' would reload it as one more undo step.
-  vim.api.nvim_buf_call(buf, function()
-    local autoread = vim.api.nvim_get_option_value("autoread", { scope = "local" })
-    vim.cmd("setlocal noautoread | silent! checktime " .. buf)
-    vim.cmd(autoread == nil and "set autoread<" or autoread and "setlocal autoread" or "")
-  end)
-  if is_clean and vim.lsp.util.buf_versions[buf] == version then
-    vim.bo[buf].modified = false
+  local is_unchanged = vim.lsp.util.buf_versions[buf] == version
+  if not adopt_file(buf, is_clean and is_unchanged) and is_unchanged then
+    vim.defer_fn(function() -- We were called from inside another autocommand.
+      M.merged(buf, version, is_clean)
+    end, 50)
   end
 end
 

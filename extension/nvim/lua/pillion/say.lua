@@ -48,4 +48,12 @@ function M.warn(text)
   say(text, vim.log.levels.WARN)
 end
 
+--- Run `action`, and show an error from it as one line.
+function M.guarded(action, ...)
+  local succeeded, problem = pcall(action, ...)
+  if not succeeded then
+    M.warn(tostring(problem):match("E%d+:[^\n]*") or tostring(problem))
+  end
+end
+
 return M

@@ -15,7 +15,10 @@ local function run(command)
   if not action then
     return say.warn(("There is no :Pillion %s. See :help :Pillion"):format(name))
   end
-  action({ text = text ~= "" and text or nil, lines = command.range > 0 and { command.line1, command.line2 } or nil })
+  say.guarded(
+    action,
+    { text = text ~= "" and text or nil, lines = command.range > 0 and { command.line1, command.line2 } or nil }
+  )
 end
 
 local function complete(typed, line)
@@ -57,6 +60,9 @@ return function()
   on("ColorScheme", draw.define_colours)
   vim.api.nvim_create_autocmd("OptionSet", { group = group, pattern = "background", callback = draw.define_colours })
   on({ "BufReadPost", "BufNewFile", "BufWritePost" }, client.attach)
+  on("BufFilePre", client.detach)
+  on("BufFilePost", client.attach)
+  on("LspDetach", report.server_left)
   on("CursorMoved", report.cursor_moved)
   on("ModeChanged", report.mode_changed)
   on({ "BufEnter", "FocusGained" }, report.focused)

@@ -1,26 +1,33 @@
 -- Windows of our own: one hunk's new lines to edit, a review side by side, and the status in full.
 local link = require("pillion.link")
+local say = require("pillion.say")
 
 local M = {}
 
 local drafts = {}
+
+local function without_undo(buf, change)
+  local undolevels = vim.bo[buf].undolevels
+  vim.bo[buf].undolevels = -1
+  change()
+  vim.bo[buf].undolevels = undolevels
+end
 
 local function scratch(name, text, uri)
   local buf = vim.api.nvim_create_buf(false, true)
   vim.bo[buf].modeline = false -- The text is an agent's.
   vim.bo[buf].bufhidden = "wipe"
   vim.api.nvim_buf_set_name(buf, ("pillion://%d/%s"):format(buf, name))
-  local undolevels = vim.bo[buf].undolevels
-  vim.bo[buf].undolevels = -1
-  vim.api.nvim_buf_set_lines(buf, 0, -1, true, vim.split(text:gsub("\n$", ""), "\n"))
-  vim.bo[buf].undolevels = undolevels
+  without_undo(buf, function()
+    vim.api.nvim_buf_set_lines(buf, 0, -1, true, vim.split(text:gsub("\n$", ""), "\n"))
+  end)
   vim.bo[buf].filetype = uri and vim.filetype.match({ filename = vim.uri_to_fname(uri) }) or ""
   return buf
 end
 
 local function submit(buf)
   local hunk, lines = drafts[buf], vim.api.nvim_buf_get_lines(buf, 0, -1, true)
-  local is_blank = #lines == 1 and lines[1] == "" and vim.fn.getbufinfo(buf)[1].linecount <= 1
+  local is_blank = #lines == 1 and lines[1] == ""
   local text = is_blank and "" or table.concat(lines, "\n") .. "\n"
   local _, taken = link.ask(hunk.client, "pillion/edit", { review = hunk.review, hunk = hunk.index, text = text })
   vim.bo[buf].modified = not taken
@@ -41,25 +48,46 @@ function M.submit_drafts(review)
   return true, any
 end
 
-function M.edit(hunk)
+local function fill(buf, hunk)
   local texts = link.ask(hunk.client, "pillion/text", { review = hunk.review, hunk = hunk.index })
-  if not texts then
-    return
+  if texts then
+    vim.api.nvim_buf_set_lines(buf, 0, -1, true, vim.split(texts.new:gsub("\n$", ""), "\n"))
+    vim.bo[buf].modified = false
   end
-  local buf = scratch(("hunk %d of %d"):format(hunk.index, hunk.count), texts.new, hunk.uri)
-  vim.bo[buf].buftype, vim.bo[buf].modified = "acwrite", false
+end
+
+local function new_draft(hunk)
+  local buf = scratch(("hunk %d of %d"):format(hunk.index, hunk.count), "", hunk.uri)
+  vim.bo[buf].buftype = "acwrite"
   vim.b[buf].pillion_hunk = { review = hunk.review, index = hunk.index }
   drafts[buf] = hunk
-  vim.api.nvim_create_autocmd({ "BufWriteCmd", "BufWipeout" }, {
+  without_undo(buf, function()
+    fill(buf, hunk)
+  end)
+  vim.api.nvim_create_autocmd({ "BufWriteCmd", "BufReadCmd", "BufWipeout" }, {
     buffer = buf,
     callback = function(event)
       if event.event == "BufWipeout" then
         drafts[buf] = nil
-      else
+      elseif event.event == "BufReadCmd" then
+        fill(buf, hunk)
+      elseif event.match == vim.api.nvim_buf_get_name(buf) then
         submit(buf)
+      else -- `:w FILE` keeps a copy, which is the way out once the review has ended.
+        say.guarded(vim.fn.writefile, vim.api.nvim_buf_get_lines(buf, 0, -1, true), event.match)
       end
     end,
   })
+  return buf
+end
+
+function M.edit(hunk)
+  for buf, drafted in pairs(drafts) do
+    if drafted.review == hunk.review and drafted.index == hunk.index then
+      return vim.fn.win_gotoid(vim.fn.win_findbuf(buf)[1] or vim.api.nvim_open_win(buf, false, { split = "below" }))
+    end
+  end
+  local buf = new_draft(hunk)
   local height = math.min(math.max(hunk.newCount + 2, 5), math.floor(vim.o.lines / 2))
   vim.api.nvim_open_win(buf, true, { split = "below", height = height })
 end
