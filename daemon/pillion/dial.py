@@ -25,11 +25,11 @@ class Connection:
         self.version = version
 
 
-def connect(role: str) -> Connection | None:
+def connect(role: str, patience: float = _PATIENCE) -> Connection | None:
     """A connection to the running daemon, or None if there is none."""
     path = home.socket_file()
     link = socket.socket(socket.AF_UNIX)
-    link.settimeout(_PATIENCE)
+    link.settimeout(patience)
     caller = {"claude": home.claude_folder(), "cwd": _working_folder(), "path": os.environ.get("PATH", "")}
     environment = dict(os.environ) if role == "lsp" else {}  # For the turns that start in an editor.
     greeting = {"role": role, "protocol": PROTOCOL, "environment": environment, **caller}

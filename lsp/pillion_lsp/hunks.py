@@ -30,7 +30,12 @@ _MEANINGS = {
 def heading(review: Review, hunk: Hunk) -> str:
     notes = [f"{hunk.index} of {len(review.hunks)}", review.remark(hunk)]
     notes.append("" if hunk.state is State.OPEN else hunk.state)
-    return f"{review.agent} {_VERBS[review.kind]} ({', '.join(filter(None, notes))})"
+    return f"{review.author(hunk)} {_VERBS[review.kind]} ({', '.join(filter(None, [*notes, _prompt(review, hunk)]))})"
+
+
+def _prompt(review: Review, hunk: Hunk) -> str:
+    prompt = hunk.source.prompt if hunk.source and review.kind is Kind.APPLIED else ""
+    return prompt and f"for “{prompt[:30]}{'…' * (len(prompt) > 30)}”"
 
 
 def diagnostic(review: Review, hunk: Hunk, where: types.Range) -> types.Diagnostic:
@@ -59,10 +64,10 @@ def for_plugin(placed: Placed) -> dict[str, object]:
         "review": review.id,
         "index": hunk.index,
         "count": len(review.hunks),
-        "agent": review.agent,
+        "agent": review.author(hunk),
         "kind": review.kind,
         "state": hunk.state,
-        "remark": review.remark(hunk),
+        "remark": ", ".join(filter(None, (review.remark(hunk), _prompt(review, hunk)))),
         "editable": review.is_editable,
         "start": placed.start,
         "end": placed.start if not (new if review.kind is Kind.APPLIED else old) else placed.end,

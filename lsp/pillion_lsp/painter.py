@@ -17,6 +17,7 @@ from pillion_lsp import hunks, messages, places
 from pillion_lsp.client import Client
 
 _AFTER_TYPING = 0.15
+_MOST_FILES_SHOWN = 500  # Past this, a file's hunks are drawn once it is opened.
 _TOP = types.Range(types.Position(0, 0), types.Position(0, 0))
 _STALLED = "This file has changed on disk. The code action `Load changes from disk` merges that in."
 
@@ -81,6 +82,8 @@ class Painter:
         has_plugin = self._client.habits.has_plugin
         picture = self._for_plugin if has_plugin else self._as_diagnostics
         targets: dict[str, Document | None] = {one.uri: one for one in self._client.documents_of(path)}
+        if not targets and path not in self._shown and len(self._shown) >= _MOST_FILES_SHOWN:
+            return False
         drawn = {
             uri: await picture(uri, path, one) for uri, one in (targets or {self._client.uri_of(path): None}).items()
         }

@@ -87,5 +87,8 @@ def register(server: LanguageServer, session: Session) -> None:
     def saved(params: types.DidSaveTextDocumentParams) -> None:
         if mirror := mirror_of(params.text_document.uri):
             mirror.after_save()
+            workspace, its_document = session.require(params.text_document.uri)
+            assert its_document.path
+            workspace.documents.saved(its_document.path)
         elif document := client.documents.get(params.text_document.uri):
             document.base = document.buffer.lines

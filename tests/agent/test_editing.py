@@ -172,3 +172,18 @@ async def test_bytes_that_are_not_utf8_survive_on_an_edited_line(project, model,
     model.will(calls("Read", **READ), edit(old, old.replace("1", "2")))
     await (await session(options=UNASKED)).turn("go")
     assert path.read_bytes() == b"x = 2 # caf\xe9\n"
+
+
+async def test_its_unasked_changes_are_reviewed_afterwards_and_it_hears_the_verdict(project, model, session):
+    project.write("cart.py", CART)
+    model.will(calls("Read", **READ), edit("1", "2"), calls("Bash", command="echo x > made.py"), says("Done."))
+    client = await session(options={"mode": "bypassPermissions"})
+    await client.turn("raise the rate")
+    reviews = await project.reviews()
+    assert [(one["name"], one["hunks"][0]["prompt"]) for one in reviews] == [
+        ("cart.py", "raise the rate"),
+        ("made.py", "raise the rate"),
+    ]
+    await project.do("review", "reject", reviews[0]["id"], "--why", "too high")
+    await client.turn("and now?")
+    assert (project.read("cart.py"), "They said: too high" in model.transcript) == (CART, True)

@@ -6,7 +6,7 @@ import functools
 import tempfile
 from pathlib import Path
 
-from tests.bench import agent, core, peer
+from tests.bench import agent, capture, core, peer
 from tests.kit.world import Project, World
 
 MEASURES = {
@@ -15,6 +15,7 @@ MEASURES = {
     "shim": core.shim,
     "idle": core.idle,
     "agent": agent.beside_claude_code,
+    "capture": capture.capture,
     "events": agent.events,
 }
 

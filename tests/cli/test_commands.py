@@ -27,10 +27,7 @@ async def test_propose_writes_what_was_accepted_and_keeps_everything_else(projec
 
 
 async def test_a_git_patch_changes_creates_and_deletes(project):
-    def git(*arguments):
-        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", *arguments]
-        return subprocess.run(command, cwd=project.root, env=project.world.env, check=True, capture_output=True).stdout
-
+    git = project.git
     git("init")
     project.write("src/cart.py", CART)
     old = project.write("old.py", "gone\n")
@@ -157,7 +154,7 @@ async def test_claude_gets_its_arguments_and_port_and_cannot_answer_its_own_revi
     await project.review()
 
     outcome = await project.run("claude", "--model", "m", "a b")
-    assert outcome.out == f"{project.lock()[0]} --model m a b\n"
+    assert outcome.out == f"{project.lock()[0]} --plugin-dir={project.world.state}/claude-plugin --model m a b\n"
     assert "permission mode `auto`" in outcome.err
     assert "belongs to an agent" in outcome.err
     assert len(await project.reviews()) == 1

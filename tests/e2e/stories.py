@@ -61,3 +61,33 @@ async def half_accept_then_save_and_edit_again(project, model, editor_class):
     await editor.shows("max(items)", "# my unsaved note", without=["sum(items)", "Press ENTER"])
     assert model.tool_errors == []
     assert await project.reviews() == []
+
+
+async def let_it_run(project, model):
+    """Claude Code edits, rewrites, makes and removes a file unasked. Returns it, and a check that all is as before."""
+    path = str(project.write("cart.py", CART))
+    project.write("tax.py", "TAX = 1\r\n").chmod(0o640)
+    project.write("old.sh", "#!/bin/sh\n").chmod(0o750)
+    project.commit()
+
+    def files():
+        return {file: (file.read_bytes(), file.stat().st_mode) for file in project.root.iterdir() if file.is_file()}
+
+    before = files()
+    claude = await Claude.start(
+        project, model, "--settings", '{"permissions": {"allow": ["Bash"]}}', mode="acceptEdits"
+    )
+    model.will(calls("Read", file_path=path), calls("Edit", file_path=path, old_string="= 1", new_string="= 2"))
+    model.will(calls("Bash", command="sed -i s/1/2/ tax.py"), calls("Bash", command="rm old.sh"))
+    model.will(calls("Write", file_path=str(project.root / "new.py"), content="x = 1\n"), says("All four done."))
+    await claude.prompt("Tidy up")
+    await claude.shows("All four done.")
+    assert sorted(review["name"] for review in await project.reviews()) == ["cart.py", "new.py", "old.sh", "tax.py"]
+    return claude, lambda: files() == before
+
+
+async def undo_is_told(claude, model, reason):
+    model.will(says("Understood."))
+    await claude.prompt("Carry on")
+    await claude.shows("Understood.")
+    assert reason in model.transcript

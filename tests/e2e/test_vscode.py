@@ -7,7 +7,7 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
-from tests.e2e.stories import CART
+from tests.e2e.stories import CART, let_it_run, undo_is_told
 from tests.kit.island import Island
 from tests.kit.model import Model, calls, says
 from tests.kit.programs import lacking, program
@@ -352,3 +352,17 @@ async def test_asking_the_built_in_agent_needs_no_terminal_and_its_outcome_shows
     await code.answer("what is the rate?")
     await expect(code.page.locator(".part.panel")).to_contain_text("pillion login", timeout=60_000)
     assert [one["title"] for one in await project.json("sessions")] == ["what is the rate?"]
+
+
+async def test_unasked_changes_show_and_are_undone_and_the_model_hears_why(project, browser, model):
+    claude, is_as_before = await let_it_run(project, model)
+    code = await VSCode.start(project, browser, "cart.py")
+    await expect(code.status).to_contain_text("4 hunks")
+    await expect(code.thread("RATE = 1")).to_contain_text("Tidy up")
+    await code.go_to(1)
+    await code.run("Pillion: Reject Hunk with")
+    await code.answer("the rate is fixed")
+    await expect(code.status).to_contain_text("3 hunks")
+    await project.do("review", "reject", "--all")
+    assert is_as_before()
+    await undo_is_told(claude, model, "the rate is fixed")

@@ -155,6 +155,14 @@ class Project:
 
         return await until(enough, explain=self.reviews)
 
+    def git(self, *arguments):
+        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", *arguments]
+        return subprocess.run(command, cwd=self.root, env=self.world.env, check=True, capture_output=True).stdout
+
+    def commit(self):
+        for arguments in (["init"], ["add", "."], ["commit", "-m", "Save"]):
+            self.git(*arguments)
+
     def propose(self, *arguments, stdin=b""):
         self._commands.append(asyncio.ensure_future(self.run("propose", *arguments, stdin=stdin)))
         return self._commands[-1]

@@ -1,6 +1,7 @@
 """The one way a call becomes a result: schema, permission, execution, output limit."""
 
 import asyncio
+import contextlib
 import itertools
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -16,6 +17,7 @@ from pillion.agent.tools.base import Input, Place, Result, Tool, Use
 from pillion.errors import PillionError, describe_invalid
 from pillion.policy.calls import Decision, Effect, Mode, Ruling
 from pillion.policy.permissions import Permissions
+from pillion.policy.spellings import real_path
 from pillion.tasks import log_failure
 
 _LONGEST_RESULT = 60_000
@@ -166,10 +168,9 @@ class Pipeline:
                 raise _refusal(prepared, ruling)
 
         try:
-            result = await prepared.tool.run(
-                prepared.arguments,
-                Use(prepared.id, must_ask, ask, self._log.append, set_mode, check_again, self.is_unattended),
-            )
+            use = Use(prepared.id, must_ask, ask, self._log.append, set_mode, check_again, self.is_unattended)
+            async with self._window(prepared, must_ask=must_ask):
+                result = await prepared.tool.run(prepared.arguments, use)
             for hook in self.after:
                 result = await hook(prepared, result)
         except PillionError as error:
@@ -180,6 +181,17 @@ class Pipeline:
             log_failure(prepared.tool.name, error)
             return _failure(f"{prepared.tool.name} failed inside Pillion, with {type(error).__name__}.")
         return result
+
+    def _window(self, prepared: Prepared, *, must_ask: bool) -> contextlib.AbstractAsyncContextManager[None]:
+        """What a call writes without review is put up for review afterwards."""
+        call, view = prepared.tool.call(prepared.arguments), self._place.view
+        if call.effect not in (Effect.RUNS, Effect.EDITS) or must_ask:
+            return contextlib.nullcontext()
+        view.capture.join(self._log.id, view.name, view.scopes)
+        in_background = getattr(prepared.arguments, "run_in_background", False) is True
+        return view.capture.window(
+            self._log.id, prepared.id, real_path(call.path) if call.path else None, in_background=in_background
+        )
 
     async def _name_unsaved_files(self, prepared: Prepared, result: Result) -> Result:
         unsaved = self._place.view.unsaved_files() if prepared.tool.sees_disk_only else []

@@ -116,6 +116,7 @@ class Session:
         self._pipeline.discard_early()
         for tool in self._pipeline.tools.values():
             tool.close()
+        self._view.capture.end_soon(self.id)
         self._view.leave()
         self.log.stir()
 
@@ -220,6 +221,11 @@ class Session:
             self._pipeline.is_unattended = client.options.unattended
             self._is_interrupted = False
             self._view.begin_turn()
+            self._view.capture.join(self.id, self._view.name, self._view.scopes)
+            if prompts := self.log.history.queued:
+                self._view.capture.begin_turn(self.id, prompts[0]["text"])
+            if verdicts := self._view.take_feedback(self.id):
+                self._context.notes.append(verdicts)
             self._turn = asyncio.create_task(self._loop.run(self._place.environment))
             self._turn.add_done_callback(self._turn_over)
 

@@ -9,6 +9,10 @@ def main() -> int:
         from pillion_lsp import shim
 
         return shim.main()
+    if sys.argv[1:] == ["hook"]:
+        from pillion.cli import hook
+
+        return hook.main()
     from pillion.cli.commands import run
 
     return run(sys.argv[1:])

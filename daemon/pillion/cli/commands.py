@@ -94,8 +94,13 @@ def _command_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     trust.add_argument("dir", nargs="?", metavar="DIR")
     trust.add_argument("--revoke", action="store_true", help="take the trust back")
 
+    watch = _add(commands, "watch", "watch:watch", "run a command, and put what it changes up for review")
+    watch.add_argument("--agent", metavar="NAME", help="the name to show in the reviews")
+    watch.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
+    _add(commands, "hook", "hook:main", "what Claude Code's hooks run")
+
     setup = _add(commands, "setup", "setup:setup", "connect an editor, from its next start on")
-    setup.add_argument("editor", choices=("vscode", "nvim", "helix", "emacs"))
+    setup.add_argument("editor", choices=("vscode", "nvim", "helix", "emacs", "claude"))
     how = setup.add_mutually_exclusive_group()
     how.add_argument("--print", action="store_true", help="show what would change, and change nothing")
     how.add_argument("--remove", action="store_true", help="undo it")
@@ -128,9 +133,15 @@ def _add_review(review: argparse.ArgumentParser) -> None:
     ):
         answer = _add(commands, name, "review:answer", summary, json=True)
         answer.set_defaults(choice=choice)
-        answer.add_argument("id", metavar="ID")
+        which = answer.add_mutually_exclusive_group(required=True)
+        which.add_argument("id", nargs="?", metavar="ID")
+        which.add_argument("--turn", metavar="TURN", help="every applied hunk of this turn")
+        which.add_argument("--all", action="store_true", help="every applied hunk")
         answer.add_argument("--hunk", type=positive, metavar="N", help="its number, from 1")
-        answer.add_argument("--why", default="", metavar="TEXT", help="a reason, kept with the answer")
+        answer.add_argument("--why", default="", metavar="TEXT", help="a reason, which the agent is told")
+    redo = _add(commands, "redo", "review:redo", "put undone hunks back")
+    redo.add_argument("id", metavar="ID")
+    redo.add_argument("--hunk", type=positive, metavar="N", help="its number, from 1")
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:

@@ -33,6 +33,8 @@ def hunk_lines(review: Report, hunk: Report) -> Iterator[Line]:
     notes = "".join(f"  {note}" for note in (hunk["remark"], hunk["reason"] and f"“{hunk['reason']}”") if note)
     where = f"hunk {hunk['index']} of {len(review['hunks'])}, line {hunk['line']}  "
     yield [("cyan", where), (_STATES[hunk["state"]], hunk["state"]), ("", notes)]
+    if review["kind"] == "applied" and hunk["turn"]:
+        yield [("dim", f"{hunk['agent']}, turn {hunk['turn']}: {hunk['prompt']}")]
     first = hunk["line"]
     removed, added = changed_words(hunk["old"], hunk["new"])
     is_applied = review["kind"] == "applied"

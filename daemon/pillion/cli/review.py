@@ -5,8 +5,9 @@ from argparse import Namespace
 
 from pillion.cli import hunks
 from pillion.cli.link import Link, refuse_under_agent
-from pillion.cli.output import say, say_json
+from pillion.cli.output import complain, say, say_json
 from pillion.errors import PillionError
+from pillion.text.display import count
 
 
 def browse(_: Namespace) -> None:
@@ -32,7 +33,11 @@ def listing(args: Namespace) -> None:
             f"  {review['name']}  ",
             ("cyan", kind),
             f"  {review['agent']}  ",
-            ("dim", hunks.tally(review)),
+            (
+                "dim",
+                hunks.tally(review)
+                + "".join(f"  turn {turn}" for turn in dict.fromkeys(one["turn"] for one in review["hunks"]) if turn),
+            ),
         )
 
 
@@ -49,8 +54,38 @@ def show(args: Namespace) -> None:
             say(*line)
 
 
-def answer(args: Namespace) -> None:
+def redo(args: Namespace) -> None:
     refuse_under_agent("answering reviews")
+    review = Link().call("reviews/redo", id=args.id, hunk=args.hunk)
+    say(f"{review['name']}: {hunks.tally(review)}.")
+
+
+def _answer_many(args: Namespace) -> int:
+    """The newest first, so that changes which build on each other come off in order. One refusal stops no other."""
+    link, status, answered = Link(), 0, 0
+    for review in reversed([one for one in link.call("reviews/list", here=True) if one["kind"] == "applied"]):
+        chosen = [
+            one["index"] for one in review["hunks"] if one["state"] == "open" and args.turn in (None, one["turn"])
+        ]
+        for index in [None] if args.all else chosen:
+            try:
+                link.call("reviews/answer", id=review["id"], choice=args.choice, hunk=index, reason=args.why)
+                answered += 1 if index else len(chosen)
+            except PillionError as error:
+                complain(str(error))
+                status = 1
+    if args.turn and not answered and not status:
+        raise PillionError(f"no open hunk is from turn {args.turn}. `pillion review list` shows the turns.")
+    say(f"{count(answered, 'hunk')} {'undone' if args.choice == 'reject' else 'kept'}.")
+    return status
+
+
+def answer(args: Namespace) -> int:
+    refuse_under_agent("answering reviews")
+    if args.id is None and args.hunk:
+        raise PillionError("--hunk needs a review's id.")
+    if args.id is None:
+        return _answer_many(args)
     review = Link().call("reviews/answer", id=args.id, choice=args.choice, hunk=args.hunk, reason=args.why)
     if args.json:
         say_json(review)
@@ -58,3 +93,4 @@ def answer(args: Namespace) -> None:
         say(f"{review['name']}: {hunks.tally(review)}.")
         if review["was"] not in (None, "open"):
             say(f"Hunk {args.hunk} was {review['was']} before.")
+    return 0

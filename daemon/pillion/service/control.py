@@ -14,6 +14,7 @@ from pillion.policy.scope import Scope
 from pillion.policy.spellings import real_path
 from pillion.service.bridges import Bridges
 from pillion.service.checking import Checking
+from pillion.service.hooks import HookControl
 from pillion.service.reports import Json, context_report, review_report, workspace_report
 from pillion.service.scripted import propose_all, read_patch
 from pillion.service.sessions import SessionControl
@@ -50,6 +51,7 @@ class _Latest(Params):
 
 class _Listing(Params):
     closed: bool = False
+    here: bool = False  # Never fall back to other workspaces.
 
 
 class _Review(Params):
@@ -61,6 +63,10 @@ class _Answer(_Review):
     hunk: int | None = None
     seen: Literal["open", "accepted", "rejected"] | None = None
     reason: str = ""
+
+
+class _Redo(_Review):
+    hunk: int | None = None
 
 
 class _Edit(_Review):
@@ -93,6 +99,7 @@ class Control:
         self._caller = caller
         self._cwd = caller.cwd
         self._sessions = SessionControl(agent, caller, self._root)
+        self._hooks = HookControl(self._workspace, caller)
         self._last_seen: object = None
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -117,7 +124,9 @@ class Control:
                 "reviews/show": Method(_Review, self._show),
                 "reviews/edit": Method(_Edit, self._edit),
                 "reviews/answer": Method(_Answer, self._answer),
+                "reviews/redo": Method(_Redo, self._redo),
                 **self._sessions.methods,
+                **self._hooks.methods,
             },
         )
         try:
@@ -126,6 +135,7 @@ class Control:
         finally:
             peer.close()
             self._sessions.close()
+            self._hooks.close()
 
     def _root(self, folder: str | None = None) -> Path:
         return find_root(self._cwd / folder) if folder else find_root(self._cwd, self._registry.roots)
@@ -201,7 +211,7 @@ class Control:
     async def _list(self, params: _Listing) -> list[Json]:
         return [
             review_report(workspace, review)
-            for workspace in self._in_sight()
+            for workspace in ([self._workspace()] if params.here else self._in_sight())
             for review in (workspace.reviews.history(50) if params.closed else workspace.reviews)
         ]
 
@@ -232,6 +242,10 @@ class Control:
     async def _show(self, params: _Review) -> Json:
         workspace = self._holder(params.id)
         return review_report(workspace, workspace.reviews.find(params.id), with_text=True)
+
+    async def _redo(self, params: _Redo) -> Json:
+        workspace = self._holder(params.id)
+        return review_report(workspace, await workspace.answers.redo(params.id, params.hunk))
 
     async def _edit(self, params: _Edit) -> Json:
         workspace = self._holder(params.id)

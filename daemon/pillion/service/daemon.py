@@ -27,6 +27,7 @@ from pillion.store.sessions import SessionTable
 from pillion.store.tables import ReviewTable, WorkspaceTable
 from pillion.tasks import log_failure
 from pillion.workspace.caller import Caller
+from pillion.workspace.capture.capture import clear_scratch
 from pillion.workspace.registry import Registry
 from pillion_lsp.server import serve_editor
 
@@ -62,6 +63,7 @@ class Daemon:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._stop.set)
         self._reviews.prune()
+        clear_scratch()
         self._bridges.recover()
         path = Path(home.socket_file())
         home.make_private(str(path.parent))

@@ -23,7 +23,7 @@ def workspace_report(workspace: Workspace, bridge: Bridge, checkers: CheckerPool
         "unstored": [
             workspace.disk.name(one.path)
             for one in workspace.reviews
-            if one.is_private and one.kind is not Kind.PROPOSED
+            if one.is_private and not one.obstacle and one.kind is not Kind.PROPOSED
         ],
         "checkers": [
             {"name": one.spec.name, "running": one.is_running, "restarts": one.restarts, "trouble": one.trouble}
@@ -44,8 +44,19 @@ def review_report(workspace: Workspace, review: Review, *, with_text: bool = Fal
         "agent": review.agent,
         "kind": review.kind,
         "status": review.status,
+        "action": review.action,
+        "undoable": review.kind is Kind.APPLIED and not review.obstacle,
         "hunks": [
-            {"index": hunk.index, "state": hunk.state, "line": hunk.start + 1, "reason": hunk.reason}
+            {
+                "index": hunk.index,
+                "state": hunk.state,
+                "line": hunk.start + 1,
+                "reason": hunk.reason,
+                "agent": review.author(hunk),
+                "prompt": hunk.source.prompt if hunk.source else "",
+                "turn": hunk.source.turn if hunk.source else "",
+                "remark": review.remark(hunk),
+            }
             | (_hunk_text(review, hunk) if with_text else {})
             for hunk in review.hunks
         ],
@@ -54,9 +65,9 @@ def review_report(workspace: Workspace, review: Review, *, with_text: bool = Fal
 
 def _hunk_text(review: Review, hunk: Hunk) -> Json:
     old, new = review.sides(hunk)
-    lines, extent = review.anchor.lines, review.extent(hunk)
+    lines, extent = [""] if hunk.note else review.anchor.lines, review.extent(hunk)
     below = lines[extent.end : min(extent.end + _CONTEXT_LINES, len(lines) - (not lines[-1]))]
-    above = lines[max(extent.start - _CONTEXT_LINES, 0) : extent.start] if review.anchor.raw else []
+    above = lines[max(extent.start - _CONTEXT_LINES, 0) : extent.start] if review.anchor.raw and not hunk.note else []
     return {
         "old": old,
         "new": new,

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 from pillion.errors import PillionError
@@ -22,6 +22,7 @@ MIGRATIONS = (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         root BLOB NOT NULL,
         is_live INTEGER NOT NULL,
+        is_untold INTEGER NOT NULL,
         updated REAL NOT NULL,
         body TEXT NOT NULL
     );
@@ -29,9 +30,15 @@ MIGRATIONS = (
     CREATE TABLE review_texts (
         review INTEGER NOT NULL REFERENCES reviews ON DELETE CASCADE,
         name TEXT NOT NULL,
-        content BLOB NOT NULL,
+        hash BLOB NOT NULL,
         PRIMARY KEY (review, name)
     );
+    CREATE INDEX review_texts_by_hash ON review_texts (hash);
+    CREATE INDEX untold_reviews ON reviews (root) WHERE is_untold;
+    CREATE TABLE blobs (hash BLOB PRIMARY KEY, size INTEGER NOT NULL, content BLOB NOT NULL);
+    CREATE TRIGGER drop_unused_blob AFTER DELETE ON review_texts BEGIN
+        DELETE FROM blobs WHERE hash = old.hash AND NOT EXISTS (SELECT 1 FROM review_texts WHERE hash = old.hash);
+    END;
     CREATE TABLE sent (
         id INTEGER PRIMARY KEY,
         root BLOB NOT NULL,
@@ -66,6 +73,7 @@ MIGRATIONS = (
 class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._depth = 0
         os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
         self._connection = sqlite3.connect(path)
         with self.transaction() as connection:
@@ -80,11 +88,15 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
+        """One inside another is part of it."""
+        self._depth += 1
         try:
-            with self._connection:
+            with self._connection if self._depth == 1 else nullcontext():
                 yield self._connection
         except sqlite3.Error as error:
             raise _unusable(self._path, error) from error
+        finally:
+            self._depth -= 1
 
     def close(self) -> None:
         self._connection.close()

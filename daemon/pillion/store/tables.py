@@ -1,9 +1,11 @@
 """The rows. Their bodies are JSON that the layer above defines; paths are stored as bytes."""
 
+import hashlib
 import json
 import os
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,20 +60,40 @@ class ReviewTable:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def put(self, root: Path, id: int | None, body: str, *, live: bool, texts: Mapping[str, bytes]) -> int:
-        """Store a review and add `texts` to it. They are dropped once it is no longer live."""
+    def together(self) -> AbstractContextManager[object]:
+        return self._database.transaction()
+
+    def put(
+        self, root: Path, id: int | None, body: str, *, live: bool, untold: bool, texts: Mapping[str, bytes] | None
+    ) -> int:
+        """Store a review and add `texts` to it, or with None drop those it has. Equal texts are stored once."""
         with self._database.transaction() as sql:
             [(stored,)] = sql.execute(
-                "INSERT INTO reviews VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
-                " SET is_live = excluded.is_live, updated = excluded.updated, body = excluded.body RETURNING id",
-                (id, bytes(root), live, time.time(), body),
+                "INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?)"
+                " ON CONFLICT (id) DO UPDATE SET is_live = excluded.is_live,"
+                " is_untold = excluded.is_untold, updated = excluded.updated, body = excluded.body RETURNING id",
+                (id, bytes(root), live, untold, time.time(), body),
             ).fetchall()
-            if live:
-                rows = [(stored, name, content) for name, content in texts.items()]
-                sql.executemany("REPLACE INTO review_texts VALUES (?, ?, ?)", rows)
-            else:
+            if texts is None:
                 sql.execute("DELETE FROM review_texts WHERE review = ?", (stored,))
+            for name, content in (texts or {}).items():
+                digest = hashlib.sha256(content).digest()
+                sql.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (digest, len(content), content))
+                sql.execute("INSERT OR IGNORE INTO review_texts VALUES (?, ?, ?)", (stored, name, digest))
         return int(stored)
+
+    def untold(self, root: Path) -> list[int]:
+        with self._database.transaction() as sql:
+            return [
+                id
+                for (id,) in sql.execute(
+                    "SELECT id FROM reviews WHERE root = ? AND is_untold ORDER BY id", (bytes(root),)
+                )
+            ]
+
+    def stored_bytes(self) -> int:
+        with self._database.transaction() as sql:
+            return int(sql.execute("SELECT total(size) FROM blobs").fetchone()[0])
 
     def live(self, root: Path) -> list[ReviewRow]:
         return self._select("root = ? AND is_live ORDER BY id", bytes(root))
@@ -88,7 +110,7 @@ class ReviewTable:
             sql.execute("DELETE FROM reviews WHERE NOT is_live AND updated < ?", (cutoff,))
 
     def _select(self, condition: str, *values: object) -> list[ReviewRow]:
-        texts = "SELECT name, content FROM review_texts WHERE review = ?"
+        texts = "SELECT name, content FROM review_texts JOIN blobs USING (hash) WHERE review = ?"
         with self._database.transaction() as sql:
             rows = sql.execute(f"SELECT id, root, body FROM reviews WHERE {condition}", values).fetchall()
             return [

@@ -16,6 +16,7 @@ from pillion.workspace.disk import Disk
 from pillion.workspace.documents import Documents
 from pillion.workspace.review import Action, Hunk, Kind, Review, State, Status
 from pillion.workspace.reviews import Reviews
+from pillion.workspace.undoing import redo, undo
 
 
 class Choice(enum.StrEnum):
@@ -47,13 +48,36 @@ class Answers:
             review = self._reviews.find(answer.review)
             hunks = self._chosen(review, answer)
             if review.kind is Kind.APPLIED and answer.choice is Choice.REJECT:
-                await self._undo(review, hunks)
+                await undo(self._disk, review, hunks)
+                self._record(review, hunks, answer)
+                self._moved(review)
+                return review
             if review.kind is not Kind.CONFLICT:
                 self._record(review, hunks, answer)
                 return review
             for hunk in hunks:
                 await self._resolve(review, hunk, answer.choice)
                 self._record(review, [hunk], answer)
+            return review
+
+    async def redo(self, id: str, index: int | None) -> Review:
+        """Put undone hunks back on disk, open again."""
+        async with self._turns.setdefault(id, asyncio.Lock()):
+            review = self._reviews.find(id)
+            hunks = [hunk for hunk in review.in_state(State.REJECTED) if index in (None, hunk.index)]
+            if review.kind is not Kind.APPLIED or not hunks:
+                raise PillionError(f"review {id} has no such undone hunk.")
+            if review.is_private and review.status is not Status.OPEN:
+                raise PillionError(f"the text of review {id} was never stored.")
+            await redo(self._disk, review, hunks)
+            for hunk in hunks:
+                hunk.state, hunk.reason, hunk.was_told = State.OPEN, "", False
+            if review.status is Status.SUPERSEDED:  # Its other open hunks are in the newer review.
+                for hunk in review.in_state(State.OPEN):
+                    hunk.state = State.OPEN if hunk in hunks else State.ACCEPTED
+            review.status = Status.OPEN
+            self._reviews.save(review)
+            self._moved(review)
             return review
 
     def edit(self, id: str, index: int, text: str) -> Review:
@@ -77,6 +101,8 @@ class Answers:
     def _chosen(self, review: Review, answer: Answer) -> list[Hunk]:
         if review.status is Status.WITHDRAWN:
             raise PillionError(f"review {review.id} was withdrawn. Answer in the agent's terminal.")
+        if review.status is Status.SUPERSEDED:
+            raise PillionError(f"the file has changed again, so review {review.id} has given way to a newer one.")
         if answer.choice is Choice.BOTH and review.kind is not Kind.CONFLICT:
             raise PillionError(f"review {review.id} is not a conflict, so it has no two sides to keep.")
         if answer.hunk is None:
@@ -105,27 +131,9 @@ class Answers:
                 hunk.state, hunk.reason = state, reason
             raise
 
-    async def _undo(self, review: Review, hunks: list[Hunk]) -> None:
-        name = self._disk.name(review.path)
-        now = self._disk.read_to_change(review.path)
-        after: Text | None = None
-        if review.action is Action.CREATE:
-            if now not in (None, review.anchor):
-                raise PillionError(f"{name} has changed since it was made, so it is not removed.")
-        elif now is None:
-            raise PillionError(f"{name} no longer exists, so there is nothing to undo.")
-        else:
-            since = await changes_between(review.anchor.lines, now.lines)
-            merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks if not hunk.is_form])
-            for clash in merged.conflicts:
-                sides = ("Now:", *_quoted(now.lines[clash.start : clash.end]), "Before:", *_quoted(clash.lines))
-                raise PillionError(
-                    f"line {clash.start + 1} of {name} has changed since, so nothing was undone.\n" + "\n".join(sides)
-                )
-            after = now.changed(merged.changes)
-            if review.form and any(hunk.is_form for hunk in hunks):
-                after = review.form.changed(await changes_between(review.form.lines, after.lines))
-        self._write(review.path, now, after)
+    def _moved(self, review: Review) -> None:
+        for path in filter(None, (review.path, review.origin)):
+            self._wrote(path)
 
     async def _resolve(self, review: Review, hunk: Hunk, choice: Choice) -> None:
         """Settle one conflict in its buffer. The disk gets only the agent's lines, or what no buffer can take."""
@@ -159,7 +167,3 @@ class Answers:
         if before != after:
             self._disk.replace(path, before, after)
             self._wrote(path)
-
-
-def _quoted(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines] or ["    (nothing)"]

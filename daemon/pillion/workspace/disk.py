@@ -70,3 +70,24 @@ class Disk:
             write_atomically(path, after.encode(), mode=0o755 if executable else None, last_check=check_unchanged)
         except OSError as error:
             raise PillionError(f"cannot write {self.name(path)}: {error.strerror}.") from None
+
+    def swap(self, path: Path, before: Text | None, after: Text | None, mode: int | None) -> None:
+        """Like `replace`, for an undo: the bytes need not be text, and the agent may have made the file read-only."""
+
+        def check_unchanged() -> None:
+            now = path.read_bytes() if path.is_file() else None
+            is_elsewhere = Path(os.path.realpath(path)) != path or (now is None and os.path.lexists(path))
+            if is_elsewhere or now != (before.encode() if before else None):
+                raise PillionError(f"{self.name(path)} has changed since, so nothing was done.")
+
+        try:
+            if after is None and not os.path.lexists(path):
+                return
+            check_unchanged()
+            if after is None:
+                path.unlink()
+                return
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, after.encode(), mode=mode, last_check=check_unchanged)
+        except OSError as error:
+            raise PillionError(f"cannot write {self.name(path)}: {error.strerror}.") from None

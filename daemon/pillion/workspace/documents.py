@@ -25,6 +25,8 @@ class Documents:
         self.selection: Selection | None = None
         self.selection_changed: Signal[[]] = Signal()
         self.opened_or_closed: Signal[[]] = Signal()
+        self.saved: Signal[[Path]] = Signal()
+        self.changed_on_disk: Signal[[Path]] = Signal()
         self.edited: Signal[[Document]] = Signal()
         self.stalled: Signal[[Document]] = Signal()
 
@@ -89,6 +91,8 @@ class Documents:
         for document, mirror in self._mirrors.items():
             if mirror and document.path == path:
                 mirror.look()
+                if mirror.ahead:
+                    self.changed_on_disk(path)
 
     def ahead_of(self, document: Document) -> list[str] | None:
         """The disk's lines, if they have changed under a clean buffer that does not show it yet."""

@@ -97,7 +97,7 @@ class Editing:
                 raise PillionError("it has been changed there since")
             before = now.changed(merged.changes)
         self._disk.replace(path, now, before)
-        self._workspace.refresh(path)
+        self._workspace.wrote(path)
 
     def _dirty(self, real: Path) -> Document | None:
         document = self._workspace.documents.latest(real)

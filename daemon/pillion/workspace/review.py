@@ -4,7 +4,7 @@ import enum
 import json
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pillion.errors import PillionError
@@ -25,6 +25,8 @@ class Action(enum.StrEnum):
     EDIT = "edit"
     CREATE = "create"
     DELETE = "delete"
+    RENAME = "rename"
+    REPLACE = "replace"  # A file that is not text, as a whole.
 
 
 class State(enum.StrEnum):
@@ -37,6 +39,18 @@ class Status(enum.StrEnum):
     OPEN = "open"
     ANSWERED = "answered"
     WITHDRAWN = "withdrawn"
+    SUPERSEDED = "superseded"  # A newer review of the file holds its open hunks.
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Who made a change, and why."""
+
+    agent: str
+    session: str
+    prompt: str = ""
+    turn: str = ""
+    is_uncertain: bool = False
 
 
 @dataclass
@@ -50,6 +64,20 @@ class Hunk:
     is_form: bool = False  # It stands for changed line endings or BOM, which lines do not show.
     original: Lines | None = None  # What the agent proposed, if the user has changed that.
     replaced: Lines | None = None  # What accepting a conflict overwrote, if the user had typed on since.
+    is_mode: bool = False
+    note: str = ""
+    source: Source | None = None
+    was_told: bool = False
+
+    @property
+    def is_lines(self) -> bool:
+        return not self.is_form and not self.is_mode
+
+    @property
+    def is_news(self) -> bool:
+        """Whether its agent has still to hear of the answer. A plain yes is no news."""
+        is_plain_yes = self.state is State.ACCEPTED and not self.reason and self.original is None
+        return bool(self.source) and self.state is not State.OPEN and not self.was_told and not is_plain_yes
 
     @property
     def change(self) -> Change:
@@ -76,12 +104,16 @@ class Review:
     anchor: Text  # The text that hunks are placed in. It has their new lines if applied, else their old ones.
     hunks: list[Hunk]
     action: Action = Action.EDIT
-    form: Text | None = None  # The text whose line endings and BOM a form hunk would bring back.
+    form: Text | None = None  # The file before an applied change, for the bytes that lines do not show.
     status: Status = Status.OPEN
     is_watched: bool = False  # Closed, but its rejected hunks could still reach the disk.
     is_private: bool = False  # Its text never enters the store.
     created: float = field(default_factory=time.time)
     document: Document | None = None  # The buffer that a conflict arose in. Not stored.
+    is_captured: bool = False  # An agent wrote it unasked, and its later changes to the file add to it.
+    modes: tuple[int, int] = (0, 0)  # Before and after, where known.
+    origin: Path | None = None  # Of a rename.
+    obstacle: str = ""  # Why it cannot be undone.
     id: str = ""
 
     @property
@@ -97,12 +129,14 @@ class Review:
 
     def sides(self, hunk: Hunk) -> tuple[Lines, Lines]:
         """The lines to show as removed and as added."""
-        if self.action is Action.EDIT:
+        if self.action is Action.EDIT or hunk.note:
             return hunk.replaced or hunk.old, hunk.new
         return ([], body(hunk.new)) if self.action is Action.CREATE else (body(hunk.old), [])
 
     def remark(self, hunk: Hunk) -> str:
         """What the hunk does that its lines do not show."""
+        if hunk.note:
+            return hunk.note
         if hunk.original is not None:
             return "edited by you"
         if hunk.is_form:
@@ -113,6 +147,9 @@ class Review:
         if at_end and (hunk.old[-1:] == [""]) != (hunk.new[-1:] == [""]) and self.anchor.raw:
             return "adds the final newline" if hunk.new[-1:] == [""] else "removes the final newline"
         return ""
+
+    def author(self, hunk: Hunk) -> str:
+        return f"{hunk.source.agent}{' (uncertain)' * hunk.source.is_uncertain}" if hunk.source else self.agent
 
     def hunk(self, index: int) -> Hunk:
         if not 1 <= index <= len(self.hunks):
@@ -126,14 +163,18 @@ class Review:
         else:
             is_applied = self.kind is Kind.APPLIED
             shown = [hunk for hunk in self.hunks if is_applied or hunk.state is not State.REJECTED]
-            sides = self.anchor.lines, apply(self.anchor.lines, [self.extent(one) for one in shown if not one.is_form])
+            sides = self.anchor.lines, apply(self.anchor.lines, [self.extent(one) for one in shown if one.is_lines])
             old, new = map("\n".join, sides[::-1] if is_applied else sides)
         return well_formed(old), well_formed(new)
 
     def to_json(self) -> str:
-        hunks = [vars(hunk) | (_NO_TEXT if self.is_private else {}) for hunk in self.hunks]
-        names = ("agent", "kind", "action", "status", "is_private", "created")
-        return json.dumps({"path": str(self.path), "hunks": hunks} | {name: getattr(self, name) for name in names})
+        hidden = _NO_TEXT if self.is_private else {}
+        hunks = [vars(hunk) | hidden | {"source": hunk.source and asdict(hunk.source)} for hunk in self.hunks]
+        names = ("agent", "kind", "action", "status", "is_private", "created", "is_captured", "modes", "obstacle")
+        return json.dumps(
+            {"path": str(self.path), "origin": self.origin and str(self.origin), "hunks": hunks}
+            | {name: getattr(self, name) for name in names}
+        )
 
     def texts(self) -> dict[str, bytes]:
         held = {"anchor": self.anchor, "form": self.form}
@@ -148,11 +189,18 @@ class Review:
             agent=fields["agent"],
             kind=Kind(fields["kind"]),
             anchor=held.get("anchor", Text("")),
-            hunks=[Hunk(**hunk | {"state": State(hunk["state"])}) for hunk in fields["hunks"]],
+            hunks=[
+                Hunk(**hunk | {"state": State(hunk["state"]), "source": hunk["source"] and Source(**hunk["source"])})
+                for hunk in fields["hunks"]
+            ],
             action=Action(fields["action"]),
             form=held.get("form"),
             status=Status(fields["status"]),
             is_private=fields["is_private"],
             created=fields["created"],
+            is_captured=fields["is_captured"],
+            modes=tuple(fields["modes"]),
+            origin=Path(fields["origin"]) if fields["origin"] else None,
+            obstacle=fields["obstacle"],
             id=str(id),
         )

@@ -1,6 +1,6 @@
 """A workspace's reviews. Each change to one is stored before anyone is shown it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from pillion.errors import PillionError
@@ -15,6 +15,7 @@ class Reviews:
         self._table = table
         self.is_private = is_private
         self._open: dict[str, Review] = {}
+        self._by_path: dict[Path, dict[str, Review]] = {}
         self._texts_stored: set[str] = set()
         self.changed: Signal[[Review]] = Signal()
 
@@ -22,7 +23,14 @@ class Reviews:
         return iter(list(self._open.values()))
 
     def of(self, path: Path | None) -> list[Review]:
-        return [review for review in self._open.values() if review.path == path]
+        return list(self._by_path.get(path, {}).values()) if path else []
+
+    def untold(self) -> list[Review]:
+        """Those with an answer that an agent has not heard of."""
+        return [self.find(str(id)) for id in self._table.untold(self._root)]
+
+    def stored_bytes(self) -> int:
+        return self._table.stored_bytes()
 
     def has(self, id: str) -> bool:
         return id in self._open or root_of_review(self._table, id) == self._root
@@ -48,32 +56,48 @@ class Reviews:
                 self._texts_stored.add(review.id)
             if review.kind is Kind.PROPOSED:
                 proposals.append(review)
-            elif review.is_private:
+            elif review.is_private and not review.obstacle:
                 review.status = Status.WITHDRAWN
                 self.save(review)
             else:
-                self._open[review.id] = review
+                self.publish(review)
         return proposals
 
     def save(self, review: Review) -> None:
-        review.is_private = review.is_private or self.is_private(review.path)
+        self.save_all([review])
+
+    def save_all(self, reviews: Sequence[Review]) -> None:
+        with self._table.together():
+            for review in reviews:
+                self._store(review)
+        for review in reviews:
+            self.publish(review)
+
+    def _store(self, review: Review) -> None:
+        review.is_private = review.is_private or (not review.is_captured and self.is_private(review.path))
         live = review.status is Status.OPEN or review.is_watched
-        # A proposal's anchor is of use after a restart only to find rejected hunks on disk.
-        wanted = live and (review.kind is not Kind.PROPOSED or bool(review.in_state(State.REJECTED)))
-        texts = review.texts() if wanted and review.id not in self._texts_stored else {}
-        id = int(review.id) if review.id else None
-        review.id = str(self._table.put(self._root, id, review.to_json(), live=live, texts=texts))
-        if wanted:
-            self._texts_stored.add(review.id)
-        else:
-            self._texts_stored.discard(review.id)
-        self.publish(review)
+        # A proposal's anchor is of use after a restart only to find rejected hunks on disk. An undo can be undone.
+        has_rejected = bool(review.in_state(State.REJECTED))
+        wanted = (
+            (live and has_rejected)
+            if review.kind is Kind.PROPOSED
+            else live or (has_rejected and review.kind is Kind.APPLIED)
+        )
+        texts = (review.texts() if review.id not in self._texts_stored else {}) if wanted else None
+        id, untold = int(review.id) if review.id else None, any(hunk.is_news for hunk in review.hunks)
+        untold &= review.kind is Kind.APPLIED or review.status is not Status.OPEN
+        review.id = str(self._table.put(self._root, id, review.to_json(), live=live, untold=untold, texts=texts))
+        (self._texts_stored.add if wanted and live else self._texts_stored.discard)(review.id)
 
     def publish(self, review: Review) -> None:
+        here = self._by_path.setdefault(review.path, {})
         if review.status is Status.OPEN:
-            self._open[review.id] = review
+            self._open[review.id] = here[review.id] = review
         else:
             self._open.pop(review.id, None)
+            here.pop(review.id, None)
+        if not here:
+            del self._by_path[review.path]
         self.changed(review)
 
 

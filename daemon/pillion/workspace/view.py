@@ -16,6 +16,7 @@ from pillion.text.buffer import Span, last_line
 from pillion.text.content import Text, well_formed
 from pillion.text.diff import follow
 from pillion.text.display import count
+from pillion.workspace.capture.feedback import take_feedback
 from pillion.workspace.differ import changes_between
 from pillion.workspace.document import Document
 from pillion.workspace.editing import Editing
@@ -64,6 +65,7 @@ class AgentView:
         self._refused_selection: float | None = None
         self.root = workspace.root
         self.files = Editing(workspace, self._author, lambda path, what: self._named(path, what, anywhere=True))
+        self.capture = workspace.capture
         self.pid: int | None = None
         self.active_at = time.monotonic()
         self.scopes: list[Scope] = workspace.gate.scopes_of(None)
@@ -88,6 +90,10 @@ class AgentView:
     def begin_turn(self) -> None:
         self.active_at = time.monotonic()
         self._workspace.proposals.begin_turn(self._author)
+
+    def take_feedback(self, session: str) -> str:
+        judge = self._judge()
+        return take_feedback(self._workspace.reviews, session, lambda path: not judge.withheld(path))
 
     def leave(self) -> None:
         self._workspace.dismiss(self)

@@ -12,6 +12,7 @@ from pillion.store.tables import ReviewTable, SentTable
 from pillion.tasks import Signal
 from pillion.text.display import printable
 from pillion.workspace.answers import Answers
+from pillion.workspace.capture.capture import Capture
 from pillion.workspace.conflicts import open_conflict
 from pillion.workspace.diagnostics import Diagnostics
 from pillion.workspace.disk import Disk
@@ -42,7 +43,8 @@ class Workspace:
         self.diagnostics = Diagnostics(self.documents)
         self.search_path = ""
         self.proposals = Proposals(self.disk, self.reviews, self.notices)
-        self.answers = Answers(self.disk, self.documents, self.reviews, self.refresh)
+        self.answers = Answers(self.disk, self.documents, self.reviews, self.wrote)
+        self.capture = Capture(self)
         self.interests_changed: Signal[[]] = Signal()
         self.company_changed: Signal[[]] = Signal()
         self.rules_changed: Signal[[]] = Signal()
@@ -51,18 +53,21 @@ class Workspace:
         self.documents.selection_changed.connect(self._share_selection)
         self.documents.opened_or_closed.connect(self.interests_changed)
         self.proposals.aftermath.paths_changed.connect(self.interests_changed)
-        self.proposals.wrote.connect(self.refresh)
+        self.proposals.wrote.connect(self.wrote)
+        self.documents.saved.connect(self.capture.disown)
+        self.documents.changed_on_disk.connect(self.capture.changed_under_buffer)
 
     def close(self) -> None:
         for document in self.documents:
             self.documents.remove(document)
         self.proposals.close()
+        self.capture.close()
         self.sent.close()
 
     @property
     def is_in_use(self) -> bool:
         would_end = any(review.kind is Kind.PROPOSED or review.is_private for review in self.reviews)
-        return bool(self.editors or self.agents) or would_end
+        return bool(self.editors or self.agents) or would_end or self.capture.is_active
 
     def attach(self, editor: Editor) -> None:
         self.editors.append(editor)
@@ -115,13 +120,23 @@ class Workspace:
 
     def interests(self) -> tuple[set[Path], set[Path]]:
         """The files to watch: those that people work on, and settings."""
-        files = {document.path for document in self.documents if document.path} | self.proposals.aftermath.paths
+        files = (
+            {document.path for document in self.documents if document.path}
+            | self.proposals.aftermath.paths
+            | self.capture.paths
+        )
         return files, self.gate.settings_files(self._scopes(), files)
 
     def refresh(self, path: Path) -> None:
         """The file may have changed on disk."""
         self.proposals.aftermath.look(path)
         self.documents.look(path)
+        self.capture.noticed(path)
+
+    def wrote(self, path: Path) -> None:
+        """Pillion has written the file."""
+        self.capture.disown(path, is_ours=True)
+        self.refresh(path)
 
     def refresh_rules(self) -> None:
         """Settings may have changed. The gate sees that by itself; this takes back what it now withholds."""
@@ -148,7 +163,7 @@ class Workspace:
         return reason.replace(f" {self.root}/", " ")
 
     def _scopes(self) -> list[Scope]:
-        return [scope for agent in self.agents for scope in agent.scopes]
+        return [scope for agent in self.agents for scope in agent.scopes] + self.capture.scopes
 
     def _is_private(self, path: Path) -> bool:
         names = {path, *(one.spelled for one in self.documents if one.path == path and one.spelled)}

@@ -3,12 +3,13 @@
 from argparse import Namespace
 
 from pillion.cli.output import say, warn
-from pillion.cli.setup import emacs, helix, nvim, vscode
+from pillion.cli.setup import claude, emacs, helix, nvim, vscode
 
 _EDITORS = {
     "vscode": ("VS Code", vscode.plan),
     "nvim": ("Neovim", nvim.plan),
     "helix": ("Helix", helix.plan),
+    "claude": ("Claude Code", claude.plan),
     "emacs": ("Emacs", emacs.plan),
 }
 

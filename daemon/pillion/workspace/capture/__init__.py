@@ -1,0 +1,1 @@
+"""Changes that agents made without asking: finding them, keeping their reviews, and telling agents the verdicts."""

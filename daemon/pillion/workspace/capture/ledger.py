@@ -1,0 +1,171 @@
+"""One applied review for each file: all that agents have done to it since the user last kept it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pillion import limits
+from pillion.text.content import Text
+from pillion.text.diff import Change, follow, inverse
+from pillion.text.merge import merge
+from pillion.workspace.capture.baseline import Found, Version
+from pillion.workspace.differ import changes_between
+from pillion.workspace.disk import Disk
+from pillion.workspace.review import Action, Hunk, Kind, Review, Source, State, Status, hunks_undone_by
+from pillion.workspace.reviews import Reviews
+
+_NOTHING = Text("")
+
+
+@dataclass(frozen=True, slots=True)
+class _Side:
+    text: Text | None  # None if its bytes are not known.
+    mode: int
+    unknown: str = ""
+
+    @classmethod
+    def of(cls, version: Version | None) -> "_Side | None":
+        if version is None:
+            return None
+        data = version.data
+        return cls(
+            None if data is None else Text(data.decode("utf-8", "surrogateescape")), version.mode, version.unknown
+        )
+
+    @property
+    def is_text(self) -> bool:
+        return self.text is not None and "\0" not in self.text.raw[: limits.BINARY_PROBE_BYTES]
+
+
+class Ledger:
+    def __init__(self, disk: Disk, reviews: Reviews) -> None:
+        self._disk = disk
+        self._reviews = reviews
+
+    def of(self, path: Path) -> list[Review]:
+        return [review for review in self._reviews.of(path) if review.is_captured]
+
+    async def add(
+        self, found: Found, source: Source, *, has_room: bool, renamed_from: Path | None = None
+    ) -> list[Review]:
+        """The reviews to save: the new one, and the one that it takes over from."""
+        before, after = _Side.of(found.before), _Side.of(found.after)
+        if before and not has_room:
+            before = _Side(None, before.mode, "the store of reviews is full")
+        if renamed_from and after:
+            hunk = Hunk(1, 0, [], [], source=source, note=f"renamed from {self._disk.name(renamed_from)}")
+            return [_review(found.path, [hunk], Action.RENAME, after, after, origin=renamed_from)]
+        kept, earlier = before, next(reversed(self.of(found.path)), None)
+        if earlier:
+            can_add, kept = await _last_kept(earlier, before)
+            kept, earlier = (kept, earlier) if can_add else (before, None)
+        review = await _compare(found.path, kept, after, source)
+        if earlier and review and review.action is Action.EDIT and before and before.text:
+            await _credit_earlier_hunks(review, earlier, before.text)
+        if earlier and earlier.status is Status.OPEN:
+            earlier.status = Status.SUPERSEDED
+        return [one for one in (earlier, review) if one]
+
+    async def settle_covered(self, review: Review, now: Text | None, *, by_commit: bool) -> None:
+        """Close the hunks that a commit holds, or that the user has undone by hand. `now` is that text."""
+        hunks = review.in_state(State.OPEN)
+        if review.action is Action.EDIT and now:
+            since = await changes_between(review.anchor.lines, now.lines)
+            merges = [(hunk, merge(review.anchor.lines, since, [hunk.undo])) for hunk in hunks if hunk.is_lines]
+            covered = [hunk for hunk, merged in merges if (merged.changes if by_commit else merged.shared)]
+            covered += [hunk for hunk in hunks if not hunk.is_lines] * (by_commit and now == review.anchor)
+        elif by_commit:
+            covered = hunks * (
+                bool(review.obstacle) or now == (None if review.action is Action.DELETE else review.anchor)
+            )
+        else:
+            is_gone = review.action is Action.CREATE and not review.path.exists()
+            covered = hunks * (
+                is_gone or (now is not None and now == review.form and review.action is not Action.RENAME)
+            )
+        covered = [hunk for hunk in covered if hunk.state is State.OPEN]
+        if covered and review.status is Status.OPEN:
+            for hunk in covered:
+                hunk.state = State.ACCEPTED if by_commit else State.REJECTED
+            review.status = Status.OPEN if review.in_state(State.OPEN) else Status.ANSWERED
+            self._reviews.save(review)
+
+
+def renames(changes: list[Found]) -> Iterator[tuple[Found, Path | None]]:
+    """The changes, with each deletion folded into the creation of the same bytes elsewhere."""
+    gone = {
+        (one.before.packed, one.before.mode): one for one in changes if one.before and not one.after and one.before.data
+    }
+    moved: set[Path] = set()
+    for one in changes:
+        if one.after and not one.before and (origin := gone.pop((one.after.packed, one.after.mode), None)):
+            moved |= {origin.path, one.path}
+            yield one, origin.path
+    yield from ((one, None) for one in changes if one.path not in moved)
+
+
+async def _last_kept(review: Review, now: _Side | None) -> tuple[bool, _Side | None]:
+    """The file without the review's open hunks, if that can be said."""
+    hunks = review.in_state(State.OPEN)
+    if review.obstacle or review.action is Action.RENAME or (now and now.text is None):
+        return False, None
+    if len(hunks) == len(review.hunks) and (now.text == review.anchor if now else review.action is Action.DELETE):
+        mode = review.modes[0] if not now or now.mode == review.modes[1] else now.mode
+        return True, None if review.action is Action.CREATE else _Side(review.form, mode)
+    if review.action is not Action.EDIT or not now or not now.text or any(not hunk.is_lines for hunk in hunks):
+        return False, None
+    since = await changes_between(review.anchor.lines, now.text.lines)
+    merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks])
+    return not merged.conflicts, _Side(now.text.changed(merged.changes), now.mode)
+
+
+async def _compare(path: Path, before: _Side | None, after: _Side | None, source: Source) -> Review | None:
+    if before == after and (before is None or before.text is not None):
+        return None
+    if before and after and before.text and after.text and before.is_text and after.is_text:
+        changes = await changes_between(before.text.lines, after.text.lines)
+        hunks = hunks_undone_by(after.text.lines, inverse(before.text.lines, changes))
+        if not after.text.has_form_of(before.text) or (not changes and before.text != after.text):
+            hunks.append(Hunk(len(hunks) + 1, 0, [], [], is_form=True))
+        if before.mode != after.mode:
+            hunks.append(Hunk(len(hunks) + 1, 0, [], [], is_mode=True, note=f"mode {before.mode:o} to {after.mode:o}"))
+        for hunk in hunks:
+            hunk.source = source
+        return _review(path, hunks, Action.EDIT, before, after)
+    action = Action.REPLACE if before and after else Action.CREATE if after else Action.DELETE
+    sides = [side for side in (before, after) if side]
+    if all(side.is_text for side in sides):
+        old, new = ((side.text if side and side.text else _NOTHING).lines for side in (before, after))
+        return _review(path, [Hunk(1, 0, old, new, source=source)], action, before, after)
+    obstacle = next((side.unknown for side in sides if side.text is None), "")
+    what = {Action.REPLACE: "changed", Action.CREATE: "new file", Action.DELETE: "deleted"}[action]
+    note = f"{what}; cannot be undone: {obstacle}" if obstacle else f"{what}, binary; can be undone"
+    review = _review(path, [Hunk(1, 0, [], [], source=source, note=note)], action, before, after)
+    review.obstacle = obstacle
+    return review
+
+
+def _review(
+    path: Path, hunks: list[Hunk], action: Action, before: _Side | None, after: _Side | None, origin: Path | None = None
+) -> Review:
+    assert hunks[0].source
+    anchor, modes = (after and after.text) or _NOTHING, (before.mode if before else 0, after.mode if after else 0)
+    review = Review(path, hunks[0].source.agent, Kind.APPLIED, anchor, hunks, action, before.text if before else None)
+    review.is_captured, review.modes, review.origin = True, modes, origin
+    return review
+
+
+async def _credit_earlier_hunks(review: Review, earlier: Review, before: Text) -> None:
+    """A hunk that this change did not touch still belongs to whoever wrote it."""
+    fresh = inverse(before.lines, await changes_between(before.lines, review.anchor.lines))
+    moves = await changes_between(earlier.anchor.lines, review.anchor.lines)
+    places = [(follow(one.start, one.undo.end, moves), one) for one in earlier.in_state(State.OPEN) if one.is_lines]
+
+    def touches(hunk: Hunk, other: Change | tuple[int, int]) -> bool:
+        start, end = (other.start, other.end) if isinstance(other, Change) else other
+        return start <= hunk.undo.end and hunk.start <= end
+
+    for hunk in review.hunks:
+        if hunk.is_lines and not any(touches(hunk, change) for change in fresh):
+            hunk.source = next((one.source for place, one in places if touches(hunk, place)), hunk.source)
+    review.agent = ", ".join(dict.fromkeys(hunk.source.agent for hunk in review.hunks if hunk.source))

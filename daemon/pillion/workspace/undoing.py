@@ -1,0 +1,83 @@
+"""Taking an applied review's hunks back off the disk, and putting them on again."""
+
+import os
+from pathlib import Path
+
+from pillion.errors import PillionError
+from pillion.text.content import Text
+from pillion.text.diff import Change
+from pillion.text.merge import merge
+from pillion.workspace.differ import changes_between
+from pillion.workspace.disk import Disk
+from pillion.workspace.review import Action, Hunk, Review
+
+
+async def undo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
+    if review.obstacle:
+        raise PillionError(f"the change to {disk.name(review.path)} cannot be undone: {review.obstacle}.")
+    if review.action is not Action.EDIT:
+        return _swap(disk, review, backwards=True)
+    now = _existing(disk, review.path)
+    since = await changes_between(review.anchor.lines, now.lines)
+    merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks if hunk.is_lines])
+    for clash in merged.conflicts:
+        raise _changed_since(disk, review.path, now, clash)
+    after = now.changed(merged.changes)
+    if review.form and any(hunk.is_form for hunk in hunks):
+        after = review.form.changed(await changes_between(review.form.lines, after.lines))
+    elif review.form and review.is_captured and after.lines == review.form.lines and now.has_form_of(review.form):
+        after = review.form  # Only this brings back a mix of line endings.
+    return _put(disk, review, now, after, review.modes[0] if any(hunk.is_mode for hunk in hunks) else None)
+
+
+async def redo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
+    if review.action is not Action.EDIT:
+        return _swap(disk, review, backwards=False)
+    now = _existing(disk, review.path)
+    since = await changes_between(review.anchor.lines, now.lines)
+    merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks if hunk.is_lines])
+    for clash in merged.conflicts:
+        raise _changed_since(disk, review.path, now, clash)
+    after = now.changed(merged.shared)
+    if after.lines == review.anchor.lines and now.has_form_of(review.anchor):
+        after = review.anchor
+    elif any(hunk.is_form for hunk in hunks):
+        after = review.anchor.changed(await changes_between(review.anchor.lines, after.lines))
+    return _put(disk, review, now, after, review.modes[1] if any(hunk.is_mode for hunk in hunks) else None)
+
+
+def _existing(disk: Disk, path: Path) -> Text:
+    if (now := disk.read(path)) is None:
+        raise PillionError(f"{disk.name(path)} no longer exists, so nothing was done.")
+    return now
+
+
+def _put(disk: Disk, review: Review, now: Text, after: Text, mode: int | None) -> None:
+    if after != now or mode is not None:
+        disk.swap(review.path, now, after, mode)
+
+
+def _swap(disk: Disk, review: Review, *, backwards: bool) -> None:
+    """Go from one whole file to the other, if the first is still exactly what is there."""
+    if review.origin:
+        source, target = (review.path, review.origin) if backwards else (review.origin, review.path)
+        if os.path.lexists(target) or not source.exists():
+            raise PillionError(f"{disk.name(source)} cannot be renamed to {disk.name(target)} any more.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.rename(target)
+        return
+    before = None if review.action is Action.CREATE else review.form
+    after = None if review.action is Action.DELETE else review.anchor
+    expected, wanted = (after, before) if backwards else (before, after)
+    disk.swap(review.path, expected, wanted, review.modes[not backwards] or None)
+
+
+def _changed_since(disk: Disk, path: Path, now: Text, clash: Change) -> PillionError:
+    sides = ("Now:", *_quoted(now.lines[clash.start : clash.end]), "Before:", *_quoted(clash.lines))
+    return PillionError(
+        f"line {clash.start + 1} of {disk.name(path)} has changed since, so nothing was done.\n" + "\n".join(sides)
+    )
+
+
+def _quoted(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines] or ["    (nothing)"]
