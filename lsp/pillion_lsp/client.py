@@ -57,7 +57,9 @@ class Client:
                 return (spelled / path.relative_to(real)).as_uri()
         return path.as_uri()
 
-    async def apply(self, document: Document, changes: Sequence[Change], final_newline: bool | None) -> bool:
+    async def apply(
+        self, document: Document, changes: Sequence[Change], final_newline: bool | None, *, makes_safe: bool
+    ) -> bool:
         if self.habits.is_neovim:
             final_newline = None  # To Neovim that is an option, and an edit to it adds a blank line.
         edits = places.text_edits(
@@ -69,7 +71,10 @@ class Client:
         target = types.OptionalVersionedTextDocumentIdentifier(uri=document.uri, version=version)
         edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, list(edits))])
         try:
-            result = await self.request(types.WORKSPACE_APPLY_EDIT, types.ApplyWorkspaceEditParams(edit, "Pillion"))
+            result = await self.request(
+                types.WORKSPACE_APPLY_EDIT,
+                types.ApplyWorkspaceEditParams(edit, messages.MERGE_LABEL if makes_safe else "Pillion"),
+            )
         except TimeoutError:
             return True  # It may be waiting behind a prompt, and land later.
         return bool(result and result.applied)

@@ -1,6 +1,7 @@
 """Pillion's own additions to LSP. docs/protocol.md describes each, and a test keeps the plugins in step."""
 
 PLUGIN_PROTOCOL = 1
+MERGE_LABEL = "Merge from disk"
 
 # Between the shim and the daemon. No editor sees these.
 BASE = "pillion/base"

@@ -59,7 +59,7 @@ async def a_mistake_is_accepted_and_reported(project, model, editor, accept):
     await claude.shows("Edit done.")
     written = CART.replace("RATE = 1", "RATE = missing_rate")
     assert project.read("cart.py") == written
-    await editor.shows("RATE = missing_rate", "# my unsaved note", without=["RATE = 1", "proposes"])
+    await editor.shows("RATE = missing_rate", "# my unsaved note", without=["RATE = 1", "1 of "])
     assert "Undefined name `missing_rate`" in model.transcript
     assert model.tool_errors == []
 
@@ -140,7 +140,7 @@ async def test_emacs_edits_one_hunk_rejects_another_and_undoes_in_one_step(proje
     assert project.read("cart.py") == CART.replace("RATE = 1", "RATE = 25")
     assert "shouting is wanted" in await project.do("review", "show", review["id"], "--json")
 
-    await editor.shows("RATE = 25", without=["RATE = 1", "proposes"])
+    await editor.shows("RATE = 25", without=["RATE = 1", "1 of "])
     await editor.press("C-_")
     await editor.shows("RATE = 1", "# mine", without=["RATE = 25"])
 

@@ -24,8 +24,13 @@ class Editor(Protocol):
     def typing_pause(self) -> float:
         """How long typing must have paused before an edit can be sent without disturbing the user."""
 
-    async def apply(self, document: "Document", changes: Sequence[Change], final_newline: bool | None) -> bool:
-        """Ask for an edit to the document as it is now. False means refused; True proves nothing."""
+    async def apply(
+        self, document: "Document", changes: Sequence[Change], final_newline: bool | None, *, makes_safe: bool
+    ) -> bool:
+        """Ask for an edit to the document as it is now. False means refused; True proves nothing.
+
+        With `makes_safe`, the buffer will then hold all that is on disk.
+        """
 
     async def reveal(self, path: Path, span: Span | None, *, take_focus: bool) -> bool: ...
 

@@ -186,7 +186,7 @@ class Mirror:
             if standing.saves == saves and theirs is not base:
                 standing.caught_up(theirs)
                 self._stirred.set()
-                if standing.is_safe_to_save:
+                if standing.is_safe_once_merged and not standing.unseen:
                     editor.merged(self._document, edited=bool(changes), conflicts=bool(merged.conflicts))
                 if merged.conflicts:
                     self._on_clash(Clash(self._document, source, ours, merged.conflicts))
@@ -208,7 +208,8 @@ class Mirror:
         buffer = self._document.buffer
         revision = buffer.revision
         flight = self.flight = Flight(body(buffer.lines), changes, on_landing)
-        taken = await self._document.editor.apply(self._document, changes, final_newline)
+        makes_safe = patience is None and bool(self.ahead) and self._standing.is_safe_once_merged
+        taken = await self._document.editor.apply(self._document, changes, final_newline, makes_safe=makes_safe)
         if not changes:
             flight.observe(flight.target)
         # Sending again before the editor has spoken could make the edit twice.

@@ -73,10 +73,10 @@ class Standing:
         return self.unseen.lines if self.unseen and self.unseen.is_readable else None
 
     @property
-    def is_safe_to_save(self) -> bool:
-        """Whether a save would keep all that is on disk. An editor saves in the form that it loaded."""
+    def is_safe_once_merged(self) -> bool:
+        """Whether a save would then keep all that is on disk. An editor saves in the form that it loaded."""
         has_form = not self.source or not self._loaded or self.source.has_form_of(self._loaded)
-        return has_form and not self.is_guess and not self.unseen
+        return has_form and not self.is_guess
 
     def look(self) -> bool:
         """Returns whether the file has changed."""

@@ -28,6 +28,9 @@ local function apply_edit(_, params)
   local applied = vim.bo[buf].modifiable and pcall(vim.lsp.util.apply_text_edits, change.edits, buf, "utf-8")
   vim.bo[buf].readonly = is_read_only
   close_undo_step(buf)
+  if applied and params.label == "Merge from disk" then
+    saving.merged(buf, vim.lsp.util.buf_versions[buf], false)
+  end
   return { applied = applied }
 end
 

@@ -55,7 +55,7 @@ function M.merged(buf, version, is_clean)
     return
   end
   local is_unchanged = vim.lsp.util.buf_versions[buf] == version
-  if not adopt_file(buf, is_clean and is_unchanged) and is_unchanged then
+  if not adopt_file(buf, is_clean and is_unchanged) then
     vim.defer_fn(function() -- We were called from inside another autocommand.
       M.merged(buf, version, is_clean)
     end, 50)
