@@ -114,6 +114,7 @@ class Review:
     modes: tuple[int, int] = (0, 0)  # Before and after, where known.
     origin: Path | None = None  # Of a rename.
     obstacle: str = ""  # Why it cannot be undone.
+    head: str = ""  # The commit that was checked out when it was captured.
     id: str = ""
 
     @property
@@ -170,7 +171,18 @@ class Review:
     def to_json(self) -> str:
         hidden = _NO_TEXT if self.is_private else {}
         hunks = [vars(hunk) | hidden | {"source": hunk.source and asdict(hunk.source)} for hunk in self.hunks]
-        names = ("agent", "kind", "action", "status", "is_private", "created", "is_captured", "modes", "obstacle")
+        names = (
+            "agent",
+            "kind",
+            "action",
+            "status",
+            "is_private",
+            "created",
+            "is_captured",
+            "modes",
+            "obstacle",
+            "head",
+        )
         return json.dumps(
             {"path": str(self.path), "origin": self.origin and str(self.origin), "hunks": hunks}
             | {name: getattr(self, name) for name in names}
@@ -202,5 +214,6 @@ class Review:
             modes=tuple(fields["modes"]),
             origin=Path(fields["origin"]) if fields["origin"] else None,
             obstacle=fields["obstacle"],
+            head=fields["head"],
             id=str(id),
         )

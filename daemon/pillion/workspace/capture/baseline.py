@@ -50,7 +50,7 @@ class Found:
 @dataclass(frozen=True, slots=True)
 class Look:
     changes: list[Found]
-    old_head: str | None = None  # Set if git's HEAD has moved from it.
+    has_moved: bool = False  # Git's HEAD has.
 
 
 class Baseline:
@@ -61,7 +61,7 @@ class Baseline:
         self._scratch = scratch
         self._snapshot_bytes = snapshot_bytes
         self._index: Index | None = None
-        self._head = ""
+        self.head = ""
         self._held: dict[str, Version | None] = {}
         self._modes: dict[str, int] = {}  # Of every tracked file, since git knows only whether it is executable.
         self._room = 0
@@ -87,7 +87,7 @@ class Baseline:
         except NoGit:
             self._take()
             return Look([])
-        if head == self._head:
+        if head == self.head:
             found = self._compare(names | self._held.keys())
             self._looked_at = began
             return Look(found)
@@ -103,7 +103,7 @@ class Baseline:
 
     def _after_a_move(self, names: set[str]) -> Look:
         """A checkout's own changes are git's to undo. Only what it leaves uncommitted, or found so, is listed."""
-        old_head, was_dirty = self._head, set(self._held)
+        was_dirty = set(self._held)
         try:
             fresh = Index(self._root, self._scratch)
             with contextlib.closing(fresh):
@@ -112,20 +112,20 @@ class Baseline:
         except NoGit:
             found = []
         self._take()
-        return Look(found, old_head)
+        return Look(found, has_moved=True)
 
     def _take(self) -> None:
         self.close()
         self._held, self._modes, self._room, began = {}, {}, self._snapshot_bytes, time.time_ns()
         try:
             self._index = Index(self._root, self._scratch)
-            self._head, names = self._candidates()
+            self.head, names = self._candidates()
             for name in self._index.tracked():
                 with contextlib.suppress(OSError):
                     self._modes[name] = os.lstat(f"{self._root}/{name}").st_mode
         except NoGit:
             self.close()
-            self._head, names = self._candidates()
+            self.head, names = self._candidates()
         for name in sorted(names):
             self._hold(name, self._read(name, self._room))
         self._looked_at = began

@@ -17,7 +17,7 @@ from pillion.tasks import Tasks
 from pillion.text.content import Text
 from pillion.text.display import count, printable
 from pillion.workspace.capture.baseline import Baseline, Found
-from pillion.workspace.capture.git import NoGit, git, names_in
+from pillion.workspace.capture.git import NoGit, committed, committed_since, git
 from pillion.workspace.capture.ledger import Ledger, renames
 from pillion.workspace.review import Kind, Review, Source, Status
 
@@ -135,7 +135,7 @@ class Capture:
     def noticed(self, path: Path) -> None:
         """The file may have changed."""
         if path == self._commit_log:
-            self._tasks.start(self._locked(lambda: self._settle_commit("HEAD@{1}")))
+            self._tasks.start(self._locked(self._settle_commits))
         elif self._ledger.of(path):
             self._tasks.start(self._locked(lambda: self._settle_by_hand(path)))
 
@@ -172,8 +172,8 @@ class Capture:
         changes = [one for one in look.changes if one.path not in others and not one.path.is_relative_to(ours)]
         self._not_theirs -= disowned
         await self._record([one for one in changes if self._author(one.path)])
-        if look.old_head:
-            await self._settle_commit(look.old_head)
+        if look.has_moved:
+            await self._settle_commits()
 
     def _author(self, path: Path) -> Source | None:
         agents = list(self._agents.values())
@@ -194,6 +194,8 @@ class Capture:
             if source := self._author(found.path):
                 added = await self._ledger.add(found, source, has_room=room > 0, renamed_from=origin)
                 room -= sum(len(text.raw) for one in added[-1:] for text in (one.anchor, one.form) if text)
+                for review in added:
+                    review.head = self._baseline.head
                 waiting += added
             if number % _SAVED_TOGETHER == 0:
                 self._reviews.save_all(waiting)
@@ -213,26 +215,20 @@ class Capture:
             for review in self._ledger.of(path):
                 await self._ledger.settle_covered(review, self._workspace.disk.read(path), by_commit=False)
 
-    async def _settle_commit(self, old_head: str) -> None:
-        try:
-            listing = (
-                ("ls-tree", "-rz", "--name-only")
-                if old_head == "(initial)"
-                else ("diff", "-z", "--name-only", "--no-renames", old_head)
-            )
-            names = names_in(await asyncio.to_thread(git, self._root, *listing, "HEAD", "--"))
-        except NoGit:
-            if old_head == "HEAD@{1}":
-                await self._settle_commit("(initial)")
+    async def _settle_commits(self) -> None:
+        """Close the hunks that commits made since their review hold."""
+        if not (captured := [review for review in self._reviews if review.is_captured and review.head]):
             return
-        for name in names:
-            for review in self._ledger.of(self._root / name):
-                try:
-                    data = await asyncio.to_thread(git, self._root, "cat-file", "--filters", f"HEAD:{name}")
-                    committed = Text(data.decode("utf-8", "surrogateescape"))
-                except NoGit:
-                    committed = None
-                await self._ledger.settle_covered(review, committed, by_commit=True)
+        with contextlib.suppress(NoGit):
+            head = (await asyncio.to_thread(git, self._root, "rev-parse", "HEAD")).decode().strip()
+            earlier = {review.head for review in captured} - {head}
+            touched = {old: await asyncio.to_thread(committed_since, self._root, old) for old in earlier}
+            for review in captured:
+                name, since, review.head = self._workspace.disk.name(review.path), touched.get(review.head, ()), head
+                if name in since:
+                    data = await asyncio.to_thread(committed, self._root, name)
+                    text = None if data is None else Text(data.decode("utf-8", "surrogateescape"))
+                    await self._ledger.settle_covered(review, text, by_commit=True)
 
     def _review_changed(self, review: Review) -> None:
         """A change that the user is asked about is not asked about again once it is written."""

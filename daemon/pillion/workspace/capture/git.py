@@ -37,6 +37,19 @@ def names_in(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
+def committed_since(root: Path, old_head: str) -> set[str]:
+    is_first = old_head == "(initial)"
+    listing = ("ls-tree", "-rz", "--name-only") if is_first else ("diff", "-z", "--name-only", "--no-renames", old_head)
+    return set(names_in(git(root, *listing, "HEAD", "--")))
+
+
+def committed(root: Path, name: str) -> bytes | None:
+    try:
+        return git(root, "cat-file", "--filters", f"HEAD:{name}")
+    except NoGit:
+        return None
+
+
 class Index:
     """The index as it was at one moment. Whatever is staged or committed later, it still names the earlier bytes."""
 
