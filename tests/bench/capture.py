@@ -35,6 +35,6 @@ async def capture(project):
 
     began = time.perf_counter()
     await agent.runs("find $(seq 25 49) -type f -exec sed -i s/file/text/ {} +")
-    await agent.hook("SessionStart")  # It waits its turn behind the capture.
+    await project.do("watch", "--", "true", patience=600)  # It waits its turn behind the capture.
     found = len(await project.reviews()) - 1
     report("  files missed when a command changes 50,000", 50_000 - found, 0, f"{time.perf_counter() - began:.0f} s")

@@ -355,8 +355,8 @@ async def test_asking_the_built_in_agent_needs_no_terminal_and_its_outcome_shows
 
 
 async def test_unasked_changes_show_and_are_undone_and_the_model_hears_why(project, browser, model):
-    claude, is_as_before = await let_it_run(project, model)
     code = await VSCode.start(project, browser, "cart.py")
+    claude, is_as_before = await let_it_run(project, model)
     await expect(code.status).to_contain_text("4 hunks")
     await expect(code.thread("RATE = 1")).to_contain_text("Tidy up")
     await code.go_to(1)

@@ -125,9 +125,9 @@ class Project:
         self.on_close(end)
         return process
 
-    async def run(self, *arguments, stdin=b"", **options):
+    async def run(self, *arguments, stdin=b"", patience=2 * PATIENCE, **options):
         process = await self.start(*arguments, **options)
-        async with asyncio.timeout(PATIENCE * 2):
+        async with asyncio.timeout(patience):
             out, err = await process.communicate(stdin.encode() if isinstance(stdin, str) else stdin)
         return Outcome(process.returncode, out.decode(), err.decode())
 

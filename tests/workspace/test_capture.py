@@ -193,7 +193,7 @@ async def test_a_file_that_only_stops_being_ignored_is_not_new(project, hooked):
     data = project.write("data.csv", "precious\n")
     project.commit()
     await hooked.hook("SessionStart")
-    await until(lambda: project.write(".git/tick", "").stat().st_ctime - data.stat().st_ctime > 0.1)
+    await aged(project, data)
     await hooked.runs(": > .gitignore")
     assert await summary(project) == [(".gitignore", "edit", 1)]
 
@@ -248,3 +248,67 @@ async def test_no_text_of_the_users_is_lost_in_any_order_of_events(project, edit
     await project.run("review", "reject", "--all")
     await doc.save()
     assert [line for line in mine if doc.on_disk.count(line) != 1] == []
+
+
+async def aged(project, path):
+    await until(lambda: project.write(".git/tick", "").stat().st_ctime - path.stat().st_ctime > 0.1)
+
+
+async def test_a_renamed_secret_or_folder_is_a_rename_and_is_never_copied(project, hooked):
+    project.write("src/a.py", "a\n")
+    project.commit()
+    await aged(project, project.write(".env", f"KEY={CANARY}\n"))
+    before = tree(project)
+    await hooked.runs("mv .env env.old; mv src lib")
+    assert await summary(project) == [("env.old", "rename", 1), ("lib/a.py", "rename", 1)]
+    await project.do("review", "reject", "--all")
+    assert (tree(project), CANARY.encode() in project.world.stored_bytes()) == (before, False)
+
+
+@pytest.mark.parametrize("command", ["mv local.cfg shared.cfg", ": > .gitignore; echo more >> local.cfg"])
+async def test_an_undo_never_deletes_a_file_that_was_ignored(project, hooked, command):
+    project.write(".gitignore", "local.cfg\n")
+    project.commit()
+    await aged(project, project.write("local.cfg", "precious\n"))
+    await hooked.runs(command)
+    await project.run("review", "reject", "--all")
+    assert any("precious" in path.read_text() for path in project.root.glob("*.cfg"))
+
+
+async def test_bytes_that_git_does_not_have_are_not_guessed(project, hooked):
+    project.git("init")
+    project.git("config", "core.autocrlf", "input")
+    project.write("f.py", "a = 1\r\n")
+    project.write("hidden.py", "a = 1\n").chmod(0o600)
+    project.commit()
+    project.git("update-index", "--assume-unchanged", "hidden.py")
+    await hooked.runs("sed -i s/1/2/ f.py hidden.py")
+    assert {one["name"]: one["undoable"] for one in await project.reviews()} == {"f.py": False, "hidden.py": True}
+
+
+async def test_an_edit_after_a_checkout_is_compared_with_the_new_branch(project, hooked):
+    for name in "fg":
+        project.write(f"{name}.py", THREE)
+    project.commit()
+    hooked.shell(
+        f"git checkout -qb other; sed -i 's/a = 1/a = 5/' *.py; git {IDENTITY} commit -qam Five; git checkout -q -"
+    )
+    await hooked.runs("echo x >> g.py")
+    await project.do("review", "reject", "--all")
+    await hooked.runs("git checkout -q other; sed -i 's/c = 1/c = 2/' f.py")
+    assert await summary(project) == [("f.py", "edit", 1)]
+    await hooked.runs(f"sed -i 's/b = 1/b = 2/' f.py; git {IDENTITY} commit -qam Two")
+    assert await summary(project) == []
+
+
+async def test_what_turns_up_after_an_interrupted_call_is_uncertain(project, hooked):
+    await hooked.hook("PreToolUse", tool_use_id="cut", tool_input={"command": "…"})
+    project.write("mine.txt", "x\n")
+    await hooked.prompt("next")
+    assert (await project.review("applied"))["hunks"][0]["agent"] == "claude-code (uncertain)"
+
+
+async def test_a_new_file_that_is_then_renamed_is_one_new_file(project, hooked):
+    await hooked.writes("n.py", "x\n")
+    await hooked.runs("mv n.py m.py")
+    assert (await summary(project), await hooked.prompt("next")) == ([("m.py", "create", 1)], "")

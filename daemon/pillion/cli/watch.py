@@ -26,7 +26,7 @@ def watch(args: Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda *_: process.terminate())
     status = process.wait()
     try:
-        link.call("hook", event="SessionEnd", **who)
+        link.call("hook", event="PostToolUse", **who)
         if new := [review for review in link.call("reviews/list") if review["id"] not in known]:
             say(f"{count(len(new), 'file')} changed. `pillion review` keeps or undoes each hunk.", to=sys.stderr)
     except PillionError as error:

@@ -97,7 +97,7 @@ class Judge:
         return None
 
     def _denial(self, names: list[Path]) -> Denial | None:
-        between = dict.fromkeys(folder for name in names for folder in _folders_between(self._root, name))
+        between = dict.fromkeys(folder for name in names for folder in _folders_between(self._root, name.parent))
         pooled = self._general + [anchored for folder in between for anchored in self._of_folder(folder)]
         slash = "/" if pooled and names and os.path.isdir(names[-1]) else ""
         for name in names:
@@ -126,8 +126,8 @@ class Judge:
 
 
 @lru_cache(maxsize=4096)
-def _folders_between(root: Path, path: Path) -> list[Path]:
-    return [folder for folder in path.parents if folder != root and folder.is_relative_to(root)]
+def _folders_between(root: Path, last: Path) -> list[Path]:
+    return [folder for folder in (last, *last.parents) if folder != root and folder.is_relative_to(root)]
 
 
 def covers(layer: Layer, rules: Sequence[ReadRule], path: Path) -> bool:

@@ -83,6 +83,8 @@ class Disk:
         try:
             if after is None and not os.path.lexists(path):
                 return
+            if before is None and path.is_dir() and not path.is_symlink() and not any(path.iterdir()):
+                path.rmdir()  # An undone file has left the folder that the agent made in this file's place.
             check_unchanged()
             if after is None:
                 path.unlink()

@@ -19,6 +19,7 @@ from pillion.workspace.capture.git import Index, NoGit
 from pillion.workspace.capture.walk import walk
 
 SNAPSHOT_BYTES = 64 * limits.MB
+_PRIVATE = "a secret or denied file is never copied"
 _CLOCK_SLACK_NS = 50_000_000
 
 
@@ -45,6 +46,15 @@ class Found:
     path: Path
     before: Version | None
     after: Version | None
+    moved_from: Path | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Tracked:
+    """What git does not know of a clean file. Its size tells whether git can give its very bytes back."""
+
+    mode: int
+    identity: tuple[int, ...] = ()  # Inode, size and mtime, which a rename keeps.
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +73,10 @@ class Baseline:
         self._index: Index | None = None
         self.head = ""
         self._held: dict[str, Version | None] = {}
-        self._modes: dict[str, int] = {}  # Of every tracked file, since git knows only whether it is executable.
+        self._tracked: dict[str, _Tracked] = {}
+        self._hidden: set[str] = set()  # Tracked, but git has been told not to look at them.
+        self._dirty: set[str] = set()
+        self._once_private: set[str] = set()
         self._room = 0
         self._looked_at = 0
         self.is_private: Callable[[Path], bool] = lambda _: False
@@ -80,7 +93,9 @@ class Baseline:
             return Look([])
         if only is not None:
             names = {str(path.relative_to(self._root)) for path in only if path.is_relative_to(self._root)}
-            return Look(self._compare({name for name in names if self._is_followed(name)}))
+            found = self._compare({name for name in names if self._is_followed(name)})
+            self._dirty.update(str(one.path.relative_to(self._root)) for one in found)
+            return Look(found)
         began = time.time_ns()
         try:
             head, names = self._candidates()
@@ -88,45 +103,50 @@ class Baseline:
             self._take()
             return Look([])
         if head == self.head:
-            found = self._compare(names | self._held.keys())
+            found, self._dirty = self._compare(names | self._held.keys()), names
             self._looked_at = began
             return Look(found)
-        return self._after_a_move(names)
+        return self._after_a_move()
 
     def _is_followed(self, name: str) -> bool:
-        if name in self._held or name in self._modes:
+        if name in self._held or name in self._tracked:
             return True
         try:
             return name in self._candidates()[1]  # It is new, and may be ignored.
         except NoGit:
             return False
 
-    def _after_a_move(self, names: set[str]) -> Look:
+    def _after_a_move(self) -> Look:
         """A checkout's own changes are git's to undo. Only what it leaves uncommitted, or found so, is listed."""
-        was_dirty = set(self._held)
-        try:
-            fresh = Index(self._root, self._scratch)
-            with contextlib.closing(fresh):
-                differences = fresh.differences()
-            found = self._compare(was_dirty | (names & (differences.tracked | differences.untracked)))
-        except NoGit:
-            found = []
+        found = self._compare(self._dirty)
+        with contextlib.suppress(NoGit):
+            self._held = {}
+            earlier, self._index = self._index, Index(self._root, self._scratch)
+            if earlier:
+                earlier.close()
+            differences = self._index.differences()
+            self._tracked = {
+                name: _Tracked(self._tracked.get(name, _Tracked(0o644)).mode) for name in differences.tracked
+            }
+            found += self._compare((differences.tracked | differences.untracked) - self._dirty)
         self._take()
         return Look(found, has_moved=True)
 
     def _take(self) -> None:
         self.close()
-        self._held, self._modes, self._room, began = {}, {}, self._snapshot_bytes, time.time_ns()
+        self._held, self._tracked, self._hidden, self._room, began = {}, {}, set(), self._snapshot_bytes, time.time_ns()
         try:
             self._index = Index(self._root, self._scratch)
-            self.head, names = self._candidates()
-            for name in self._index.tracked():
+            for name, is_hidden in self._index.tracked():
                 with contextlib.suppress(OSError):
-                    self._modes[name] = os.lstat(f"{self._root}/{name}").st_mode
+                    status = os.lstat(f"{self._root}/{name}")
+                    self._tracked[name] = _Tracked(stat.S_IMODE(status.st_mode), Stamp.of(status).identity[:3])
+                    self._hidden.update([name] * is_hidden)
+            self.head, self._dirty = self._candidates()
         except NoGit:
             self.close()
-            self.head, names = self._candidates()
-        for name in sorted(names):
+            self.head, self._dirty = self._candidates()
+        for name in sorted(self._dirty):
             self._hold(name, self._read(name, self._room))
         self._looked_at = began
 
@@ -134,28 +154,50 @@ class Baseline:
         if self._index is None:
             return "", walk(self._root)
         differences = self._index.differences()
-        return differences.head, differences.tracked | differences.untracked
+        return differences.head, differences.tracked | differences.untracked | self._hidden
 
     def _compare(self, names: Collection[str]) -> list[Found]:
+        stamps = {name: self._stamp(name) for name in sorted(names)}
+        moves = self._moves(stamps)
         changed = {}
-        for name in sorted(names):
-            held = self._held.get(name)
-            if held and held.stamp and (stamp := self._stamp(name)) and self._is_as_held(held, stamp):
-                continue
-            now = self._read(name, limits.FILE_BYTES)
-            is_new = name not in self._held and name not in self._modes
-            if is_new and now and now.stamp and now.stamp.identity[3] < self._looked_at - _CLOCK_SLACK_NS:
-                self._hold(name, now)  # It was there all along, and has only stopped being ignored.
-            else:
-                changed[name] = now
-        earlier = self._from_git([name for name in changed if name not in self._held and name in self._modes])
+        for name, stamp in stamps.items():
+            if not ((held := self._held.get(name)) and stamp and self._is_as_held(held, stamp)):
+                if name in moves and (moves[name] in self._once_private or self.is_private(self._root / moves[name])):
+                    self._once_private.add(name)
+                changed[name] = self._read(name, limits.FILE_BYTES)
+        earlier = self._from_git(
+            [name for name in changed if name not in self._held and name in self._tracked], changed
+        )
+        befores = {name: self._held.get(name) or earlier.get(name) for name in changed}
+        ignores_changed = any(name.endswith(".gitignore") and before for name, before in befores.items())
         found = []
         for name, now in changed.items():
-            before = self._held.get(name) or earlier.get(name)
+            is_new = name not in self._held and name not in self._tracked and name not in moves
             self._hold(name, now)
-            if not _alike(before, now):
-                found.append(Found(self._root / name, before, now))
+            if is_new and now and now.stamp:
+                modified, touched = (at < self._looked_at - _CLOCK_SLACK_NS for at in now.stamp.identity[2:])
+                if touched:
+                    continue  # It was there all along, and has only stopped being ignored.
+                if modified or ignores_changed:  # Undoing would delete what may be the user's only copy.
+                    now = Version(now.mode, None, "it may be older than this, and was ignored", now.stamp)
+            if not _alike(befores[name], now):
+                found.append(
+                    Found(self._root / name, befores[name], now, self._root / moves[name] if name in moves else None)
+                )
         return found
+
+    def _moves(self, stamps: dict[str, Stamp | None]) -> dict[str, str]:
+        """New names, and the name that each file had."""
+        gone = {}
+        for name in (name for name, stamp in stamps.items() if stamp is None):
+            held, tracked = self._held.get(name), self._tracked.get(name)
+            gone[held.stamp.identity[:3] if held and held.stamp else tracked.identity if tracked else ()] = name
+        new = ((name, stamp) for name, stamp in stamps.items() if stamp and not self._held.get(name))
+        return {
+            name: gone[stamp.identity[:3]]
+            for name, stamp in new
+            if stamp.identity[:3] in gone and name not in self._tracked
+        }
 
     def _is_as_held(self, held: Version, stamp: Stamp) -> bool:
         return held.stamp is not None and (
@@ -174,7 +216,7 @@ class Baseline:
         if version and len(version.packed or b"") > self._room:
             version = Version(version.mode, None, "it did not fit in the snapshot", version.stamp)
         self._room -= len(version.packed or b"") if version else 0
-        if version or name in self._modes:
+        if version or name in self._tracked:
             self._held[name] = version
 
     def _read(self, name: str, room: int, folder: Path | None = None) -> Version | None:
@@ -192,24 +234,33 @@ class Baseline:
             return Version(mode, None, f"it is larger than {limits.FILE_BYTES // limits.MB} MB", stamp)
         if room <= 0:
             return Version(mode, None, "it did not fit in the snapshot", stamp)
-        if self.is_private(self._root / name):
-            return Version(mode, None, "a secret or denied file is never copied", stamp)
+        if name in self._once_private or self.is_private(self._root / name):
+            return Version(mode, None, _PRIVATE, stamp)
         try:
             return Version.of(path.read_bytes(), mode, stamp)
         except OSError as error:
             return Version(mode, None, str(error.strerror).lower(), stamp)
 
-    def _from_git(self, names: list[str]) -> dict[str, Version]:
-        found = {
-            name: Version(stat.S_IMODE(self._modes[name]), None, "git cannot give its earlier bytes") for name in names
-        }
-        if self._index and (allowed := [name for name in names if not self.is_private(self._root / name)]):
-            with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+    def _from_git(self, names: list[str], now: dict[str, Version | None]) -> dict[str, Version]:
+        found = {}
+        with tempfile.TemporaryDirectory(dir=self._scratch) if names else contextlib.nullcontext("") as folder:
+            allowed = {name for name in names if not self.is_private(self._root / name)}
+            if self._index and allowed:
                 with contextlib.suppress(NoGit):
                     self._index.check_out(allowed, Path(folder))
-                for name in allowed:
-                    if version := self._read(name, limits.FILE_BYTES, Path(folder)):
-                        found[name] = Version(found[name].mode, version.packed, version.unknown)
+            for name in names:
+                tracked, current = self._tracked[name], now[name]
+                # Git does not see the user's own chmod, so only a change that it does see is the agent's.
+                mode = current.mode if current and not (current.mode ^ tracked.mode) & stat.S_IXUSR else tracked.mode
+                version = (
+                    self._read(name, limits.FILE_BYTES, Path(folder))
+                    if name in allowed
+                    else Version(mode, None, _PRIVATE)
+                )
+                size = version.stamp.identity[1] if version and version.stamp else None
+                if not version or (version.packed and tracked.identity and tracked.identity[1] != size):
+                    version = Version(mode, None, "git does not have its exact earlier bytes")
+                found[name] = Version(mode, version.packed, version.unknown)
         return found
 
 

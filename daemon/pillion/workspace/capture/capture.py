@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import shutil
 import uuid
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -79,6 +80,7 @@ class Capture:
 
     def begin_turn(self, session: str, prompt: str) -> None:
         agent = self._agents[session]
+        agent.has_jobs = False
         agent.source = replace(
             agent.source, prompt=printable(" ".join(prompt[:400].split())[:80]), turn=uuid.uuid4().hex[:6]
         )
@@ -101,10 +103,13 @@ class Capture:
         async def close_window() -> None:
             if not (agent := self._agents.get(session)):
                 return
+            if call is None:  # Nobody said when it ended, so the user may have been at work since.
+                agent.source = replace(agent.source, is_uncertain=True)
             try:
                 if call in agent.windows or (call is None and (agent.windows or agent.has_jobs)):
                     await self._look()
             finally:
+                agent.source = replace(agent.source, is_uncertain=False)
                 agent.windows = {known: path for known, path in agent.windows.items() if call not in (None, known)}
                 agent.asked = {known: path for known, path in agent.asked.items() if known in agent.windows}
 
@@ -163,15 +168,16 @@ class Capture:
         if only is not None and not self._agents:
             return
         judge = self._workspace.judge()
-        self._baseline.is_private = lambda path: is_secret(path) or judge.denial(path) is not None
+        self._baseline.is_private = functools.cache(lambda path: is_secret(path) or judge.denial(path) is not None)
         home.make_private(str(Path(home.state_folder(), "scratch")))
         disowned = self._not_theirs.intersection(self._not_theirs if only is None else only)
+        head = self._baseline.head
         look = await asyncio.to_thread(self._baseline.look, only)
         others = self._not_theirs | {path for agent in self._agents.values() for path in agent.asked.values()}
         ours = Path(home.state_folder())
         changes = [one for one in look.changes if one.path not in others and not one.path.is_relative_to(ours)]
         self._not_theirs -= disowned
-        await self._record([one for one in changes if self._author(one.path)])
+        await self._record([one for one in changes if self._author(one.path)], head)
         if look.has_moved:
             await self._settle_commits()
 
@@ -187,15 +193,15 @@ class Capture:
             )
         return next((replace(agent.source, is_uncertain=True) for agent in reversed(agents) if agent.has_jobs), None)
 
-    async def _record(self, changes: list[Found]) -> None:
+    async def _record(self, changes: list[Found], head: str) -> None:
         waiting: list[Review] = []
         room = STORE_BYTES - self._reviews.stored_bytes() if changes else 0
-        for number, (found, origin) in enumerate(renames(changes), start=1):
+        for number, (found, origin) in enumerate(renames(changes, self._ledger.of), start=1):
             if source := self._author(found.path):
                 added = await self._ledger.add(found, source, has_room=room > 0, renamed_from=origin)
                 room -= sum(len(text.raw) for one in added[-1:] for text in (one.anchor, one.form) if text)
                 for review in added:
-                    review.head = self._baseline.head
+                    review.head = head or self._baseline.head
                 waiting += added
             if number % _SAVED_TOGETHER == 0:
                 self._reviews.save_all(waiting)

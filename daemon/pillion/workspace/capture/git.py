@@ -9,7 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # The untracked cache spares a second look at folders that have not changed.
-_CONFIG = ("core.fsmonitor=false", "core.splitIndex=false", "core.untrackedCache=true", "status.showUntrackedFiles=all")
+_CONFIG = (
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "core.splitIndex=false",
+    "core.untrackedCache=true",
+    "status.showUntrackedFiles=all",
+)
 
 
 class NoGit(Exception):
@@ -64,8 +70,11 @@ class Index:
     def close(self) -> None:
         self._folder.cleanup()
 
-    def tracked(self) -> list[str]:
-        return names_in(git(self._root, "ls-files", "-z", index=self._file))
+    def tracked(self) -> list[tuple[str, bool]]:
+        """Each name, and whether it is marked so that `git status` passes it over."""
+        return [
+            (entry[2:], entry[0] in "hsS") for entry in names_in(git(self._root, "ls-files", "-zv", index=self._file))
+        ]
 
     def differences(self) -> Differences:
         arguments = ("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames")

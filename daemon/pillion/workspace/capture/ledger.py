@@ -1,6 +1,6 @@
 """One applied review for each file: all that agents have done to it since the user last kept it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,7 +54,7 @@ class Ledger:
             before = _Side(None, before.mode, "the store of reviews is full")
         if renamed_from and after:
             hunk = Hunk(1, 0, [], [], source=source, note=f"renamed from {self._disk.name(renamed_from)}")
-            return [_review(found.path, [hunk], Action.RENAME, after, after, origin=renamed_from)]
+            return [_review(found.path, [hunk], Action.RENAME, None, _Side(None, after.mode), origin=renamed_from)]
         kept, earlier = before, next(reversed(self.of(found.path)), None)
         if earlier:
             can_add, kept = await _last_kept(earlier, before)
@@ -76,7 +76,8 @@ class Ledger:
             covered += [hunk for hunk in hunks if not hunk.is_lines] * (by_commit and now == review.anchor)
         elif by_commit:
             covered = hunks * (
-                bool(review.obstacle) or now == (None if review.action is Action.DELETE else review.anchor)
+                bool(review.obstacle or review.origin)
+                or now == (None if review.action is Action.DELETE else review.anchor)
             )
         else:
             is_gone = review.action is Action.CREATE and not review.path.exists()
@@ -91,16 +92,20 @@ class Ledger:
             self._reviews.save(review)
 
 
-def renames(changes: list[Found]) -> Iterator[tuple[Found, Path | None]]:
-    """The changes, with each deletion folded into the creation of the same bytes elsewhere."""
-    gone = {
-        (one.before.packed, one.before.mode): one for one in changes if one.before and not one.after and one.before.data
-    }
+def renames(changes: list[Found], is_under_review: Callable[[Path], object]) -> Iterator[tuple[Found, Path | None]]:
+    """The changes, with each deletion folded into the file's arrival elsewhere.
+
+    A file that is under review moves as a deletion and a creation, which add to what is there.
+    """
+    gone = {one.path: one.before for one in changes if one.before and not one.after and not is_under_review(one.path)}
+    by_content = {(before.packed, before.mode): path for path, before in gone.items() if before.data}
     moved: set[Path] = set()
     for one in changes:
-        if one.after and not one.before and (origin := gone.pop((one.after.packed, one.after.mode), None)):
-            moved |= {origin.path, one.path}
-            yield one, origin.path
+        if one.after and not one.before:
+            origin = one.moved_from or by_content.get((one.after.packed, one.after.mode))
+            if origin and origin in gone and origin not in moved:
+                moved |= {origin, one.path}
+                yield one, origin
     yield from ((one, None) for one in changes if one.path not in moved)
 
 
