@@ -90,10 +90,13 @@ class Capture:
         await self._in_turn(self._look)
 
     async def begin(self, session: str, call: str, path: Path | None, *, in_background: bool = False) -> None:
+        agent = self._agents[session]
+
         async def open_window() -> None:
             await self._look()
-            self._agents[session].windows[call] = path
-            self._agents[session].has_jobs |= in_background
+            self._agents[session] = agent  # It may have left and come back while this waited its turn.
+            agent.windows[call] = path
+            agent.has_jobs |= in_background
 
         await self._in_turn(open_window)
 
