@@ -157,7 +157,9 @@ async def test_an_accepted_proposal_is_not_asked_again_and_its_refusals_are_told
         id = (await project.review())["id"]
         await project.do("review", "reject", id, "--hunk", 3, "--why", "leave c")
         await project.do("review", "accept", id)
-        await proposal.written()
+        await proposal.answer()
+    async with hooked.calling(file_path="f.py"):  # Its write failed, and the answers carry over to its second try.
+        await (await agent.propose("f.py", THREE.replace("1", "2"))).written()
     assert await project.reviews() == []
     assert "refused this change.\n-c = 1\n+c = 2\nThey said: leave c" in await hooked.prompt("next")
 

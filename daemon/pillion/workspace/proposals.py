@@ -62,6 +62,7 @@ class Proposals:
         self._tasks = Tasks()
         self._turns: weakref.WeakValueDictionary[Path, asyncio.Lock] = weakref.WeakValueDictionary()
         self.aftermath = Aftermath(disk, reviews, notices, self._tasks)
+        self.asking: Signal[[Review]] = Signal()  # Also when earlier answers carry over, and nobody has to be.
         self.wrote: Signal[[Path]] = Signal()
 
     def restore(self) -> None:
@@ -153,6 +154,8 @@ class Proposals:
         """Store a proposal, and wait for its answers. `manner` is None for an outside agent."""
         for hunk in review.hunks if manner and not manner.asks else ():
             hunk.state = State.ACCEPTED
+        if manner is None or manner.asks:
+            self.asking(review)
         waiting = len(review.in_state(State.OPEN))
         review.status = Status.OPEN if waiting else Status.ANSWERED
         self._reviews.save(review)

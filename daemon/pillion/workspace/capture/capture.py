@@ -20,7 +20,7 @@ from pillion.text.display import count, printable
 from pillion.workspace.capture.baseline import Baseline, Found
 from pillion.workspace.capture.git import NoGit, committed, committed_since, git
 from pillion.workspace.capture.ledger import Ledger, renames
-from pillion.workspace.review import Kind, Review, Source, Status
+from pillion.workspace.review import Review, Source
 
 if TYPE_CHECKING:
     from pillion.workspace.workspace import Workspace
@@ -51,7 +51,7 @@ class Capture:
         self._not_theirs: set[Path] = set()  # Just saved by the user, or written by us.
         self._turn = asyncio.Lock()
         self._tasks = Tasks()
-        self._reviews.changed.connect(self._review_changed)
+        workspace.proposals.asking.connect(self._asking)
 
     def close(self) -> None:
         self._tasks.cancel()
@@ -239,14 +239,13 @@ class Capture:
                     text = None if data is None else Text(data.decode("utf-8", "surrogateescape"))
                     await self._ledger.settle_covered(review, text, by_commit=True)
 
-    def _review_changed(self, review: Review) -> None:
+    def _asking(self, review: Review) -> None:
         """A change that the user is asked about is not asked about again once it is written."""
-        if review.kind is Kind.PROPOSED and review.status is Status.OPEN:
-            for agent in self._agents.values():
-                for call in [call for call, path in agent.windows.items() if path == review.path]:
-                    agent.asked[call] = review.path
-                    for hunk in review.hunks:
-                        hunk.source = agent.source
+        for agent in self._agents.values():
+            for call in [call for call, path in agent.windows.items() if path == review.path]:
+                agent.asked[call] = review.path
+                for hunk in review.hunks:
+                    hunk.source = agent.source
 
 
 def clear_scratch() -> None:
