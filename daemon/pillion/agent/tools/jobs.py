@@ -91,10 +91,17 @@ class Jobs:
         bash = find_program("bash", environment) or "/bin/bash"
         trail = tempfile.TemporaryFile()  # noqa: SIM115
         closings = self._closings
-        try:
-            child = await Child.start([bash, "-c", _SCRIPT, "bash", command], cwd, variables, trail)
-        except BaseException:
+        starting = asyncio.create_task(Child.start([bash, "-c", _SCRIPT, "bash", command], cwd, variables, trail))
+
+        def abandon(_: object) -> None:
+            if not starting.cancelled() and not starting.exception():
+                starting.result().end()
             trail.close()
+
+        try:
+            child = await asyncio.shield(starting)  # asyncio loses track of a process whose start is cancelled.
+        except BaseException:
+            starting.add_done_callback(abandon)
             raise
         job = Job(child, trail)
         self._jobs[job.id] = job
