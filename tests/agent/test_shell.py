@@ -3,6 +3,7 @@ import json
 import os
 import re
 import sys
+import threading
 import tracemalloc
 
 import psutil
@@ -177,6 +178,8 @@ async def test_closing_the_session_ends_its_tasks(shell):
 
 async def test_commands_leave_no_descriptors_open(shell):
     await shell.run("true")
+    # The workspace's file watcher starts a moment after it opens, and has descriptors of its own.
+    await until(lambda: any(thread.name.endswith("(_listen)") for thread in threading.enumerate()))
     before = psutil.Process().num_fds()
     for turns in range(20):
         running = asyncio.create_task(shell.run("true"))
