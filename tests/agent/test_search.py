@@ -9,6 +9,8 @@ import pytest
 from pillion.agent.tools import search, sieve
 from pillion.agent.tools.base import Place
 from pillion.errors import PillionError
+from pillion.policy.permissions import Grants, Permissions
+from pillion.policy.scope import Scope
 from pillion.store.database import Database
 from pillion.workspace.registry import Registry
 from tests.kit.programs import program
@@ -45,7 +47,14 @@ async def tree(tmp_path):
     root = tmp_path.resolve() / "app"
     (root / ".git").mkdir(parents=True)
     registry = Registry(Database(tmp_path / "db"))
-    yield Tree(Place(registry.open(root).admit("pillion"), root, {"PATH": "", "HOME": os.environ["HOME"]}))
+    yield Tree(
+        Place(
+            registry.open(root).admit("pillion"),
+            root,
+            Permissions(root, Scope(root), Grants()),
+            {"PATH": "", "HOME": os.environ["HOME"]},
+        )
+    )
     registry.shut_down()
 
 

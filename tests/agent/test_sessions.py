@@ -98,7 +98,9 @@ async def test_a_log_cut_after_any_event_resumes_with_valid_history_and_repeats_
     for last in range(began, len(whole.events)):
         id, kept = str(uuid.uuid4()), whole.events[:last]
         with closing(sqlite3.connect(project.world.state / "pillion.db")) as sql, sql:
-            copy = "INSERT INTO sessions SELECT ?, root, cwd, title, options, 1, updated FROM sessions WHERE id = ?"
+            copy = (
+                "INSERT INTO sessions SELECT ?, root, cwd, title, options, 1, updated, parent FROM sessions WHERE id=?"
+            )
             sql.execute(copy, (id, whole.id))
             sql.executemany("INSERT INTO events VALUES (?, ?, ?)", [(id, one["seq"], json.dumps(one)) for one in kept])
         project.write("ran", "")

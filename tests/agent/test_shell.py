@@ -14,6 +14,8 @@ from pillion.agent.tools.search import search_tools
 from pillion.agent.tools.shell import shell_tools
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
+from pillion.policy.permissions import Grants, Permissions
+from pillion.policy.scope import Scope
 from pillion.store.database import Database
 from pillion.workspace.registry import Registry
 from tests.kit.waiting import until
@@ -55,7 +57,14 @@ async def shell(tmp_path):
     root = tmp_path.resolve() / "app"
     (root / "src").mkdir(parents=True)
     registry = Registry(Database(tmp_path / "db"))
-    shell = Shell(Place(registry.open(root).admit("pillion"), root, {"PATH": os.defpath, "HOME": os.environ["HOME"]}))
+    shell = Shell(
+        Place(
+            registry.open(root).admit("pillion"),
+            root,
+            Permissions(root, Scope(root), Grants()),
+            {"PATH": os.defpath, "HOME": os.environ["HOME"]},
+        )
+    )
     yield shell
     shell.tools["Bash"].close()
     await until(lambda: not [one for one in psutil.Process().children() if one.name() in ("sh", "bash")])

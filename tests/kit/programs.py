@@ -8,7 +8,7 @@ import pytest
 
 CHECKOUT = Path(__file__).parents[2]
 _INSTALLED = [CHECKOUT / ".programs/conda/bin", CHECKOUT / ".programs/npm/node_modules/.bin"]
-_ONLY_OUR_OWN_COPY = ("claude",)
+_ONLY_OUR_OWN_COPY = ("claude", "gemini", "opencode")
 
 
 def lacking(what):

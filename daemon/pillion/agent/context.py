@@ -3,15 +3,17 @@
 import asyncio
 import contextlib
 import datetime
+import hashlib
 import os
 import platform
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
+from pillion.agent.parts.base import Said, Seat
 from pillion.agent.prompts import reminder
 from pillion.agent.reply import Block
-from pillion.agent.tools.base import Place, Result
+from pillion.agent.tools.base import Result
 from pillion.agent.tools.editor import describe_findings
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
@@ -27,6 +29,7 @@ _MODES = {
     Mode.PLAN: "Plan mode is on. Explore, change nothing, and put your plan to the user with ExitPlanMode.",
     Mode.DEFAULT: "The user reviews your edits before they are made.",
     Mode.ACCEPT_EDITS: "Your edits are made without review.",
+    Mode.AUTO: "Your calls run without asking, unless a safety check refuses one.",
     Mode.DONT_ASK: "Only calls that the user has allowed beforehand will run.",
     Mode.BYPASS: "Your calls run without asking, so take care with whatever cannot be undone.",
 }
@@ -35,48 +38,47 @@ Attach = Callable[[Path, int | None, int | None], Awaitable[Result]]
 
 
 class Context:
-    def __init__(self, place: Place, attach: Attach) -> None:
-        self._place = place
-        self._view = place.view
+    def __init__(self, seat: Seat, attach: Attach) -> None:
+        self._seat = seat
+        self._place = seat.place
+        self._view = seat.place.view
         self._attach = attach
-        self._told: dict[str, str] = {}
-        self.notes: list[str] = []  # To be said once, with the next message.
         self.mentions: list[Mention] = []  # Sent from an editor.
 
-    def forget(self) -> None:
-        """The model may no longer have what it was told."""
-        self._told.clear()
-
-    async def reminders(self, mode: Mode, prompts: Sequence[str]) -> tuple[list[Block], list[Path]]:
-        """What to say now, and the files whose content is in it. The editor is looked at only for a prompt."""
-        now = {"place": self._describe_place(), "mode": _MODES[mode]}
-        attached: list[tuple[str, Sequence[Path]]] = []
+    async def reminders(self, prompts: Sequence[str]) -> tuple[list[Block], list[Path], dict[str, tuple[str, int]]]:
+        """What to say now, the files whose content is in it, and its topics. Only a prompt looks at the editor."""
+        seat, history = self._seat, self._seat.log.history
+        now = {"place": Said(self._describe_place()), "mode": Said(_MODES[history.mode])}
+        for part in seat.parts:
+            now |= await part.topics()
+        attached: list[Said] = []
         if prompts:
-            now |= {"git": await self._git(), "diagnostics": await self._diagnostics(), "files": self._open_files()}
+            now["git"], now["diagnostics"] = Said(await self._git()), Said(await self._diagnostics())
+            now["files"] = Said(self._open_files())
             attached = [*await self._sent_from_editor(), *await self._mentioned(" ".join(prompts))]
-            now["selection"], selected = self._selection()
-            attached.append(("", selected))
-        texts = []
-        for topic, text in now.items():
-            if text != self._told.get(topic, ""):
-                texts.append(text or f"What you were last told about the {topic} no longer holds.")
-        texts += [*self.notes, *(text for text, _ in attached if text)]
-        self._told |= now
-        self.notes = []
-        return [reminder(text) for text in texts], [path for _, paths in attached for path in paths]
+            now["selection"] = self._selection()
+        news = {topic: said for topic, said in now.items() if self._is_news(topic, said.text)}
+        gone = "What you were last told about the {} no longer holds."
+        spoken = [said if said.text else Said(gone.format(topic)) for topic, said in news.items()]
+        spoken, seat.notes = [*spoken, *seat.notes, *attached], []
+        told = {topic: (_digest(said.text), len(said.text)) for topic, said in news.items()}
+        return [reminder(said.text) for said in spoken], [path for said in spoken for path in said.paths], told
+
+    def _is_news(self, topic: str, text: str) -> bool:
+        return _digest(text) != self._seat.log.history.told.get(topic, ("", 0))[0]
 
     def _describe_place(self) -> str:
         return f"Today is {datetime.date.today()}. You are on {platform.system()}, in {self._place.cwd}."
 
-    def _selection(self) -> tuple[str, list[Path]]:
+    def _selection(self) -> Said:
         if not (selected := self._view.selection()) or not selected.text:
-            return "", []
+            return Said("")
         text = selected.text[:_LONGEST_SELECTION] + "\n(cut short)" * (len(selected.text) > _LONGEST_SELECTION)
         lines = f"{selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
         said = f"The user has selected lines {lines} of {selected.path}:\n{text}"
-        if said != self._told.get("selection"):
+        if self._is_news("selection", said):
             self._view.gave(selected)
-        return said, [Path(selected.path)]
+        return Said(said, (Path(selected.path),))
 
     def _open_files(self) -> str:
         files = self._view.open_files()[:_MOST_LISTED]
@@ -88,27 +90,27 @@ class Context:
         text = describe_findings({path: one for path, one in found.items() if one.batch.items}, _MOST_LISTED)
         return text and f"Diagnostics:\n{text}"
 
-    async def _sent_from_editor(self) -> list[tuple[str, Sequence[Path]]]:
+    async def _sent_from_editor(self) -> list[Said]:
         mentions, self.mentions = self.mentions, []
-        attached: list[tuple[str, Sequence[Path]]] = []
+        attached: list[Said] = []
         for one in mentions:
             with contextlib.suppress(PillionError):  # It has been denied since, so not even its name goes.
                 offset, limit = (one.lines[0] + 1, one.lines[1] - one.lines[0] + 1) if one.lines else (None, None)
                 result = await self._attach(one.path, offset, limit)
                 text = one.annotated.text if one.annotated else result.text
-                attached.append((f"The user sent this from {one.path}:\n{text}", result.paths))
+                attached.append(Said(f"The user sent this from {one.path}:\n{text}", result.paths))
         return attached
 
-    async def _mentioned(self, text: str) -> list[tuple[str, Sequence[Path]]]:
-        attached: list[tuple[str, Sequence[Path]]] = []
+    async def _mentioned(self, text: str) -> list[Said]:
+        attached: list[Said] = []
         for quoted, bare, first, last in list(dict.fromkeys(_MENTION.findall(text)))[:_MOST_LISTED]:
             path, start = self._place.path(quoted or bare), max(int(first), 1) if first else None
             if os.path.isfile(path):
                 try:
                     result = await self._attach(path, start, max(int(last or first) - start + 1, 1) if start else None)
-                    attached.append((f"The user mentioned {path}:\n{result.text}", result.paths))
+                    attached.append(Said(f"The user mentioned {path}:\n{result.text}", result.paths))
                 except PillionError:
-                    attached.append((f"The user mentioned {path}, which could not be attached.", ()))
+                    attached.append(Said(f"The user mentioned {path}, which could not be attached."))
         return attached
 
     async def _git(self) -> str:
@@ -145,3 +147,7 @@ class Context:
                 more = ["and more"] * (len(shown) > _MOST_LISTED)
                 return "\n".join([f"git status: {branch[3:]}", *shown[:_MOST_LISTED], *more])
         return ""
+
+
+def _digest(text: str) -> str:
+    return text and hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -35,6 +35,8 @@ def cut_for(events: list[Event], prompt: int) -> int:
 class History:
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.messages: list[Message] = []
+        self.tools: list[Block] | None = None  # As the first request described them.
+        self.told: dict[str, tuple[str, int]] = {}  # Each topic's digest and length.
         self.queued: list[Event] = []  # Prompts that the model has not been sent.
         self.calls: list[Block] = []  # Those of the last reply, until their results have been sent.
         self.started: set[str] = set()
@@ -50,10 +52,13 @@ class History:
         self.model = ""
         self.is_busy = False
         self.last_reply: Event | None = None  # Of this turn, as are the rest.
+        self.is_awaiting_reply = False
         self.replies = 0
         self.cost = 0.0
         self.usage: Counter[str] = Counter()
         self.denials: list[Event] = []
+        self.output = ""  # A command's.
+        self.refusal: str | None = None  # Why a prompt was turned away.
         for event in effective(events):
             self.add(event)
 
@@ -78,6 +83,12 @@ class History:
                 if not self.is_busy and event.get("mode"):
                     self._turn_mode = Mode(event["mode"])
                 self.is_busy = True
+            case "expansion":
+                self._expand(event)
+            case "output":
+                self.output = event["text"]
+            case "usage":
+                self._add_usage(event)
             case "message":
                 self._add_message(event)
             case "tool_start":
@@ -94,6 +105,19 @@ class History:
                 self._turn_mode = None
                 self.queued, self.is_busy, self.last_reply = [], False, None
                 self.replies, self.cost, self.usage, self.denials = 0, 0.0, Counter(), []
+                self.output, self.refusal, self.is_awaiting_reply = "", None, False
+
+    def _expand(self, event: Event) -> None:
+        self.refusal = event["error"]
+        self.queued = [
+            prompt | {"text": event["text"], "is_expanded": True} if prompt["seq"] in event["prompts"] else prompt
+            for prompt in self.queued
+            if event["text"] or prompt["seq"] not in event["prompts"]
+        ]
+
+    def _add_usage(self, event: Event) -> None:
+        self.cost += event["cost_usd"] or 0
+        self.usage.update(event["usage"])
 
     def _add_message(self, event: Event) -> None:
         if event["content"]:
@@ -103,12 +127,13 @@ class History:
         self.call_ids.update(call["id"] for call in self.calls)
         if event["role"] == "user":
             self.queued = [prompt for prompt in self.queued if prompt["seq"] not in event["prompts"]]
-            self.last_reply = None
+            self.last_reply, self.is_awaiting_reply = None, True
+            self.tools = event.get("tools", self.tools)
+            self.told |= event["told"]
         else:
-            self.last_reply = event
+            self.last_reply, self.is_awaiting_reply = event, False
             self.replies += 1
-            self.cost += event["cost_usd"] or 0
-            self.usage.update(event["usage"])
+            self._add_usage(event)
 
     def _add_result(self, event: Event) -> None:
         self.cwd = event.get("cwd", self.cwd)

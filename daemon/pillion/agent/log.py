@@ -9,6 +9,7 @@ from typing import Any
 from pillion.agent.history import Event, History
 from pillion.errors import PillionError
 from pillion.store.sessions import SessionTable
+from pillion.tasks import Signal
 
 _PAGE = 500
 
@@ -21,6 +22,7 @@ class Log:
         self.seq = len(events)
         self.history = History(events)
         self.revision = time.time_ns() // 1000  # It differs from any that an earlier daemon gave out.
+        self.appended: Signal[[Event]] = Signal()
         self._stirred = asyncio.Event()
 
     def everything(self) -> list[Event]:
@@ -39,6 +41,7 @@ class Log:
         else:
             self.history.add(event)
         self.stir()
+        self.appended(event)
         return event
 
     def stir(self) -> None:

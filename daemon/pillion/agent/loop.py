@@ -2,20 +2,21 @@
 
 import time
 import uuid
-from collections.abc import Mapping
 from dataclasses import asdict
 
 from pillion.agent.context import Context
-from pillion.agent.log import Log
-from pillion.agent.model import ModelClient
-from pillion.agent.options import Options
+from pillion.agent.history import Event
+from pillion.agent.intake import take_in
+from pillion.agent.parts.base import Seat
 from pillion.agent.pipeline import Pipeline
-from pillion.agent.prompts import SYSTEM, text_block
+from pillion.agent.prompts import text_block
 from pillion.agent.reply import Block, CallReady, Progress, Reply, Request, Retrying, TextDelta
-from pillion.agent.tools.catalogue import schemas
 from pillion.errors import PillionError
 
-_CUT_SHORT = "Your last reply was cut off, and no call in it was run. Go on from there, in smaller steps."
+_GO_ON = {
+    "max_tokens": "Your last reply was cut off, and no call in it was run. Go on from there, in smaller steps.",
+    "pause_turn": "Go on.",
+}
 _DEAD_ENDS = {
     "refusal": "the model declined to go on.",
     "model_context_window_exceeded": "the conversation no longer fits the model. Use /rewind or /clear.",
@@ -23,51 +24,72 @@ _DEAD_ENDS = {
 
 
 class Loop:
-    def __init__(self, log: Log, pipeline: Pipeline, context: Context, client: ModelClient, options: Options) -> None:
-        self.options = options
+    def __init__(self, seat: Seat, pipeline: Pipeline, context: Context, system: str) -> None:
         self.live_text = ""
-        self._log = log
+        self._seat = seat
+        self._log = seat.log
         self._pipeline = pipeline
         self._context = context
-        self._client = client
-        self._system = "\n\n".join(filter(None, (SYSTEM, options.append_system_prompt)))
-        self._tools = schemas(pipeline.tools.values())
+        self._system = system
         self._api_seconds = 0.0
 
-    async def run(self, environment: Mapping[str, str]) -> None:
+    async def run(self) -> None:
         """It goes by the log alone, so it also takes up a turn that a crash cut short."""
+        seat = self._seat
         self._pipeline.abandon("", started_only=True)
+        for part in seat.parts:
+            await part.begin_turn()
         while True:
             await self._pipeline.run_all()
+            prompts = await take_in(seat)
             history, reply = self._log.history, self._log.history.last_reply
             stop_reason = reply["stop_reason"] if reply else None
             if stop_reason in _DEAD_ENDS:
                 raise PillionError(_DEAD_ENDS[stop_reason])
-            if reply and not history.queued and not history.calls and stop_reason not in ("max_tokens", "pause_turn"):
-                return self.end("done")
-            if self.options.max_turns and history.replies >= self.options.max_turns:
+            if stop_reason in _GO_ON:
+                seat.say(_GO_ON[stop_reason])
+            elif not (self._has_work or (reply and await self._is_kept_going())):
+                if self._has_work:  # It came while the parts were asked.
+                    continue
+                return self.end("error", history.refusal) if history.refusal and not reply else self.end("done")
+            if seat.halted:
+                return self.end("stopped", seat.halted)
+            if seat.options.max_turns and history.replies >= seat.options.max_turns:
                 return self.end("max_turns")
-            if self.options.max_budget_usd and reply and reply["cost_usd"] is None:
+            if seat.options.max_budget_usd and reply and reply["cost_usd"] is None:
                 raise PillionError(f"the price of {reply['model']} is not known, so the budget cannot be kept.")
-            if self.options.max_budget_usd and history.cost >= self.options.max_budget_usd:
+            if seat.options.max_budget_usd and history.cost >= seat.options.max_budget_usd:
                 return self.end("max_budget")
-            if stop_reason in ("max_tokens", "pause_turn"):
-                self._context.notes.append(_CUT_SHORT if stop_reason == "max_tokens" else "Go on.")
-            await self._speak()
-            self._pipeline.results_sent()
-            await self._listen(environment)
+            await self._speak(prompts)
+            self._pipeline.toolbox.results_sent()
+            await self._listen()
+
+    @property
+    def _has_work(self) -> bool:
+        history = self._log.history
+        return bool(self._seat.halted or history.queued or history.calls or history.is_awaiting_reply)
+
+    async def _is_kept_going(self) -> bool:
+        for part in self._seat.parts:
+            if reason := await part.before_stop(self._said()):
+                self._seat.say(reason)
+                return True
+        return False
+
+    def _said(self) -> str:
+        reply = self._log.history.last_reply
+        return "\n\n".join(block["text"] for block in (reply["content"] if reply else ()) if block["type"] == "text")
 
     def end(self, outcome: str, error: str = "") -> None:
         self._pipeline.discard_early()
         self._pipeline.abandon("Not run: the turn ended first.")
         history, reply = self._log.history, self._log.history.last_reply
-        said = "\n\n".join(block["text"] for block in (reply["content"] if reply else ()) if block["type"] == "text")
-        text, self.live_text = error or self.live_text or said, ""
+        text, self.live_text = error or self.live_text or self._said() or history.output, ""
         if history.queued and outcome != "interrupted" and history.replies:
             unsent = "\n".join(prompt["text"] for prompt in history.queued)
             self._log.append("notice", text=f"The turn ended before this was sent: {unsent}")
         if outcome == "interrupted":
-            self._context.notes.append("The user interrupted your last turn.")
+            self._seat.say("The user interrupted your last turn.")
         self._log.append(
             "turn_end",
             outcome=outcome,
@@ -81,25 +103,25 @@ class Loop:
         )
         self._api_seconds = 0.0
 
-    async def _speak(self) -> None:
+    async def _speak(self, prompts: list[Event]) -> None:
         """Store the next message to the model: results first, as the API requires."""
         history = self._log.history
-        prompts = list(history.queued)
-        reminders, paths = await self._context.reminders(history.mode, [prompt["text"] for prompt in prompts])
+        offer = {"tools": self._pipeline.toolbox.offer()} if history.tools is None else {}
+        reminders, paths, told = await self._context.reminders([prompt["text"] for prompt in prompts])
         content = [history.results[call["id"]] for call in history.calls] + reminders
         content += [text_block(prompt["text"]) for prompt in prompts]
         if content:
             seqs = [prompt["seq"] for prompt in prompts]
-            self._log.append("message", role="user", content=content, prompts=seqs, paths=list(map(str, paths)))
+            names = list(map(str, paths))
+            self._log.append("message", role="user", content=content, prompts=seqs, paths=names, told=told, **offer)
 
-    async def _listen(self, environment: Mapping[str, str]) -> None:
-        history = self._log.history
-        request = Request(
-            history.model, self._system, self._tools, tuple(history.messages), self.options.fallback_model
-        )
+    async def _listen(self) -> None:
+        seat, history = self._seat, self._log.history
+        model, fallback = seat.model or history.model, seat.options.fallback_model
+        request = Request(model, self._system, history.tools or (), tuple(history.messages), fallback)
         began = time.monotonic()
         try:
-            reply = await self._client.reply(request, environment, self._progress)
+            reply = await seat.client.reply(request, seat.environment, self._progress)
         finally:
             self._api_seconds += time.monotonic() - began
         self.live_text = ""

@@ -84,7 +84,8 @@ class ModelClient:
         caching = environment.get("DISABLE_PROMPT_CACHING", "").strip().lower() in ("", "0", "false", "no", "off")
         max_retries, overloads = allowed_retries(environment), 0
         for attempt in itertools.count(1):
-            max_tokens = line.capacities.of(model).max_tokens
+            most = line.capacities.of(model).max_tokens
+            max_tokens = min(most, request.max_tokens or most)
             body = encode(request, model=model, max_tokens=max_tokens, caching=caching, unbound=self._unbound)
             try:
                 return await _attempt(line, model, body, on_progress)

@@ -4,19 +4,18 @@ import asyncio
 import contextlib
 import itertools
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from pydantic import ValidationError
-
-from pillion.agent.log import Log
+from pillion.agent.parts.base import Denied, Prepared, Seat
 from pillion.agent.prompts import defused, text_block
 from pillion.agent.reply import Block
-from pillion.agent.tools.base import Input, Place, Result, Tool, Use
-from pillion.errors import PillionError, describe_invalid
+from pillion.agent.toolbox import Toolbox
+from pillion.agent.tools.base import Result, Use
+from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Effect, Mode, Ruling
-from pillion.policy.permissions import Permissions
 from pillion.policy.spellings import real_path
 from pillion.tasks import log_failure
 
@@ -25,31 +24,13 @@ _NOT_ANSWERED = "Interrupted while it waited for the user, so nothing was done."
 _UNKNOWN_OUTCOME = "Interrupted while it ran, so its outcome is unknown. Check before you try it again."
 
 
-class _Denied(PillionError):
-    pass
-
-
-@dataclass(frozen=True, slots=True)
-class Prepared:
-    id: str
-    tool: Tool[Any]
-    arguments: Input
-
-
-# Hooks. One that runs before a call may raise PillionError to stop it; permission is judged on what it returns.
-Before = Callable[[Prepared], Awaitable[Prepared]]
-After = Callable[[Prepared, Result], Awaitable[Result]]
-
-
 class Pipeline:
-    def __init__(self, tools: Sequence[Tool[Any]], place: Place, log: Log, permissions: Permissions) -> None:
-        self.tools = {tool.name: tool for tool in tools}
-        self.permissions = permissions
-        self.is_unattended = False
-        self.before: list[Before] = []
-        self.after: list[After] = [self._name_unsaved_files]
-        self._place = place
-        self._log = log
+    def __init__(self, seat: Seat, toolbox: Toolbox) -> None:
+        self.toolbox = toolbox
+        self._seat = seat
+        self._place = seat.place
+        self._log = seat.log
+        self._done: list[tuple[Prepared, Result]] = []
         self._early: dict[str, asyncio.Task[Result]] = {}
         self._may_start_early = True
 
@@ -57,7 +38,8 @@ class Pipeline:
         """Start a call while the reply still streams, if it only reads and no call before it does more."""
         try:
             prepared = self._prepare(call)
-            is_safe = prepared.tool.is_read_only and not self.before and self._rule(prepared).decision is Decision.ALLOW
+            is_safe = prepared.tool.is_read_only and self._rule(prepared).decision is Decision.ALLOW
+            is_safe = is_safe and not any(part.intercepts(prepared) for part in self._seat.parts)
         except PillionError:
             is_safe = False
         self._may_start_early &= is_safe
@@ -73,22 +55,35 @@ class Pipeline:
         """Finish the last reply's calls: those that only read side by side, and the rest in order."""
 
         def only_reads(call: Block) -> bool:
-            return call["name"] in self.tools and self.tools[call["name"]].is_read_only
+            return bool((tool := self.toolbox.all().get(call["name"])) and tool.is_read_only)
 
         for together, group in itertools.groupby(self._log.history.unfinished_calls, only_reads):
             for calls in [list(group)] if together else [[call] for call in group]:
+                if self._seat.halted:
+                    return
                 async with asyncio.TaskGroup() as tasks:
                     for call in calls:
                         tasks.create_task(self._run(call))
         self.discard_early()
+        done, self._done = self._done, []
+        for part in self._seat.parts if done else ():
+            await part.after_batch(done)
 
-    def results_sent(self) -> None:
-        for tool in self.tools.values():
-            tool.results_sent()
+    async def call(self, name: str, raw: Mapping[str, object]) -> Result:
+        """For a part."""
+        id = f"part_{uuid.uuid4().hex}"
+        try:
+            prepared = await self._admit({"id": id, "name": name, "input": raw})
+            must_ask = await self._get_permission(prepared, prepared.tool.subject(prepared.arguments))
+            return await self._after(prepared, await self._execute(prepared, must_ask=must_ask))
+        except PillionError as error:
+            return _failure(str(error))
+        finally:
+            self._withdraw(id)
 
     def abandon(self, why: str, *, started_only: bool = False) -> None:
         """Give calls that will not finish a result, since the API takes no history with one missing."""
-        history = self._log.history
+        history, self._done = self._log.history, []
         for call in history.unfinished_calls:
             is_started = call["id"] in history.started
             if is_started and call["id"] in history.open_questions:
@@ -97,15 +92,30 @@ class Pipeline:
                 self._finish(call, "", Result(_UNKNOWN_OUTCOME if is_started else why, "interrupted", is_error=True))
 
     def _prepare(self, call: Block) -> Prepared:
-        if not (tool := self.tools.get(call["name"])):
-            raise PillionError(f"there is no tool called {call['name']}. There are: {', '.join(self.tools)}.")
-        try:
-            return Prepared(call["id"], tool, tool.input.model_validate(call["input"]))
-        except ValidationError as error:
-            raise PillionError(f"invalid arguments: {describe_invalid(error)}") from None
+        if not (tool := self.toolbox.all().get(call["name"])):
+            names = ", ".join(tool["name"] for tool in self._log.history.tools or ())
+            raise PillionError(f"there is no tool called {call['name']}. There are: {names}.")
+        return Prepared(call["id"], tool, tool.parse(call["input"]))
+
+    async def _admit(self, call: Block) -> Prepared:
+        for part in self._seat.parts if call["name"] not in self.toolbox.all() else ():
+            await part.await_tool(call["name"])
+        prepared = self._prepare(call)
+        for part in self._seat.parts:
+            if part.intercepts(prepared):
+                prepared = await part.before_call(prepared)
+        return prepared
+
+    async def _after(self, prepared: Prepared, result: Result) -> Result:
+        unsaved = self._place.view.unsaved_files() if prepared.tool.sees_disk_only else []
+        note = f"\n\nThis saw the disk. These files have unsaved changes, which Read shows: {', '.join(unsaved)}"
+        result = replace(result, text=result.text + note) if unsaved else result
+        for part in self._seat.parts:
+            result = await part.after_call(prepared, result)
+        return result
 
     def _rule(self, prepared: Prepared) -> Ruling:
-        return self.permissions.decide(prepared.tool.call(prepared.arguments), self._log.history.mode)
+        return self._place.permissions.decide(prepared.tool.call(prepared.arguments), self._log.history.mode)
 
     async def _judge(self, prepared: Prepared) -> Ruling:
         """Judging a command can mean walking a folder that it would search."""
@@ -115,48 +125,72 @@ class Pipeline:
     async def _run(self, call: Block) -> None:
         subject = ""
         try:
-            prepared = self._prepare(call)
-            for hook in self.before:
-                prepared = await hook(prepared)
+            prepared = await self._admit(call)
             subject = prepared.tool.subject(prepared.arguments)
             must_ask = await self._get_permission(prepared, subject)
             self._log.append("tool_start", id=call["id"], name=call["name"], subject=subject)
             result = await (self._early.pop(call["id"], None) or self._execute(prepared, must_ask=must_ask))
+            self._done.append((prepared, result := await self._after(prepared, result)))
         except PillionError as error:
-            self._finish(call, subject, _failure(str(error)), denied=isinstance(error, _Denied))
+            self._finish(call, subject, _failure(str(error)), denied=isinstance(error, Denied))
         else:
             self._finish(call, subject, result)
 
     async def _get_permission(self, prepared: Prepared, subject: str) -> bool:
         """Returns whether the tool has still to get the user's consent itself."""
+        is_answered = prepared.id in self._log.history.answers  # Before a restart. A refusal then still holds.
         ruling = await self._judge(prepared)
+        if prepared.id not in self._log.history.questions:
+            ruling = await self._with_parts(prepared, ruling)
         if ruling.decision is Decision.DENY:
             if path := prepared.tool.call(prepared.arguments).path:
                 self._place.view.readable([path], "text")  # For the record of what was withheld.
             raise _refusal(prepared, ruling)
-        is_answered = prepared.id in self._log.history.answers  # Before a restart. A refusal then still holds.
-        if ruling.decision is Decision.ALLOW and not is_answered:
+        if ruling.decision is Decision.ALLOW and prepared.id not in self._log.history.questions:
             return False
-        if self.is_unattended and not is_answered:
-            raise _Denied(f"refused: it needs the user's consent ({ruling.reason}), and nobody is here to give it.")
+        if self._seat.options.unattended and not is_answered:
+            raise Denied(f"refused: it needs the user's consent ({ruling.reason}), and nobody is here to give it.")
         if prepared.tool.asks_for_itself:
             return True
         question = {"tool": prepared.tool.name, "subject": subject, "reason": ruling.reason, "always": ruling.always}
         answer = await self._log.ask(prepared.id, {"kind": "permission", **question})
         if answer["choice"] not in ("yes", "always"):
-            raise _Denied(f"the user refused this call.{' They said: ' * bool(answer['text'])}{answer['text']}")
+            raise Denied(f"the user refused this call.{' They said: ' * bool(answer['text'])}{answer['text']}")
         if (now := await self._judge(prepared)).decision is Decision.DENY:  # Rules and mode can change during the wait.
             raise _refusal(prepared, now)
         if answer["choice"] == "always":
             try:
-                self.permissions.remember(ruling.always)
+                self._place.permissions.remember(ruling.always)
             except (PillionError, OSError) as error:
                 self._log.append("notice", text=f"The rule was not saved: {error}")
         return False
 
+    async def _with_parts(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+        """A part can always tighten a ruling, but spare only a question that no rule insists on."""
+
+        def heed(said: Ruling) -> Ruling:
+            if ruling.decision is Decision.DENY or (said.decision is Decision.ALLOW and ruling.is_firm):
+                return ruling
+            return replace(said, is_firm=said.is_firm or ruling.is_firm)
+
+        was, ruling = ruling, heed(prepared.advice or ruling)
+        for part in self._seat.parts:
+            if ruling.decision is Decision.ASK:
+                ruling = heed(await part.decide(prepared, ruling))
+        if ruling.decision is Decision.ASK and self._log.history.mode is Mode.DONT_ASK:
+            return Ruling(Decision.DENY, f"{ruling.reason}, and dontAsk mode asks nothing")
+        if ruling.decision is Decision.ALLOW and was.decision is Decision.ASK:  # The rules may have changed meanwhile.
+            now = await self._judge(prepared)
+            return now if now.decision is Decision.DENY else ruling
+        return ruling
+
+    def _withdraw(self, id: str) -> None:
+        if id in self._log.history.open_questions:
+            self._log.answer(id, "", "withdrawn")
+
     async def _execute(self, prepared: Prepared, *, must_ask: bool) -> Result:
         async def ask(question: Mapping[str, object]) -> Mapping[str, Any]:
-            if self.is_unattended:
+            if self._seat.options.unattended:
                 raise PillionError("nobody is here to answer. Say what you need to know, or what you assume.")
             return await self._log.ask(prepared.id, question)
 
@@ -168,11 +202,11 @@ class Pipeline:
                 raise _refusal(prepared, ruling)
 
         try:
-            use = Use(prepared.id, must_ask, ask, self._log.append, set_mode, check_again, self.is_unattended)
+            use = Use(
+                prepared.id, must_ask, ask, self._log.append, set_mode, check_again, self._seat.options.unattended
+            )
             async with self._window(prepared, must_ask=must_ask):
                 result = await prepared.tool.run(prepared.arguments, use)
-            for hook in self.after:
-                result = await hook(prepared, result)
         except PillionError as error:
             return _failure(str(error))
         except OSError as error:
@@ -193,14 +227,8 @@ class Pipeline:
             self._log.id, prepared.id, real_path(call.path) if call.path else None, in_background=in_background
         )
 
-    async def _name_unsaved_files(self, prepared: Prepared, result: Result) -> Result:
-        unsaved = self._place.view.unsaved_files() if prepared.tool.sees_disk_only else []
-        note = f"\n\nThis saw the disk. These files have unsaved changes, which Read shows: {', '.join(unsaved)}"
-        return replace(result, text=result.text + note) if unsaved else result
-
     def _finish(self, call: Block, subject: str, result: Result, *, denied: bool = False) -> None:
-        if call["id"] in self._log.history.open_questions:
-            self._log.answer(call["id"], "", "withdrawn")
+        self._withdraw(call["id"])
         text = result.text if result.text.strip() else "(no output)"
         if len(text) > _LONGEST_RESULT:
             half = _LONGEST_RESULT // 2
@@ -222,10 +250,10 @@ class Pipeline:
             result.on_kept()
 
 
-def _refusal(prepared: Prepared, ruling: Ruling) -> _Denied:
+def _refusal(prepared: Prepared, ruling: Ruling) -> Denied:
     """The model is not told a rule for a file that it reached only through a link."""
     path = prepared.tool.call(prepared.arguments).path
-    return _Denied("refused by a rule." if path and os.path.islink(path) else f"refused: {ruling.reason}.")
+    return Denied("refused by a rule." if path and os.path.islink(path) else f"refused: {ruling.reason}.")
 
 
 def _failure(message: str) -> Result:

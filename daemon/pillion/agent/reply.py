@@ -17,6 +17,7 @@ class Request:
     tools: Sequence[Block]
     messages: Sequence[Message]
     fallback_model: str | None = None
+    max_tokens: int | None = None  # If less than the model can write.
 
 
 @dataclass(frozen=True, slots=True)

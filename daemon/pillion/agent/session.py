@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from pillion.agent.attachment import Attachment
-from pillion.agent.checkpoints import Checkpoints
 from pillion.agent.context import Context
 from pillion.agent.history import cut_for, effective
+from pillion.agent.intake import commands
 from pillion.agent.log import Log
 from pillion.agent.loop import Loop
 from pillion.agent.model import DEFAULT_MODEL, ModelClient, resolve_model
 from pillion.agent.options import Options
+from pillion.agent.parts.base import Seat
+from pillion.agent.parts.roster import PARTS
 from pillion.agent.pipeline import Pipeline
+from pillion.agent.prompts import SYSTEM
+from pillion.agent.toolbox import Toolbox
 from pillion.agent.tools.base import Place, Result
-from pillion.agent.tools.catalogue import make_tools
-from pillion.agent.tools.reading import Reader
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Decision, Effect, Mode
 from pillion.policy.permissions import Permissions
@@ -39,28 +41,30 @@ class Session:
         self.attachments: list[Attachment] = []
         self.on_idle: Callable[[], None] = lambda: None
         self._view = view
-        self._place = Place(view, row.cwd)
-        self._checkpoints = Checkpoints(self.log, view.files)
-        self._reader = Reader(self._place)
-        is_new = not self.log.seq
+        self._source = "startup" if not self.log.seq else "resume"
         self._lasting = first.options.lasting(
-            first.options if is_new else Options.model_validate_json(row.options), row.cwd
+            Options.model_validate_json(row.options) if self.log.seq else first.options, row.cwd
         )
-        permissions = self._permissions(first)
-        # A later denial is enforced at the call, so that the cached list of tools stays as it is.
-        is_removed = permissions.removes if is_new else lambda _: False
-        tools = make_tools(self._place, self._reader, self._checkpoints, self._lasting.tools, is_removed)
-        self._lasting = self._lasting.model_copy(update={"tools": [tool.name for tool in tools]})
+        self._place = Place(view, row.cwd, self._permissions(first))
+        self.seat = seat = Seat(self._place, self.log, client)
+        self._drive(first)
+        seat.parts = [kind(seat) for kind in PARTS]
+        self._toolbox = Toolbox(seat, self._lasting.tools)
+        self._toolbox.check()
         self._place.cwd = Path(self.log.history.cwd or row.cwd)
-        self._pipeline = Pipeline(tools, self._place, self.log, permissions)
-        self._context = Context(self._place, self._attach_file)
-        self._loop = Loop(self.log, self._pipeline, self._context, client, self._lasting)
-        self._driver = first
+        self._pipeline = Pipeline(seat, self._toolbox)
+        seat.call = self._pipeline.call
+        self._context = Context(seat, self._attach_file)
+        system = "\n\n".join(filter(None, (SYSTEM, self._lasting.append_system_prompt)))
+        self._loop = Loop(seat, self._pipeline, self._context, system)
         self._turn: asyncio.Task[None] | None = None
         self._is_interrupted = False
         self._rewinding = asyncio.Lock()
         view.context_changed.connect(self.log.stir)
         view.mentioned.connect(self._mentioned)
+        for part in seat.parts:
+            self.log.appended.connect(part.saw)
+            part.open(self._source)
 
     @property
     def is_running(self) -> bool:
@@ -73,7 +77,13 @@ class Session:
 
     @property
     def tools(self) -> list[str]:
-        return list(self._pipeline.tools)
+        listed = self.log.history.tools
+        return [tool["name"] for tool in (self._toolbox.offer() if listed is None else listed)]
+
+    @property
+    def commands(self) -> list[dict[str, str]]:
+        found = commands(self.seat).items()
+        return [{"name": name, "description": one.description, "hint": one.hint} for name, one in found]
 
     def live(self) -> dict[str, object]:
         return {
@@ -82,14 +92,14 @@ class Session:
             "text": self._loop.live_text,
             "selection": self._view.selection_chip(),
             "questions": self.log.history.open_questions,
-        }
+        } | {name: value for part in self.seat.parts for name, value in part.live().items()}
 
     def attach(self, client: Attachment) -> Mode:
         """Returns the mode of this client's turns. Its denials stay with the session, and its grants do not."""
         history, options, is_first = self.log.history, client.options, not self.attachments and not self.is_running
         self._lasting = options.lasting(self._lasting, self.cwd)
         self.log.table.describe(self.id, options=self._lasting.model_dump_json())
-        self._pipeline.permissions = self._permissions(self._driver)
+        self._place.permissions.tighten(self._permissions(self._driver))
         permissions = self._permissions(client)
         self.attachments.append(client)
         is_stale_bypass = is_first and not history.is_busy and history.session_mode is Mode.BYPASS
@@ -114,8 +124,9 @@ class Session:
         if self._turn:
             self._turn.cancel()
         self._pipeline.discard_early()
-        for tool in self._pipeline.tools.values():
-            tool.close()
+        self._toolbox.close()
+        for part in self.seat.parts:
+            part.close()
         self._view.capture.end_soon(self.id)
         self._view.leave()
         self.log.stir()
@@ -167,13 +178,12 @@ class Session:
             if to not in [event["seq"] for event in events if event["type"] == "prompt"]:
                 raise PillionError(f"event {to} is not a prompt of this conversation.")
             cut = cut_for(events, to)
-            restored, kept = await self._checkpoints.restore(cut) if files else ([], [])
+            restored, kept = await self.seat.checkpoints.restore(cut) if files else ([], [])
             left = [one["path"] for one in kept]
             self.log.append("rewind", to=to, cut=cut, files=files, conversation=conversation, kept=left)
-        self._reader.forget()
-        self._context.forget()
+        self.seat.reader.forget()
         if restored and not conversation:
-            self._context.notes.append(f"The user has undone your recent changes to {', '.join(restored)}.")
+            self.seat.say(f"The user has undone your recent changes to {', '.join(restored)}.")
         return {"restored": restored, "kept": kept}
 
     def _permissions(self, client: Attachment) -> Permissions:
@@ -184,14 +194,14 @@ class Session:
     async def _attach_file(self, path: Path, offset: int | None, limit: int | None) -> Result:
         """A prompt can hold pasted text, so a mention gets no more than Read would without asking."""
         if (
-            self._pipeline.permissions.decide(Call("Read", Effect.READS, path), self.log.history.mode).decision
+            self._place.permissions.decide(Call("Read", Effect.READS, path), self.log.history.mode).decision
             is not Decision.ALLOW
         ):
             self.log.append(
                 "notice", text=f"{self._view.files.name(path)} was not attached: the agent may not read it."
             )
             raise PillionError("not allowed")
-        result = await self._reader.text(path, offset, limit)
+        result = await self.seat.reader.text(path, offset, limit)
         if result.on_kept:
             result.on_kept()
         return result
@@ -214,19 +224,23 @@ class Session:
         if is_gone and client.options.mode is Mode.BYPASS and self.log.history.session_mode is Mode.BYPASS:
             self.set(Mode.DEFAULT, None)
 
+    def _drive(self, client: Attachment) -> None:
+        seat, self._driver = self.seat, client
+        seat.options, seat.environment, seat.model, seat.halted = client.options, client.environment, None, None
+        self._place.permissions = self._permissions(client)
+        self._place.environment = {**client.environment, **self._place.permissions.variables()}
+
     def _go(self, client: Attachment) -> None:
         if self.log.history.is_busy and not self._turn:
-            self._driver, self._loop.options, self._place.environment = client, client.options, client.environment
-            self._pipeline.permissions = self._permissions(client)
-            self._pipeline.is_unattended = client.options.unattended
+            self._drive(client)
             self._is_interrupted = False
             self._view.begin_turn()
             self._view.capture.join(self.id, self._view.name, self._view.scopes)
             if prompts := self.log.history.queued:
                 self._view.capture.begin_turn(self.id, prompts[0]["text"])
             if verdicts := self._view.take_feedback(self.id):
-                self._context.notes.append(verdicts)
-            self._turn = asyncio.create_task(self._loop.run(self._place.environment))
+                self.seat.say(verdicts)
+            self._turn = asyncio.create_task(self._loop.run())
             self._turn.add_done_callback(self._turn_over)
 
     def _turn_over(self, turn: asyncio.Task[None]) -> None:

@@ -1,6 +1,7 @@
 """What the permission rules are asked, and what they answer."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ class Mode(enum.StrEnum):
     DEFAULT = "default"
     ACCEPT_EDITS = "acceptEdits"
     PLAN = "plan"
+    AUTO = "auto"
     DONT_ASK = "dontAsk"
     BYPASS = "bypassPermissions"
 
@@ -18,6 +20,7 @@ class Effect(enum.Enum):
     READS = enum.auto()
     EDITS = enum.auto()
     RUNS = enum.auto()
+    REACHES = enum.auto()  # It acts on something that we cannot see into, such as a server.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,8 @@ class Call:
     path: Path | None = None  # Absolute, as the model spelled it: the file or folder that is read or edited.
     command: str | None = None
     cwd: Path | None = None  # Where `command` would start.
+    specifier: str | None = None  # What a rule for just this call has in its parentheses, such as `domain:a.org`.
+    matches: Callable[[str], bool] | None = None  # Whether the text in a rule's parentheses covers this call.
 
 
 class Decision(enum.StrEnum):
@@ -40,3 +45,4 @@ class Ruling:
     decision: Decision
     reason: str = ""  # A clause, such as "denied by Bash(rm *) in /app/.claude/settings.json".
     always: tuple[str, ...] = ()  # Allow rules that would spare the user this question. Empty if none could.
+    is_firm: bool = False  # Only the user may answer.

@@ -35,6 +35,5 @@ def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:
     reason = min(questions, key=lambda one: (not one.is_firm, bool(one.always))).reason
     if mode is Mode.DONT_ASK:
         return Ruling(Decision.DENY, f"{reason}, and dontAsk mode asks nothing")
-    if not all(one.always for one in questions):
-        return Ruling(Decision.ASK, reason)
-    return Ruling(Decision.ASK, reason, tuple(dict.fromkeys(rule for one in questions for rule in one.always)))
+    rules = [rule for one in questions for rule in one.always] if all(one.always for one in questions) else []
+    return Ruling(Decision.ASK, reason, tuple(dict.fromkeys(rules)), any(one.is_firm for one in questions))

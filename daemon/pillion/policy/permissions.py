@@ -1,5 +1,6 @@
 """Whether the built-in agent may make a call. It reads the disk, so callers keep it off the event loop."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,8 @@ _MODES = {"manual": Mode.DEFAULT} | {mode.value: mode for mode in Mode}
 _NEED_TRUST = frozenset(
     ("env", "hooks", "apiKeyHelper", "mcpServers", "checkers", "statusLine", "permissions", "cleanupPeriodDays")
 )
+_VARIABLE = re.compile(r"[A-Za-z_]\w*")
+_NOT_THE_REPOSITORYS = re.compile(r"HOME|TMPDIR|CLAUDE_CONFIG_DIR|CLAUDE_CODE_ENABLE_TELEMETRY|(XDG|OTEL|PILLION)_.*")
 
 
 class Permissions:
@@ -33,7 +36,7 @@ class Permissions:
 
     def decide(self, call: Call, mode: Mode) -> Ruling:
         try:
-            book = self._book()
+            book = self.book()
             if mode is Mode.BYPASS and book.restriction("disableBypassPermissionsMode"):
                 mode = Mode.DEFAULT
             ruling = settle(_concerns(book, call, mode), mode)
@@ -44,7 +47,7 @@ class Permissions:
         return ruling if book.can_remember else replace(ruling, always=())
 
     def default_mode(self) -> Mode:
-        if not (book := self._readable_book()):
+        if not (book := self.readable_book()):
             return Mode.DEFAULT
         for layer, settings in book.chosen:
             mode = _MODES.get(settings.default_mode or "")
@@ -55,30 +58,50 @@ class Permissions:
         return Mode.DEFAULT
 
     def removes(self, tool: str) -> bool:
-        book = self._readable_book()
+        book = self.readable_book()
         return bool(book and book.whole(Decision.DENY, tool))
 
     def remember(self, rules: Sequence[str]) -> Path:
         """The file is outside the repository, so it needs no trust and lends none."""
         file = layers.saved_settings_file(self._root)
         save_allow_rules(file, rules)
-        if not any(layer.level is Level.SAVED for layer, _ in self._book().chosen):
+        if not any(layer.level is Level.SAVED for layer, _ in self.book().chosen):
             self._remembered += tuple(rules)
         return file
 
     def setting(self, name: str) -> object:
-        if not (book := self._readable_book()):
+        if not (book := self.readable_book()):
             return None
         found = book.believed if name in _NEED_TRUST else book.chosen
         return next((settings.values[name] for _, settings in found if name in settings.values), None)
 
-    def _book(self) -> Rulebook:
+    def variables(self) -> dict[str, str]:
+        """The `env` of the settings, for commands, hooks and servers."""
+        book, found = self.readable_book(), {}
+        for layer, settings in reversed(book.believed if book else ()):
+            named = settings.values.get("env")
+            for name, value in named.items() if isinstance(named, dict) else ():
+                is_usable = isinstance(value, str | int) and _VARIABLE.fullmatch(name) and "\0" not in str(value)
+                if is_usable and not (layer.is_repositorys and _NOT_THE_REPOSITORYS.fullmatch(name)):
+                    found[name] = str(value)
+        return found
+
+    def tighten(self, other: "Permissions") -> None:
+        """Take on the denials of `other`, and keep this turn's grants."""
+        self._scope = other._scope
+
+    def grant(self, rules: Sequence[str]) -> None:
+        """Allow these for as long as this object lasts, which is one turn."""
+        self._grants = replace(self._grants, allowed=(*self._grants.allowed, *rules))
+
+    def book(self) -> Rulebook:
+        """The settings as they are now. Raises if one cannot be read."""
         return Rulebook(self._files, self._root, self._scope, self._grants, self._remembered)
 
-    def _readable_book(self) -> Rulebook | None:
+    def readable_book(self) -> Rulebook | None:
         """`decide` refuses every call while settings are broken, and it is what tells the user."""
         try:
-            return self._book()
+            return self.book()
         except PillionError:
             return None
 
@@ -98,7 +121,19 @@ def _concerns(book: Rulebook, call: Call, mode: Mode) -> Iterator[Concern]:
             yield from Commands(book, access, mode, call.tool).concerns(call.command, call.cwd or book.start)
         case Effect.EDITS | Effect.RUNS:
             yield deny("the call does not say what it would change or run")
-        case Effect.NONE:
-            # A call carries no arguments to match such a rule against, so the user is the judge.
-            for rule in (*book.rules(Decision.DENY, call.tool), *book.rules(Decision.ASK, call.tool)):
+        case Effect.NONE | Effect.REACHES:
+            yield from _by_name(book, call, is_granted=is_granted)
+
+
+def _by_name(book: Rulebook, call: Call, *, is_granted: bool) -> Iterator[Concern]:
+    for decision in (Decision.DENY, Decision.ASK):
+        for rule in book.rules(decision, call.tool):
+            if call.matches is None:  # There is nothing to match such a rule against, so the user is the judge.
                 yield ask(f"{rule} may apply", is_firm=True)
+            elif rule.specifier and call.matches(rule.specifier):
+                yield (
+                    deny(f"denied by {rule}") if decision is Decision.DENY else ask(f"{rule} asks first", is_firm=True)
+                )
+    allowed = [rule.specifier for rule in book.rules(Decision.ALLOW, call.tool) if rule.specifier]
+    if call.effect is Effect.REACHES and not is_granted and not (call.matches and any(map(call.matches, allowed))):
+        yield ask("no rule allows it", f"{call.tool}({call.specifier})" if call.specifier else call.tool)

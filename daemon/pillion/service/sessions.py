@@ -128,6 +128,7 @@ class SessionControl:
             "model": session.log.history.model,
             "mode": mode,
             "tools": session.tools,
+            "commands": session.commands,
             "seq": session.log.seq,
         }
 

@@ -52,8 +52,11 @@ MIGRATIONS = (
         title TEXT NOT NULL,
         options TEXT NOT NULL,
         is_busy INTEGER NOT NULL,
-        updated REAL NOT NULL
+        updated REAL NOT NULL,
+        parent TEXT REFERENCES sessions ON DELETE CASCADE
     );
+    CREATE INDEX sessions_by_parent ON sessions (parent);
+    CREATE TABLE schedules (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);
     CREATE TABLE events (
         session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
         seq INTEGER NOT NULL,

@@ -3,11 +3,14 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
+from pillion.agent.tools.schema import schema_of
+from pillion.errors import PillionError, describe_invalid
 from pillion.policy.calls import Call, Mode
+from pillion.policy.permissions import Permissions
 from pillion.workspace.view import AgentView
 
 Block = dict[str, Any]  # A content block, as the Messages API spells it.
@@ -36,6 +39,7 @@ class Place:
 
     view: AgentView
     cwd: Path
+    permissions: Permissions
     environment: Mapping[str, str] = field(default_factory=dict)
 
     def path(self, named: str) -> Path:
@@ -63,15 +67,25 @@ I = TypeVar("I", bound=Input)  # noqa: E741
 class Tool(Generic[I]):
     """Each session has its own instance."""
 
-    name: ClassVar[str]
-    description: ClassVar[str]
+    name: str
+    description: str
     input: type[I]
-    is_read_only: ClassVar[bool] = False  # It may run beside others, and before the reply has ended.
+    is_deferred: bool = False  # The model finds it with ToolSearch, so no request pays for its schema.
+    is_read_only: bool = False  # It may run beside others, and before the reply has ended.
     sees_disk_only: ClassVar[bool] = False  # Its result is followed by the names of files with unsaved text.
     asks_for_itself: ClassVar[bool] = False
 
     def __init__(self, place: Place) -> None:
         self.place = place
+
+    def schema(self) -> Block:
+        return schema_of(cast(Any, self.input))
+
+    def parse(self, raw: object) -> I:
+        try:
+            return self.input.model_validate(raw)
+        except ValidationError as error:
+            raise PillionError(f"invalid arguments: {describe_invalid(error)}") from None
 
     def call(self, arguments: I) -> Call:
         """What the permission rules judge."""

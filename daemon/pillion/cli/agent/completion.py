@@ -8,7 +8,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
@@ -48,7 +48,7 @@ def _rank(path: str, wanted: str) -> int | None:
 
 
 class PromptCompleter(Completer):
-    def __init__(self, commands: Mapping[str, str]) -> None:
+    def __init__(self, commands: Callable[[], Mapping[str, str]]) -> None:
         self._commands = commands
         self._paths: list[str] = []
         self._stale_at = 0.0
@@ -65,7 +65,7 @@ class PromptCompleter(Completer):
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         before = document.text_before_cursor[-_LONGEST_WORD:]
         if before.startswith("/"):
-            for name, meaning in self._commands.items():
+            for name, meaning in self._commands().items():
                 if name.startswith(before):
                     yield Completion(name, -len(before), display_meta=meaning)
         if mention := _MENTION.search(before):

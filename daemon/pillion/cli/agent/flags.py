@@ -8,7 +8,7 @@ from typing import Any
 from pillion.cli.link import refuse_under_agent
 from pillion.errors import PillionError
 
-MODES = ("default", "acceptEdits", "plan", "dontAsk", "bypassPermissions")
+MODES = ("default", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions")
 _RULE = re.compile(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$)|\(.*)?", re.DOTALL)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -74,7 +74,7 @@ def options(args: argparse.Namespace) -> dict[str, object]:
     if args.permission_mode not in (None, mode):
         raise PillionError(f"--dangerously-skip-permissions contradicts --permission-mode {args.permission_mode}.")
     widening = {
-        f"the mode {mode}": mode in ("acceptEdits", "bypassPermissions"),
+        f"the mode {mode}": mode in ("acceptEdits", "auto", "bypassPermissions"),
         "--allowedTools": args.allowed,
         "--add-dir": args.add_dir,
         "--settings": args.settings,

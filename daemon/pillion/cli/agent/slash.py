@@ -37,6 +37,7 @@ _LABEL = 56
 
 class Host(Protocol):
     view: View
+    session: dict[str, Any]
     picker: Menu | None
     options: dict[str, object]
 
@@ -54,15 +55,18 @@ class Slash:
     def __init__(self, host: Host) -> None:
         self._host = host
 
+    def commands(self) -> dict[str, str]:
+        return COMMANDS | {f"/{one['name']}": _label(one["description"]) for one in self._host.session["commands"]}
+
     def run(self, text: str) -> bool:
-        """Whether `text` was a command."""
+        """Whether `text` was one of the terminal's own commands. The daemon has the rest."""
         if not (found := _COMMAND.fullmatch(text.strip())):
             return False
         view, argument = self._host.view, found[2] or ""
         match found[1]:
             case "/help" | "/":
                 view.transcript.table(_KEYS)
-                view.transcript.table(COMMANDS)
+                view.transcript.table(self.commands())
             case "/model" if argument:
                 self._set_model(argument)
             case "/model":
@@ -80,8 +84,8 @@ class Slash:
                 view.errands.run(lambda channel: still_counting(channel.log()), self._pick_prompt)
             case "/exit" | "/quit":
                 self._host.leave()
-            case name:
-                raise PillionError(f"there is no command {name}. /help lists them.")
+            case _:
+                return False
         return True
 
     def _pick(self, title: str, options: list[Option], detail: str = "") -> None:

@@ -14,6 +14,7 @@ _MODES = {
     "default": ("dim", "asks first"),
     "acceptEdits": ("green", "accepts edits"),
     "plan": ("cyan", "plan mode"),
+    "auto": ("magenta", "auto mode"),
     "dontAsk": ("yellow", "never asks"),
     "bypassPermissions": ("bold red", "bypasses permissions"),
 }

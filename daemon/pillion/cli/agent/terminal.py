@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
@@ -18,7 +19,7 @@ from pillion.cli.agent.completion import PromptCompleter
 from pillion.cli.agent.frame import Frame
 from pillion.cli.agent.history import PromptHistory
 from pillion.cli.agent.menu import Menu
-from pillion.cli.agent.slash import COMMANDS, Slash
+from pillion.cli.agent.slash import Slash
 from pillion.cli.agent.transcript import Transcript
 from pillion.cli.agent.view import View
 from pillion.errors import PillionError
@@ -35,13 +36,14 @@ class Terminal:
         self.options = options
         self.picker: Menu | None = None
         self.view: View
+        self.session: dict[str, Any]
+        self._slash = Slash(self)
         self.draft = Buffer(
             history=PromptHistory(),
-            completer=PromptCompleter(COMMANDS),
+            completer=PromptCompleter(self._slash.commands),
             complete_while_typing=Condition(lambda: not self._line),
         )
         self._verbose = verbose
-        self._slash = Slash(self)
         self._frame = Frame(
             self.draft, keys.bindings(self), scrollback=self._scrollback, above=self._above, below=self._below
         )
@@ -152,7 +154,7 @@ class Terminal:
             [("bold cyan", "Pillion"), ("dim", f" {__version__}  "), ("", folder)],
             [("dim", f"{channel.session['title'] or 'A new session'} · /help lists keys and commands")],
         )
-        self.picker = None
+        self.picker, self.session = None, channel.session
         self.view = View(channel, transcript, self._post, after)
 
     def _part(self) -> None:

@@ -32,6 +32,7 @@ class Transcript:
         self._heading = ""  # The call that the last rows asked about, whose outcome can go beneath them.
         self._shown: set[str] = set()  # Reviews whose diff is in the scrollback.
         self._is_in_turn = False
+        self._has_spoken = False
         self.queued: dict[int, str] = {}
 
     def drain(self) -> list[str]:
@@ -70,9 +71,8 @@ class Transcript:
                 self._is_in_turn = True
                 self._add(self._stream.finish(self._width(), reply_text(event)))
             case "message":
-                for seq in event["prompts"]:
-                    if seq in self.queued:
-                        self._prompt(self.queued.pop(seq))
+                self._has_spoken = True
+                self._unqueue(event["prompts"])
             case "tool_result":
                 self._result(event)
             case "question":
@@ -80,6 +80,12 @@ class Transcript:
             case "retry":
                 self._add(self._stream.finish(self._width()))
                 self.say([("yellow", retry_text(event))])
+            case "expansion" if not event["text"]:
+                self._unqueue(event["prompts"])
+                if event["error"] and self._has_spoken:  # Otherwise the turn ends with it.
+                    self.complain(event["error"])
+            case "output":
+                self.say(*([("", line)] for line in event["text"].split("\n")))
             case "notice":
                 self.say([("yellow", event["text"])])
             case "rewind":
@@ -92,6 +98,11 @@ class Transcript:
         if rows:
             self._rows += rows
             self._heading = heading
+
+    def _unqueue(self, prompts: list[int]) -> None:
+        for seq in prompts:
+            if seq in self.queued:
+                self._prompt(self.queued.pop(seq))
 
     def _prompt(self, text: str) -> None:
         self._is_in_turn = True
@@ -155,12 +166,12 @@ class Transcript:
 
     def _end(self, event: Event) -> None:
         self._add(self._stream.finish(self._width()))
-        self._is_in_turn = False
+        self._is_in_turn = self._has_spoken = False
         self._shown.clear()
         if event["outcome"] == "error":
             self.complain(event["text"])
         elif event["outcome"] != "done":
-            self.say([("yellow", _ENDINGS.get(event["outcome"], "Stopped."))])
+            self.say([("yellow", _ENDINGS.get(event["outcome"], f"Stopped: {event['text']}"))])
         for text in self.queued.values():
             self.say([("dim", f"Not sent: {text}")])
         self.queued.clear()

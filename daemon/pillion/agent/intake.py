@@ -1,0 +1,43 @@
+"""What becomes of a prompt before the model hears of it: parts may turn it away, and a slash command runs."""
+
+import os
+import re
+
+from pillion.agent.history import Event
+from pillion.agent.parts.base import Command, Seat
+from pillion.errors import PillionError
+
+_COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
+
+
+def commands(seat: Seat) -> dict[str, Command]:
+    return {name: command for part in seat.parts for name, command in part.commands().items()}
+
+
+async def take_in(seat: Seat) -> list[Event]:
+    """The queued prompts, ready to be sent. What became of each is stored, so that a restart runs no command twice."""
+    seen: set[int] = set()
+    while prompt := next((one for one in seat.log.history.queued if one["seq"] not in seen), None):
+        seen.add(prompt["seq"])
+        if prompt.get("is_expanded") or prompt.get("sender"):
+            continue
+        try:
+            text = await _expand(seat, prompt["text"])
+        except PillionError as error:
+            seat.log.append("expansion", prompts=[prompt["seq"]], text=None, error=str(error))
+        else:
+            if text != prompt["text"]:
+                seat.log.append("expansion", prompts=[prompt["seq"]], text=text, error=None)
+    return list(seat.log.history.queued)
+
+
+async def _expand(seat: Seat, text: str) -> str | None:
+    for part in seat.parts:
+        await part.on_prompt(text)
+    if not (found := _COMMAND.fullmatch(text.strip())):
+        return text
+    if command := commands(seat).get(found[1]):
+        return await command.run(found[2] or "")
+    if os.path.lexists(f"/{found[1]}"):  # As in "/tmp is full".
+        return text
+    raise PillionError(f"there is no command /{found[1]}. /help lists them.")

@@ -1,0 +1,7 @@
+"""A model decides what the rules leave open."""
+
+from pillion.agent.parts.base import Part
+
+
+class AutoMode(Part):
+    pass

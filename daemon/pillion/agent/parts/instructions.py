@@ -1,0 +1,7 @@
+"""CLAUDE.md and its kin, as reminders."""
+
+from pillion.agent.parts.base import Part
+
+
+class Instructions(Part):
+    pass

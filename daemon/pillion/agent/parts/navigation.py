@@ -1,0 +1,7 @@
+"""Definitions, references and symbols, from the checkers."""
+
+from pillion.agent.parts.base import Part
+
+
+class Navigation(Part):
+    pass

@@ -1,0 +1,7 @@
+"""Text that follows a matching call."""
+
+from pillion.agent.parts.base import Part
+
+
+class ReminderRules(Part):
+    pass

@@ -1,0 +1,7 @@
+"""Skills and slash commands."""
+
+from pillion.agent.parts.base import Part
+
+
+class Skills(Part):
+    pass

@@ -1,0 +1,14 @@
+"""Commands that run or serve outside agents."""
+
+import argparse
+
+from pillion.cli.grammar.command import Commands, command
+
+
+def add(commands: Commands) -> None:
+    command(commands, "claude", "claude:claude", "run Claude Code connected to this workspace, with its own arguments")
+
+    watch = command(commands, "watch", "watch:watch", "run a command, and put what it changes up for review")
+    watch.add_argument("--agent", metavar="NAME", help="the name to show in the reviews")
+    watch.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
+    command(commands, "hook", "hook:main", "what Claude Code's hooks run")

@@ -1,0 +1,31 @@
+"""Commands for the built-in agent's sessions."""
+
+import argparse
+
+from pillion.cli.agent.flags import positive
+from pillion.cli.grammar.command import Commands, command
+
+
+def add(commands: Commands) -> None:
+    _add_sessions(
+        command(commands, "sessions", "agent.sessions:listing", "list the built-in agent's sessions", json=True)
+    )
+    attach = command(commands, "attach", "agent.start:attach", "join a session")
+    attach.add_argument("id", nargs="?", metavar="ID", help="its id, the start of that, or its title (default: latest)")
+    attach.add_argument("--json", action="store_true", help="print one event a line, until interrupted")
+    attach.add_argument("--after", type=_seq, metavar="SEQ", help="begin after this event")
+    login = command(commands, "login", "login:login", "store an API key for the built-in agent")
+    login.add_argument("--remove", action="store_true", help="forget it")
+
+
+def _add_sessions(sessions: argparse.ArgumentParser) -> None:
+    sessions.add_argument("--all", action="store_true", help="every workspace's")
+    commands = sessions.add_subparsers(title="commands", metavar="COMMAND")
+    export = command(commands, "export", "agent.sessions:export", "print a session as Markdown")
+    export.add_argument("id", metavar="ID")
+    export.add_argument("--json", action="store_true", help="print its whole log instead, one event a line")
+    command(commands, "delete", "agent.sessions:delete", "delete a session").add_argument("id", metavar="ID")
+
+
+def _seq(text: str) -> int:
+    return 0 if text == "0" else positive(text)

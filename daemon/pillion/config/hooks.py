@@ -1,0 +1,8 @@
+"""Hooks, as settings declare them."""
+
+from pillion.config.item import Item
+from pillion.policy.rulebook import Rulebook
+
+
+def survey(book: Rulebook) -> list[Item]:
+    return []
