@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from pillion.agent.tools.jobs import Jobs
 from pillion.agent.tools.schema import schema_of
 from pillion.errors import PillionError, describe_invalid
 from pillion.policy.calls import Call, Mode
@@ -41,6 +42,7 @@ class Place:
     cwd: Path
     permissions: Permissions
     environment: Mapping[str, str] = field(default_factory=dict)
+    jobs: Jobs = field(default_factory=Jobs, init=False)
 
     def path(self, named: str) -> Path:
         if named == "~" or named.startswith("~/"):

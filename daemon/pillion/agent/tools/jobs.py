@@ -1,4 +1,4 @@
-"""One session's shell commands, from their start until the last process of each has gone."""
+"""What one session has running: shell commands, until the last process of each has gone, and other work."""
 
 import asyncio
 import os
@@ -6,7 +6,7 @@ import secrets
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 from pillion.agent.tools.child import Child, find_program
 from pillion.agent.tools.printout import Printout
@@ -29,9 +29,31 @@ _SCRIPT = (
 )
 
 
+class Work(Protocol):
+    """What TaskOutput reads and TaskStop ends."""
+
+    id: str
+    finished: asyncio.Event
+
+    @property
+    def state(self) -> str:
+        """What follows "Task ID" in a sentence, such as "is running"."""
+
+    def take_output(self) -> str:
+        """Whatever is new since the last call."""
+
+    def stop(self) -> None:
+        """Does nothing once it has finished."""
+
+
+def new_id() -> str:
+    """Not a counter: a resumed conversation still holds the ids of earlier tasks."""
+    return secrets.token_hex(3)
+
+
 class Job:
     def __init__(self, child: Child, trail: IO[bytes]) -> None:
-        self.id = secrets.token_hex(3)  # Not a counter: a resumed conversation still holds the ids of earlier jobs.
+        self.id = new_id()
         self.printout = Printout()
         self.status: int | None = None
         self.last_directory: Path | None = None
@@ -44,6 +66,15 @@ class Job:
         self._tasks = Tasks()
         self._tasks.start(self._collect())
         self._tasks.start(self._follow())
+
+    @property
+    def state(self) -> str:
+        if self.was_stopped:
+            return "was stopped"
+        return f"ended with exit code {self.status}" if self.finished.is_set() else "is running"
+
+    def take_output(self) -> str:
+        return self.printout.take()
 
     def stop(self) -> None:
         if not self.finished.is_set():
@@ -77,15 +108,22 @@ class Job:
 
 class Jobs:
     def __init__(self) -> None:
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, Work] = {}
         self._closings = 0
 
-    async def start(self, command: str, cwd: Path, environment: Mapping[str, str]) -> Job:
+    def make_room(self) -> None:
+        """Call this before starting what will be added."""
         finished = [job for job in self._jobs.values() if job.finished.is_set()]
         if len(self._jobs) - len(finished) >= MOST_RUNNING:
             raise PillionError(f"{MOST_RUNNING} tasks are running. End one with TaskStop: {self._running_ids()}.")
         for job in finished[:-_MOST_FINISHED]:
             self.forget(job)
+
+    def add(self, work: Work) -> None:
+        self._jobs[work.id] = work
+
+    async def start(self, command: str, cwd: Path, environment: Mapping[str, str]) -> Job:
+        self.make_room()
         variables = {name: value for name, value in environment.items() if name not in _MODEL_KEYS}
         variables["PILLION_AGENT"] = "pillion"
         bash = find_program("bash", environment) or "/bin/bash"
@@ -104,19 +142,19 @@ class Jobs:
             starting.add_done_callback(abandon)
             raise
         job = Job(child, trail)
-        self._jobs[job.id] = job
+        self.add(job)
         if self._closings != closings:
             job.stop()
         return job
 
-    def named(self, task_id: str) -> Job:
+    def named(self, task_id: str) -> Work:
         if job := self._jobs.get(task_id):
             return job
         raise PillionError(
             f"there is no task {task_id!r}; tasks end when a session is closed. Running now: {self._running_ids()}."
         )
 
-    def forget(self, job: Job) -> None:
+    def forget(self, job: Work) -> None:
         job.stop()
         self._jobs.pop(job.id, None)
 

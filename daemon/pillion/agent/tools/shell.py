@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from pillion.agent.tools.base import Input, Place, Result, Tool, Use
-from pillion.agent.tools.jobs import Job, Jobs
+from pillion.agent.tools.jobs import Work
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.tasks import happens
@@ -45,9 +45,8 @@ class Bash(Tool[BashInput]):
     input = BashInput
     sees_disk_only = True
 
-    def __init__(self, place: Place, jobs: Jobs) -> None:
+    def __init__(self, place: Place) -> None:
         super().__init__(place)
-        self._jobs = jobs
         self._start = place.cwd
         self._bounds = (place.view.root, Path(os.path.realpath(place.cwd)))
 
@@ -61,30 +60,30 @@ class Bash(Tool[BashInput]):
         # The command was written, and permitted, for that directory. In another it could do harm.
         if moved := self._move_to(self.place.cwd):
             raise PillionError(f"the command was not run. {moved}")
-        job = await self._jobs.start(arguments.command, self.place.cwd, self.place.environment)
+        job = await self.place.jobs.start(arguments.command, self.place.cwd, self.place.environment)
         if arguments.run_in_background:
             return Result(f"Started task {job.id}. Read it with TaskOutput.", f"Running as task {job.id}")
         seconds = _seconds(arguments.timeout)
         try:
             await happens(job.returned, seconds)
         except BaseException:
-            self._jobs.forget(job)
+            self.place.jobs.forget(job)
             raise
         failure = f"Exit code {job.status}" if job.status else ""
         if job.status is None:
             failure = "Stopped" if job.was_stopped else f"Timed out after {seconds:g} s, and was stopped"
         survivors = ""
         if job.status is None or job.finished.is_set():
-            self._jobs.forget(job)
+            self.place.jobs.forget(job)
         else:
             survivors = f"What it started is still running, as task {job.id}."
         moved = self._move_to(job.last_directory or self.place.cwd)
-        output = job.printout.take()
+        output = job.take_output()
         text = "\n".join(filter(None, (output, failure, survivors, moved))) or "(no output)"
         return Result(text, failure or count(len(output.splitlines()), "line"), is_error=bool(failure))
 
     def close(self) -> None:
-        self._jobs.close()
+        self.place.jobs.close()
 
     def _move_to(self, folder: Path) -> str:
         """Returns what the model must be told, if it cannot work there."""
@@ -106,22 +105,18 @@ class TaskOutput(Tool[TaskOutputInput]):
     input = TaskOutputInput
     sees_disk_only = True
 
-    def __init__(self, place: Place, jobs: Jobs) -> None:
-        super().__init__(place)
-        self._jobs = jobs
-
     def subject(self, arguments: TaskOutputInput) -> str:
         return arguments.task_id
 
     async def run(self, arguments: TaskOutputInput, use: Use) -> Result:
-        job = self._jobs.named(arguments.task_id)
+        job = self.place.jobs.named(arguments.task_id)
         if arguments.block:
             await happens(job.finished, _seconds(arguments.timeout))
         state = _state(job)
-        return Result(f"{job.printout.take() or '(no new output)'}\n{state}.", state)
+        return Result(f"{job.take_output() or '(no new output)'}\n{state}.", state)
 
     def close(self) -> None:
-        self._jobs.close()
+        self.place.jobs.close()
 
 
 class TaskStop(Tool[TaskStopInput]):
@@ -129,34 +124,25 @@ class TaskStop(Tool[TaskStopInput]):
     description = "Kill a background task and all that it started."
     input = TaskStopInput
 
-    def __init__(self, place: Place, jobs: Jobs) -> None:
-        super().__init__(place)
-        self._jobs = jobs
-
     def subject(self, arguments: TaskStopInput) -> str:
         return arguments.task_id or arguments.shell_id
 
     async def run(self, arguments: TaskStopInput, use: Use) -> Result:
-        job = self._jobs.named(arguments.task_id or arguments.shell_id)
+        job = self.place.jobs.named(arguments.task_id or arguments.shell_id)
         job.stop()
         return Result(f"{_state(job)}.", _state(job))
 
     def close(self) -> None:
-        self._jobs.close()
+        self.place.jobs.close()
 
 
 def shell_tools(place: Place) -> list[Tool[Any]]:
-    jobs = Jobs()
-    return [Bash(place, jobs), TaskOutput(place, jobs), TaskStop(place, jobs)]
+    return [Bash(place), TaskOutput(place), TaskStop(place)]
 
 
 def _seconds(milliseconds: float) -> float:
     return min(milliseconds, _LONGEST_WAIT) / 1000
 
 
-def _state(job: Job) -> str:
-    if job.was_stopped:
-        return f"Task {job.id} was stopped"
-    if job.finished.is_set():
-        return f"Task {job.id} ended with exit code {job.status}"
-    return f"Task {job.id} is running"
+def _state(work: Work) -> str:
+    return f"Task {work.id} {work.state}"
