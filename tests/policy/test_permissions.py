@@ -58,6 +58,7 @@ class Shop:
     def in_every_mode(self, tool, subject):
         """The verdicts in default, acceptEdits, plan, dontAsk and bypassPermissions."""
         rulings = [self.bash(subject, mode) if tool == "Bash" else self.use(tool, subject, mode) for mode in Mode]
+        assert rulings.pop(list(Mode).index(Mode.AUTO)) == rulings[0], "rules treat auto mode as the default one"
         return " ".join(ruling.decision for ruling in rulings)
 
 
