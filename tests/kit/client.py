@@ -16,7 +16,7 @@ class Refused(Exception):
 
 class Client:
     @classmethod
-    async def open(cls, project, model, *, env=None, options=None, **which):
+    async def open(cls, project, model, *, env=None, options=None, borrows=False, **which):
         world, client = project.world, cls()
         await project.do("up")
         greeting = {
@@ -30,7 +30,7 @@ class Client:
         client.writer.write(json.dumps(greeting).encode() + b"\n")
         await client.reader.readline()
         client.events, client.live, client.id = [], {"revision": None}, None
-        environment = world.env | model.env | (env or {})
+        environment = None if borrows else world.env | model.env | (env or {})
         client.opened = await client.call("sessions/open", environment=environment, options=options or {}, **which)
         client.id, client.mark = client.opened["id"], client.opened["seq"]
         return client

@@ -3,16 +3,30 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pillion.agent.options import Options
 from pillion.policy.permissions import Grants, Permissions
 from pillion.policy.scope import Scope
 
+if TYPE_CHECKING:
+    from pillion.agent.lending import Loan
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Attachment:
     options: Options
-    environment: Mapping[str, str]
+    brought: "Mapping[str, str] | Loan"  # A local client brings an environment. Any other borrows one.
+    name: str | None = None  # Of a device, for the record of who said what.
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        return self.brought if isinstance(self.brought, Mapping) else self.brought.environment
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why a turn cannot run for this client yet."""
+        return None if isinstance(self.brought, Mapping) else self.brought.obstacle
 
     def permissions(self, root: Path, cwd: Path, lasting: Options) -> tuple[Permissions, Scope]:
         options, scope = self.options, self.options.scope(lasting, cwd, self.environment)

@@ -3,9 +3,12 @@
 from typing import TYPE_CHECKING
 
 from pillion.store.sessions import SessionTable
+from pillion.tasks import Signal
 from pillion.workspace.registry import Registry
 
 if TYPE_CHECKING:
+    from pillion.agent.history import Event
+    from pillion.agent.session import Session
     from pillion.agent.sessions import Sessions
 
 
@@ -14,6 +17,7 @@ class Host:
         self._table = table
         self._registry = registry
         self._sessions: Sessions | None = None
+        self.stored: Signal[[Session, Event]] = Signal()  # Each event of every session. Store none from a listener.
 
     @property
     def sessions(self) -> "Sessions":
@@ -21,6 +25,7 @@ class Host:
             from pillion.agent.sessions import Sessions
 
             self._sessions = Sessions(self._table, self._registry)
+            self._sessions.stored.connect(self.stored)
             self._sessions.prune()
         return self._sessions
 

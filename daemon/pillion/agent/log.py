@@ -60,9 +60,18 @@ class Log:
             await self.news()
         return self.history.answers[id]
 
-    def answer(self, id: str, key: str, choice: str, text: str = "", answers: Mapping[str, Any] | None = None) -> None:
+    def answer(
+        self,
+        id: str,
+        key: str,
+        choice: str,
+        text: str = "",
+        answers: Mapping[str, Any] | None = None,
+        by: str | None = None,
+    ) -> None:
         if earlier := self.history.answers.get(id):
             if earlier["key"] != key:
-                raise PillionError(f"that question was already answered ({earlier['choice']}).")
+                where = f", on {earlier['by']}" if earlier.get("by") else ""
+                raise PillionError(f"that question was already answered ({earlier['choice']}{where}).")
             return
-        self.append("answer", question=id, key=key, choice=choice, text=text, answers=dict(answers or {}))
+        self.append("answer", question=id, key=key, choice=choice, text=text, answers=dict(answers or {}), by=by)

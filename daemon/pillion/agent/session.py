@@ -73,7 +73,8 @@ class Session:
     @property
     def state(self) -> str:
         history = self.log.history
-        return "waiting" if history.open_questions else "running" if history.is_busy else "idle"
+        is_stalled = history.is_busy and not self._turn
+        return "waiting" if history.open_questions or is_stalled else "running" if history.is_busy else "idle"
 
     @property
     def tools(self) -> list[str]:
@@ -112,7 +113,7 @@ class Session:
         )
         if is_first:
             self._warn_of_denied_files()
-            self._go(client)
+        self._go(client)
         return options.mode or history.mode
 
     def detach(self, client: Attachment) -> None:
@@ -148,27 +149,36 @@ class Session:
                     f"that session is in the middle of a turn. Join it with `pillion attach {self.id[:8]}`."
                 )
             mode = client.options.mode if client.options.unattended else None
-            self.log.append("prompt", text=well_formed(text), key=key, mode=mode)
+            self.log.append("prompt", text=well_formed(text), key=key, mode=mode, by=client.name)
             if not self.title:
                 self.title = " ".join(well_formed(text[:1000]).split())[:_LONGEST_TITLE]
                 self.log.table.describe(self.id, title=self.title)
             self._go(client)
         return self.log.history.prompt_keys[key]
 
-    def answer(self, id: str, key: str, choice: str, text: str, answers: Mapping[str, Any]) -> None:
+    def answer(
+        self, id: str, key: str, choice: str, text: str, answers: Mapping[str, Any], by: str | None = None
+    ) -> None:
         if not (question := self.log.history.questions.get(id)):
             raise PillionError(f"there is no question {id}.")
         if question["kind"] == "review":
             raise PillionError(f"answer review {question['review']} itself.")
         if choice not in _CHOICES[question["kind"]] or (choice == "always" and not question.get("always", True)):
             raise PillionError(f"`{choice}` does not answer that question.")
-        self.log.answer(id, key, choice, text, answers)
+        self.log.answer(id, key, choice, text, answers, by)
+        self.retry()
+
+    def retry(self) -> None:
+        """A turn that waits for an environment may have one now."""
+        self._go(self._driver)
 
     async def interrupt(self) -> None:
         if turn := self._turn:
             self._is_interrupted = True
             turn.cancel()
             await asyncio.wait([turn])
+        elif self.log.history.is_busy:
+            self._loop.end("interrupted")
 
     async def rewind(self, to: int, *, files: bool, conversation: bool) -> dict[str, object]:
         async with self._rewinding:
@@ -232,6 +242,10 @@ class Session:
 
     def _go(self, client: Attachment) -> None:
         if self.log.history.is_busy and not self._turn:
+            if obstacle := client.obstacle:
+                self._driver = client
+                self.seat.notice(obstacle, once=True)
+                return
             self._drive(client)
             self._is_interrupted = False
             self._view.begin_turn()

@@ -3,17 +3,23 @@
 import contextlib
 import time
 import uuid
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from pillion.agent.attachment import Attachment
+from pillion.agent.history import Event
+from pillion.agent.lending import Lender, Loan
 from pillion.agent.model import ModelClient
+from pillion.agent.options import Options
 from pillion.agent.session import Session
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.policy.layers import own_settings_file
+from pillion.policy.scope import Scope
 from pillion.policy.settings import SettingsFiles
 from pillion.store.sessions import SessionRow, SessionTable
+from pillion.tasks import Signal
 from pillion.workspace.caller import Caller
 from pillion.workspace.registry import Registry
 from pillion.workspace.workspace import Workspace
@@ -27,6 +33,8 @@ class Sessions:
         self._registry = registry
         self._client = ModelClient()
         self._loaded: dict[str, Session] = {}
+        self._lender = Lender(table, registry)
+        self.stored: Signal[[Session, Event]] = Signal()
         registry.closed.connect(self._workspace_closed)
 
     async def close(self) -> None:
@@ -75,12 +83,30 @@ class Sessions:
             self._forget_if_empty(row.id)
             raise
         try:
-            return session, session.attach(client)
+            mode = session.attach(client)
         except PillionError:
             if client in session.attachments:
                 session.attachments.remove(client)
             self._put_away_if_unused(session)
             raise
+        if isinstance(client.brought, Mapping):
+            # A script's environment may have been made for that one run.
+            self.lend(row, client.brought, replacing=not client.options.unattended)
+        return session, mode
+
+    def attach_borrowing(self, row: SessionRow, options: Options, name: str | None) -> tuple[Session, Attachment]:
+        """As `attach`, for a client that brings no environment. Its turns wait while there is no key to be had."""
+        client = Attachment(options, Loan(self._lender, row), name)
+        environment = client.environment
+        folder = Scope.of(row.cwd, environment, ()).claude_folder
+        assert folder
+        return self.attach(row, Caller(row.cwd, folder, environment.get("PATH", ""), environment), client)[0], client
+
+    def lend(self, to: SessionRow | Path, environment: Mapping[str, str], *, replacing: bool = True) -> None:
+        """A local client's environment, for those that bring none to this session or workspace."""
+        self._lender.lend(to, environment, replacing=replacing)
+        for session in list(self._loaded.values()):
+            session.retry()
 
     def detach(self, session: Session, client: Attachment) -> None:
         if self._loaded.get(session.id) is session:
@@ -97,6 +123,7 @@ class Sessions:
             view.leave()
             raise
         session.on_idle = lambda: self._put_away_if_unused(session)
+        session.log.appended.connect(lambda event: self.stored(session, event))
         return session
 
     def delete(self, row: SessionRow) -> None:

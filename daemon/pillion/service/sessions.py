@@ -25,7 +25,7 @@ _PAGE = 500
 
 
 class _Open(Params):
-    environment: dict[str, str]
+    environment: dict[str, str] | None = None
     options: dict[str, Any] = {}  # noqa: RUF012
     resume: str | None = None
     latest: bool = False
@@ -116,8 +116,12 @@ class SessionControl:
             options = Options.model_validate(params.options)
         except ValidationError as error:
             raise PillionError(f"invalid options: {describe_invalid(error)}") from None
-        client = Attachment(options, params.environment)
-        session, mode = self._sessions.attach(self._row(params), self._caller, client)
+        if params.environment is None:
+            session, client = self._sessions.attach_borrowing(self._row(params), options, None)
+            mode = options.mode or session.log.history.mode
+        else:
+            client = Attachment(options, params.environment)
+            session, mode = self._sessions.attach(self._row(params), self._caller, client)
         self.close()
         self._attached = (session, client)
         return {

@@ -63,6 +63,10 @@ MIGRATIONS = (
         body TEXT NOT NULL,
         PRIMARY KEY (session, seq)
     );
+    CREATE TABLE claude_folders (
+        session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+        folder BLOB NOT NULL
+    );
     CREATE TABLE contents (
         session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
         hash TEXT NOT NULL,

@@ -46,6 +46,17 @@ class SessionTable:
                 (title, options, id),
             )
 
+    def keep_claude_folder(self, id: str, folder: Path | None) -> None:
+        if folder and folder != self.claude_folder(id):
+            with self._database.transaction() as sql:
+                sql.execute("REPLACE INTO claude_folders VALUES (?, ?)", (id, bytes(folder)))
+
+    def claude_folder(self, id: str) -> Path | None:
+        """The config folder that the session's clients named, if they named one."""
+        with self._database.transaction() as sql:
+            row = sql.execute("SELECT folder FROM claude_folders WHERE session = ?", (id,)).fetchone()
+        return Path(os.fsdecode(row[0])) if row else None
+
     def delete(self, id: str) -> None:
         with self._database.transaction() as sql:
             sql.execute("DELETE FROM sessions WHERE id = ?", (id,))
