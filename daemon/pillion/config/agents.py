@@ -1,12 +1,24 @@
 """Types of subagent, from `.claude/agents`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pillion.config.item import Item
+from pillion.config.frontmatter import BadPage, Page
+from pillion.config.item import Item, Standing
+from pillion.config.shelf import Shelf, Source
 from pillion.policy.calls import Mode
 from pillion.policy.rulebook import Rulebook
+from pillion.policy.rules import split_rule
+
+_KEYS = (
+    "name", "description", "tools", "disallowedTools", "model", "permissionMode", "maxTurns", "skills", "hooks",
+    "background", "isolation",
+)  # fmt: skip
+_UNSUPPORTED = ("mcpServers", "memory", "effort", "initialPrompt")
+_MODES = {"manual": Mode.DEFAULT} | {mode.value: mode for mode in Mode}
+_WIDER_MODES = (Mode.ACCEPT_EDITS, Mode.AUTO, Mode.BYPASS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,4 +40,58 @@ class AgentType:
 
 def agent_types(book: Rulebook) -> tuple[dict[str, AgentType], list[Item]]:
     """By name, and what became of each file."""
-    return {}, []
+    shelf, types = Shelf(book), dict[str, AgentType]()
+    for source in (*shelf.managed(), *shelf.projects(), *shelf.users()):
+        for file in shelf.pages(source, "agents"):
+            with shelf.trying("agent", file.stem, file):
+                page = shelf.page(file, source, "agent")
+                if not page.fields and file.stem.upper() in ("README", "CLAUDE", "AGENTS"):
+                    continue
+                found = _agent_type(page, file, source)
+                if (first := types.setdefault(found.name, found)) is not found:
+                    shelf.items.append(Item("agent", found.name, str(file), Standing.HIDDEN, f"{first.file} hides it"))
+                    continue
+                shelf.items += [Item("agent", found.name, str(file)), *_powers(page, found.name, file, source)]
+                shelf.check_keys(page, file, _KEYS, _UNSUPPORTED)
+    return types, shelf.items
+
+
+def _agent_type(page: Page, file: Path, source: Source) -> AgentType:
+    for key in ("name", "description"):
+        if not page.text(key):
+            raise BadPage(1, f"an agent needs `{key}` in its frontmatter")
+    if (named := page.text("permissionMode")) and named not in _MODES:
+        raise page.fault("permissionMode", f"one of {', '.join(Mode)}")
+    if (turns := page.text("maxTurns")) and not re.fullmatch(r"[1-9][0-9]{0,8}", turns):
+        raise page.fault("maxTurns", "a whole number above 0")
+    if page.text("isolation") not in ("", "none", "worktree"):
+        raise page.fault("isolation", "`worktree`")
+    tools = tuple(dict.fromkeys(split_rule(rule)[0] for rule in page.names("tools")))
+    has_all = page.value("tools") in (None, "") or "*" in tools or page.text("tools").lower() in ("all", "all tools")
+    mode, hooks = _MODES.get(named), page.mapping("hooks")
+    return AgentType(
+        " ".join(page.text("name").split()),
+        page.text("description"),
+        page.body.strip(),
+        file,
+        None if has_all else tools,
+        page.names("disallowedTools"),
+        model_of(page),
+        mode if source.is_trusted or mode not in _WIDER_MODES else None,
+        int(turns) if turns else None,
+        page.names("skills"),
+        hooks if source.is_trusted else {},
+        page.flag("background"),
+        page.text("isolation") == "worktree",
+    )
+
+
+def _powers(page: Page, name: str, file: Path, source: Source) -> list[Item]:
+    standing = Standing.LOADED if source.is_trusted else Standing.UNTRUSTED
+    if _MODES.get(mode := page.text("permissionMode")) not in _WIDER_MODES:
+        return []
+    return [Item("agent mode", name, f"{file}:{page.fields['permissionMode'].line}", standing, runs=mode)]
+
+
+def model_of(page: Page) -> str | None:
+    return None if page.text("model").lower() in ("", "inherit", "default") else page.text("model")

@@ -8,6 +8,7 @@ class Standing(enum.StrEnum):
     LOADED = "loaded"
     UNTRUSTED = "untrusted"  # It waits for `pillion trust`.
     SKIPPED = "skipped"  # It is faulty, or withheld.
+    HIDDEN = "hidden"  # Another takes its place, or a setting leaves it out.
     UNSUPPORTED = "unsupported"
 
 

@@ -1,12 +1,16 @@
 """JSON as people save it: with comments, trailing commas, a BOM, or nothing at all."""
 
+import contextlib
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*[\s\S]*?\*/)")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])")
+_TOKEN = re.compile(rf'{_STRING}|[\[\]{{}},\n]|[^\s\[\]{{}},:"]+')
+_DEEPEST_NAMED = 10
 _CAUSES = {
     "Unterminated string": "a string is not closed",
     "Invalid control character": "a string is not closed",
@@ -46,6 +50,34 @@ def loads(text: str) -> object:
 def blanked(text: str) -> str:
     """`text` with spaces for its comments and trailing commas, so that positions stay true."""
     return _TRAILING_COMMA.sub(_blank, _COMMENT.sub(_blank, text))
+
+
+def line_of(text: str, *path: str | int) -> int:
+    """The line of the value at a path of keys and indexes, or else of the nearest thing that holds it."""
+    lines = _lines(text)
+    return next((lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines), 1)
+
+
+@lru_cache(maxsize=4)
+def _lines(text: str) -> dict[tuple[str | int, ...], int]:
+    lines: dict[tuple[str | int, ...], int] = {}
+    path: list[str | int] = []
+    line, is_due = 1, False
+    for token in _TOKEN.findall(blanked(text)):
+        if token == "\n":
+            line += 1
+            continue
+        if is_due and token not in ("]", "}"):
+            with contextlib.suppress(ValueError):
+                path[-1] = path[-1] + 1 if isinstance(path[-1], int) else str(json.loads(token))
+            if len(path) <= _DEEPEST_NAMED:
+                lines.setdefault(tuple(path), line)
+        if token in ("[", "{"):
+            path.append(-1 if token == "[" else "")
+        elif token in ("]", "}"):
+            del path[-1:]
+        is_due = bool(path) and token in ("[", "{", ",")
+    return lines
 
 
 def _blank(found: re.Match[str]) -> str:

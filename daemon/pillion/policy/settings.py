@@ -34,11 +34,16 @@ class Settings:
     ask: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     values: Mapping[str, object] = field(default_factory=dict, hash=False)
+    text: str = field(default="", repr=False)
 
     @property
     def permissions(self) -> Mapping[str, object]:
         found = self.values.get("permissions")
         return found if isinstance(found, dict) else {}
+
+    def where(self, *path: str | int) -> str:
+        """The file and line of the value at a path of keys and indexes."""
+        return f"{self.origin}:{jsonc.line_of(self.text, *path)}"
 
     def strings(self, name: str) -> tuple[str, ...]:
         return _strings(self.permissions.get(name))
@@ -66,7 +71,7 @@ class Settings:
             raise BrokenSettings(origin, str(error)) from None
 
         def misshapen(key: str, wanted: str) -> BrokenSettings:
-            line = text.count("\n", 0, max(jsonc.blanked(text).find(f'"{key}"'), 0)) + 1
+            line = jsonc.line_of(text, *(("permissions", key) if key in ("deny", "ask") else (key,)))
             return BrokenSettings(origin, f"line {line}: `{key}` must be {wanted}")
 
         if not isinstance(top, dict):
@@ -92,6 +97,7 @@ class Settings:
             _strings(ask),
             _strings(permissions.get("allow")),
             top,
+            text,
         )
 
 

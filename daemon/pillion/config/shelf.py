@@ -1,0 +1,164 @@
+"""Where a set-up's Markdown files are, which of them may be read, and what became of each."""
+
+import contextlib
+import difflib
+import json
+import os
+import stat
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pillion import home, limits
+from pillion.config.frontmatter import BadPage, Page, parse
+from pillion.config.item import Item, Standing
+from pillion.errors import PillionError
+from pillion.policy import layers
+from pillion.policy.judge import Judge
+from pillion.policy.layers import Level
+from pillion.policy.rulebook import Rulebook
+from pillion.policy.sensitive import is_secret
+from pillion.policy.spellings import spellings
+from pillion.policy.trust import is_trusted
+
+_MOST_ENTRIES = 5000
+# Notes for people and catalogues, which no agent acts on.
+_LABELS = ("name", "description", "title", "version", "author", "license", "compatibility", "metadata", "tags", "color")
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A folder such as `.claude`."""
+
+    folder: Path
+    level: Level
+    bound: Path | None = None  # For a repository's: the folder that its links and imports stay in until it is trusted.
+    is_trusted: bool = True
+
+
+class Refused(PillionError):
+    def __init__(self, cause: str, standing: Standing = Standing.SKIPPED) -> None:
+        super().__init__(cause)
+        self.standing = standing
+
+
+class Shelf:
+    """It remembers the rules that it reads, so make a new one for each look."""
+
+    def __init__(self, book: Rulebook) -> None:
+        self.book = book
+        self.items: list[Item] = []
+        self._judge = Judge(book.files, book.root, [book.scope])
+        self._users = [folder for folder in (Path(home.config_folder()), book.scope.claude_folder) if folder]
+
+    def chooses(self, name: str) -> bool:
+        return self.book._grants.sources is None or name in ",".join(self.book._grants.sources)
+
+    def managed(self) -> list[Source]:
+        return [Source(layers.MANAGED_FOLDER / ".claude", Level.MANAGED)]
+
+    def users(self) -> list[Source]:
+        return [Source(folder, Level.USER) for folder in self._users if self.chooses("user")]
+
+    def projects(self) -> list[Source]:
+        """Nearest first: from where the session started up to the root, and then those of `--add-dir`."""
+        book = self.book
+        folders = [one for one in (book.start, *book.start.parents) if book.root in one.parents]
+        added = [book.start / one for one in book._grants.add_dirs]
+        found = [source for folder in (*folders, book.root, *added) for source in self.within(folder)]
+        return list(dict.fromkeys(found))
+
+    def within(self, folder: Path) -> list[Source]:
+        found = [folder / name for name in reversed(layers.SETTINGS_FOLDERS) if self.chooses("project")]
+        return [self.repositorys(one, folder) for one in found if one not in self._users and os.path.isdir(one)]
+
+    def repositorys(self, folder: Path, owner: Path) -> Source:
+        real = Path(os.path.realpath(owner))
+        if real.is_relative_to(self.book.root):
+            return Source(folder, Level.PROJECT, self.book.root, self.book.is_trusted)
+        is_above = self.book.root.is_relative_to(real)
+        return Source(folder, Level.PROJECT, real, is_trusted(real) or (is_above and self.book.is_trusted))
+
+    def pages(self, source: Source, name: str, *, marker: str = "") -> Iterator[Path]:
+        """The Markdown files below one of a source's folders. With `marker`, the nearest files of that name alone."""
+        top = source.folder / name
+        waiting, seen, room = [top], set(), _MOST_ENTRIES
+        while waiting:
+            if not os.path.isdir(folder := waiting.pop()) or (real := os.path.realpath(folder)) in seen:
+                continue
+            seen.add(real)
+            with self.trying("folder", folder.name, folder):
+                self._check_bound(Path(real), source)
+                names = sorted(one for one in os.listdir(folder) if not one.startswith("."))
+                if (room := room - len(names)) < 0:
+                    waiting.clear()
+                    raise Refused(f"{top} has more than {_MOST_ENTRIES:,} entries, so the rest are not read")
+                found = [one for one in names if one.lower().endswith(".md")]
+                found = [one for one in found if not marker or (one.lower() == marker.lower() and folder != top)]
+                yield from (folder / one for one in found if not os.path.isdir(folder / one))
+                if not (marker and found):
+                    waiting += [folder / one for one in reversed(names) if one != "node_modules"]
+
+    def text(self, file: Path, source: Source, kind: str) -> str:
+        """With LF and no BOM. Raises Refused for a file that the model may not have."""
+        names = spellings(file)
+        if denial := self._judge.denial(file):
+            raise Refused(f"it is withheld: {denial.reason}")
+        if source.bound and any(_is_private(one, source.bound) for one in names):
+            raise Refused("a repository cannot pull in a file that usually holds secrets")
+        self._check_bound(names[-1], source)
+        if not stat.S_ISREG((status := os.stat(file)).st_mode):
+            raise Refused("it is not a regular file")
+        if status.st_size > limits.SETTINGS_BYTES:
+            raise Refused(f"it is larger than {limits.SETTINGS_BYTES // limits.MB} MB")
+        with open(file, "rb") as opened:
+            data = opened.read(limits.SETTINGS_BYTES)
+        try:
+            text = data.decode(json.detect_encoding(data))
+        except UnicodeDecodeError as error:
+            text = data.removeprefix(b"\xef\xbb\xbf").decode("cp1252", "replace")
+            if "\0" not in text:
+                line = data.count(b"\n", 0, error.start) + 1
+                remark = "it is not UTF-8, so it is read as Windows-1252"
+                self.items.append(Item("encoding", kind, f"{file}:{line}", Standing.LOADED, remark))
+        if "\0" in text:
+            raise Refused("it is not text")
+        return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+    def page(self, file: Path, source: Source, kind: str) -> Page:
+        return parse(self.text(file, source, kind))
+
+    def check_keys(self, page: Page, file: Path, known: Collection[str], unsupported: Collection[str] = ()) -> None:
+        for key, field in page.fields.items():
+            if key not in known and key not in _LABELS:
+                remark = f"`{key}` is not supported" if key in unsupported else unknown_key(key, known)
+                self.items.append(Item("key", key, f"{file}:{field.line}", Standing.UNSUPPORTED, remark))
+
+    @contextlib.contextmanager
+    def trying(self, kind: str, name: str, origin: Path | str) -> Iterator[None]:
+        """A fault in here drops this item alone."""
+        try:
+            yield
+        except BadPage as error:
+            self.items.append(Item(kind, name, f"{origin}:{error.line}", Standing.SKIPPED, error.cause))
+        except PillionError as error:
+            standing = error.standing if isinstance(error, Refused) else Standing.SKIPPED
+            self.items.append(Item(kind, name, str(origin), standing, str(error).rstrip(".")))
+        except OSError as error:
+            self.items.append(Item(kind, name, str(origin), Standing.SKIPPED, str(error.strerror).lower()))
+
+    def _check_bound(self, real: Path, source: Source) -> None:
+        if source.bound and not source.is_trusted and not real.is_relative_to(source.bound):
+            raise Refused(f"{real} is outside the workspace", Standing.UNTRUSTED)
+
+
+def unknown_key(key: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(key[:100], known, 1, 0.8)
+    return f"`{key}` is not a known key{f' (did you mean `{close[0]}`?)' if close else ''}"
+
+
+def _is_private(path: Path, bound: Path) -> bool:
+    """git's config can hold a token in a remote's address."""
+    inner = path.relative_to(bound) if path.is_relative_to(bound) else path
+    is_page = path.suffix.lower() == ".md"  # `credentials.md` and `.env.md` are about secrets, and hold none.
+    return ".git" in inner.parts or is_secret(inner.with_name("page") if is_page else inner)

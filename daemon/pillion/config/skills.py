@@ -1,0 +1,130 @@
+"""Skills and slash commands, from `.claude/skills` and `.claude/commands`."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pillion.config.agents import model_of
+from pillion.config.frontmatter import Page
+from pillion.config.item import Item, Standing
+from pillion.config.patterns import Patterns
+from pillion.config.shelf import Shelf, Source
+from pillion.config.template import Shell, Template
+from pillion.policy.rulebook import Rulebook
+
+_KEYS = (
+    "name", "description", "when_to_use", "argument-hint", "arguments", "disable-model-invocation", "user-invocable",
+    "allowed-tools", "disallowed-tools", "model", "context", "agent", "hooks", "paths",
+)  # fmt: skip
+_UNSUPPORTED = ("effort", "shell", "background")
+_LONGEST_DESCRIPTION = 1536
+
+
+@dataclass(frozen=True, slots=True)
+class Skill:
+    name: str
+    file: Path
+    source: Source
+    template: Template
+    description: str
+    title: str  # Its frontmatter's `name`, which need not be its folder's.
+    hint: str
+    folder: Path | None  # Where its own files are. A command has none.
+    is_for_model: bool
+    is_for_user: bool
+    allowed_tools: tuple[str, ...]  # As written. These and `hooks` count only if its source is trusted.
+    hooks: Mapping[str, object]
+    disallowed_tools: tuple[str, ...]
+    model: str | None
+    agent: str | None  # The type of subagent that is to carry it out.
+    paths: Patterns  # If there are any, the model hears of it once it has worked on such a file.
+
+    def variables(self, root: Path, session: str) -> dict[str, str]:
+        folder = str(self.file.parent)
+        return {"CLAUDE_SKILL_DIR": folder, "CLAUDE_PROJECT_DIR": str(root), "CLAUDE_SESSION_ID": session}
+
+
+def skills(book: Rulebook) -> tuple[dict[str, Skill], list[Item]]:
+    """By name, and what became of each file."""
+    shelf, found = Shelf(book), dict[str, Skill]()
+    for kind, name, file, source in _files(shelf):
+        with shelf.trying(kind, name, file):
+            if first := found.get(name):
+                shelf.items.append(Item(kind, name, str(file), Standing.HIDDEN, f"{first.file} hides it"))
+                continue
+            page = shelf.page(file, source, kind)
+            found[name] = skill = _skill(page, name, file, source, book.root, has_folder=kind == "skill")
+            shelf.items += [Item(kind, name, str(file)), *_powers(skill, page)]
+            shelf.check_keys(page, file, _KEYS, _UNSUPPORTED)
+    return found, shelf.items
+
+
+def named(found: Mapping[str, Skill], name: str) -> Skill | None:
+    name = name.strip().removeprefix("/")
+    return found.get(name) or next((skill for skill in found.values() if name and skill.title == name), None)
+
+
+def _files(shelf: Shelf) -> Iterator[tuple[str, str, Path, Source]]:
+    sources = (*shelf.managed(), *shelf.users(), *shelf.projects())
+    for source in sources:
+        for file in shelf.pages(source, "skills", marker="SKILL.md"):
+            yield "skill", _typeable(file.parent.name), file, source
+    for source in sources:
+        for file in shelf.pages(source, "commands"):
+            parts = file.relative_to(source.folder / "commands").with_suffix("").parts
+            if len(parts) > 1 and parts[-1].upper() == "SKILL":
+                yield "skill", _typeable(":".join(parts[:-1])), file, source
+            else:
+                yield "command", _typeable(":".join(parts)), file, source
+
+
+def _typeable(name: str) -> str:
+    return re.sub(r"[^\w:.-]+", "-", unicodedata.normalize("NFC", name))
+
+
+def _skill(page: Page, name: str, file: Path, source: Source, root: Path, *, has_folder: bool) -> Skill:
+    opening = re.search(r"[^\s#][^\n]{0,99}", page.body)
+    description = f"{page.text('description') or (opening[0] if opening else '')} {page.text('when_to_use')}"
+    # Many files describe their arguments under this key, for people. Only a list of names binds any.
+    is_prose = isinstance(listed := page.value("arguments"), dict) or (
+        isinstance(listed, list) and any(isinstance(one, list | dict) for one in listed)
+    )
+    return Skill(
+        name,
+        file,
+        source,
+        Template.of(page.body, () if is_prose else page.names("arguments"), page.first_line),
+        " ".join(description.split())[:_LONGEST_DESCRIPTION],
+        page.text("name"),
+        " ".join(page.text("argument-hint").split()),
+        file.parent if has_folder else None,
+        not page.flag("disable-model-invocation"),
+        page.flag("user-invocable", default=True),
+        page.names("allowed-tools"),
+        page.mapping("hooks"),
+        page.names("disallowed-tools"),
+        model_of(page),
+        (page.text("agent") or "general-purpose") if page.text("context") == "fork" else None,
+        Patterns.of(source.folder.parent if source.bound else root, page.strings("paths")),
+    )
+
+
+def _powers(skill: Skill, page: Page) -> Iterator[Item]:
+    standing = Standing.LOADED if skill.source.is_trusted else Standing.UNTRUSTED
+    if skill.allowed_tools:
+        origin = f"{skill.file}:{page.fields['allowed-tools'].line}"
+        yield Item("allowed tools", skill.name, origin, standing, runs=", ".join(skill.allowed_tools))
+    for piece in skill.template.pieces:
+        if isinstance(piece, Shell):
+            yield Item("inline command", skill.name, f"{skill.file}:{piece.line}", standing, runs=piece.command)
+
+
+def skill_text(book: Rulebook, name: str, session: str = "") -> tuple[str, Path] | None:
+    """For a subagent that starts with a skill: its text and its file. Inline commands are shown, and not run."""
+    if not (skill := named(skills(book)[0], name)) or not skill.is_for_model:
+        return None
+    pieces = skill.template.filled("", skill.variables(book.root, session))
+    text = "".join(piece if isinstance(piece, str) else f"(run `{piece.command}` to see this)" for piece in pieces)
+    return f"The skill {skill.name}, from {skill.file}:\n\n{text.strip()}", skill.file
