@@ -3,16 +3,10 @@ import json
 import pytest
 
 from tests.kit.client import Refused
-from tests.kit.model import calls, cut, fails, held, says, stops, thinks
+from tests.kit.model import calls, cut, extends, fails, held, says, stops, thinks
 from tests.kit.waiting import until
 
 BYPASS = {"mode": "bypassPermissions"}
-
-
-def without_markers(value):
-    if isinstance(value, dict):
-        return {key: without_markers(item) for key, item in value.items() if key != "cache_control"}
-    return list(map(without_markers, value)) if isinstance(value, list) else value
 
 
 async def test_every_failure_goes_back_to_the_model_as_a_result(model, session):
@@ -30,9 +24,7 @@ async def test_each_request_extends_the_last_even_across_a_change_of_mode(projec
     await client.turn("first")
     await client.call("sessions/set", mode="plan")
     await client.turn("second")
-    for earlier, later in zip(*map(without_markers, (model.requests, model.requests[1:])), strict=False):
-        assert (later["system"], later["tools"]) == (earlier["system"], earlier["tools"])
-        assert later["messages"][: len(earlier["messages"])] == earlier["messages"]
+    assert all(map(extends, model.requests, model.requests[1:]))
     news = json.dumps(model.requests[-1]["messages"][-1])
     assert ("Plan mode is on" in news, "Today is" in news) == (True, False)
 

@@ -134,7 +134,7 @@ async def test_a_flood_keeps_its_head_and_tail_in_little_memory(shell):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert re.fullmatch(r"first\n.*characters left out.*\nlast", text, re.DOTALL)
-    assert len(text) < 28_000
+    assert len(text) < 501_000
     assert peak < 5_000_000
 
 

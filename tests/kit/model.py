@@ -13,9 +13,22 @@ from urllib.parse import urlsplit
 from tests.kit.replies import Failure, as_reply, calls, cut, events, fails, held, says, stops, thinks
 from tests.kit.strict import faults
 
-__all__ = ["KEY", "Model", "calls", "cut", "fails", "held", "says", "stops", "thinks"]
+__all__ = ["KEY", "Model", "calls", "cut", "extends", "fails", "held", "says", "stops", "thinks"]
 
 KEY = "sk-ant-made-up-for-tests"
+
+
+def without_markers(value):
+    if isinstance(value, dict):
+        return {key: without_markers(item) for key, item in value.items() if key != "cache_control"}
+    return list(map(without_markers, value)) if isinstance(value, list) else value
+
+
+def extends(earlier, later):
+    """Whether a request begins with the one before it, cache markers aside."""
+    earlier, later = without_markers([earlier, later])
+    is_alike = all(earlier.get(name) == later.get(name) for name in ("system", "tools"))
+    return is_alike and later["messages"][: len(earlier["messages"])] == earlier["messages"]
 
 
 class Model:
@@ -34,6 +47,7 @@ class Model:
         self.window = 1_000_000
         self.max_tokens = 64_000
         self.describes_models = True
+        self._decide = None
         self._script = queue.SimpleQueue()
         listener = listener or socket.create_server(("127.0.0.1", 0), backlog=128)
         self._server = ThreadingHTTPServer(listener.getsockname(), _Handler, bind_and_activate=False)
@@ -47,6 +61,10 @@ class Model:
     def will(self, *replies):
         for reply in replies:
             self._script.put(reply)
+
+    def always(self, decide):
+        """`decide` takes the place of the script, for requests whose order is not known."""
+        self._decide = decide
 
     @property
     def transcript(self):
@@ -78,6 +96,8 @@ class Model:
         if self.strict and (found := faults(request, headers, window=self.window, max_tokens=self.max_tokens)):
             self.violations += found
             return fails(400, message=found[0])
+        if self._decide:
+            return self._decide(request)
         try:
             reply = self._script.get_nowait()
         except queue.Empty:

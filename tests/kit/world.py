@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -43,12 +45,14 @@ class World:
         self.bin = self.home / "bin"
         self.bin.mkdir(parents=True)
         (self.bin / "pillion").symlink_to(pillion)
+        self.scratch = tempfile.mkdtemp(prefix="pw")  # Short, since programs put sockets there.
         self.prefix = []  # What every command runs under.
         self.env = {
             "HOME": str(self.home),
             "PILLION_HOME": str(self.state),
             "PATH": f"{self.bin}:/usr/bin:/bin",
             "LANG": "C.UTF-8",
+            "TMPDIR": self.scratch,
         }
 
     @property
@@ -72,6 +76,7 @@ class World:
 
     def close(self):
         subprocess.run([self.bin / "pillion", "stop"], env=self.env, capture_output=True, timeout=PATIENCE)
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
 
 class Project:

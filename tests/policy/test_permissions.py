@@ -338,7 +338,7 @@ def test_the_highest_layer_gives_a_setting(shop):
 def test_a_bare_deny_removes_a_tool(shop):
     shop.start("--disallowedTools", "Bash(*),Task*,Read(a.py) mcp__db")
     tools = ["Bash", "TaskStop", "mcp__db__query", "Read", "mcp__dbx__query"]
-    assert [tool for tool in tools if shop.permissions.removes(tool)] == tools[:3]
+    assert shop.permissions.removed(tools) == set(tools[:3])
     assert shop.in_every_mode("TaskStop", None) == "deny deny deny deny deny"
 
 

@@ -45,14 +45,19 @@ class Context:
         self._attach = attach
         self.mentions: list[Mention] = []  # Sent from an editor.
 
-    async def reminders(self, prompts: Sequence[str]) -> tuple[list[Block], list[Path], dict[str, tuple[str, int]]]:
-        """What to say now, the files whose content is in it, and its topics. Only a prompt looks at the editor."""
+    async def reminders(
+        self, prompts: Sequence[str], *, is_new: bool
+    ) -> tuple[list[Block], list[Path], dict[str, str]]:
+        """What to say now, the files whose content is in it, and its topics.
+
+        The editor is looked at only for a prompt, or a history that `is_new`.
+        """
         seat, history = self._seat, self._seat.log.history
         now = {"place": Said(self._describe_place()), "mode": Said(_MODES[history.mode])}
         for part in seat.parts:
             now |= await part.topics()
         attached: list[Said] = []
-        if prompts:
+        if prompts or is_new:
             now["git"], now["diagnostics"] = Said(await self._git()), Said(await self._diagnostics())
             now["files"] = Said(self._open_files())
             attached = [*await self._sent_from_editor(), *await self._mentioned(" ".join(prompts))]
@@ -61,11 +66,11 @@ class Context:
         gone = "What you were last told about the {} no longer holds."
         spoken = [said if said.text else Said(gone.format(topic)) for topic, said in news.items()]
         spoken, seat.notes = [*spoken, *seat.notes, *attached], []
-        told = {topic: (_digest(said.text), len(said.text)) for topic, said in news.items()}
+        told = {topic: _digest(said.text) for topic, said in news.items()}
         return [reminder(said.text) for said in spoken], [path for said in spoken for path in said.paths], told
 
     def _is_news(self, topic: str, text: str) -> bool:
-        return _digest(text) != self._seat.log.history.told.get(topic, ("", 0))[0]
+        return _digest(text) != self._seat.log.history.conversation.told.get(topic, ("",))[0]
 
     def _describe_place(self) -> str:
         return f"Today is {datetime.date.today()}. You are on {platform.system()}, in {self._place.cwd}."

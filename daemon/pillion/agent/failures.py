@@ -1,6 +1,7 @@
 """Why a request failed, whether to send it again, and what to tell the user if not."""
 
 import random
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,16 @@ from pillion.errors import PillionError
 
 LONGEST_WAIT = 120.0
 _USUAL_RETRIES = 6
+
+
+class TooLong(PillionError):
+    """The request does not fit the model. The API may have said by how much."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}\nThe conversation is too large. Go back with /rewind, or start again with /clear.")
+        found = re.search(r"(\d{1,12}) tokens > (\d{4,12})", cause)
+        self.tokens = int(found[1]) if found else None
+        self.limit = int(found[2]) if found else None
 
 
 @dataclass(eq=False)
@@ -44,6 +55,8 @@ class Failure(Exception):
         status = f" with status {self.status}" if self.status else ""
         tries = f" after {attempts} attempts" if attempts > 1 else ""
         cause = f"the request to {endpoint.host} failed{status}{tries}: {self.describe(endpoint)}."
+        if self.status == 413 or "prompt is too long" in self.cause:
+            return TooLong(cause)
         return PillionError(f"{cause}\n{self._next_step(endpoint, model)}")
 
     def _next_step(self, endpoint: Endpoint, model: str) -> str:
@@ -63,8 +76,6 @@ class Failure(Exception):
                 return "Wait and try again, or check the account's rate and spending limits."
             case 529:
                 return "Try again later, or name another model with --model or --fallback-model."
-            case status if status == 413 or "prompt is too long" in self.cause:
-                return "The conversation is too large. Go back with /rewind, or start again with /clear."
             case status if status < 400:
                 return "Redirects are not followed. Set ANTHROPIC_BASE_URL to the final address."
         return "Try again later." if self.status >= 500 else "If it happens again, go back with /rewind."

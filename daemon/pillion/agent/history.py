@@ -1,10 +1,11 @@
 """What a session's events add up to. The loop acts on this alone, so a restart finds it where it left off."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from pillion.agent.reply import Block, Message
+from pillion.agent.conversation import Conversation
+from pillion.agent.reply import Block
 from pillion.policy.calls import Mode
 
 Event = dict[str, Any]
@@ -34,9 +35,7 @@ def cut_for(events: list[Event], prompt: int) -> int:
 
 class History:
     def __init__(self, events: Iterable[Event] = ()) -> None:
-        self.messages: list[Message] = []
-        self.tools: list[Block] | None = None  # As the first request described them.
-        self.told: dict[str, tuple[str, int]] = {}  # Each topic's digest and length.
+        self.conversation = Conversation()
         self.queued: list[Event] = []  # Prompts that the model has not been sent.
         self.calls: list[Block] = []  # Those of the last reply, until their results have been sent.
         self.started: set[str] = set()
@@ -67,6 +66,11 @@ class History:
         return self._turn_mode or self.session_mode
 
     @property
+    def told(self) -> Collection[str]:
+        """The topics that the model has heard of."""
+        return self.conversation.told.keys()
+
+    @property
     def open_questions(self) -> list[str]:
         return [id for id in self.questions if id not in self.answers]
 
@@ -85,6 +89,8 @@ class History:
                 self.is_busy = True
             case "expansion":
                 self._expand(event)
+            case "compaction":
+                self.conversation.begin_anew(event)
             case "output":
                 self.output = event["text"]
             case "usage":
@@ -120,18 +126,16 @@ class History:
         self.usage.update(event["usage"])
 
     def _add_message(self, event: Event) -> None:
-        if event["content"]:
-            self.messages.append({"role": event["role"], "content": event["content"]})
         self.started, self.results = set(), {}
         self.calls = [block for block in event["content"] if block["type"] == "tool_use"]
         self.call_ids.update(call["id"] for call in self.calls)
         if event["role"] == "user":
+            self.conversation.add_said(event, [one["text"] for one in self.queued if one["seq"] in event["prompts"]])
             self.queued = [prompt for prompt in self.queued if prompt["seq"] not in event["prompts"]]
             self.last_reply, self.is_awaiting_reply = None, True
-            self.tools = event.get("tools", self.tools)
-            self.told |= event["told"]
         else:
             self.last_reply, self.is_awaiting_reply = event, False
+            self.conversation.add_reply(event)
             self.replies += 1
             self._add_usage(event)
 

@@ -1,13 +1,16 @@
 """One turn: from a prompt until the model has nothing more to do."""
 
+import itertools
 import time
 import uuid
 from dataclasses import asdict
 
 from pillion.agent.context import Context
+from pillion.agent.failures import TooLong
 from pillion.agent.history import Event
 from pillion.agent.intake import take_in
 from pillion.agent.parts.base import Seat
+from pillion.agent.parts.compaction import Compaction
 from pillion.agent.pipeline import Pipeline
 from pillion.agent.prompts import text_block
 from pillion.agent.reply import Block, CallReady, Progress, Reply, Request, Retrying, TextDelta
@@ -16,21 +19,18 @@ from pillion.errors import PillionError
 _GO_ON = {
     "max_tokens": "Your last reply was cut off, and no call in it was run. Go on from there, in smaller steps.",
     "pause_turn": "Go on.",
+    "model_context_window_exceeded": "Your last reply ran out of room, and no call in it was run. Go on from there.",
 }
-_DEAD_ENDS = {
-    "refusal": "the model declined to go on.",
-    "model_context_window_exceeded": "the conversation no longer fits the model. Use /rewind or /clear.",
-}
+_MOST_COMPACTIONS = 2  # For one request.
 
 
 class Loop:
-    def __init__(self, seat: Seat, pipeline: Pipeline, context: Context, system: str) -> None:
+    def __init__(self, seat: Seat, pipeline: Pipeline, context: Context) -> None:
         self.live_text = ""
         self._seat = seat
         self._log = seat.log
         self._pipeline = pipeline
         self._context = context
-        self._system = system
         self._api_seconds = 0.0
 
     async def run(self) -> None:
@@ -44,8 +44,8 @@ class Loop:
             prompts = await take_in(seat)
             history, reply = self._log.history, self._log.history.last_reply
             stop_reason = reply["stop_reason"] if reply else None
-            if stop_reason in _DEAD_ENDS:
-                raise PillionError(_DEAD_ENDS[stop_reason])
+            if stop_reason == "refusal":
+                raise PillionError("the model declined to go on.")
             if stop_reason in _GO_ON:
                 seat.say(_GO_ON[stop_reason])
             elif not (self._has_work or (reply and await self._is_kept_going())):
@@ -62,7 +62,19 @@ class Loop:
                 return self.end("max_budget")
             await self._speak(prompts)
             self._pipeline.toolbox.results_sent()
-            await self._listen()
+            await self._be_heard(TooLong("") if stop_reason == "model_context_window_exceeded" else None)
+
+    async def _be_heard(self, refusal: TooLong | None) -> None:
+        for attempt in itertools.count():
+            if await self._seat.part(Compaction).make_room(refusal):
+                await self._speak([])
+            try:
+                await self._listen()
+                return
+            except TooLong as error:
+                if attempt == _MOST_COMPACTIONS:
+                    raise
+                refusal = error
 
     @property
     def _has_work(self) -> bool:
@@ -106,11 +118,13 @@ class Loop:
     async def _speak(self, prompts: list[Event]) -> None:
         """Store the next message to the model: results first, as the API requires."""
         history = self._log.history
-        offer = {"tools": self._pipeline.toolbox.offer()} if history.tools is None else {}
-        reminders, paths, told = await self._context.reminders([prompt["text"] for prompt in prompts])
+        own = [prompt["text"] for prompt in prompts if not prompt.get("sender")]
+        is_new = history.conversation.tools is None
+        reminders, paths, told = await self._context.reminders(own, is_new=is_new)
+        offer = {"tools": self._pipeline.toolbox.listed()} if is_new else {}
         content = [history.results[call["id"]] for call in history.calls] + reminders
         content += [text_block(prompt["text"]) for prompt in prompts]
-        if content:
+        if content or is_new:
             seqs = [prompt["seq"] for prompt in prompts]
             names = list(map(str, paths))
             self._log.append("message", role="user", content=content, prompts=seqs, paths=names, told=told, **offer)
@@ -118,7 +132,7 @@ class Loop:
     async def _listen(self) -> None:
         seat, history = self._seat, self._log.history
         model, fallback = seat.model or history.model, seat.options.fallback_model
-        request = Request(model, self._system, history.tools or (), tuple(history.messages), fallback)
+        request = Request(model, seat.system, seat.toolbox.listed(), tuple(history.conversation.messages), fallback)
         began = time.monotonic()
         try:
             reply = await seat.client.reply(request, seat.environment, self._progress)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from pillion.agent.parts.base import Denied, Prepared, Seat
+from pillion.agent.parts.discovery import unwrapped
 from pillion.agent.prompts import defused, text_block
 from pillion.agent.reply import Block
 from pillion.agent.toolbox import Toolbox
@@ -37,7 +38,7 @@ class Pipeline:
     def start_early(self, call: Block) -> None:
         """Start a call while the reply still streams, if it only reads and no call before it does more."""
         try:
-            prepared = self._prepare(call)
+            prepared = self._prepare(unwrapped(call))
             is_safe = prepared.tool.is_read_only and self._rule(prepared).decision is Decision.ALLOW
             is_safe = is_safe and not any(part.intercepts(prepared) for part in self._seat.parts)
         except PillionError:
@@ -54,10 +55,10 @@ class Pipeline:
     async def run_all(self) -> None:
         """Finish the last reply's calls: those that only read side by side, and the rest in order."""
 
-        def only_reads(call: Block) -> bool:
-            return bool((tool := self.toolbox.all().get(call["name"])) and tool.is_read_only)
+        def is_concurrent(call: Block) -> bool:
+            return bool((tool := self.toolbox.all().get(call["name"])) and (tool.is_read_only or tool.is_concurrent))
 
-        for together, group in itertools.groupby(self._log.history.unfinished_calls, only_reads):
+        for together, group in itertools.groupby(map(unwrapped, self._log.history.unfinished_calls), is_concurrent):
             for calls in [list(group)] if together else [[call] for call in group]:
                 if self._seat.halted:
                     return
@@ -84,7 +85,7 @@ class Pipeline:
     def abandon(self, why: str, *, started_only: bool = False) -> None:
         """Give calls that will not finish a result, since the API takes no history with one missing."""
         history, self._done = self._log.history, []
-        for call in history.unfinished_calls:
+        for call in map(unwrapped, history.unfinished_calls):
             is_started = call["id"] in history.started
             if is_started and call["id"] in history.open_questions:
                 self._finish(call, "", Result(_NOT_ANSWERED, "interrupted", is_error=True))
@@ -93,7 +94,7 @@ class Pipeline:
 
     def _prepare(self, call: Block) -> Prepared:
         if not (tool := self.toolbox.all().get(call["name"])):
-            names = ", ".join(tool["name"] for tool in self._log.history.tools or ())
+            names = ", ".join(tool["name"] for tool in self.toolbox.listed())
             raise PillionError(f"there is no tool called {call['name']}. There are: {names}.")
         return Prepared(call["id"], tool, tool.parse(call["input"]))
 

@@ -48,5 +48,9 @@ def text_block(text: str) -> Block:
     return {"type": "text", "text": defused(text)}
 
 
+def is_reminder(block: Block) -> bool:
+    return bool(block["type"] == "text" and block["text"].startswith("<system-reminder>"))
+
+
 def reminder(text: str) -> Block:
     return {"type": "text", "text": f"<system-reminder>\n{defused(text)}\n</system-reminder>"}

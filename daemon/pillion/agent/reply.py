@@ -38,6 +38,10 @@ class Reply:
     cost_usd: float | None  # An estimate. None if the model's price is not known.
     context_window: int | None
 
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self.content if block["type"] == "text")
+
 
 @dataclass(frozen=True, slots=True)
 class TextDelta:

@@ -49,14 +49,14 @@ class Session:
         self.seat = seat = Seat(self._place, self.log, client)
         self._drive(first)
         seat.parts = [kind(seat) for kind in PARTS]
-        self._toolbox = Toolbox(seat, self._lasting.tools)
+        self._toolbox = seat.toolbox = Toolbox(seat, self._lasting.tools)
         self._toolbox.check()
         self._place.cwd = Path(self.log.history.cwd or row.cwd)
         self._pipeline = Pipeline(seat, self._toolbox)
         seat.call = self._pipeline.call
         self._context = Context(seat, self._attach_file)
-        system = "\n\n".join(filter(None, (SYSTEM, self._lasting.append_system_prompt)))
-        self._loop = Loop(seat, self._pipeline, self._context, system)
+        seat.system = "\n\n".join(filter(None, (SYSTEM, self._lasting.append_system_prompt)))
+        self._loop = Loop(seat, self._pipeline, self._context)
         self._turn: asyncio.Task[None] | None = None
         self._is_interrupted = False
         self._rewinding = asyncio.Lock()
@@ -78,8 +78,7 @@ class Session:
 
     @property
     def tools(self) -> list[str]:
-        listed = self.log.history.tools
-        return [tool["name"] for tool in (self._toolbox.offer() if listed is None else listed)]
+        return [tool["name"] for tool in self._toolbox.listed()]
 
     @property
     def commands(self) -> list[dict[str, str]]:

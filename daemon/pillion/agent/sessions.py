@@ -12,6 +12,7 @@ from pillion.agent.history import Event
 from pillion.agent.lending import Lender, Loan
 from pillion.agent.model import ModelClient
 from pillion.agent.options import Options
+from pillion.agent.parts import overflow
 from pillion.agent.session import Session
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
@@ -129,7 +130,7 @@ class Sessions:
     def delete(self, row: SessionRow) -> None:
         if row.id in self._loaded:
             raise PillionError(f"session {row.id} is in use. Leave it, and let its turn end, first.")
-        self.table.delete(row.id)
+        self._erase(row.id)
 
     def prune(self) -> None:
         days: object = None
@@ -139,7 +140,11 @@ class Sessions:
         if isinstance(days, int | float) and days > 0:
             for row in self.table.latest(None):
                 if row.id not in self._loaded and time.time() - row.updated > days * 86400:
-                    self.table.delete(row.id)
+                    self._erase(row.id)
+
+    def _erase(self, id: str) -> None:
+        self.table.delete(id)
+        overflow.clear(id)
 
     def _put_away_if_unused(self, session: Session) -> None:
         if self._loaded.get(session.id) is session and not session.attachments and not session.is_running:

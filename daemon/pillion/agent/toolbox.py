@@ -1,11 +1,13 @@
 """Which tools a session has, and which of them its requests describe."""
 
 import fnmatch
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 from pillion.agent.parts.base import Seat
+from pillion.agent.parts.discovery import ToolSearch, UseTool
 from pillion.agent.reply import Block
 from pillion.agent.tools.base import Tool
 from pillion.agent.tools.changing import Edit, Write
@@ -15,6 +17,8 @@ from pillion.agent.tools.reading import Read
 from pillion.agent.tools.search import search_tools
 from pillion.agent.tools.shell import shell_tools
 from pillion.errors import PillionError
+
+_MOST_SERVED_BYTES = 12_000  # Past this, the tools of MCP servers are deferred.
 
 
 class Toolbox:
@@ -38,13 +42,22 @@ class Toolbox:
     def all(self) -> dict[str, Tool[Any]]:
         return {tool.name: tool for tool in self._every() if self._is_wanted(tool.name)}
 
-    def offer(self) -> list[Block]:
-        """For a new history, which then keeps this list, since it is part of the cached prefix."""
+    def listed(self) -> list[Block]:
+        """What requests describe. A history keeps the list that it began with, since that is in the cached prefix."""
+        if (listed := self._seat.log.history.conversation.tools) is not None:
+            return listed
+        tools = self._allowed()
+        served = [tool.describe() for tool in tools if _is_served(tool)]
+        are_few = len(json.dumps(served)) <= _MOST_SERVED_BYTES
         return [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.schema()}
-            for tool in self.all().values()
-            if not tool.is_deferred and not self._seat.place.permissions.removes(tool.name)
+            tool.describe()
+            for tool in tools
+            if (are_few if _is_served(tool) else not tool.is_deferred) or tool.name in (self._only or ())
         ]
+
+    def unlisted(self) -> list[Tool[Any]]:
+        listed = {tool["name"] for tool in self.listed()}
+        return self._allowed(but=listed) if ToolSearch.name in listed else []
 
     def results_sent(self) -> None:
         for tool in self._built_in:
@@ -57,7 +70,18 @@ class Toolbox:
     def _every(self) -> list[Tool[Any]]:
         return [*self._built_in, *(tool for part in self._seat.parts for tool in part.tools())]
 
+    def _allowed(self, but: Set[str] = frozenset()) -> list[Tool[Any]]:
+        tools = [tool for name, tool in self.all().items() if name not in but]
+        removed = self._seat.place.permissions.removed([tool.name for tool in tools])
+        return [tool for tool in tools if tool.name not in removed]
+
     def _is_wanted(self, name: str) -> bool:
-        return self._only is None or any(
-            fnmatch.fnmatchcase(name, one) or name.startswith(f"{one}__") for one in self._only
-        )
+        if self._only is None:
+            return True
+        if name in (ToolSearch.name, UseTool.name) and any(one.startswith("mcp__") for one in self._only):
+            return True
+        return any(fnmatch.fnmatchcase(name, one) or name.startswith(f"{one}__") for one in self._only)
+
+
+def _is_served(tool: Tool[Any]) -> bool:
+    return tool.name.startswith("mcp__")

@@ -17,6 +17,11 @@ from pillion.policy.rules import parse_path_rules
 from pillion.policy.spellings import spellings
 
 
+def literal(path: Path | str) -> str:
+    """A rule's pattern for just this path."""
+    return re.sub(r"([*?\[\\])", r"\\\1", str(path))
+
+
 class Access:
     """It remembers what it reads, so make a new one for each call."""
 
@@ -110,5 +115,5 @@ class Access:
     def _rule(self, tool: str, path: Path) -> str:
         root = self._book.root
         name = f"/{path.relative_to(root)}" if root in path.parents else f"/{path}"
-        name = re.sub(r"([*?\[\\])", r"\\\1", name)
+        name = literal(name)
         return f"{tool}({name.rstrip('/')}/**)" if os.path.isdir(path) and len(path.parts) > 1 else f"{tool}({name})"

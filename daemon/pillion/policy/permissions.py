@@ -57,9 +57,9 @@ class Permissions:
                 return mode
         return Mode.DEFAULT
 
-    def removes(self, tool: str) -> bool:
+    def removed(self, tools: Sequence[str]) -> set[str]:
         book = self.readable_book()
-        return bool(book and book.whole(Decision.DENY, tool))
+        return {tool for tool in tools if book and book.whole(Decision.DENY, tool)}
 
     def remember(self, rules: Sequence[str]) -> Path:
         """The file is outside the repository, so it needs no trust and lends none."""

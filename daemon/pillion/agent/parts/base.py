@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pillion.agent.checkpoints import Checkpoints
 from pillion.agent.history import Event
@@ -16,6 +16,9 @@ from pillion.agent.tools.reading import Reader
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Ruling
+
+if TYPE_CHECKING:
+    from pillion.agent.toolbox import Toolbox
 
 P = TypeVar("P", bound="Part")
 
@@ -60,6 +63,8 @@ class Command:
 class Seat:
     """What the parts of one session share."""
 
+    toolbox: "Toolbox"
+    system: str
     # Runs a tool for a part, through permissions and hooks. Its result goes neither to the log nor to the model.
     call: Callable[[str, Mapping[str, object]], Awaitable[Result]]
 
@@ -122,6 +127,10 @@ class Part:
     def live(self) -> Mapping[str, object]:
         """More for clients' `live`."""
         return {}
+
+    def account(self) -> Sequence[str]:
+        """Lines for `/context`."""
+        return ()
 
     async def begin_turn(self) -> None:
         pass

@@ -2,11 +2,16 @@
 
 from pillion.agent.parts.auto import AutoMode
 from pillion.agent.parts.base import Part
+from pillion.agent.parts.compaction import Compaction
+from pillion.agent.parts.discovery import Discovery
+from pillion.agent.parts.gauge import Gauge
 from pillion.agent.parts.hooks import Hooks
 from pillion.agent.parts.instructions import Instructions
 from pillion.agent.parts.memory import Memory
 from pillion.agent.parts.navigation import Navigation
 from pillion.agent.parts.notebooks import Notebooks
+from pillion.agent.parts.overflow import Overflow
+from pillion.agent.parts.recall import Recall
 from pillion.agent.parts.reminders import ReminderRules
 from pillion.agent.parts.sandbox import Sandbox
 from pillion.agent.parts.servers import Servers
@@ -27,4 +32,9 @@ PARTS: tuple[type[Part], ...] = (
     Notebooks,
     Navigation,
     Telemetry,
+    Compaction,
+    Recall,
+    Gauge,
+    Discovery,
+    Overflow,  # Last, so that the others see a result whole.
 )

@@ -74,6 +74,7 @@ class Tool(Generic[I]):
     input: type[I]
     is_deferred: bool = False  # The model finds it with ToolSearch, so no request pays for its schema.
     is_read_only: bool = False  # It may run beside others, and before the reply has ended.
+    is_concurrent: bool = False  # It may run beside others, though it does more than read.
     sees_disk_only: ClassVar[bool] = False  # Its result is followed by the names of files with unsaved text.
     asks_for_itself: ClassVar[bool] = False
 
@@ -82,6 +83,9 @@ class Tool(Generic[I]):
 
     def schema(self) -> Block:
         return schema_of(cast(Any, self.input))
+
+    def describe(self) -> Block:
+        return {"name": self.name, "description": self.description, "input_schema": self.schema()}
 
     def parse(self, raw: object) -> I:
         try:

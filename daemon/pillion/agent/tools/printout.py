@@ -2,8 +2,8 @@
 
 import codecs
 
-_HEAD = 10_000
-_TAIL = 17_000  # The larger share, since a failing build or test run explains itself last.
+_HEAD = 200_000
+_TAIL = 300_000  # The larger share, since a failing build or test run explains itself last.
 
 
 class Printout:

@@ -53,6 +53,10 @@ class Reader:
     def forget(self) -> None:
         self._known.clear()
 
+    def fade(self) -> None:
+        """The model may have lost what it read. An Edit quotes its text, but a Write must now read first."""
+        self._known = {path: Known(known.text, frozenset()) for path, known in self._known.items()}
+
     async def text(self, path: Path, offset: int | None, limit: int | None) -> Result:
         if not (reading := await self._view.files.read(path)):
             self.note(path, None)

@@ -84,6 +84,9 @@ class Transcript:
                 self._unqueue(event["prompts"])
                 if event["error"] and self._has_spoken:  # Otherwise the turn ends with it.
                     self.complain(event["error"])
+            case "compaction":
+                what = "Summarised the conversation" if event["content"] else "Cleared old results"
+                self.say([("dim", f"{what} to make room. The log keeps everything.")])
             case "output":
                 self.say(*([("", line)] for line in event["text"].split("\n")))
             case "notice":
