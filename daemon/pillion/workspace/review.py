@@ -68,6 +68,7 @@ class Hunk:
     note: str = ""
     source: Source | None = None
     was_told: bool = False
+    by: str = ""  # The paired device that answered it.
 
     @property
     def is_lines(self) -> bool:
@@ -115,6 +116,7 @@ class Review:
     origin: Path | None = None  # Of a rename.
     obstacle: str = ""  # Why it cannot be undone.
     head: str = ""  # The commit that was checked out when it was captured.
+    overlaps: dict[int, str] = field(default_factory=dict)  # By hunk: who else changes its lines. Not stored.
     id: str = ""
 
     @property
@@ -135,6 +137,9 @@ class Review:
         return ([], body(hunk.new)) if self.action is Action.CREATE else (body(hunk.old), [])
 
     def remark(self, hunk: Hunk) -> str:
+        return ", ".join(filter(None, (self._effect(hunk), self.overlaps.get(hunk.index))))
+
+    def _effect(self, hunk: Hunk) -> str:
         """What the hunk does that its lines do not show."""
         if hunk.note:
             return hunk.note

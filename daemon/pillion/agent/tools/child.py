@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
@@ -15,9 +15,10 @@ from pillion.errors import PillionError
 
 # Stdin is the lifeline: only the daemon holds its other end, so the watcher's `read` returns when the daemon is gone.
 # The watcher also keeps the group's id from being reused, and is forked twice so that the program never waits for it.
-_LAUNCHER = """exec 3<&0 </dev/null
+_LAUNCHER = """exec 3<&0 <"$1"; shift
 (trap '' HUP INT TERM; (read -r _ <&3; kill -s KILL 0) &) >/dev/null 2>&1
 exec "$@" 3<&-"""
+_MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
 class Child:
@@ -29,7 +30,37 @@ class Child:
 
     @classmethod
     async def start(
-        cls, words: Sequence[str], cwd: Path, environment: Mapping[str, str], stderr: IO[bytes] | None = None
+        cls,
+        words: Sequence[str],
+        cwd: Path,
+        environment: Mapping[str, str],
+        stderr: IO[bytes] | None = None,
+        stdin: IO[bytes] | None = None,
+        passing: Sequence[int] = (),
+    ) -> "Child":
+        """`passing` are further descriptors for the program to inherit."""
+        words = [f"/dev/fd/{stdin.fileno()}" if stdin else "/dev/null", *words]
+        passing = [*passing, stdin.fileno()] if stdin else passing
+        starting = asyncio.create_task(cls._start(words, cwd, environment, stderr, passing))
+
+        def abandon(_: object) -> None:
+            if not starting.cancelled() and not starting.exception():
+                starting.result().end()
+
+        try:
+            return await asyncio.shield(starting)  # asyncio loses track of a process whose start is cancelled.
+        except BaseException:
+            starting.add_done_callback(abandon)
+            raise
+
+    @classmethod
+    async def _start(
+        cls,
+        words: Sequence[str],
+        cwd: Path,
+        environment: Mapping[str, str],
+        stderr: IO[bytes] | None,
+        passing: Sequence[int],
     ) -> "Child":
         try:
             with ExitStack() as ours, ExitStack() as theirs:
@@ -52,10 +83,11 @@ class Child:
                     stdout=writing,
                     stderr=stderr or asyncio.subprocess.DEVNULL,
                     start_new_session=True,
+                    pass_fds=passing,
                 )
                 return cls(process, output, ours.pop_all())
         except OSError as error:
-            raise PillionError(f"cannot start {words[0]} in {cwd}: {error.strerror}.") from None
+            raise PillionError(f"cannot start {words[1]} in {cwd}: {error.strerror}.") from None
         except ValueError:
             raise PillionError("an argument holds a NUL character or invalid Unicode.") from None
 
@@ -71,6 +103,14 @@ class Child:
             with suppress(psutil.Error):
                 running += psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
         return running > 1
+
+    def at_end(self, action: Callable[[], object]) -> None:
+        self._held.callback(action)
+
+    def terminate(self) -> None:
+        if not self._is_ended:
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGTERM)
 
     def end(self) -> None:
         if self._is_ended:
@@ -93,6 +133,12 @@ class Child:
                 if pid and os.getsid(pid) == self._process.pid:
                     found.append(pid)
         return found
+
+
+def inherited(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables for a program that the agent starts."""
+    kept = {name: value for name, value in environment.items() if name not in _MODEL_KEYS and name[:5] != "OTEL_"}
+    return kept | {"PILLION_AGENT": "pillion"}
 
 
 def find_program(name: str, environment: Mapping[str, str]) -> str | None:

@@ -4,11 +4,12 @@ import asyncio
 import os
 import secrets
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
 
-from pillion.agent.tools.child import Child, find_program
+from pillion.agent.tools.child import Child, find_program, inherited
 from pillion.agent.tools.printout import Printout
 from pillion.errors import PillionError
 from pillion.tasks import Tasks, happens
@@ -17,7 +18,6 @@ MOST_RUNNING = 32
 _MOST_FINISHED = 32
 _LAST_WORDS = 0.2  # Seconds to wait for the end of the output, which `cmd &` may hold open for ever.
 _SURVIVOR_CHECK = 1.0
-_MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 # The shell's first stderr is a file, for its last directory. That is written twice, since a command may either call
 # `exit` or replace the trap. All is on one line so that bash's messages count lines as the command does.
@@ -49,6 +49,18 @@ class Work(Protocol):
 def new_id() -> str:
     """Not a counter: a resumed conversation still holds the ids of earlier tasks."""
     return secrets.token_hex(3)
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    command: str
+    words: Sequence[str]
+    cwd: Path
+    environment: Mapping[str, str]
+    stderr: IO[bytes]
+
+    async def start(self) -> Child:
+        return await Child.start(self.words, self.cwd, self.environment, self.stderr)
 
 
 class Job:
@@ -110,6 +122,7 @@ class Jobs:
     def __init__(self) -> None:
         self._jobs: dict[str, Work] = {}
         self._closings = 0
+        self.launch: Callable[[Launch], Awaitable[Child]] = Launch.start  # The sandbox takes this over.
 
     def make_room(self) -> None:
         """Call this before starting what will be added."""
@@ -124,22 +137,14 @@ class Jobs:
 
     async def start(self, command: str, cwd: Path, environment: Mapping[str, str]) -> Job:
         self.make_room()
-        variables = {name: value for name, value in environment.items() if name not in _MODEL_KEYS}
-        variables["PILLION_AGENT"] = "pillion"
         bash = find_program("bash", environment) or "/bin/bash"
         trail = tempfile.TemporaryFile()  # noqa: SIM115
         closings = self._closings
-        starting = asyncio.create_task(Child.start([bash, "-c", _SCRIPT, "bash", command], cwd, variables, trail))
-
-        def abandon(_: object) -> None:
-            if not starting.cancelled() and not starting.exception():
-                starting.result().end()
-            trail.close()
-
+        words = [bash, "-c", _SCRIPT, "bash", command]
         try:
-            child = await asyncio.shield(starting)  # asyncio loses track of a process whose start is cancelled.
+            child = await self.launch(Launch(command, words, cwd, inherited(environment), trail))
         except BaseException:
-            starting.add_done_callback(abandon)
+            trail.close()
             raise
         job = Job(child, trail)
         self.add(job)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from pillion.agent.tools.base import Input, Place, Result, Tool, Use
+from pillion.agent.tools.base import Block, Input, Place, Result, Tool, Use
 from pillion.errors import PillionError
 from pillion.limits import MB
 from pillion.policy.calls import Call, Effect
@@ -91,13 +91,19 @@ class Reader:
     def media(self, path: Path) -> Result:
         is_pdf = path.suffix.lower() == ".pdf"
         data = self._view.files.read_bytes(path, 20 * MB if is_pdf else 3 * MB)
-        kind = next((kind for signature, kind in _SIGNATURES.items() if data.startswith(signature)), None)
-        if kind is None:
+        if not (block := media_block(data)):
             raise PillionError(f"{path} is not the image or PDF that its name says.")
+        kind = block["source"]["media_type"]
         self._view.record("file", str(path), kind)
-        source = {"type": "base64", "media_type": kind, "data": base64.b64encode(data).decode()}
-        block = {"type": "image" if kind.startswith("image") else "document", "source": source}
         return Result(str(path), kind, media=(block,), paths=(real_path(path),))
+
+
+def media_block(data: bytes) -> Block | None:
+    """An image or a PDF, known by its first bytes."""
+    if not (kind := next((kind for signature, kind in _SIGNATURES.items() if data.startswith(signature)), None)):
+        return None
+    source = {"type": "base64", "media_type": kind, "data": base64.b64encode(data).decode()}
+    return {"type": "image" if kind.startswith("image") else "document", "source": source}
 
 
 class _Input(Input):
