@@ -2,6 +2,8 @@ import random
 
 import pytest
 
+from pillion.workspace.aftermath import Aftermath
+from pillion.workspace.disk import Disk
 from tests.kit.waiting import until
 
 LONG = "".join(f"line {number}\n" for number in range(1, 46))
@@ -251,3 +253,14 @@ async def test_typing_and_disk_changes_in_any_order_all_arrive(project, editor, 
                 await until(lambda old=old: old not in doc.text)
     await doc.shows(expected)
     assert (doc.on_disk, await project.reviews()) == (on_disk, [])
+
+
+def test_a_write_keeps_its_author_though_nobody_holds_its_text(tmp_path):
+    (file := tmp_path / "f.py").write_text("theirs\n")
+    disk = Disk(tmp_path)
+    aftermath = Aftermath(disk, None, None, None)
+    aftermath.credit(file, "claude-code")
+
+    assert aftermath.author_of(disk.read(file)) == "claude-code"
+    file.write_text("another's\n")
+    assert aftermath.author_of(disk.read(file)) == "disk"

@@ -1,7 +1,6 @@
 """Checking what an outside agent really writes against what the user answered."""
 
 import asyncio
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +18,7 @@ from pillion.workspace.reviews import Reviews
 
 WRITE_PATIENCE = 5.0
 _LONGEST_WATCH = 3600.0
+_MOST_CREDITS = 1000
 
 
 @dataclass(slots=True)
@@ -35,6 +35,7 @@ class _Watch:
     review: Review
     author: object
     rejected: list[Change]
+    promise: Promise | None
     stirred: asyncio.Event = field(default_factory=asyncio.Event)
     is_last_look: bool = False
 
@@ -46,7 +47,7 @@ class Aftermath:
         self._notices = notices
         self._tasks = tasks
         self._watches: list[_Watch] = []
-        self._credits: weakref.WeakKeyDictionary[Text, str] = weakref.WeakKeyDictionary()
+        self._credits: dict[int, str] = {}  # By a text's hash, since the mirror may read that text only later.
         self.paths_changed: Signal[[]] = Signal()
 
     @property
@@ -61,9 +62,9 @@ class Aftermath:
                 lines = other.review.anchor.lines
                 other.rejected = [c for c in other.rejected if (lines[c.start : c.end], c.lines) not in wanted]
         rejected = [] if review.is_private and not review.anchor.raw else review.in_state(State.REJECTED)
-        watch = _Watch(review, author, [hunk.change for hunk in rejected])
+        watch = _Watch(review, author, [hunk.change for hunk in rejected], promise)
         self._watches.append(watch)
-        self._tasks.start(self._follow(watch, promise))
+        self._tasks.start(self._follow(watch))
         self.paths_changed()
 
     def look(self, path: Path) -> None:
@@ -79,10 +80,19 @@ class Aftermath:
 
     def credit(self, path: Path, author: str) -> None:
         if text := self._read(path):
-            self._credits[text] = author
+            self._credit(text, author)
 
     def author_of(self, text: Text | None) -> str:
-        return self._credits.get(text, "disk") if text else "disk"
+        if text is None:
+            return "disk"
+        # The mirror may also be the first to see a promised write.
+        promised = (w.review.agent for w in self._watches if w.promise and well_formed(w.promise.text.raw) == text.raw)
+        return self._credits.get(hash(text.raw)) or next(promised, "disk")
+
+    def _credit(self, text: Text, author: str) -> None:
+        self._credits[hash(text.raw)] = author
+        if len(self._credits) > _MOST_CREDITS:
+            del self._credits[next(iter(self._credits))]
 
     def _of(self, path: Path) -> list[_Watch]:
         return [watch for watch in self._watches if watch.review.path == path]
@@ -93,8 +103,9 @@ class Aftermath:
         except PillionError:
             return None
 
-    async def _follow(self, watch: _Watch, promise: Promise | None) -> None:
-        review, promised = watch.review, promise.text if promise else None
+    async def _follow(self, watch: _Watch) -> None:
+        review, promise = watch.review, watch.promise
+        promised = promise.text if promise else None
         try:
             if watch.rejected and not promise:
                 self._keep_watching(review)
@@ -147,7 +158,7 @@ class Aftermath:
             if merged.missing:  # It is someone else's change, and the agent may still write on top of it.
                 promise.text = now.changed(merged.changes)
                 return False
-        self._credits[now] = review.agent
+        self._credit(now, review.agent)
         extra = await changes_between(promise.text.lines, now.lines)
         hunks = hunks_undone_by(now.lines, inverse(promise.text.lines, extra))
         if form := promise.text if promise.text.changed(extra) != now else None:
@@ -180,7 +191,7 @@ class Aftermath:
                         [Change(0, len(now.lines), [""])] if watch.rejected and now.lines == review.hunks[0].new else []
                     )
                 if undo:
-                    self._credits[now] = review.agent
+                    self._credit(now, review.agent)
                     hunks = hunks_undone_by(now.lines, undo)
                     applied = Review(review.path, review.agent, Kind.APPLIED, now, hunks, review.action)
                     self._reopen(applied, "a hunk that you rejected")
