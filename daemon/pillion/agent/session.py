@@ -85,6 +85,10 @@ class Session:
         found = commands(self.seat).items()
         return [{"name": name, "description": one.description, "hint": one.hint} for name, one in found]
 
+    async def prepare(self) -> None:
+        for part in self.seat.parts:
+            await part.prepare()
+
     def live(self) -> dict[str, object]:
         return {
             "revision": self.log.revision,

@@ -36,6 +36,7 @@ class Toolbox:
 
     def check(self) -> None:
         names = [tool.name for tool in self._every()]
+        names += [name for part in self._seat.parts for name in part.names if name not in names]
         if unknown := [name for name in self._only or () if name not in names and not name.startswith("mcp__")]:
             raise PillionError(f"there is no tool called {unknown[0]}. There are: {', '.join(names)}.")
 

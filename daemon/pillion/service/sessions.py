@@ -124,6 +124,7 @@ class SessionControl:
             session, mode = self._sessions.attach(self._row(params), self._caller, client)
         self.close()
         self._attached = (session, client)
+        await session.prepare()
         return {
             "id": session.id,
             "title": session.title,

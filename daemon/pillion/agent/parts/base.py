@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from pillion.agent.checkpoints import Checkpoints
 from pillion.agent.history import Event
@@ -87,6 +87,9 @@ class Seat:
     def part(self, kind: type[P]) -> P:
         return next(part for part in self.parts if isinstance(part, kind))
 
+    def has_tool(self, name: str) -> bool:
+        return name in self.toolbox.all() and not self.place.permissions.removed([name])
+
     def say(self, text: str, paths: Sequence[Path] = ()) -> None:
         """Tell the model, with the next message."""
         self.notes.append(Said(text, tuple(paths)))
@@ -111,11 +114,16 @@ class Seat:
 class Part:
     """Each loaded session has its own instance, made at once, so making one must cost next to nothing."""
 
+    names: ClassVar[Sequence[str]] = ()  # Tools that it has only at times, and that `--tools` may name all the same.
+
     def __init__(self, seat: Seat) -> None:
         self.seat = seat
 
     def open(self, source: str) -> None:
         """The session has a client, and so an environment. `source` is `startup`, `resume` or `fork`."""
+
+    async def prepare(self) -> None:
+        """A client is about to be told the tools and commands. This must be quick, and must not fail."""
 
     def tools(self) -> Sequence[Tool[Any]]:
         """It is asked often, and the answer may change."""
