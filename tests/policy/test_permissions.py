@@ -56,9 +56,10 @@ class Shop:
         return self.permissions.decide(Call("Bash", Effect.RUNS, command=command, cwd=self.root), Mode(mode))
 
     def in_every_mode(self, tool, subject):
-        """The verdicts in default, acceptEdits, plan, dontAsk and bypassPermissions."""
+        """The verdicts in default, acceptEdits, plan and bypassPermissions."""
         rulings = [self.bash(subject, mode) if tool == "Bash" else self.use(tool, subject, mode) for mode in Mode]
-        assert rulings.pop(list(Mode).index(Mode.AUTO)) == rulings[0], "rules treat auto mode as the default one"
+        for mode in (Mode.DONT_ASK, Mode.AUTO):  # They differ only in what becomes of a question.
+            assert rulings.pop(list(Mode).index(mode)) == rulings[0]
         return " ".join(ruling.decision for ruling in rulings)
 
 
@@ -74,8 +75,8 @@ def commands(table):
     return [one.strip().replace("↵", "\n") for line in table.strip().splitlines() for one in line.split(" · ")]
 
 
-FREE, EDIT = "allow allow allow allow allow", "ask allow deny deny allow"
-LOOK, OTHER = "ask ask ask deny allow", "ask ask deny deny allow"
+FREE, EDIT = "allow allow allow allow", "ask allow deny allow"
+LOOK, OTHER = "ask ask ask allow", "ask ask deny allow"
 VERDICTS = {
     FREE: r"""
     ls · ls -la src · pwd · cat a.py | wc -l · head -n 5 a.py && tail -3 a.py · echo "a; rm b" 'c $(d)' · ls src/*
@@ -110,7 +111,7 @@ VERDICTS = {
     touch .git/hooks/pre-commit · echo x > .pillion/settings.json · mv a.py .envrc · rm -r .claude · cd - && ls
     ls {PATH}>/dev/null; ls · sed -i.bak s/a/b/ a.py · sort > /dev/null -o x · echo a\↵#; make
     """,
-    "ask ask deny deny ask": "rm -rf / · rm -rf ~ · rm -rf . · rm -rf .. · rm -rf /usr · rm -r $HOME · rm -r ~/*",
+    "ask ask deny ask": "rm -rf / · rm -rf ~ · rm -rf . · rm -rf .. · rm -rf /usr · rm -r $HOME · rm -r ~/*",
 }
 
 
@@ -126,7 +127,7 @@ def test_what_each_mode_makes_of_a_command(shop, command, verdicts):
         *[("Grep", path, LOOK) for path in ("..", "out", "../shop2", "out/../x")],
         *[("Write", path, EDIT) for path in ("a.py", "new/b.py", ".gitignore", ".claude/worktrees/w/a.py")],
         *[("Edit", path, OTHER) for path in ("../x", "out/x", ".git/config", "src/.Pillion/x", ".mcp.json")],
-        ("Read", "a\0b", "deny deny deny deny deny"),
+        ("Read", "a\0b", "deny deny deny deny"),
         ("AskUserQuestion", None, FREE),
     ],
 )
@@ -152,7 +153,7 @@ def test_a_read_deny_holds_for_shell_commands_in_every_mode(shop, command):
     shop.settings("project", deny=["Read(/vault/**)", "Read(/api/token.txt)"])
     (shop.root / "alias").symlink_to("api/token.txt")
     shop.start(allowed=("Bash Read Edit",))
-    assert shop.in_every_mode("Bash", command) == "deny deny deny deny deny"
+    assert shop.in_every_mode("Bash", command) == "deny deny deny deny"
 
 
 @pytest.mark.parametrize(
@@ -172,7 +173,7 @@ def test_a_path_that_could_be_denied_asks_even_in_bypass(shop, command):
 def test_a_read_deny_holds_for_tools_from_any_source(shop, tool, source):
     shop.settings(source, deny=["Read(token.txt)"])
     shop.start(allowed=(tool,), sources=())
-    assert shop.in_every_mode(tool, "api/token.txt") == "deny deny deny deny deny"
+    assert shop.in_every_mode(tool, "api/token.txt") == "deny deny deny deny"
     assert FILES[source] in shop.use(tool, "api/token.txt").reason
 
 
@@ -279,8 +280,8 @@ def test_edit_rules_govern_every_editing_tool(shop, kind, rule, caught, spared):
 def test_ask_rules_outrank_allow_rules_and_modes(shop):
     shop.settings("project", ask=["Read(a.py)", "Edit(/src/**)", "TaskStop"])
     shop.start(allowed=("Read,Edit,TaskStop",))
-    assert shop.in_every_mode("Bash", "cat a.py") == shop.in_every_mode("TaskStop", None) == "ask ask ask deny ask"
-    assert shop.in_every_mode("Edit", "src/b.py") == "ask ask deny deny ask"
+    assert shop.in_every_mode("Bash", "cat a.py") == shop.in_every_mode("TaskStop", None) == "ask ask ask ask"
+    assert shop.in_every_mode("Edit", "src/b.py") == "ask ask deny ask"
 
 
 def test_plan_mode_ignores_allow_rules(shop):
@@ -339,7 +340,7 @@ def test_a_bare_deny_removes_a_tool(shop):
     shop.start("--disallowedTools", "Bash(*),Task*,Read(a.py) mcp__db")
     tools = ["Bash", "TaskStop", "mcp__db__query", "Read", "mcp__dbx__query"]
     assert shop.permissions.removed(tools) == set(tools[:3])
-    assert shop.in_every_mode("TaskStop", None) == "deny deny deny deny deny"
+    assert shop.in_every_mode("TaskStop", None) == "deny deny deny deny"
 
 
 def test_broken_settings_deny_everything_until_they_are_fixed(shop):

@@ -23,6 +23,7 @@ def ask(reason: str, *always: str, is_firm: bool = False) -> Concern:
 
 
 def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:
+    """A question stands in dontAsk mode too, since a hook may answer it. The pipeline refuses one that is left."""
     questions = []
     for concern in concerns:
         if concern.decision is Decision.DENY:
@@ -33,7 +34,5 @@ def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:
         return Ruling(Decision.ALLOW)
     # What no rule could spare the user is what they most need to hear.
     reason = min(questions, key=lambda one: (not one.is_firm, bool(one.always))).reason
-    if mode is Mode.DONT_ASK:
-        return Ruling(Decision.DENY, f"{reason}, and dontAsk mode asks nothing")
     rules = [rule for one in questions for rule in one.always] if all(one.always for one in questions) else []
     return Ruling(Decision.ASK, reason, tuple(dict.fromkeys(rules)), any(one.is_firm for one in questions))
