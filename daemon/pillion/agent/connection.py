@@ -1,8 +1,6 @@
 """The SDK client for one endpoint. Only this module imports `anthropic`, which takes seconds."""
 
 import contextlib
-import functools
-import ssl
 import time
 from collections.abc import Callable, Iterator
 from email.utils import parsedate_to_datetime
@@ -14,6 +12,7 @@ import httpx2
 
 from pillion.agent.endpoint import Endpoint
 from pillion.agent.failures import Failure
+from pillion.agent.network import certificates
 from pillion.errors import PillionError
 
 _TIMEOUT = httpx2.Timeout(300, connect=10)
@@ -35,10 +34,7 @@ _STATUSES = {
 class Connection:
     def __init__(self, endpoint: Endpoint) -> None:
         """Blocks while it loads certificates."""
-        try:
-            trust = _trust(endpoint.certificate_file, endpoint.certificate_folder)
-        except OSError as error:
-            raise PillionError(f"cannot load certificates: {error.strerror}. Check SSL_CERT_FILE.") from None
+        trust = certificates(endpoint.certificate_file, endpoint.certificate_folder)
         try:
             # A redirect would carry `x-api-key` to another host.
             http = anthropic.DefaultAsyncHttpxClient(
@@ -80,13 +76,6 @@ class Connection:
 
     async def close(self) -> None:
         await self._sdk.close()
-
-
-@functools.lru_cache(maxsize=4)
-def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
-    if file or folder:
-        return ssl.create_default_context(cafile=file, capath=folder)
-    return httpx2.create_ssl_context(trust_env=False)
 
 
 @contextlib.contextmanager

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import urlsplit
 
+from pillion.agent.network import parse_url, proxy_for
 from pillion.errors import PillionError
 from pillion.store.secrets import is_well_formed
 
@@ -38,7 +39,8 @@ def has_credential(environment: Mapping[str, str]) -> bool:
 
 
 def find_endpoint(environment: Mapping[str, str], stored_key: str | None) -> Endpoint:
-    url = _parse(environment.get("ANTHROPIC_BASE_URL", "").strip() or f"https://{_ANTHROPIC}", "ANTHROPIC_BASE_URL")
+    named = environment.get("ANTHROPIC_BASE_URL", "").strip()
+    url = parse_url(named or f"https://{_ANTHROPIC}", "ANTHROPIC_BASE_URL")
     if url.scheme not in ("http", "https"):
         raise PillionError("ANTHROPIC_BASE_URL must begin with http:// or https://. Correct it, or unset it.")
     key, token = (environment.get(name, "").strip() for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"))
@@ -62,20 +64,10 @@ def find_endpoint(environment: Mapping[str, str], stored_key: str | None) -> End
         url=url.geturl(),
         bearer=bearer,
         headers=tuple((headers | _custom_headers(environment)).items()),
-        proxy=_proxy(url, environment),
+        proxy=proxy_for(url, environment),
         certificate_file=environment.get("SSL_CERT_FILE") or None,
         certificate_folder=environment.get("SSL_CERT_DIR") or None,
     )
-
-
-def _parse(text: str, name: str) -> SplitResult:
-    try:
-        url = urlsplit(text)
-        if url.hostname and url.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise PillionError(f"{name} is not a URL such as https://example.com:8080. Correct it, or unset it.")
 
 
 def _custom_headers(environment: Mapping[str, str]) -> dict[str, str]:
@@ -85,17 +77,3 @@ def _custom_headers(environment: Mapping[str, str]) -> dict[str, str]:
             raise PillionError("ANTHROPIC_CUSTOM_HEADERS must have one `Name: value` a line, in ASCII. Correct it.")
         headers[header[1].lower()] = header[2]
     return headers
-
-
-def _proxy(url: SplitResult, environment: Mapping[str, str]) -> str | None:
-    def setting(name: str) -> str:
-        return environment.get(name.lower()) or environment.get(name, "")
-
-    for entry in setting("NO_PROXY").lower().replace(",", " ").split():
-        suffix = "." + entry.lstrip("*.")
-        if entry == "*" or f".{url.hostname}".endswith(suffix) or f".{url.hostname}:{url.port}".endswith(suffix):
-            return None
-    for name in (f"{url.scheme.upper()}_PROXY", "ALL_PROXY"):
-        if proxy := setting(name):
-            return _parse(proxy if "://" in proxy else f"http://{proxy}", name).geturl()
-    return None
