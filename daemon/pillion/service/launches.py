@@ -34,6 +34,9 @@ class LaunchControl:
         self._report = report
         self.methods: dict[str, Method[Any]] = {"launch": Method(_Launch, self._launch)}
 
+    def close(self) -> None:
+        """The command has hung up."""
+
     async def _launch(self, params: _Launch) -> Json:
         workspace = self._registry.open(self._root())
         workspace.add_search_path(self._caller.search_path)
