@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import datetime
-import hashlib
 import os
 import platform
 import re
@@ -11,6 +10,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from pillion.agent.parts.base import Said, Seat
+from pillion.agent.parts.instructions import Instructions
+from pillion.agent.parts.lookup import digest, is_news
 from pillion.agent.prompts import reminder
 from pillion.agent.reply import Block
 from pillion.agent.tools.base import Result
@@ -18,6 +19,7 @@ from pillion.agent.tools.editor import describe_findings
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.policy.sensitive import is_secret
+from pillion.policy.spellings import spellings
 from pillion.text.buffer import last_line
 from pillion.workspace.view import Mention
 
@@ -53,24 +55,24 @@ class Context:
         The editor is looked at only for a prompt, or a history that `is_new`.
         """
         seat, history = self._seat, self._seat.log.history
-        now = {"place": Said(self._describe_place()), "mode": Said(_MODES[history.mode])}
-        for part in seat.parts:
-            now |= await part.topics()
+        editor: dict[str, Said] = {}
         attached: list[Said] = []
         if prompts or is_new:
-            now["git"], now["diagnostics"] = Said(await self._git()), Said(await self._diagnostics())
-            now["files"] = Said(self._open_files())
-            attached = [*await self._sent_from_editor(), *await self._mentioned(" ".join(prompts))]
-            now["selection"] = self._selection()
-        news = {topic: said for topic, said in now.items() if self._is_news(topic, said.text)}
-        gone = "What you were last told about the {} no longer holds."
-        spoken = [said if said.text else Said(gone.format(topic)) for topic, said in news.items()]
+            editor["git"], editor["diagnostics"] = Said(await self._git()), Said(await self._diagnostics())
+            editor["files"] = Said(self._open_files())
+            attached = [*await self._sent_from_editor(), *await self._mentioned(prompts)]
+            editor["selection"] = self._selection()
+            seat.part(Instructions).visit(path for said in (*attached, editor["selection"]) for path in said.paths)
+        parts = {topic: said for part in seat.parts for topic, said in (await part.topics()).items()}
+        now = {"place": Said(self._describe_place()), "mode": Said(_MODES[history.mode])} | parts | editor
+        news = {topic: said for topic, said in now.items() if is_news(seat, topic, said.text)}
+        for topic in news.keys() & parts.keys():
+            for path in news[topic].paths:
+                self._view.record(topic.partition(":")[0], str(path))
+        spoken = [said if said.text else _gone(topic) for topic, said in news.items()]
         spoken, seat.notes = [*spoken, *seat.notes, *attached], []
-        told = {topic: _digest(said.text) for topic, said in news.items()}
+        told = {topic: digest(said.text) for topic, said in news.items()}
         return [reminder(said.text) for said in spoken], [path for said in spoken for path in said.paths], told
-
-    def _is_news(self, topic: str, text: str) -> bool:
-        return _digest(text) != self._seat.log.history.conversation.told.get(topic, ("",))[0]
 
     def _describe_place(self) -> str:
         return f"Today is {datetime.date.today()}. You are on {platform.system()}, in {self._place.cwd}."
@@ -81,7 +83,7 @@ class Context:
         text = selected.text[:_LONGEST_SELECTION] + "\n(cut short)" * (len(selected.text) > _LONGEST_SELECTION)
         lines = f"{selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
         said = f"The user has selected lines {lines} of {selected.path}:\n{text}"
-        if self._is_news("selection", said):
+        if is_news(self._seat, "selection", said):
             self._view.gave(selected)
         return Said(said, (Path(selected.path),))
 
@@ -106,11 +108,15 @@ class Context:
                 attached.append(Said(f"The user sent this from {one.path}:\n{text}", result.paths))
         return attached
 
-    async def _mentioned(self, text: str) -> list[Said]:
+    async def _mentioned(self, prompts: Sequence[str]) -> list[Said]:
+        """A command's text and its output are not the user's own words, so they attach no secret file."""
+        expanded = [one["text"] for one in self._seat.log.history.queued if one.get("is_expanded")]
+        typed = _MENTION.findall(" ".join(text for text in prompts if text not in expanded))
         attached: list[Said] = []
-        for quoted, bare, first, last in list(dict.fromkeys(_MENTION.findall(text)))[:_MOST_LISTED]:
+        for mention in list(dict.fromkeys(_MENTION.findall(" ".join(prompts))))[:_MOST_LISTED]:
+            quoted, bare, first, last = mention
             path, start = self._place.path(quoted or bare), max(int(first), 1) if first else None
-            if os.path.isfile(path):
+            if os.path.isfile(path) and (mention in typed or not any(map(is_secret, spellings(path)))):
                 try:
                     result = await self._attach(path, start, max(int(last or first) - start + 1, 1) if start else None)
                     attached.append(Said(f"The user mentioned {path}:\n{result.text}", result.paths))
@@ -154,5 +160,5 @@ class Context:
         return ""
 
 
-def _digest(text: str) -> str:
-    return text and hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+def _gone(topic: str) -> Said:
+    return Said(f"What you were last told about the {topic.replace(':/', ' in /')} no longer holds.")

@@ -1,23 +1,27 @@
 """`pillion doctor`. It only reads, and starts no daemon."""
 
+import contextlib
 import os
 import shutil
 from argparse import Namespace
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pillion import __version__, home
+from pillion.cli import inventory
 from pillion.cli.claude import why_no_diffs
+from pillion.cli.inventory import Finding
 from pillion.cli.lifecycle import own_command
 from pillion.cli.link import running
 from pillion.cli.output import say, say_json
+from pillion.config.survey import folders_with_a_setup, survey
 from pillion.errors import PillionError
 from pillion.policy import layers, lint
 from pillion.policy.checkers import checker_specs
 from pillion.policy.scope import Scope
-from pillion.policy.settings import SettingsFiles
+from pillion.policy.settings import BrokenSettings, SettingsFiles
 from pillion.policy.trust import is_trusted
 from pillion.store.database import check_format
 from pillion.text.display import count
@@ -25,15 +29,6 @@ from pillion.workspace.roots import find_root
 from pillion_bridge import locks
 
 _MARKS = {"ok": ("green", "ok     "), "warning": ("yellow", "warning"), "problem": ("red", "problem")}
-_NOT_SEARCHED = frozenset(("node_modules", "target", "venv", "__pycache__"))
-_MOST_FOLDERS_SEARCHED = 20_000
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    level: Literal["ok", "warning", "problem"]
-    text: str
-    fix: str = ""
 
 
 def doctor(args: Namespace) -> int:
@@ -81,7 +76,8 @@ def _examine() -> Iterator[Finding]:
     elif why := why_no_diffs(root, []):
         yield Finding("warning", *why.split("\n"))
     yield from _checkers(root, workspace["checkers"] if workspace else [])
-    yield from _settings(root)
+    yield from _settings(root, folders := folders_with_a_setup(root))
+    yield from _setup(root, folders)
 
 
 def _daemon(status: dict[str, Any] | None) -> Finding:
@@ -126,9 +122,9 @@ def _checkers(root: Path, started: list[dict[str, Any]]) -> Iterator[Finding]:
             yield Finding("warning" if checker["running"] else "problem", text, "Try its command in a terminal here.")
 
 
-def _settings(root: Path) -> Iterator[Finding]:
+def _settings(root: Path, folders: Sequence[Path]) -> Iterator[Finding]:
     found = list(layers.general_layers(root, [Scope(Path.cwd(), Path(home.claude_folder()))]))
-    found += [layer for folder in _folders_with_settings(root) for layer in layers.folder_layers(folder)]
+    found += [layer for folder in folders for layer in layers.folder_layers(folder)]
     files, rules = SettingsFiles(), 0
     for layer in {layer.source: layer for layer in reversed(found)}.values():
         try:
@@ -146,10 +142,6 @@ def _settings(root: Path) -> Iterator[Finding]:
     yield Finding("ok", f"Settings hold {count(rules, 'Read deny rule')}. `pillion check PATH` tries one path.")
 
 
-def _folders_with_settings(root: Path) -> Iterator[Path]:
-    for visited, (folder, inside, _) in enumerate(os.walk(root)):
-        if visited > _MOST_FOLDERS_SEARCHED:
-            return
-        if not set(inside).isdisjoint(layers.SETTINGS_FOLDERS):
-            yield Path(folder)
-        inside[:] = [name for name in inside if not name.startswith(".") and name not in _NOT_SEARCHED]
+def _setup(root: Path, folders: Sequence[Path]) -> Iterator[Finding]:
+    with contextlib.suppress(BrokenSettings):  # That has been reported.
+        yield from inventory.findings(survey(inventory.book_for(root), folders), root)

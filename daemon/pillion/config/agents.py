@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pillion.config.frontmatter import BadPage, Page
+from pillion.config.hooks import frontmatter_hooks
 from pillion.config.item import Item, Standing
 from pillion.config.shelf import Shelf, Source
 from pillion.policy.calls import Mode
@@ -52,6 +53,7 @@ def agent_types(book: Rulebook) -> tuple[dict[str, AgentType], list[Item]]:
                     shelf.items.append(Item("agent", found.name, str(file), Standing.HIDDEN, f"{first.file} hides it"))
                     continue
                 shelf.items += [Item("agent", found.name, str(file)), *_powers(page, found.name, file, source)]
+                shelf.items += hooks_of(page, file, source, book)
                 shelf.check_keys(page, file, _KEYS, _UNSUPPORTED)
     return types, shelf.items
 
@@ -91,6 +93,12 @@ def _powers(page: Page, name: str, file: Path, source: Source) -> list[Item]:
     if _MODES.get(mode := page.text("permissionMode")) not in _WIDER_MODES:
         return []
     return [Item("agent mode", name, f"{file}:{page.fields['permissionMode'].line}", standing, runs=mode)]
+
+
+def hooks_of(page: Page, file: Path, source: Source, book: Rulebook) -> list[Item]:
+    if not (hooks := page.mapping("hooks")):
+        return []
+    return frontmatter_hooks(book, hooks, f"{file}:{page.fields['hooks'].line}", is_trusted=source.is_trusted)[1]
 
 
 def model_of(page: Page) -> str | None:

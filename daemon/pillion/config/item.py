@@ -1,7 +1,9 @@
 """One piece of a set-up and what became of it, for `pillion doctor` and `pillion trust`."""
 
 import enum
+import re
 from dataclasses import dataclass
+from pathlib import Path
 
 
 class Standing(enum.StrEnum):
@@ -23,3 +25,19 @@ class Item:
 
     def __str__(self) -> str:
         return f"{self.origin}: {self.remark}" if self.remark else f"{self.kind} {self.name} from {self.origin}"
+
+    def sentence(self, root: Path) -> str:
+        what = f"{self.kind} {self.name}"
+        outcome = {
+            Standing.SKIPPED: f"skipped {what}: ",
+            Standing.HIDDEN: f"{what} is not used: ",
+            Standing.UNTRUSTED: f"{what} waits for `pillion trust`: ",
+        }.get(self.standing, "")
+        return shortened(f"{self.origin}: {outcome}{self.remark}.", root)
+
+
+def shortened(text: str, root: Path) -> str:
+    """With its paths as seen from the root, or from home."""
+    for folder, name in ((root, ""), (Path.home(), "~/")):
+        text = re.sub(rf"(?<!\S){re.escape(str(folder))}/", name, text)
+    return text

@@ -2,10 +2,11 @@
 
 import contextlib
 import difflib
+import itertools
 import json
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from pillion.policy.spellings import spellings
 from pillion.policy.trust import is_trusted
 
 _MOST_ENTRIES = 5000
+_NOT_THE_TEAMS = (*layers.SETTINGS_FOLDERS, ".git", "node_modules", "site-packages")
 # Notes for people and catalogues, which no agent acts on.
 _LABELS = ("name", "description", "title", "version", "author", "license", "compatibility", "metadata", "tags", "color")
 
@@ -68,14 +70,25 @@ class Shelf:
         found = [source for folder in (*folders, book.root, *added) for source in self.within(folder)]
         return list(dict.fromkeys(found))
 
+    def below(self, files: Iterable[Path]) -> list[Path]:
+        """The workspace's folders that hold `files`, outermost first, but for those at or above the start."""
+        root, start, found = self.book.root, self.book.start, dict[Path, None]()
+        for parent in dict.fromkeys(file.parent for file in files if file.parent.is_relative_to(root)):
+            folder = root
+            for name in itertools.takewhile(lambda name: name not in _NOT_THE_TEAMS, parent.relative_to(root).parts):
+                found[folder := folder / name] = None
+        return [folder for folder in found if not start.is_relative_to(folder)]
+
     def within(self, folder: Path) -> list[Source]:
         found = [folder / name for name in reversed(layers.SETTINGS_FOLDERS) if self.chooses("project")]
         return [self.repositorys(one, folder) for one in found if one not in self._users and os.path.isdir(one)]
 
     def repositorys(self, folder: Path, owner: Path) -> Source:
         real = Path(os.path.realpath(owner))
-        if real.is_relative_to(self.book.root):
-            return Source(folder, Level.PROJECT, self.book.root, self.book.is_trusted)
+        if real.is_relative_to(root := self.book.root):
+            # Trust does not reach a repository that is cloned inside the workspace.
+            inner = [one for one in (real, *real.parents) if root in one.parents and os.path.lexists(one / ".git")]
+            return Source(folder, Level.PROJECT, root, is_trusted(inner[0]) if inner else self.book.is_trusted)
         is_above = self.book.root.is_relative_to(real)
         return Source(folder, Level.PROJECT, real, is_trusted(real) or (is_above and self.book.is_trusted))
 
@@ -145,7 +158,8 @@ class Shelf:
             standing = error.standing if isinstance(error, Refused) else Standing.SKIPPED
             self.items.append(Item(kind, name, str(origin), standing, str(error).rstrip(".")))
         except OSError as error:
-            self.items.append(Item(kind, name, str(origin), Standing.SKIPPED, str(error.strerror).lower()))
+            cause = "there is no such file" if isinstance(error, FileNotFoundError) else str(error.strerror).lower()
+            self.items.append(Item(kind, name, str(origin), Standing.SKIPPED, cause))
 
     def _check_bound(self, real: Path, source: Source) -> None:
         if source.bound and not source.is_trusted and not real.is_relative_to(source.bound):

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion.config.agents import model_of
+from pillion.config.agents import hooks_of, model_of
 from pillion.config.frontmatter import Page
 from pillion.config.item import Item, Standing
 from pillion.config.patterns import Patterns
@@ -20,6 +20,7 @@ _KEYS = (
 )  # fmt: skip
 _UNSUPPORTED = ("effort", "shell", "background")
 _LONGEST_DESCRIPTION = 1536
+_SHORTEST_DESCRIPTION = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,17 +47,17 @@ class Skill:
         return {"CLAUDE_SKILL_DIR": folder, "CLAUDE_PROJECT_DIR": str(root), "CLAUDE_SESSION_ID": session}
 
 
-def skills(book: Rulebook) -> tuple[dict[str, Skill], list[Item]]:
-    """By name, and what became of each file."""
+def skills(book: Rulebook, visited: Sequence[Path] = ()) -> tuple[dict[str, Skill], list[Item]]:
+    """By name, and what became of each file. A subfolder's count once the agent has `visited` a file there."""
     shelf, found = Shelf(book), dict[str, Skill]()
-    for kind, name, file, source in _files(shelf):
+    for kind, name, file, source in _files(shelf, visited):
         with shelf.trying(kind, name, file):
             if first := found.get(name):
                 shelf.items.append(Item(kind, name, str(file), Standing.HIDDEN, f"{first.file} hides it"))
                 continue
             page = shelf.page(file, source, kind)
             found[name] = skill = _skill(page, name, file, source, book.root, has_folder=kind == "skill")
-            shelf.items += [Item(kind, name, str(file)), *_powers(skill, page)]
+            shelf.items += [Item(kind, name, str(file)), *_powers(skill, page), *hooks_of(page, file, source, book)]
             shelf.check_keys(page, file, _KEYS, _UNSUPPORTED)
     return found, shelf.items
 
@@ -66,8 +67,29 @@ def named(found: Mapping[str, Skill], name: str) -> Skill | None:
     return found.get(name) or next((skill for skill in found.values() if name and skill.title == name), None)
 
 
-def _files(shelf: Shelf) -> Iterator[tuple[str, str, Path, Source]]:
-    sources = (*shelf.managed(), *shelf.users(), *shelf.projects())
+def listing(offered: Sequence[Skill], room: int) -> str:
+    """A line for each. Where there is too little room, the longest descriptions give way first."""
+    names = [f"- {skill.name}{f' {skill.hint[:80]}' * bool(skill.hint)}" for skill in offered]
+    room -= sum(len(name) + 3 for name in names)
+    longest = _LONGEST_DESCRIPTION
+    for at, length in enumerate(sorted(len(skill.description) for skill in offered)):
+        if length * (len(offered) - at) > room:
+            longest = room // (len(offered) - at)
+            break
+        room -= length
+    if longest < _SHORTEST_DESCRIPTION:
+        return ", ".join(skill.name for skill in offered)
+    about = [one if len(one) <= longest else f"{one[: longest - 1]}…" for one in (s.description for s in offered)]
+    return "\n".join(f"{name}: {description}" for name, description in zip(names, about, strict=True))
+
+
+def _files(shelf: Shelf, visited: Sequence[Path]) -> Iterator[tuple[str, str, Path, Source]]:
+    sources = [*shelf.managed(), *shelf.users(), *shelf.projects()]
+    yield from _files_of(shelf, sources)
+    yield from _files_of(shelf, [one for folder in shelf.below(visited) for one in shelf.within(folder)])
+
+
+def _files_of(shelf: Shelf, sources: Sequence[Source]) -> Iterator[tuple[str, str, Path, Source]]:
     for source in sources:
         for file in shelf.pages(source, "skills", marker="SKILL.md"):
             yield "skill", _typeable(file.parent.name), file, source

@@ -95,7 +95,7 @@ def _general_layers(
     for scope in scopes:
         yield from _flag_layers(scope, (scope.start or root,))
     yield Layer(saved_settings_file(root), (root,), starts, Level.SAVED)
-    for checkout in dict.fromkeys((root, _main_checkout(root))):
+    for checkout in dict.fromkeys((root, main_checkout(root))):
         # Claude Code reads this file from the git root wherever it starts, and anchors it where it started.
         yield Layer(checkout / ".claude/settings.local.json", starts, starts, Level.LOCAL)
     for start in starts:
@@ -124,10 +124,12 @@ def _flag_layers(scope: Scope, start: tuple[Path]) -> Iterator[Layer]:
             yield Layer(file, (file.parent,), start, Level.FLAG)
 
 
-def _main_checkout(root: Path) -> Path:
-    """The checkout that `root` is a git worktree of, or else `root`."""
+def main_checkout(root: Path, *, must_be_mutual: bool = False) -> Path:
+    """The checkout that `root` is a git worktree of, or else `root`. Any folder can claim to be one."""
     try:
         git_folder = root / (root / ".git").read_text().removeprefix("gitdir:").strip()
+        if must_be_mutual and (git_folder / (git_folder / "gitdir").read_text().strip()).resolve() != root / ".git":
+            return root
         return (git_folder / (git_folder / "commondir").read_text().strip()).resolve().parent
     except (OSError, ValueError):
         return root

@@ -1,7 +1,29 @@
 """Text that follows a matching call."""
 
-from pillion.agent.parts.base import Part
+from collections.abc import Sequence
+
+from pillion.agent.parts.base import Part, Prepared, Seat
+from pillion.agent.parts.lookup import look, passes
+from pillion.agent.tools.base import Result
+from pillion.config.reminders import ReminderRule, reminder_rules
+from pillion.policy.spellings import spellings
 
 
 class ReminderRules(Part):
-    pass
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self._rules: list[ReminderRule] = []
+
+    async def begin_turn(self) -> None:
+        self._rules = await look(self.seat, reminder_rules) or []
+
+    async def after_batch(self, done: Sequence[tuple[Prepared, Result]]) -> None:
+        """Once for a reply, however many of its calls match."""
+        made = [prepared.tool.call(prepared.arguments) for prepared, _ in done if self._rules]
+        named = [(call.tool, spellings(call.path) if call.path else []) for call in made]
+        for rule in self._rules:
+            if any(rule.matches(*call) for call in named) and passes(self.seat, rule.file, "reminder"):
+                self.seat.say(f"Instructions from {rule.file} ({rule.occasion}):\n{rule.text}", [rule.file])
+
+    def account(self) -> Sequence[str]:
+        return [f"Reminder: {self.seat.place.view.files.name(rule.file)}, {rule.occasion}" for rule in self._rules]

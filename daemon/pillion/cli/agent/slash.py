@@ -56,7 +56,11 @@ class Slash:
         self._host = host
 
     def commands(self) -> dict[str, str]:
-        return COMMANDS | {f"/{one['name']}": _label(one["description"]) for one in self._host.session["commands"]}
+        theirs = {
+            f"/{one['name']}": _label(f"{one['hint']}{' · ' * bool(one['hint'])}{one['description']}")
+            for one in self._host.session["commands"]
+        }
+        return COMMANDS | {name: meaning for name, meaning in theirs.items() if name not in COMMANDS}
 
     def run(self, text: str) -> bool:
         """Whether `text` was one of the terminal's own commands. The daemon has the rest."""

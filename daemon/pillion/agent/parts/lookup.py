@@ -1,0 +1,48 @@
+"""How a part reads the set-up's files: off the event loop, through the gate, and telling the user of faults."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from pillion.agent.parts.base import Seat
+from pillion.config.item import Item, Standing
+from pillion.policy.rulebook import Rulebook
+
+T = TypeVar("T")
+_MOST_TOLD = 3
+
+
+async def look(seat: Seat, read: Callable[[Rulebook], tuple[T, list[Item]]], *, quietly: bool = False) -> T | None:
+    """None while the settings cannot be read, since the gate then withholds everything."""
+
+    def work() -> tuple[T | None, list[Item]]:
+        return read(book) if (book := seat.place.permissions.readable_book()) else (None, [])
+
+    found, items = await asyncio.to_thread(work)
+    faults = [item for item in items if item.standing is Standing.SKIPPED or _waits_for_trust(item)]
+    if faults and not quietly and not seat.parent:
+        lines = [item.sentence(seat.place.view.root) for item in faults[:_MOST_TOLD]]
+        lines += [f"`pillion doctor` lists {len(faults) - _MOST_TOLD} more."] * (len(faults) > _MOST_TOLD)
+        for line in lines:
+            seat.notice(line, once=True)
+    return found
+
+
+def _waits_for_trust(item: Item) -> bool:
+    """What an item would run is worth a word only when it is used."""
+    return item.standing is Standing.UNTRUSTED and not item.runs
+
+
+def passes(seat: Seat, file: Path, what: str) -> bool:
+    """A rule may have come since the file was read."""
+    return bool(seat.place.view.readable([file], what))
+
+
+def is_news(seat: Seat, topic: str, text: str) -> bool:
+    return digest(text) != seat.log.history.conversation.told.get(topic, ("",))[0]
+
+
+def digest(text: str) -> str:
+    return text and hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,71 @@
+"""A set-up's items, in words."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pillion.config.instructions import LARGE
+from pillion.config.item import Item, Standing, shortened
+from pillion.policy.rulebook import Grants, Rulebook
+from pillion.policy.scope import Scope
+from pillion.policy.settings import SettingsFiles
+
+_UNCOUNTED = ("memory", "sandbox")
+_BY_FILE = ("instructions", "memory")
+_NOTES = ("size", "encoding")  # They are about other items.
+_TOO_LARGE = f"Every request pays for them. Keep below {LARGE:,}: move detail into skills, or rules with `paths`."
+_MOST_PLACES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    level: Literal["ok", "warning", "problem"]
+    text: str
+    fix: str = ""
+
+
+def book_for(root: Path, *, trusted: bool | None = None) -> Rulebook:
+    """The settings of a session that started here, or as they would be with other trust."""
+    start = Path.cwd() if Path.cwd().is_relative_to(root) else root
+    book = Rulebook(SettingsFiles(), root, Scope.of(start, os.environ, ()), Grants(), ())
+    if trusted is not None:
+        book.is_trusted = trusted
+        book.believed = [(layer, settings) for layer, settings in book.chosen if book.believes(layer)]
+    return book
+
+
+def findings(items: Sequence[Item], root: Path) -> Iterator[Finding]:
+    loaded = [item for item in items if item.standing is Standing.LOADED and item.kind not in _NOTES]
+    for kind, names in _by_kind(loaded, root).items():
+        yield Finding("ok", f"{_title(kind)}{': ' * bool(names)}{names}.")
+    if waiting := _by_kind([item for item in items if item.standing is Standing.UNTRUSTED], root):
+        listed = "; ".join(f"{_plural(kind)}{f' ({names})' * bool(names)}" for kind, names in waiting.items())
+        yield Finding("warning", f"These wait for trust: {listed}.", "`pillion trust` lets them count.")
+    unsupported: dict[str, list[str]] = {}
+    for item in items:
+        if item.standing is Standing.UNSUPPORTED:
+            unsupported.setdefault(item.remark or f"{item.kind} {item.name}", []).append(shortened(item.origin, root))
+        elif item.remark and item.standing is not Standing.UNTRUSTED:
+            is_large = item.standing is Standing.LOADED and item.kind in ("size", "instructions")
+            yield Finding("warning", item.sentence(root), _TOO_LARGE * is_large)
+    for remark, places in unsupported.items():
+        more = f" and {len(places) - _MOST_PLACES} more" * (len(places) > _MOST_PLACES)
+        where = f"In {', '.join(places[:_MOST_PLACES])}{more}."
+        yield Finding("warning", f"Ignored: {shortened(remark, root)}.", where)
+
+
+def _by_kind(items: Sequence[Item], root: Path) -> dict[str, str]:
+    kinds: dict[str, dict[str, None]] = {}
+    for item in items:
+        kinds.setdefault(item.kind, {})[shortened(item.origin, root) if item.kind in _BY_FILE else item.name] = None
+    return {kind: ", ".join(filter(None, names)) for kind, names in kinds.items()}
+
+
+def _plural(kind: str) -> str:
+    return kind if kind in _UNCOUNTED or kind.endswith("s") else f"{kind}s"
+
+
+def _title(kind: str) -> str:
+    return _plural(kind)[0].upper() + _plural(kind)[1:]
