@@ -1,1 +1,1 @@
-"""The agent side: MCP over WebSocket, and the lock files through which agents find it."""
+"""The agent side: each agent's protocol, as a thin adapter over an `AgentView`."""

@@ -6,37 +6,20 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 from pydantic import ValidationError
 
-from pillion import __version__
 from pillion.policy.scope import Scope
 from pillion.tasks import Tasks, happens
 from pillion.workspace.view import AgentView, Mention, Selected
 from pillion_bridge.rpc import INVALID_REQUEST, Method, Params, Peer, RpcError
 from pillion_bridge.tools import Tools, selection_json
+from pillion_bridge.toolset import Call, Initialize
 
-_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 # Claude Code drops a selection that comes straight after the handshake, and nothing says when it is ready.
 _FIRST_PUSHES = (0.2, 1.0)
 _INTRODUCTION_PATIENCE = 2.0
-
-
-class _Client(Params):
-    name: str = "agent"
-
-
-class _Initialize(Params):
-    protocolVersion: str = _VERSIONS[-1]
-    clientInfo: _Client = _Client()
-    capabilities: dict[str, Any] = {}  # noqa: RUF012
-
-
-class _Call(Params):
-    name: str
-    arguments: Any = None
 
 
 class _Connected(Params):
@@ -71,14 +54,14 @@ class AgentConnection:
         self.peer = Peer(
             send,
             {
-                "initialize": Method(_Initialize, self._initialize),
+                "initialize": Method(Initialize, self._initialize),
                 "notifications/initialized": Method(Params, self._initialized),
                 "notifications/cancelled": Method(_Cancelled, self._cancelled),
                 "notifications/roots/list_changed": Method(Params, self._learn_roots),
                 "ide_connected": Method(_Connected, self._connected),
                 "ping": Method(Params, self._ping),
                 "tools/list": Method(Params, self._list_tools),
-                "tools/call": Method(_Call, self._call_tool),
+                "tools/call": Method(Call, self._call_tool),
             },
         )
 
@@ -88,7 +71,7 @@ class AgentConnection:
         if self._view:
             self._view.leave()
 
-    async def _initialize(self, params: _Initialize) -> object:
+    async def _initialize(self, params: Initialize) -> object:
         if self._view is None:
             view = self._view = self._admit(params.clientInfo.name)
             self._tools = Tools(view)
@@ -97,11 +80,7 @@ class AgentConnection:
             view.context_changed.connect(self._stirred.set)
             view.mentioned.connect(self._mention)
             self._tasks.start(self._push(view))
-        return {
-            "protocolVersion": params.protocolVersion if params.protocolVersion in _VERSIONS else _VERSIONS[-1],
-            "capabilities": {"tools": {}},
-            "serverInfo": {"name": "pillion", "version": __version__},
-        }
+        return params.answer()
 
     async def _initialized(self, params: Params) -> None:
         self._tasks.start(self._greet())
@@ -143,7 +122,7 @@ class AgentConnection:
     async def _list_tools(self, _: Params) -> object:
         return {"tools": self._ready_tools().listing()}
 
-    async def _call_tool(self, params: _Call) -> object:
+    async def _call_tool(self, params: Call) -> object:
         return await self._ready_tools().call(params.name, params.arguments)
 
     def _ready_tools(self) -> Tools:

@@ -20,6 +20,7 @@ INTERNAL_ERROR = -32603
 REFUSED = -32000
 
 _MOST_IN_FLIGHT = 256
+_Write = Callable[..., Awaitable[None]]
 
 
 class Params(BaseModel):
@@ -51,18 +52,26 @@ class Method(Generic[P]):
 class Peer:
     """Messages start in the order that they came. A peer that does not read its replies is not read either."""
 
-    def __init__(self, send: Callable[[str], Awaitable[None]], methods: Mapping[str, Method[Any]]) -> None:
+    def __init__(
+        self,
+        send: Callable[[str], Awaitable[None]],
+        methods: Mapping[str, Method[Any]],
+        most_in_flight: int = _MOST_IN_FLIGHT,
+    ) -> None:
         self._send = send
         self._methods = methods
         self._tasks = Tasks()
-        self._room = asyncio.Semaphore(_MOST_IN_FLIGHT)
+        self._room = asyncio.Semaphore(most_in_flight)
         self._sending = asyncio.Lock()
         self._ids = itertools.count(1)
-        self._asked: dict[object, asyncio.Future[object]] = {}
+        self._asked: dict[object, asyncio.Future[dict[str, Any]]] = {}
         self._serving: dict[object, asyncio.Task[None]] = {}
 
-    def close(self) -> None:
+    def close(self, why: str = "the connection closed") -> None:
         self._tasks.cancel()
+        for answer in self._asked.values():
+            if not answer.done():
+                answer.set_result({"error": {"code": REFUSED, "message": why}})
 
     def cancel(self, id: object) -> None:
         if task := self._serving.get(id):
@@ -73,44 +82,74 @@ class Peer:
 
     async def request(self, method: str, params: object) -> object:
         """The result, or None if the answer is an error."""
+        try:
+            return await self.call(method, params)
+        except RpcError:
+            return None
+
+    async def call(self, method: str, params: object) -> object:
         id = f"pillion-{next(self._ids)}"
         answer = self._asked[id] = asyncio.get_running_loop().create_future()
         try:
             await self._write(id=id, method=method, params=params)
-            return await answer
+            reply = await answer
         finally:
             del self._asked[id]
+        if "result" in reply:
+            return reply["result"]
+        error = reply["error"] if isinstance(reply["error"], dict) else {}
+        raise RpcError(error.get("code", INTERNAL_ERROR), str(error.get("message", "the answer is malformed")))
 
     async def refuse(self, id: object, code: int, message: str) -> None:
         await self._write(id=id, error={"code": code, "message": message})
 
     async def receive(self, data: str | bytes) -> None:
+        await self._take(data, self._write)
+
+    async def answer(self, data: str | bytes) -> str | None:
+        """For a transport that pairs each reply with its request: the reply, if the message has one."""
+        replies = []
+
+        async def keep(**reply: object) -> None:
+            replies.append(json.dumps({"jsonrpc": "2.0", **reply}))
+
+        if task := await self._take(data, keep):
+            await asyncio.wait([task])
+        return replies[0] if replies else None
+
+    async def _take(self, data: str | bytes, write: _Write) -> asyncio.Task[None] | None:
+        async def refuse(id: object, code: int, message: str) -> None:
+            await write(id=id, error={"code": code, "message": message})
+
         try:
             message = json.loads(data)
         except (ValueError, RecursionError) as error:
-            await self.refuse(None, PARSE_ERROR, f"the message is not JSON: {error}")
-            return
+            await refuse(None, PARSE_ERROR, f"the message is not JSON: {error}")
+            return None
         id = message.get("id") if isinstance(message, dict) else None
         if isinstance(id, bool) or not isinstance(id, int | str | None):
-            await self.refuse(None, INVALID_REQUEST, '"id" must be a number or a string')
+            await refuse(None, INVALID_REQUEST, '"id" must be a number or a string')
         elif not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
-            await self.refuse(id, INVALID_REQUEST, 'a message must be one object with "jsonrpc": "2.0"')
+            await refuse(id, INVALID_REQUEST, 'a message must be one object with "jsonrpc": "2.0"')
         elif "method" not in message and ("result" in message or "error" in message):
             if (answer := self._asked.get(id)) and not answer.done():
-                answer.set_result(message.get("result"))
+                answer.set_result(message)
         elif not isinstance(message.get("method"), str):
-            await self.refuse(id, INVALID_REQUEST, '"method" must be a string')
+            await refuse(id, INVALID_REQUEST, '"method" must be a string')
         else:
             await self._room.acquire()
-            task = self._serving[id] = self._tasks.start(self._serve(id, message["method"], message.get("params")))
+            serving = self._serve(id, message["method"], message.get("params"), write)
+            task = self._serving[id] = self._tasks.start(serving)
             task.add_done_callback(lambda _: self._served(id, task))
+            return task
+        return None
 
     def _served(self, id: object, task: asyncio.Task[None]) -> None:
         self._room.release()
         if self._serving.get(id) is task:
             del self._serving[id]
 
-    async def _serve(self, id: int | str | None, name: str, params: object) -> None:
+    async def _serve(self, id: int | str | None, name: str, params: object, write: _Write) -> None:
         reply: dict[str, object]
         try:
             if name not in self._methods:
@@ -122,7 +161,7 @@ class Peer:
             log_failure(name, error)
             reply = {"error": {"code": INTERNAL_ERROR, "message": f"{name} failed inside Pillion. See `pillion logs`."}}
         if id is not None:
-            await self._write(id=id, **reply)
+            await write(id=id, **reply)
 
     async def _write(self, **message: object) -> None:
         async with self._sending:  # Only one message at a time is held in its encoded form.

@@ -1,12 +1,10 @@
-"""A workspace's WebSocket listener: loopback only, behind a token."""
+"""A workspace's listeners, on loopback only and behind a token. Claude Code's speaks WebSocket."""
 
 import contextlib
-import hmac
 import logging
 import secrets
 import socket
 from collections.abc import Callable, Container, Iterable
-from http import HTTPStatus
 from pathlib import Path
 
 from websockets import Subprotocol
@@ -20,6 +18,8 @@ from pillion.tasks import Tasks
 from pillion.workspace.view import AgentView
 from pillion_bridge import locks
 from pillion_bridge.connection import AgentConnection
+from pillion_bridge.gemini.companion import Companion
+from pillion_bridge.loopback import refusal
 
 log = logging.getLogger("pillion")
 
@@ -40,6 +40,7 @@ class Bridge:
         self._admit = admit
         self._token = secrets.token_urlsafe(32)
         self._socket = _listen([*claude_folders, locks.usual_folder()], last_port, reserved)
+        self.gemini = Companion(root, admit)
         self.port: int = self._socket.getsockname()[1]
         self.claude_folders: set[Path] = set()
         self.lock: Path | None = None
@@ -63,6 +64,7 @@ class Bridge:
 
     def close(self) -> None:
         self._withdraw()
+        self.gemini.close()
         self._tasks.cancel()
 
     async def _serve(self) -> None:
@@ -84,17 +86,10 @@ class Bridge:
             server.close()
 
     def _check(self, connection: ServerConnection, request: Request) -> Response | None:
-        hosts, tokens = request.headers.get_all("Host"), request.headers.get_all(TOKEN_HEADER)
-        if "Origin" in request.headers:
-            status, cause = HTTPStatus.FORBIDDEN, "web pages may not connect"
-        elif hosts not in ([f"127.0.0.1:{self.port}"], [f"localhost:{self.port}"]):
-            status, cause = HTTPStatus.FORBIDDEN, "the Host header must name this loopback port"
-        elif len(tokens) != 1 or not hmac.compare_digest(tokens[0].encode(errors="replace"), self._token.encode()):
-            status, cause = HTTPStatus.UNAUTHORIZED, f"{TOKEN_HEADER} must hold the token from the lock file"
-        else:
-            return None
-        log.warning("port %d refused a connection: %s", self.port, cause)
-        return connection.respond(status, f"pillion: {cause}.\n")
+        values = request.headers.get_all
+        shown = {"origins": values("Origin"), "hosts": values("Host"), "secrets": values(TOKEN_HEADER)}
+        refused = refusal(self.port, self._token, TOKEN_HEADER, **shown)
+        return connection.respond(refused[0], f"pillion: {refused[1]}.\n") if refused else None
 
     async def _converse(self, link: ServerConnection) -> None:
         async def send(message: str) -> None:

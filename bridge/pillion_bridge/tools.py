@@ -5,10 +5,7 @@ import json
 import os
 import time
 import weakref
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 from pydantic import ConfigDict, Field
@@ -18,9 +15,9 @@ from pillion.errors import PillionError
 from pillion.text.buffer import Span
 from pillion.workspace.findings import Batch, Diagnostic, Findings
 from pillion.workspace.view import AgentView, Selected
-from pillion_bridge.rpc import INVALID_PARAMS, Method, Params, RpcError
+from pillion_bridge.rpc import Params
+from pillion_bridge.toolset import Tool, Toolset, check_room_for_diff
 
-_MOST_OPEN_DIFFS = 64
 _ABOUT_DIAGNOSTICS = (
     "Errors and warnings by file. Each file has a status: `checked` (these describe its current text, and none "
     "means clean), `pending` (ask again shortly), `partial` (there may be more) or `not checked`. "
@@ -59,58 +56,32 @@ class _OpenFile(_File):
     make_frontmost: bool = True
 
 
-@dataclass(frozen=True)
-class Tool:
-    description: str
-    method: Method[Any]
-
-
-class Tools:
+class Tools(Toolset):
     """One connection's tools. Its diff tabs are its own, whatever their names."""
 
     def __init__(self, view: AgentView) -> None:
         self._view = view
         self._tabs: dict[asyncio.Future[str | None], str] = {}
-
-        def tool(params: type[Params], run: Callable[[Any], Awaitable[list[str]]], description: str) -> Tool:
-            return Tool(description, Method(params, run))
-
-        self._tools = {
-            "openDiff": tool(_OpenDiff, self._open_diff, "Ask the user to review a file's new text. Waits for them."),
-            "close_tab": tool(_Tab, self._close_tab, "Withdraw one of your diffs."),
-            "closeAllDiffTabs": tool(Params, self._close_all, "Withdraw all of your diffs."),
-            "getDiagnostics": tool(_Diagnostics, self._diagnostics, _ABOUT_DIAGNOSTICS),
-            "openFile": tool(_OpenFile, self._open_file, "Show a file, or a place in it, in the user's editor."),
-            "getCurrentSelection": tool(Params, self._selection, "The text that the user has selected."),
-            "getLatestSelection": tool(Params, self._selection, "The user's selection, in whichever editor it is."),
-            "getOpenEditors": tool(Params, self._open_editors, "The files that are open in the user's editors."),
-            "getWorkspaceFolders": tool(Params, self._folders, "The workspace's folder."),
-            "checkDocumentDirty": tool(_File, self._check_dirty, "Whether an open file has unsaved changes."),
-            "saveDocument": tool(_File, self._save, "Ask the editor to save a file."),
+        tools = {
+            "openDiff": Tool(_OpenDiff, self._open_diff, "Ask the user to review a file's new text. Waits for them."),
+            "close_tab": Tool(_Tab, self._close_tab, "Withdraw one of your diffs."),
+            "closeAllDiffTabs": Tool(Params, self._close_all, "Withdraw all of your diffs."),
+            "getDiagnostics": Tool(_Diagnostics, self._diagnostics, _ABOUT_DIAGNOSTICS),
+            "openFile": Tool(_OpenFile, self._open_file, "Show a file, or a place in it, in the user's editor."),
+            "getCurrentSelection": Tool(Params, self._selection, "The text that the user has selected."),
+            "getLatestSelection": Tool(Params, self._selection, "The user's selection, in whichever editor it is."),
+            "getOpenEditors": Tool(Params, self._open_editors, "The files that are open in the user's editors."),
+            "getWorkspaceFolders": Tool(Params, self._folders, "The workspace's folder."),
+            "checkDocumentDirty": Tool(_File, self._check_dirty, "Whether an open file has unsaved changes."),
+            "saveDocument": Tool(_File, self._save, "Ask the editor to save a file."),
         }
-
-    def listing(self) -> list[dict[str, object]]:
-        return [
-            {"name": name, "description": tool.description, "inputSchema": tool.method.params.model_json_schema()}
-            for name, tool in self._tools.items()
-        ]
-
-    async def call(self, name: str, arguments: object) -> dict[str, object]:
-        if name not in self._tools:
-            raise RpcError(INVALID_PARAMS, f"unknown tool {name[:100]!r}")
-        try:
-            texts, failed = await self._tools[name].method(arguments), False
-        except (PillionError, RpcError) as error:
-            texts, failed = [f"{name}: {error}"], True
-        assert isinstance(texts, list)
-        return {"content": [{"type": "text", "text": text} for text in texts], "isError": failed}
+        super().__init__(tools)
 
     async def _open_diff(self, params: _OpenDiff) -> list[str]:
         path = _path(params.new_file_path or params.old_file_path)
         if os.path.normpath(_path(params.old_file_path)) != os.path.normpath(path):
             raise PillionError("old_file_path and new_file_path differ, and a rename cannot be reviewed.")
-        if len(self._tabs) >= _MOST_OPEN_DIFFS:
-            raise PillionError(f"{_MOST_OPEN_DIFFS} diffs are open already, the limit for one agent.")
+        check_room_for_diff(len(self._tabs))
         review = asyncio.ensure_future(self._view.propose(path, params.new_file_contents))
         self._tabs[review] = params.tab_name
         try:

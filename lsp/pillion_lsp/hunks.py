@@ -103,7 +103,9 @@ def review_commands(reviews: Sequence[Review]) -> Iterator[types.Command]:
     """A conflict gets none of these, since one key should not replace the user's lines unseen."""
     for review in reviews:
         if review.kind is not Kind.CONFLICT:
-            left = f"({count(len(review.in_state(State.OPEN)), 'hunk')} from {review.agent})"
+            waiting = review.in_state(State.OPEN)
+            shared = sum(hunk.index in review.overlaps for hunk in waiting)
+            left = f"({count(len(waiting), 'hunk')} from {review.agent}{f', {shared} overlapping' * bool(shared)})"
             for verb, choice in (("Accept", Choice.ACCEPT), ("Reject", Choice.REJECT)):
                 yield types.Command(f"{verb} all {left}", messages.ANSWER_COMMAND, arguments=[review.id, choice])
 

@@ -12,11 +12,14 @@ from pillion.files import write_atomically
 _WRITING_TOOLS = "Bash|Edit|MultiEdit|Write|NotebookEdit"
 
 
+def hook_command() -> str:
+    """`|| true` keeps an uninstalled Pillion from failing the agent."""
+    return f"{shlex.quote(os.path.abspath(sys.argv[0]))} hook || true"
+
+
 def hook_entries() -> dict[str, dict[str, object]]:
-    """One entry for each event. `|| true` keeps an uninstalled Pillion from failing the agent."""
-    handlers = [
-        {"type": "command", "command": f"{shlex.quote(os.path.abspath(sys.argv[0]))} hook || true", "timeout": 30}
-    ]
+    """One entry for each event."""
+    handlers = [{"type": "command", "command": hook_command(), "timeout": 30}]
     around_calls = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
     entries: dict[str, dict[str, object]] = {
         event: {"matcher": _WRITING_TOOLS, "hooks": handlers} for event in around_calls

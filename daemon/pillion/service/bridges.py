@@ -1,5 +1,6 @@
 """Each open workspace's bridge, and the port that it keeps from one daemon to the next."""
 
+import contextlib
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,7 @@ from pillion.store.tables import WorkspaceRow, WorkspaceTable
 from pillion.workspace.registry import Registry
 from pillion.workspace.workspace import Workspace
 from pillion_bridge import locks
+from pillion_bridge.gemini import discovery
 from pillion_bridge.server import Bridge
 
 log = logging.getLogger("pillion")
@@ -57,6 +59,8 @@ class Bridges:
             if last and last.is_open and last.port != bridge.port:
                 workspace.notices.warn("Type /ide in Claude Code to reconnect.", f"Port {last.port} was taken.")
         self.publish(workspace)
+        with contextlib.suppress(PillionError):  # It is no reason to fail other agents. `pillion gemini` says why.
+            self._bridges[workspace].gemini.publish(discovery.temporary_folder())
 
     def _close(self, workspace: Workspace) -> None:
         if bridge := self._bridges.pop(workspace, None):

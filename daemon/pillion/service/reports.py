@@ -31,6 +31,7 @@ def workspace_report(workspace: Workspace, bridge: Bridge, checkers: CheckerPool
         ],
         "reviews": len(list(workspace.reviews)),
         "lock": str(bridge.lock),
+        "gemini": bridge.gemini.file and str(bridge.gemini.file),
         "fault": workspace.gate.fault(),
         "notices": [{"at": notice.at, "text": str(notice)} for notice in workspace.notices.recent],
     }
@@ -52,6 +53,7 @@ def review_report(workspace: Workspace, review: Review, *, with_text: bool = Fal
                 "state": hunk.state,
                 "line": hunk.start + 1,
                 "reason": hunk.reason,
+                "by": hunk.by,
                 "agent": review.author(hunk),
                 "prompt": hunk.source.prompt if hunk.source else "",
                 "turn": hunk.source.turn if hunk.source else "",

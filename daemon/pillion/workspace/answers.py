@@ -32,6 +32,7 @@ class Answer:
     hunk: int | None = None  # None answers all that are open.
     seen: State | None = None  # The hunk's state in the view that answers. If that is out of date, it is late.
     reason: str = ""
+    by: str = ""  # The paired device that gave it.
 
 
 class Answers:
@@ -71,7 +72,7 @@ class Answers:
                 raise PillionError(f"the text of review {id} was never stored.")
             await redo(self._disk, review, hunks)
             for hunk in hunks:
-                hunk.state, hunk.reason, hunk.was_told = State.OPEN, "", False
+                hunk.state, hunk.reason, hunk.by, hunk.was_told = State.OPEN, "", "", False
             if review.status is Status.SUPERSEDED:  # Its other open hunks are in the newer review.
                 for hunk in review.in_state(State.OPEN):
                     hunk.state = State.OPEN if hunk in hunks else State.ACCEPTED
@@ -117,18 +118,18 @@ class Answers:
         return [hunk]
 
     def _record(self, review: Review, hunks: list[Hunk], answer: Answer) -> None:
-        before = [(hunk.state, hunk.reason) for hunk in hunks]
+        before = [(hunk.state, hunk.reason, hunk.by) for hunk in hunks]
         for hunk in hunks:
             hunk.state = State.REJECTED if answer.choice is Choice.REJECT else State.ACCEPTED
-            hunk.reason = answer.reason
+            hunk.reason, hunk.by = answer.reason, answer.by
         if not review.in_state(State.OPEN):
             review.status = Status.ANSWERED
         try:
             self._reviews.save(review)
         except PillionError:
             review.status = Status.OPEN
-            for hunk, (state, reason) in zip(hunks, before, strict=True):
-                hunk.state, hunk.reason = state, reason
+            for hunk, (state, reason, by) in zip(hunks, before, strict=True):
+                hunk.state, hunk.reason, hunk.by = state, reason, by
             raise
 
     def _moved(self, review: Review) -> None:

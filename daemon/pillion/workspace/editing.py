@@ -1,4 +1,4 @@
-"""Files as the built-in agent reads and changes them: unsaved text included, and through reviews."""
+"""Files as a model reads and changes them through our tools: unsaved text included, and through reviews."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -56,6 +56,9 @@ class Editing:
             return Reading(real, Text("\n".join(await self._with_disk_changes(document))), is_unsaved=True)
         return Reading(real, text, is_unsaved=False) if (text := self._disk.read(real)) else None
 
+    def on_disk(self, path: Path) -> Text | None:
+        return self._disk.read(self._permit(path, "text"))
+
     def read_bytes(self, path: Path, limit: int) -> bytes:
         real = self._permit(path, "file")
         if not real.is_file():
@@ -63,6 +66,10 @@ class Editing:
         if real.stat().st_size > limit:
             raise PillionError(f"{path} is larger than {limit / limits.MB:g} MB, the limit for such a file.")
         return real.read_bytes()
+
+    async def propose(self, path: Path, read: Text | None, new: Text, posed: Callable[[Review], object]) -> Changed:
+        """A change that the user is always asked about."""
+        return await self.change(path, read, new, Manner(on_question=posed))
 
     async def change(self, path: Path, read: Text | None, new: Text, manner: Manner) -> Changed:
         """Make the change from `read` to `new`, and no other. `read` is None for a new file."""

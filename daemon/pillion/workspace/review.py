@@ -69,16 +69,20 @@ class Hunk:
     source: Source | None = None
     was_told: bool = False
     by: str = ""  # The paired device that answered it.
+    includes: str = ""  # Other agents whose unanswered change to these lines this one has swallowed.
 
     @property
     def is_lines(self) -> bool:
         return not self.is_form and not self.is_mode
 
     @property
+    def is_plain_yes(self) -> bool:
+        return self.state is State.ACCEPTED and not self.reason and self.original is None
+
+    @property
     def is_news(self) -> bool:
         """Whether its agent has still to hear of the answer. A plain yes is no news."""
-        is_plain_yes = self.state is State.ACCEPTED and not self.reason and self.original is None
-        return bool(self.source) and self.state is not State.OPEN and not self.was_told and not is_plain_yes
+        return bool(self.source) and self.state is not State.OPEN and not self.was_told and not self.is_plain_yes
 
     @property
     def change(self) -> Change:
@@ -137,9 +141,10 @@ class Review:
         return ([], body(hunk.new)) if self.action is Action.CREATE else (body(hunk.old), [])
 
     def remark(self, hunk: Hunk) -> str:
-        return ", ".join(filter(None, (self._effect(hunk), self.overlaps.get(hunk.index))))
+        swallowed = hunk.includes and f"includes a change by {hunk.includes}"
+        return ", ".join(filter(None, (self.effect(hunk), swallowed, self.overlaps.get(hunk.index))))
 
-    def _effect(self, hunk: Hunk) -> str:
+    def effect(self, hunk: Hunk) -> str:
         """What the hunk does that its lines do not show."""
         if hunk.note:
             return hunk.note

@@ -52,6 +52,7 @@ class OpenFile:
 class Mention:
     path: Path
     lines: tuple[int, int] | None  # First and last, from 0, as they are on disk.
+    excerpt: Selected  # Those lines as the buffer has them, for an agent whose protocol has no mentions.
     annotated: Selected | None = None  # Those lines with a note from the user, such as a diagnostic.
 
 
@@ -63,6 +64,7 @@ class AgentView:
         self._author = Author(name)
         self._preview = preview
         self._refused_selection: float | None = None
+        self._listed: set[tuple[str, Denial | None]] = set()
         self.root = workspace.root
         self.files = Editing(workspace, self._author, lambda path, what: self._named(path, what, anywhere=True))
         self.capture = workspace.capture
@@ -71,6 +73,7 @@ class AgentView:
         self.scopes: list[Scope] = workspace.gate.scopes_of(None)
         self.previewed: list[Sent] = []
         self.context_changed: Signal[[]] = Signal()
+        self.files_changed: Signal[[]] = Signal()
         self.mentioned: Signal[[Mention]] = Signal()
 
     @property
@@ -94,6 +97,10 @@ class AgentView:
     def take_feedback(self, session: str) -> str:
         judge = self._judge()
         return take_feedback(self._workspace.reviews, session, lambda path: not judge.withheld(path))
+
+    def warn(self, headline: str, detail: str) -> None:
+        """Tell the user what the agent's protocol has no way to."""
+        self._workspace.notices.warn(headline, detail)
 
     def leave(self) -> None:
         self._workspace.dismiss(self)
@@ -134,13 +141,19 @@ class AgentView:
         detail = f"{lines}, {count(len(selected.text), 'character')}" if selected.text else "that the file is open"
         self.record("selection", selected.path, detail)
 
-    def open_files(self) -> list[OpenFile]:
+    def open_files(self, *, as_update: bool = False) -> list[OpenFile]:
+        """`as_update` is for an agent that is kept up to date: only what is new since the last time is recorded."""
         judge, found = self._judge(), dict[str, OpenFile]()
+        known, self._listed = self._listed if as_update else set(), set()
         for order, document in enumerate(self._workspace.documents):
-            where = _where(document)
-            if where not in found and self._offers(judge, document, "open file"):
-                found[where] = OpenFile(where, document.language, document.is_dirty, is_active=order == 0)
+            if (where := _where(document)) in found:
+                continue
+            denial = judge.withheld(document.spelled)
+            self._listed.add((where, denial))
+            if (where, denial) not in known and self._offers(judge, document, "open file"):
                 self.record("open file", where)
+            if denial is None:
+                found[where] = OpenFile(where, document.language, document.is_dirty, is_active=order == 0)
         return list(found.values())
 
     async def diagnostics(self, path: Path | None = None, *, within: float | None = None) -> dict[str, Findings]:
@@ -189,6 +202,16 @@ class AgentView:
                 found.append(path)
         return found
 
+    def inside(self, path: Path, what: str) -> Path:
+        """The full name of a file in the workspace that the agent asks for, if it may."""
+        self._named(path, what)
+        return self._start / path
+
+    def still_offers(self, mention: Mention) -> bool:
+        """Whether a mention that has waited may still leave: its buffer is open, and no new rule denies it."""
+        document = self._workspace.documents.latest(mention.path)
+        return bool(document and self.readable([document.spelled or mention.path], "mention"))
+
     def is_dirty(self, path: Path) -> bool | None:
         """None if no editor has the file open."""
         document = self._workspace.documents.latest(self._named(path, "dirty state"))
@@ -212,27 +235,42 @@ class AgentView:
         document = self._workspace.documents.latest(self._named(path, "save"))
         return (not document.is_dirty or await document.editor.save(document)) if document else None
 
-    async def show(self, path: Path, first: str, last: str, *, to_line_end: bool, take_focus: bool) -> None:
-        """Show a file, and in it the text from `first` to `last` if those are given."""
+    async def show(
+        self, path: Path, first: str, last: str, *, line: int | None = None, to_line_end: bool, take_focus: bool
+    ) -> bool:
+        """Show a file, and in it a line or the text from `first` to `last`. False if that place is not there."""
         real = self._named(path, "open")
         document = self._workspace.documents.latest(real)
         if not document and not real.is_file():
             raise PillionError(f"{path} is not a file.")
         span = None
-        if first:
+        if first or line:
             text = document.buffer.text if document else self.read(path)
-            span = _find(text, first, last, to_line_end=to_line_end)
+            span = _find(text, first, last, to_line_end=to_line_end) if first or not line else _line(text, line - 1)
         editor = document.editor if document else self._workspace.active_editor()
         if editor is None:
             raise PillionError("no editor is connected.")
         if not await editor.reveal(real, span, take_focus=take_focus):
             raise PillionError(f"{editor.name} did not show the file.")
+        return bool(span) or not (first or line)
 
     async def propose(self, path: Path, contents: str) -> str | None:
         """Put new text up for review. Returns what the agent is to write, or None for nothing."""
+        return await self.review(path, self.check_proposal(path, contents))
+
+    def check_proposal(self, path: Path, contents: str) -> Text:
+        """The new text, unless it cannot be reviewed."""
         self.active_at = time.monotonic()
         real = self._named(path, "diff")
         proposed = Text.decode(well_formed(contents).encode(), f"the new text for {self._workspace.disk.name(real)}")
+        self._workspace.disk.read_to_change(real)
+        return proposed
+
+    async def review(self, path: Path, proposed: Text, *, carries_answers: bool = True) -> str | None:
+        """Earlier answers carry over only for an agent that says when its turns begin."""
+        real = self._named(path, "diff")
+        if not carries_answers:
+            self._author.unwritten.clear()
         self._workspace.diagnostics.of(real)  # A checker can start while the user decides.
         verdict = await self._workspace.proposals.ask(self._author, self._start / path, proposed)
         if verdict.after is None or not (verdict.changes_file or (not verdict.review and verdict.after.is_utf8)):
@@ -254,13 +292,12 @@ class AgentView:
             self.record("mention", str(document.path), withheld=denial)
             raise PillionError(f"{self._workspace.disk.name(document.path)} is withheld: {denial.reason}.")
         self.record("mention", str(document.path), f"lines {lines[0] + 1}-{lines[1] + 1}" if lines else "")
-        annotated = None
-        if note and span:
-            first, last = span[0][0], last_line(span)
-            whole = (first, 0), (last, len(document.buffer.line(last)))
-            text = f"{document.buffer.slice(whole)}\n\n{note}"
-            annotated = Selected(str(document.path), document.in_utf16(whole), text, time.time())
-        self.mentioned(Mention(document.path, lines, annotated))
+        whole, text = ((0, 0), (0, 0)), ""
+        if span:
+            whole = (span[0][0], 0), (last_line(span), len(document.buffer.line(last_line(span))))
+            text = document.buffer.slice(whole) + f"\n\n{note}" * bool(note)
+        excerpt = Selected(str(document.path), document.in_utf16(whole), text, time.time())
+        self.mentioned(Mention(document.path, lines, excerpt, excerpt if note and span else None))
 
     @property
     def _start(self) -> Path:
@@ -325,3 +362,8 @@ def _find(text: str, first: str, last: str, *, to_line_end: bool) -> Span | None
         end += len(text[end:].partition("\n")[0])
     opening, ending = ((text.count("\n", 0, at), at - text.rfind("\n", 0, at) - 1) for at in (start, end))
     return opening, ending
+
+
+def _line(text: str, number: int) -> Span | None:
+    lines = text.split("\n", number + 1)
+    return ((number, 0), (number, len(lines[number].removesuffix("\r")))) if number < len(lines) else None

@@ -22,6 +22,7 @@ from pillion.workspace.editor import Editor
 from pillion.workspace.gate import Gate
 from pillion.workspace.mirror import Clash
 from pillion.workspace.notices import Notices
+from pillion.workspace.overlaps import Overlaps
 from pillion.workspace.proposals import Proposals
 from pillion.workspace.review import Kind
 from pillion.workspace.reviews import Reviews
@@ -45,6 +46,7 @@ class Workspace:
         self.proposals = Proposals(self.disk, self.reviews, self.notices)
         self.answers = Answers(self.disk, self.documents, self.reviews, self.wrote)
         self.capture = Capture(self)
+        self._overlaps = Overlaps(self.disk, self.reviews, self.notices)
         self.interests_changed: Signal[[]] = Signal()
         self.company_changed: Signal[[]] = Signal()
         self.rules_changed: Signal[[]] = Signal()
@@ -52,6 +54,7 @@ class Workspace:
 
         self.documents.selection_changed.connect(self._share_selection)
         self.documents.opened_or_closed.connect(self.interests_changed)
+        self.documents.opened_or_closed.connect(self._share_files)
         self.proposals.aftermath.paths_changed.connect(self.interests_changed)
         self.proposals.wrote.connect(self.wrote)
         self.documents.saved.connect(self.capture.disown)
@@ -62,6 +65,7 @@ class Workspace:
             self.documents.remove(document)
         self.proposals.close()
         self.capture.close()
+        self._overlaps.close()
         self.sent.close()
 
     @property
@@ -180,6 +184,10 @@ class Workspace:
             self.report_withheld(selection.document, denial)
         for agent in self.agents:
             agent.context_changed()
+
+    def _share_files(self) -> None:
+        for agent in self.agents:
+            agent.files_changed()
 
     def _open_conflict(self, clash: Clash) -> None:
         open_conflict(self.reviews, self.notices, self.disk, clash, self.proposals.aftermath.author_of(clash.source))

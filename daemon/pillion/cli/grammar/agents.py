@@ -7,8 +7,9 @@ from pillion.cli.grammar.command import Commands, command
 
 def add(commands: Commands) -> None:
     command(commands, "claude", "claude:claude", "run Claude Code connected to this workspace, with its own arguments")
+    command(commands, "gemini", "gemini:gemini", "run Gemini CLI connected to this workspace, with its own arguments")
 
     watch = command(commands, "watch", "watch:watch", "run a command, and put what it changes up for review")
     watch.add_argument("--agent", metavar="NAME", help="the name to show in the reviews")
     watch.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND")
-    command(commands, "hook", "hook:main", "what Claude Code's hooks run")
+    command(commands, "hook", "hook:main", "what the hooks of Claude Code and Gemini CLI run")

@@ -3,13 +3,14 @@
 from argparse import Namespace
 
 from pillion.cli.output import say, warn
-from pillion.cli.setup import claude, emacs, helix, nvim, vscode
+from pillion.cli.setup import claude, emacs, gemini, helix, nvim, vscode
 
 _EDITORS = {
     "vscode": ("VS Code", vscode.plan),
     "nvim": ("Neovim", nvim.plan),
     "helix": ("Helix", helix.plan),
     "claude": ("Claude Code", claude.plan),
+    "gemini": ("Gemini CLI", gemini.plan),
     "emacs": ("Emacs", emacs.plan),
 }
 

@@ -31,7 +31,7 @@ _MOST_WATCHED = 200
 _MOST_SESSIONS = 50
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class _Agent:
     source: Source
     scopes: list[Scope]
@@ -73,6 +73,7 @@ class Capture:
 
     def join(self, session: str, name: str, scopes: list[Scope]) -> None:
         agent = self._agents.pop(session, None) or _Agent(Source(printable(name)[:40], session), [])
+        agent.source = replace(agent.source, agent=printable(name)[:40])
         agent.scopes = list(dict.fromkeys([*agent.scopes, *scopes]))
         self._agents[session] = agent
         for idle in [known for known, one in self._agents.items() if not one.windows][:-_MOST_SESSIONS]:
@@ -241,11 +242,20 @@ class Capture:
 
     def _asking(self, review: Review) -> None:
         """A change that the user is asked about is not asked about again once it is written."""
-        for agent in self._agents.values():
-            for call in [call for call, path in agent.windows.items() if path == review.path]:
-                agent.asked[call] = review.path
-                for hunk in review.hunks:
-                    hunk.source = agent.source
+        calls = [
+            (agent, call)
+            for agent in self._agents.values()
+            for call, path in agent.windows.items()
+            if path == review.path
+        ]
+        # Several agents may be at this file. One whose hooks were not matched to its connection has no number.
+        own = [(agent, call) for agent, call in calls if agent.source.agent == review.agent]
+        alike = [(agent, call) for agent, call in calls if review.agent.startswith(agent.source.agent)]
+        fresh = [(agent, call) for agent, call in alike if call not in agent.asked]
+        for agent, call in [one for one in own if one in fresh] or fresh or own:
+            agent.asked[call] = review.path
+            for hunk in review.hunks:
+                hunk.source = replace(agent.source, agent=review.agent)
 
 
 def clear_scratch() -> None:

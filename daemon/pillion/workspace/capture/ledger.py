@@ -171,6 +171,10 @@ async def _credit_earlier_hunks(review: Review, earlier: Review, before: Text) -
         return start <= hunk.undo.end and hunk.start <= end
 
     for hunk in review.hunks:
-        if hunk.is_lines and not any(touches(hunk, change) for change in fresh):
-            hunk.source = next((one.source for place, one in places if touches(hunk, place)), hunk.source)
+        under = [one for place, one in places if hunk.is_lines and touches(hunk, place)]
+        if under and not any(touches(hunk, change) for change in fresh):
+            hunk.source = under[0].source
+        names = [name for one in under if one.source for name in (one.source.agent, *one.includes.split(" and "))]
+        others = [name for name in dict.fromkeys(names) if name and hunk.source and name != hunk.source.agent]
+        hunk.includes = " and ".join(others)
     review.agent = ", ".join(dict.fromkeys(hunk.source.agent for hunk in review.hunks if hunk.source))

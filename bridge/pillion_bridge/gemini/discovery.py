@@ -1,0 +1,57 @@
+"""The files through which Gemini CLI finds an IDE."""
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+
+import psutil
+
+from pillion import home
+from pillion.errors import PillionError
+from pillion.files import write_atomically
+
+_IDE = {"name": "pillion", "displayName": "Pillion"}
+_NAME = re.compile(r"gemini-ide-server-(\d{1,9})-\d+\.json")
+
+
+def temporary_folder() -> Path:
+    """As Node finds it, in this process's environment."""
+    return Path(next(filter(None, map(os.environ.get, ("TMPDIR", "TMP", "TEMP"))), "/tmp")).absolute()
+
+
+def publish(temporary: Path, root: Path, port: int, token: str) -> Path:
+    if os.pathsep in str(root):
+        raise PillionError(f"Gemini CLI cannot connect in {root}: it reads `{os.pathsep}` as the end of a path.")
+    folder = _folder(temporary)
+    file = folder / f"gemini-ide-server-{os.getpid()}-{port}.json"
+    if folder.is_symlink():
+        raise PillionError(f"{folder} is a symbolic link, which Gemini CLI does not follow. Remove it.")
+    home.make_private(str(folder))
+    content = {"port": port, "workspacePath": str(root), "authToken": token, "ideInfo": _IDE}
+    try:
+        write_atomically(file, json.dumps(content).encode(), mode=0o600)
+    except OSError as error:
+        raise PillionError(f"cannot write the discovery file {file}: {error.strerror}.") from None
+    return file
+
+
+def sweep(temporary: Path) -> None:
+    """Remove what a Pillion that crashed left behind. Gemini CLI never does."""
+    for file in _folder(temporary).glob("gemini-ide-server-*.json"):
+        if (name := _NAME.fullmatch(file.name)) and not _is_running(int(name[1])):
+            with contextlib.suppress(OSError, ValueError, AttributeError):
+                if file.is_file() and json.loads(file.read_bytes()).get("ideInfo") == _IDE:
+                    file.unlink()
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error as error:
+        return isinstance(error, psutil.AccessDenied)
+
+
+def _folder(temporary: Path) -> Path:
+    return temporary / f"gemini-ide-{os.getuid()}"

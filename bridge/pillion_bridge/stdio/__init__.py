@@ -1,0 +1,1 @@
+"""`pillion mcp`: editor tools that any MCP client's model can use."""
