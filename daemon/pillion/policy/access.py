@@ -80,7 +80,7 @@ class Access:
             return
         elif missing := self.unallowed("Edit", path):
             reason = f"it changes {names[0]}" if is_inside else f"{names[-1]} is outside the working directories"
-            yield ask(reason, *(self._rule("Edit", one) for one in missing))
+            yield ask(reason, *(self._rule("Edit", one) for one in missing), is_containable=is_inside)
 
     def is_inside(self, real: Path) -> bool:
         return any(map(real.is_relative_to, self._working))

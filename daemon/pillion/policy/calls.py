@@ -46,3 +46,4 @@ class Ruling:
     reason: str = ""  # A clause, such as "denied by Bash(rm *) in /app/.claude/settings.json".
     always: tuple[str, ...] = ()  # Allow rules that would spare the user this question. Empty if none could.
     is_firm: bool = False  # Only the user may answer.
+    is_containable: bool = False  # It asks only about what a sandbox would contain.

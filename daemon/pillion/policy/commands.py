@@ -55,7 +55,7 @@ class Commands:
         if self._mode is Mode.PLAN:
             yield deny(f"plan mode runs only read-only commands, and {reason}")
         elif script.fault or is_guarded or not self._allows_all:
-            yield ask(reason, is_firm=is_guarded)
+            yield ask(reason, is_firm=is_guarded, is_containable=True)
 
     def _guarded(self, forms: Sequence[Sequence[Word]]) -> Iterator[Concern]:
         for decision, rule, specifier in self._guards:
@@ -109,7 +109,7 @@ class Commands:
         if self._mode is Mode.PLAN:
             yield deny(f"plan mode runs only read-only commands, and {what} is not known to be one")
         elif not is_approved:
-            yield ask(f"no rule allows {what}", *always)
+            yield ask(f"no rule allows {what}", *always, is_containable=True)
 
     def _is_allowed(self, words: Sequence[Word], *texts: str) -> bool:
         """A rule with a star cannot approve a command whose arguments are another command."""

@@ -12,14 +12,15 @@ class Concern:
     reason: str
     always: tuple[str, ...] = ()
     is_firm: bool = False  # It is asked even when permissions are bypassed.
+    is_containable: bool = False  # A sandbox would contain it.
 
 
 def deny(reason: str) -> Concern:
     return Concern(Decision.DENY, reason, is_firm=True)
 
 
-def ask(reason: str, *always: str, is_firm: bool = False) -> Concern:
-    return Concern(Decision.ASK, reason, always, is_firm)
+def ask(reason: str, *always: str, is_firm: bool = False, is_containable: bool = False) -> Concern:
+    return Concern(Decision.ASK, reason, always, is_firm, is_containable and not is_firm)
 
 
 def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:
@@ -35,4 +36,5 @@ def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:
     # What no rule could spare the user is what they most need to hear.
     reason = min(questions, key=lambda one: (not one.is_firm, bool(one.always))).reason
     rules = [rule for one in questions for rule in one.always] if all(one.always for one in questions) else []
-    return Ruling(Decision.ASK, reason, tuple(dict.fromkeys(rules)), any(one.is_firm for one in questions))
+    is_firm, is_containable = any(one.is_firm for one in questions), all(one.is_containable for one in questions)
+    return Ruling(Decision.ASK, reason, tuple(dict.fromkeys(rules)), is_firm, is_containable)

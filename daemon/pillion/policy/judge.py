@@ -4,13 +4,14 @@ import enum
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.calls import Decision
+from pillion.policy.globs import Glob
 from pillion.policy.layers import Layer
 from pillion.policy.rules import Anchor, ReadRule, deciding_rule
 from pillion.policy.scope import Scope
@@ -43,6 +44,7 @@ class _Anchored:
     folder: str
     rules: list[ReadRule]
     via: str = ""  # Set when `folder` is where a symlink leads: the link's path, as the rules spell it.
+    real: str = ""  # Otherwise, where `folder` is on the disk.
 
     def denial(self, path: str) -> Denial | None:
         inside = (path + "/").startswith(self.folder.rstrip("/") + "/")
@@ -96,6 +98,15 @@ class Judge:
             return Denial(Ground.OUTSIDE, "it is outside the workspace")
         return None
 
+    def patterns(self, folder: Path | None = None) -> Iterator[tuple[str, Glob]]:
+        """What could deny a path, and the folder that it starts from: those of one folder's settings, or the rest."""
+        for anchored in self._of_folder(folder) if folder else self._general:
+            for rule in (rule for rule in anchored.rules if anchored.real and not rule.negated):
+                for glob in rule.globs:
+                    yield anchored.real, glob
+                    if way := rule.literal.split("/")[:-1]:  # A folder on the way may not let itself be listed.
+                        yield os.path.join(anchored.real, *way), replace(glob, segments=glob.segments[len(way) :])
+
     def _denial(self, names: list[Path]) -> Denial | None:
         between = dict.fromkeys(folder for name in names for folder in _folders_between(self._root, name.parent))
         pooled = self._general + [anchored for folder in between for anchored in self._of_folder(folder)]
@@ -145,7 +156,7 @@ def _anchor(layer: Layer, origin: str, found: Sequence[ReadRule]) -> Iterator[_A
             folder = os.path.normpath(start.joinpath(*[".."] * levels_up))
             real = os.path.realpath(folder)
             for name in dict.fromkeys((folder, real)):
-                yield _Anchored(origin, _canonical(name), rules)
+                yield _Anchored(origin, _canonical(name), rules, real=real)
             for literal in dict.fromkeys(rule.literal for rule in rules if rule.literal and not rule.negated):
                 if target := _link_target(real, literal):
                     yield _Anchored(origin, _canonical(target), rules, via=literal)

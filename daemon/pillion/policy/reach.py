@@ -83,7 +83,7 @@ class Reach:
         if self._access.has_rules(changing=changing):
             yield ask(reason, is_firm=True)
         elif not self._is_vouched:
-            yield ask(reason, *self._exact)
+            yield ask(reason, *self._exact, is_containable=True)
 
     def _secret(self, path: Path) -> Iterator[Concern]:
         if (

@@ -27,6 +27,7 @@ class Child:
         self._held = held
         self._is_ended = False
         self.output = output
+        self.wrapper: str | None = None  # The name of a program that it runs under, which is no survivor.
 
     @classmethod
     async def start(
@@ -101,7 +102,8 @@ class Child:
         running = 0
         for pid in self._members():
             with suppress(psutil.Error):
-                running += psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+                process = psutil.Process(pid)
+                running += process.status() != psutil.STATUS_ZOMBIE and process.name() != self.wrapper
         return running > 1
 
     def at_end(self, action: Callable[[], object]) -> None:
