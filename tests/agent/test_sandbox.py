@@ -277,3 +277,28 @@ def test_the_seatbelt_profile_quotes_paths_and_puts_the_innermost_last():
     assert [line for line in lines if "(allow network" in line] == [
         '(allow network-outbound (remote ip "localhost:4000"))'
     ]
+
+
+@pytest.mark.alone
+async def test_what_runs_inside_ends_with_a_killed_daemon(confined, project):
+    def sleepers():
+        return [one for one in psutil.process_iter(["cmdline"]) if one.info["cmdline"] == [str(project.root), "100"]]
+
+    await confined.open()
+    await confined.run(f"setsid bash -c 'exec -a {project.root} sleep 100' & wait", run_in_background=True)
+    await until(sleepers)
+    await project.world.kill_daemon()
+    await until(lambda: not sleepers())
+
+
+async def test_a_linked_worktree_can_commit_and_cannot_touch_its_main_checkout(confined, project, model, tmp_path):
+    project.write("a.txt", "old")
+    project.commit()
+    project.git("worktree", "add", "../linked")
+    main, project.root = project.root, tmp_path.resolve() / "linked"
+    await confined.open()
+
+    await confined.run("echo new > a.txt; git -c user.name=T -c user.email=t@example.invalid commit -qam Inside")
+    assert b"Inside" in project.git("log", "-1")
+    guarded = [".git", main / "a.txt", main / ".git/config", main / ".git/worktrees/linked/commondir"]
+    assert await confined.tries(*writing(*guarded)) == [False] * 4
