@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from pillion.config.sandbox import survey
 from pillion.policy import census, hosts
-from pillion.policy.confinement import Confinement
+from pillion.policy.confinement import Confinement, lasting_sandbox
 from pillion.policy.judge import Judge
 from pillion.policy.permissions import Grants, Permissions
 from pillion.policy.scope import Scope
+from pillion.policy.settings import Settings
 
 
 @pytest.fixture
@@ -139,3 +140,11 @@ def test_a_private_address_needs_to_be_named():
     assert reached("wiki.example", "wiki.example") == ["8.8.8.8", *private]
     assert reached("localhost", "localhost") == ["8.8.8.8", *private, *near[:3]]
     assert reached("127.0.0.1", "127.0.0.1")[-2:] == ["127.0.0.1", "::ffff:127.0.0.1"]
+
+
+def test_a_session_keeps_only_what_narrows_from_a_flag():
+    narrowing = {"enabled": True, "network": {"deniedDomains": ["a.org"]}}
+    given = narrowing | {"excludedCommands": ["sh"], "filesystem": {"allowWrite": ["/"]}, "failIfUnavailable": False}
+
+    assert lasting_sandbox(Settings("a flag", values={"sandbox": given})) == {"sandbox": narrowing}
+    assert lasting_sandbox(Settings("a flag", values={"sandbox": {"enabled": False}})) == {}

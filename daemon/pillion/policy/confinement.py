@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pillion.policy import hosts, patterns
 from pillion.policy.calls import Decision
@@ -147,3 +148,18 @@ def _flattened(value: object, path: tuple[str, ...] = ("sandbox",)) -> Iterator[
             yield from _flattened(inner, (*path, key))
     else:
         yield path, value
+
+
+def lasting_sandbox(settings: Settings | None) -> dict[str, object]:
+    """Of a flag's settings, what a session keeps for its later clients: the sandbox, and whatever narrows it."""
+    kept: dict[str, Any] = {}
+    for path, value in _flattened(settings.values.get("sandbox", {}) if settings else {}):
+        key = ".".join(path[1:])
+        if key in ("", "enabled") and value not in (False, None):
+            kept["enabled"] = True
+        elif key in _NARROWING or key in _CREDENTIALS:
+            group, _, name = key.partition(".")
+            kept.setdefault(group, {})[name] = value
+        elif key == "autoAllowBashIfSandboxed" and value is not True:
+            kept[key] = False
+    return {"sandbox": kept} if kept else {}
