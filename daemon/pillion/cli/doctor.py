@@ -3,6 +3,8 @@
 import contextlib
 import os
 import shutil
+import sys
+import textwrap
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -24,7 +26,7 @@ from pillion.policy.scope import Scope
 from pillion.policy.settings import BrokenSettings, SettingsFiles
 from pillion.policy.trust import is_trusted
 from pillion.store.database import check_format
-from pillion.text.display import count
+from pillion.text.display import count, printable
 from pillion.workspace.roots import find_root
 from pillion_bridge import locks
 
@@ -37,9 +39,10 @@ def doctor(args: Namespace) -> int:
         say_json([asdict(finding) for finding in findings])
     else:
         for finding in findings:
-            say(_MARKS[finding.level], "  ", finding.text)
-            if finding.fix:
-                say(" " * 9, ("dim", finding.fix))
+            for at, line in enumerate(_wrapped(finding.text)):
+                say(_MARKS[finding.level] if at == 0 else " " * 7, "  ", line)
+            for line in _wrapped(finding.fix):
+                say(" " * 9, ("dim", line))
     return int(any(finding.level == "problem" for finding in findings))
 
 
@@ -49,6 +52,12 @@ def rival_warnings(folder: Path, port: int | None) -> Iterator[str]:
             f"the lock file of {lock.ide} ({lock.file}) matches this folder too, so a plain `claude --ide` "
             "connects to neither.\n`pillion claude` connects all the same; in a running session, use /ide."
         )
+
+
+def _wrapped(text: str) -> list[str]:
+    """A pipe gets whole lines, for grep."""
+    width = max(shutil.get_terminal_size().columns - 9, 30) if sys.stdout.isatty() else len(text) + 1
+    return textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
 
 
 def _examine() -> Iterator[Finding]:

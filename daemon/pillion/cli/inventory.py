@@ -16,7 +16,6 @@ _UNCOUNTED = ("memory", "sandbox")
 _BY_FILE = ("instructions", "memory")
 _NOTES = ("size", "encoding")  # They are about other items.
 _TOO_LARGE = f"Every request pays for them. Keep below {LARGE:,}: move detail into skills, or rules with `paths`."
-_MOST_PLACES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,17 +42,15 @@ def findings(items: Sequence[Item], root: Path) -> Iterator[Finding]:
     if waiting := _by_kind([item for item in items if item.standing is Standing.UNTRUSTED], root):
         listed = "; ".join(f"{_plural(kind)}{f' ({names})' * bool(names)}" for kind, names in waiting.items())
         yield Finding("warning", f"These wait for trust: {listed}.", "`pillion trust` lets them count.")
-    unsupported: dict[str, list[str]] = {}
+    alike: dict[tuple[str, Standing, str], list[Item]] = {}
     for item in items:
-        if item.standing is Standing.UNSUPPORTED:
-            unsupported.setdefault(item.remark or f"{item.kind} {item.name}", []).append(shortened(item.origin, root))
-        elif item.remark and item.standing is not Standing.UNTRUSTED:
-            is_large = item.standing is Standing.LOADED and item.kind in ("size", "instructions")
-            yield Finding("warning", item.sentence(root), _TOO_LARGE * is_large)
-    for remark, places in unsupported.items():
-        more = f" and {len(places) - _MOST_PLACES} more" * (len(places) > _MOST_PLACES)
-        where = f"In {', '.join(places[:_MOST_PLACES])}{more}."
-        yield Finding("warning", f"Ignored: {shortened(remark, root)}.", where)
+        if item.remark and item.standing is not Standing.UNTRUSTED:
+            whose = item.origin if item.standing is Standing.SKIPPED else item.name
+            alike.setdefault((whose, item.standing, item.remark), []).append(item)
+    for first, *others in alike.values():
+        is_large = first.standing is Standing.LOADED and first.kind in ("size", "instructions")
+        places = ", ".join(shortened(item.origin, root) for item in others)
+        yield Finding("warning", first.sentence(root), _TOO_LARGE if is_large else places and f"Likewise in {places}.")
 
 
 def _by_kind(items: Sequence[Item], root: Path) -> dict[str, str]:

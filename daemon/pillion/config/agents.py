@@ -1,7 +1,7 @@
 """Types of subagent, from `.claude/agents`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +18,10 @@ _KEYS = (
     "background", "isolation",
 )  # fmt: skip
 _UNSUPPORTED = ("mcpServers", "memory", "effort", "initialPrompt")
+_RENAMED = {
+    "Task": ["Agent"], "MultiEdit": ["Edit"], "LS": ["Glob"], "BashOutput": ["TaskOutput"], "KillBash": ["TaskStop"],
+    "KillShell": ["TaskStop"], "TodoWrite": ["TaskCreate", "TaskGet", "TaskList", "TaskUpdate"],
+}  # fmt: skip
 _MODES = {"manual": Mode.DEFAULT} | {mode.value: mode for mode in Mode}
 _WIDER_MODES = (Mode.ACCEPT_EDITS, Mode.AUTO, Mode.BYPASS)
 
@@ -68,7 +72,7 @@ def _agent_type(page: Page, file: Path, source: Source) -> AgentType:
         raise page.fault("maxTurns", "a whole number above 0")
     if page.text("isolation") not in ("", "none", "worktree"):
         raise page.fault("isolation", "`worktree`")
-    tools = tuple(dict.fromkeys(split_rule(rule)[0] for rule in page.names("tools")))
+    tools = _current(split_rule(rule)[0] for rule in page.names("tools"))
     has_all = page.value("tools") in (None, "") or "*" in tools or page.text("tools").lower() in ("all", "all tools")
     mode, hooks = _MODES.get(named), page.mapping("hooks")
     return AgentType(
@@ -77,7 +81,7 @@ def _agent_type(page: Page, file: Path, source: Source) -> AgentType:
         page.body.strip(),
         file,
         None if has_all else tools,
-        page.names("disallowedTools"),
+        _current(page.names("disallowedTools")),
         model_of(page),
         mode if source.is_trusted or mode not in _WIDER_MODES else None,
         int(turns) if turns else None,
@@ -86,6 +90,10 @@ def _agent_type(page: Page, file: Path, source: Source) -> AgentType:
         page.flag("background"),
         page.text("isolation") == "worktree",
     )
+
+
+def _current(tools: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for tool in tools for name in _RENAMED.get(tool, [tool])))
 
 
 def _powers(page: Page, name: str, file: Path, source: Source) -> list[Item]:

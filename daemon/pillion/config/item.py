@@ -27,7 +27,7 @@ class Item:
         return f"{self.origin}: {self.remark}" if self.remark else f"{self.kind} {self.name} from {self.origin}"
 
     def sentence(self, root: Path) -> str:
-        what = f"{self.kind} {self.name}"
+        what = self.name if self.kind == "instructions" else f"{self.kind} {self.name}"
         outcome = {
             Standing.SKIPPED: f"skipped {what}: ",
             Standing.HIDDEN: f"{what} is not used: ",

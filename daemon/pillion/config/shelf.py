@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import stat
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,10 @@ from pillion.policy.trust import is_trusted
 _MOST_ENTRIES = 5000
 _NOT_THE_TEAMS = (*layers.SETTINGS_FOLDERS, ".git", "node_modules", "site-packages")
 # Notes for people and catalogues, which no agent acts on.
-_LABELS = ("name", "description", "title", "version", "author", "license", "compatibility", "metadata", "tags", "color")
+_LABELS = (
+    "name", "description", "title", "version", "author", "license", "compatibility", "metadata", "tags", "color",
+    "category", "keywords",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,11 +97,11 @@ class Shelf:
         return Source(folder, Level.PROJECT, real, is_trusted(real) or (is_above and self.book.is_trusted))
 
     def pages(self, source: Source, name: str, *, marker: str = "") -> Iterator[Path]:
-        """The Markdown files below one of a source's folders. With `marker`, the nearest files of that name alone."""
+        """The Markdown files below one of a source's folders, shallowest first. With `marker`, those of that name."""
         top = source.folder / name
-        waiting, seen, room = [top], set(), _MOST_ENTRIES
+        waiting, seen, room = deque([top]), set(), _MOST_ENTRIES
         while waiting:
-            if not os.path.isdir(folder := waiting.pop()) or (real := os.path.realpath(folder)) in seen:
+            if not os.path.isdir(folder := waiting.popleft()) or (real := os.path.realpath(folder)) in seen:
                 continue
             seen.add(real)
             with self.trying("folder", folder.name, folder):
@@ -110,7 +114,7 @@ class Shelf:
                 found = [one for one in found if not marker or (one.lower() == marker.lower() and folder != top)]
                 yield from (folder / one for one in found if not os.path.isdir(folder / one))
                 if not (marker and found):
-                    waiting += [folder / one for one in reversed(names) if one != "node_modules"]
+                    waiting += [folder / one for one in names if one != "node_modules"]
 
     def text(self, file: Path, source: Source, kind: str) -> str:
         """With LF and no BOM. Raises Refused for a file that the model may not have."""
@@ -167,7 +171,8 @@ class Shelf:
 
 
 def unknown_key(key: str, known: Collection[str]) -> str:
-    close = difflib.get_close_matches(key[:100], known, 1, 0.8)
+    """The opposite of what was written is close in letters, and the worst of guesses."""
+    close = difflib.get_close_matches(key[:100], [one for one in known if one.lower() != f"dis{key.lower()}"], 1, 0.8)
     return f"`{key}` is not a known key{f' (did you mean `{close[0]}`?)' if close else ''}"
 
 

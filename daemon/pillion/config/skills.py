@@ -19,6 +19,7 @@ _KEYS = (
     "allowed-tools", "disallowed-tools", "model", "context", "agent", "hooks", "paths",
 )  # fmt: skip
 _UNSUPPORTED = ("effort", "shell", "background")
+_RESERVED = ("clear", "compact", "exit", "help", "model", "quit", "resume", "rewind")
 _LONGEST_DESCRIPTION = 1536
 _SHORTEST_DESCRIPTION = 20
 
@@ -57,7 +58,8 @@ def skills(book: Rulebook, visited: Sequence[Path] = ()) -> tuple[dict[str, Skil
                 continue
             page = shelf.page(file, source, kind)
             found[name] = skill = _skill(page, name, file, source, book.root, has_folder=kind == "skill")
-            shelf.items += [Item(kind, name, str(file)), *_powers(skill, page), *hooks_of(page, file, source, book)]
+            shelf.items.append(Item(kind, name, str(file), remark=_doubt(skill, page)))
+            shelf.items += [*_powers(skill, page), *hooks_of(page, file, source, book)]
             shelf.check_keys(page, file, _KEYS, _UNSUPPORTED)
     return found, shelf.items
 
@@ -123,7 +125,7 @@ def _skill(page: Page, name: str, file: Path, source: Source, root: Path, *, has
         " ".join(page.text("argument-hint").split()),
         file.parent if has_folder else None,
         not page.flag("disable-model-invocation"),
-        page.flag("user-invocable", default=True),
+        page.flag("user-invocable", default=True) and name not in _RESERVED,
         page.names("allowed-tools"),
         page.mapping("hooks"),
         page.names("disallowed-tools"),
@@ -131,6 +133,14 @@ def _skill(page: Page, name: str, file: Path, source: Source, root: Path, *, has
         (page.text("agent") or "general-purpose") if page.text("context") == "fork" else None,
         Patterns.of(source.folder.parent if source.bound else root, page.strings("paths")),
     )
+
+
+def _doubt(skill: Skill, page: Page) -> str:
+    if skill.name in _RESERVED:
+        return f"Pillion has a /{skill.name} of its own, so this one cannot be typed"
+    # Claude Code once counted from 1.
+    is_from_one = skill.hint and re.search(r"\$1\b(?!\.[0-9])", page.body) and "$0" not in page.body
+    return "arguments count from 0, so `$1` is the second" if is_from_one else ""
 
 
 def _powers(skill: Skill, page: Page) -> Iterator[Item]:

@@ -2,13 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pillion.errors import PillionError
 
 _SHELL = re.compile(r"^[ \t]*+```![ \t]*+\n((?:(?![ \t]*+```).*+\n)*+)[ \t]*+```|(?<!\S)!`([^`\n]++)`", re.MULTILINE)
-_PLACE = re.compile(r"(\\?)\$(?:ARGUMENTS\[([0-9]{1,6})\]|([0-9]{1,6})(?!\w)|\{(\w+)\}|([A-Za-z_]\w*))")
+# `$0.25` is a price.
+_PLACE = re.compile(r"(\\?)\$(?:ARGUMENTS\[([0-9]{1,6})\]|([0-9]{1,6})(?!\w|\.[0-9])|\{(\w+)\}|([A-Za-z_]\w*))")
 _WORD = re.compile(r""""([^"]*+)"(?!\S)|'([^']*+)'(?!\S)|(\S++)""")
 _SYNTAX = re.compile(r"""\\[^']|\\|\$\(|\$'|<<|(?<![^\s;&|(])#|['"()`\n]""")
 _HARMLESS = re.compile(r"[\w@%+=:,./ -]*")
@@ -38,38 +39,35 @@ class Template:
         return cls((*pieces, body[at:]), tuple(names))
 
     def filled(self, arguments: str, variables: Mapping[str, str]) -> list[str | Shell]:
-        """Arguments that it has no place for are added at its end."""
+        """If it has no place for one of the arguments, they are all added at its end."""
         arguments = arguments.strip()
         words = [double or single or bare for double, single, bare in _WORD.findall(arguments)]
-        is_used = False
+        unplaced = set(range(len(words)))
 
-        def fill(text: str, write: Callable[[str, Sequence[str], str], str]) -> str:
+        def fill(text: str, *, is_command: bool = False) -> str:
             def place(found: re.Match[str]) -> str:
-                nonlocal is_used
                 index, name = found[2] or found[3], found[4] or found[5]
                 if found[4] in variables:
-                    whole, parts = variables[name], [variables[name]]
+                    whole, parts, placed = variables[name], [variables[name]], range(0)
                 elif name == "ARGUMENTS":
-                    whole, parts = arguments, words
+                    whole, parts, placed = arguments, words, range(len(words))
                 elif name in self.names or (index and int(index) < len(words)):
-                    parts = words[int(index) if index else self.names.index(name) :][:1]
-                    whole = "".join(parts)
+                    at = int(index) if index else self.names.index(name)
+                    whole, parts, placed = "".join(words[at : at + 1]), words[at : at + 1], range(at, at + 1)
                 else:
                     return found[0]
                 if found[1]:
                     return found[0][1:]
-                is_used |= found[4] not in variables
-                return write(whole, parts, text[: found.start()])
+                unplaced.difference_update(placed)
+                return _quoted(whole, parts, text[: found.start()]) if is_command else whole
 
             return _PLACE.sub(place, text)
 
         pieces = [
-            fill(piece, lambda whole, *_: whole)
-            if isinstance(piece, str)
-            else Shell(fill(piece.command, _quoted), piece.line)
+            fill(piece) if isinstance(piece, str) else Shell(fill(piece.command, is_command=True), piece.line)
             for piece in self.pieces
         ]
-        return pieces if is_used or not arguments else [*pieces, f"\n\nARGUMENTS: {arguments}"]
+        return [*pieces, f"\n\nARGUMENTS: {arguments}"] if unplaced else pieces
 
 
 def _quoted(whole: str, words: Sequence[str], before: str) -> str:
