@@ -2,6 +2,7 @@ import functools
 
 import pytest
 
+from tests.kit.cast import Cast
 from tests.kit.client import Client
 from tests.kit.model import Model
 
@@ -11,6 +12,11 @@ def model():
     model = Model()
     yield model
     model.close()
+
+
+@pytest.fixture
+def cast(model):
+    return Cast(model)
 
 
 @pytest.fixture

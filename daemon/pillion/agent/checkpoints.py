@@ -16,7 +16,7 @@ class Checkpoints:
         self._files = files
 
     def take(self, named: Path, path: Path, before: Text | None, after: Text | None) -> None:
-        """`after` is None for a change to a buffer, which the editor's own undo takes back."""
+        """Both are None for a change to a buffer, which the editor's own undo takes back."""
         is_private = self._files.is_private(named) or self._files.is_private(path)
         hashes = [
             text and (_UNSTORED if is_private else self._log.table.keep(self._log.id, text.encode()))
@@ -37,10 +37,10 @@ class Checkpoints:
             if outcomes.get(event["path"]):
                 continue
             try:
-                if event["after"] is None:
+                if event["before"] is event["after"] is None:
                     raise PillionError("the change went to its buffer, where the editor can undo it")
-                before = self._content(event["before"]) if event["before"] else None
-                await self._files.restore(Path(event["path"]), before, self._content(event["after"]))
+                before, after = (event[side] and self._content(event[side]) for side in ("before", "after"))
+                await self._files.restore(Path(event["path"]), before, after)
                 outcomes[event["path"]] = None
             except PillionError as error:
                 outcomes[event["path"]] = str(error)

@@ -10,9 +10,16 @@ from pillion.policy.calls import Mode
 
 Event = dict[str, Any]
 
+# Senders of prompts that set a session's work, as the user's own do. Any other sender is an agent with news.
+LEAD, SCHEDULE = "lead", "schedule"
+
+
+def is_news(prompt: Event) -> bool:
+    return prompt.get("sender") not in (None, LEAD, SCHEDULE)
+
 
 def effective(events: Iterable[Event]) -> list[Event]:
-    """The events that no rewind has taken back. Settings and checkpoints outlast the conversation."""
+    """The events that no rewind has taken back. Settings, checkpoints and subagents outlast the conversation."""
     kept: list[Event] = []
     for event in events:
         if event["type"] == "rewind" and event["conversation"]:
@@ -22,7 +29,7 @@ def effective(events: Iterable[Event]) -> list[Event]:
 
 
 def _outlasts(event: Event, rewind: Event) -> bool:
-    if event["type"] in ("settings", "checkpoint", "rewind"):
+    if event["type"] in ("settings", "checkpoint", "rewind", "agent"):
         return True
     return bool(event["seq"] < rewind["to" if event["type"] == "prompt" else "cut"])
 
@@ -46,6 +53,9 @@ class History:
         self.held: set[str] = set()  # Files whose content the model has been given.
         self.call_ids: set[str] = set()
         self.cwd: str | None = None  # Where the shell was left.
+        self.agents: dict[str, Event] = {}  # The latest event about each, as for tasks.
+        self.tasks: dict[str, Event] = {}
+        self.worktree: str | None = None  # The name of the one that it works in.
         self.session_mode = Mode.DEFAULT
         self._turn_mode: Mode | None = None  # A script's mode lasts for its own turn.
         self.model = ""
@@ -105,11 +115,18 @@ class History:
                 self.questions[event["id"]] = event
             case "answer":
                 self.answers[event["question"]] = event
+            case "agent":
+                self.agents[event["id"]] = event
+            case "task":
+                self.tasks[event["id"]] = event
+            case "place":
+                self.worktree, self.cwd = event["worktree"], event["cwd"]
             case "settings":
                 self.session_mode, self.model, self._turn_mode = Mode(event["mode"]), event["model"], None
             case "turn_end" | "rewind":
                 self._turn_mode = None
-                self.queued, self.is_busy, self.last_reply = [], False, None
+                self.queued = list(filter(is_news, self.queued))  # That goes with the next prompt.
+                self.is_busy, self.last_reply = False, None
                 self.replies, self.cost, self.usage, self.denials = 0, 0.0, Counter(), []
                 self.output, self.refusal, self.is_awaiting_reply = "", None, False
 
@@ -130,7 +147,8 @@ class History:
         self.calls = [block for block in event["content"] if block["type"] == "tool_use"]
         self.call_ids.update(call["id"] for call in self.calls)
         if event["role"] == "user":
-            self.conversation.add_said(event, [one["text"] for one in self.queued if one["seq"] in event["prompts"]])
+            sent = [prompt for prompt in self.queued if prompt["seq"] in event["prompts"]]
+            self.conversation.add_said(event, [prompt["text"] for prompt in sent if not is_news(prompt)])
             self.queued = [prompt for prompt in self.queued if prompt["seq"] not in event["prompts"]]
             self.last_reply, self.is_awaiting_reply = None, True
         else:

@@ -2,6 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from pillion.agent.scheduler import Scheduler
+from pillion.agent.timetable import Timetable
+from pillion.store.database import Database
+from pillion.store.schedules import ScheduleTable
 from pillion.store.sessions import SessionTable
 from pillion.tasks import Signal
 from pillion.workspace.registry import Registry
@@ -13,22 +17,25 @@ if TYPE_CHECKING:
 
 
 class Host:
-    def __init__(self, table: SessionTable, registry: Registry) -> None:
-        self._table = table
+    def __init__(self, database: Database, registry: Registry) -> None:
+        self._table = SessionTable(database)
         self._registry = registry
         self._sessions: Sessions | None = None
         self.stored: Signal[[Session, Event]] = Signal()  # Each event of every session. Store none from a listener.
+        self.timetable = Timetable(ScheduleTable(database))
+        self.scheduler = Scheduler(self)
 
     @property
     def sessions(self) -> "Sessions":
         if self._sessions is None:
             from pillion.agent.sessions import Sessions
 
-            self._sessions = Sessions(self._table, self._registry)
+            self._sessions = Sessions(self._table, self._registry, self.timetable)
             self._sessions.stored.connect(self.stored)
             self._sessions.prune()
         return self._sessions
 
     async def close(self) -> None:
+        self.scheduler.close()
         if self._sessions:
             await self._sessions.close()

@@ -7,12 +7,12 @@ from dataclasses import asdict
 
 from pillion.agent.context import Context
 from pillion.agent.failures import TooLong
-from pillion.agent.history import Event
+from pillion.agent.history import Event, is_news
 from pillion.agent.intake import take_in
 from pillion.agent.parts.base import Seat
 from pillion.agent.parts.compaction import Compaction
 from pillion.agent.pipeline import Pipeline
-from pillion.agent.prompts import text_block
+from pillion.agent.prompts import prompt_block
 from pillion.agent.reply import Block, CallReady, Progress, Reply, Request, Retrying, TextDelta
 from pillion.errors import PillionError
 
@@ -58,8 +58,11 @@ class Loop:
                 return self.end("max_turns")
             if seat.options.max_budget_usd and reply and reply["cost_usd"] is None:
                 raise PillionError(f"the price of {reply['model']} is not known, so the budget cannot be kept.")
-            if seat.options.max_budget_usd and history.cost >= seat.options.max_budget_usd:
+            spent = (seat.parent or seat).log.history
+            if seat.options.max_budget_usd and spent.cost >= seat.options.max_budget_usd:
                 return self.end("max_budget")
+            if seat.options.max_tokens and spent.usage.total() >= seat.options.max_tokens:
+                return self.end("max_tokens")
             await self._speak(prompts)
             self._pipeline.toolbox.results_sent()
             await self._be_heard(TooLong("") if stop_reason == "model_context_window_exceeded" else None)
@@ -83,7 +86,7 @@ class Loop:
 
     async def _is_kept_going(self) -> bool:
         for part in self._seat.parts:
-            if reason := await part.before_stop(self._said()):
+            if not self._has_work and (reason := await part.before_stop(self._said())):
                 self._seat.say(reason)
                 return True
         return False
@@ -97,8 +100,8 @@ class Loop:
         self._pipeline.abandon("Not run: the turn ended first.")
         history, reply = self._log.history, self._log.history.last_reply
         text, self.live_text = error or self.live_text or self._said() or history.output, ""
-        if history.queued and outcome != "interrupted" and history.replies:
-            unsent = "\n".join(prompt["text"] for prompt in history.queued)
+        unsent = "\n".join(prompt["text"] for prompt in history.queued if not is_news(prompt))
+        if unsent and outcome != "interrupted" and history.replies:
             self._log.append("notice", text=f"The turn ended before this was sent: {unsent}")
         if outcome == "interrupted":
             self._seat.say("The user interrupted your last turn.")
@@ -123,7 +126,7 @@ class Loop:
         reminders, paths, told = await self._context.reminders(own, is_new=is_new)
         offer = {"tools": self._pipeline.toolbox.listed()} if is_new else {}
         content = [history.results[call["id"]] for call in history.calls] + reminders
-        content += [text_block(prompt["text"]) for prompt in prompts]
+        content += map(prompt_block, prompts)
         if content or is_new:
             seqs = [prompt["seq"] for prompt in prompts]
             names = list(map(str, paths))

@@ -27,9 +27,12 @@ class Options(BaseModel):
     settings: list[str] | None = None
     setting_sources: list[str] | None = None
     add_dirs: list[str] | None = None
+    mcp_config: list[str] | None = None  # It can hold secrets, so it is never stored.
+    strict_mcp_config: bool = False
     append_system_prompt: str | None = None
     max_turns: PositiveInt | None = None
     max_budget_usd: PositiveFloat | None = None
+    max_tokens: PositiveInt | None = None  # For a whole turn, sent and received, with its subagents'.
     unattended: bool = False
 
     def check(self, cwd: Path) -> None:

@@ -14,7 +14,7 @@ from pillion.agent.parts.discovery import unwrapped
 from pillion.agent.prompts import defused, text_block
 from pillion.agent.reply import Block
 from pillion.agent.toolbox import Toolbox
-from pillion.agent.tools.base import Result, Use
+from pillion.agent.tools.base import Result, Tool, Use
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Effect, Mode, Ruling
 from pillion.policy.spellings import real_path
@@ -70,11 +70,14 @@ class Pipeline:
         for part in self._seat.parts if done else ():
             await part.after_batch(done)
 
-    async def call(self, name: str, raw: Mapping[str, object]) -> Result:
-        """For a part."""
+    async def call(self, tool: str | Tool[Any], raw: Mapping[str, object]) -> Result:
+        """For a part, which may bring a tool of its own."""
         id = f"part_{uuid.uuid4().hex}"
         try:
-            prepared = await self._admit({"id": id, "name": name, "input": raw})
+            if isinstance(tool, str):
+                prepared = await self._admit({"id": id, "name": tool, "input": raw})
+            else:
+                prepared = await self._intercepted(Prepared(id, tool, tool.parse(raw)))
             must_ask = await self._get_permission(prepared, prepared.tool.subject(prepared.arguments))
             return await self._after(prepared, await self._execute(prepared, must_ask=must_ask))
         except PillionError as error:
@@ -101,7 +104,9 @@ class Pipeline:
     async def _admit(self, call: Block) -> Prepared:
         for part in self._seat.parts if call["name"] not in self.toolbox.all() else ():
             await part.await_tool(call["name"])
-        prepared = self._prepare(call)
+        return await self._intercepted(self._prepare(call))
+
+    async def _intercepted(self, prepared: Prepared) -> Prepared:
         for part in self._seat.parts:
             if part.intercepts(prepared):
                 prepared = await part.before_call(prepared)

@@ -1,6 +1,8 @@
 """The fixed system prompt, and the tags that set reminders apart from everything else."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from pillion.agent.reply import Block
 from pillion.text.content import well_formed
@@ -46,6 +48,14 @@ def as_in(original: str, quoted: str) -> str:
 
 def text_block(text: str) -> Block:
     return {"type": "text", "text": defused(text)}
+
+
+def prompt_block(prompt: Mapping[str, Any]) -> Block:
+    """Each line from an agent or a schedule is quoted, so that none can pass for the user's."""
+    if not prompt.get("sender"):
+        return text_block(prompt["text"])
+    quoted = (f"> {line}" for line in prompt["text"].splitlines())
+    return text_block("\n".join([f"From {prompt['sender']}, not from the user:", *quoted]))
 
 
 def is_reminder(block: Block) -> bool:

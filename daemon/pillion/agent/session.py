@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from pillion.agent.attachment import Attachment
 from pillion.agent.context import Context
-from pillion.agent.history import cut_for, effective
+from pillion.agent.history import cut_for, effective, is_news
 from pillion.agent.intake import commands
 from pillion.agent.log import Log
 from pillion.agent.loop import Loop
@@ -18,6 +18,7 @@ from pillion.agent.parts.base import Seat
 from pillion.agent.parts.roster import PARTS
 from pillion.agent.pipeline import Pipeline
 from pillion.agent.prompts import SYSTEM
+from pillion.agent.team import Team
 from pillion.agent.toolbox import Toolbox
 from pillion.agent.tools.base import Place, Result
 from pillion.errors import PillionError
@@ -34,9 +35,10 @@ _CHOICES = {"permission": ("yes", "always", "no"), "choices": ("yes", "no"), "pl
 
 class Session:
     def __init__(
-        self, row: SessionRow, table: SessionTable, view: AgentView, client: ModelClient, first: Attachment
+        self, row: SessionRow, table: SessionTable, view: AgentView, client: ModelClient, first: Attachment, team: Team
     ) -> None:
         self.id, self.root, self.cwd, self.title = row.id, row.root, row.cwd, row.title
+        self.parent = row.parent
         self.log = Log(table, row.id)
         self.attachments: list[Attachment] = []
         self.on_idle: Callable[[], None] = lambda: None
@@ -47,10 +49,12 @@ class Session:
         )
         self._place = Place(view, row.cwd, self._permissions(first))
         self.seat = seat = Seat(self._place, self.log, client)
+        self._take_seat(team)
         self._drive(first)
         seat.parts = [kind(seat) for kind in PARTS]
         self._toolbox = seat.toolbox = Toolbox(seat, self._lasting.tools)
-        self._toolbox.check()
+        if not row.parent:  # An agent's file may name tools that we do not have.
+            self._toolbox.check()
         self._place.cwd = Path(self.log.history.cwd or row.cwd)
         self._pipeline = Pipeline(seat, self._toolbox)
         seat.call = self._pipeline.call
@@ -69,6 +73,11 @@ class Session:
     @property
     def is_running(self) -> bool:
         return self._turn is not None
+
+    @property
+    def is_working(self) -> bool:
+        """Whether it, or one of its subagents, is in a turn."""
+        return self.log.history.is_busy or bool(self.seat.team.running)
 
     @property
     def state(self) -> str:
@@ -117,6 +126,7 @@ class Session:
         if is_first:
             self._warn_of_denied_files()
         self._go(client)
+        self.seat.team.resume()
         return options.mode or history.mode
 
     def detach(self, client: Attachment) -> None:
@@ -159,6 +169,15 @@ class Session:
             self._go(client)
         return self.log.history.prompt_keys[key]
 
+    def tell(
+        self, sender: str | None, text: str, key: str, client: Attachment | None = None, paths: Iterable[Path] = ()
+    ) -> None:
+        """A prompt that nobody typed. With no `client`, its turn runs as the last one did."""
+        if key not in self.log.history.prompt_keys:
+            by, held = client.name if client else None, list(map(str, paths))
+            self.log.append("prompt", text=well_formed(text), key=key, mode=None, by=by, sender=sender, paths=held)
+        self._go(client or self._driver)
+
     def answer(
         self, id: str, key: str, choice: str, text: str, answers: Mapping[str, Any], by: str | None = None
     ) -> None:
@@ -176,16 +195,23 @@ class Session:
         self._go(self._driver)
 
     async def interrupt(self) -> None:
-        if turn := self._turn:
+        """With no turn to stop, it stops the subagents that work in the background."""
+        if not self.log.history.is_busy and not self.parent:
+            self.seat.team.stop_all()
+        self.stop()
+        if self._turn:
+            await asyncio.wait([self._turn])
+
+    def stop(self) -> None:
+        if self._turn:
             self._is_interrupted = True
-            turn.cancel()
-            await asyncio.wait([turn])
+            self._turn.cancel()
         elif self.log.history.is_busy:
             self._loop.end("interrupted")
 
     async def rewind(self, to: int, *, files: bool, conversation: bool) -> dict[str, object]:
         async with self._rewinding:
-            if self.log.history.is_busy:
+            if self.is_working:
                 raise PillionError("a turn is under way. Interrupt it first.")
             events = effective(self.log.everything())
             if to not in [event["seq"] for event in events if event["type"] == "prompt"]:
@@ -198,6 +224,10 @@ class Session:
         if restored and not conversation:
             self.seat.say(f"The user has undone your recent changes to {', '.join(restored)}.")
         return {"restored": restored, "kept": kept}
+
+    def _take_seat(self, team: Team) -> None:
+        self.seat.team = team
+        team.led_by(self)
 
     def _permissions(self, client: Attachment) -> Permissions:
         permissions, scope = client.permissions(self.root, self.cwd, self._lasting)
@@ -253,10 +283,11 @@ class Session:
             self._is_interrupted = False
             self._view.begin_turn()
             self._view.capture.join(self.id, self._view.name, self._view.scopes)
-            if prompts := self.log.history.queued:
+            if prompts := sorted(self.log.history.queued, key=is_news):
                 self._view.capture.begin_turn(self.id, prompts[0]["text"])
-            if verdicts := self._view.take_feedback(self.id):
-                self.seat.say(verdicts)
+            for author in [self.id, *self.seat.team.departed(self.id)]:
+                if verdicts := self._view.take_feedback(author):
+                    self.seat.say(verdicts)
             self._turn = asyncio.create_task(self._loop.run())
             self._turn.add_done_callback(self._turn_over)
 

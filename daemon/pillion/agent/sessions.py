@@ -1,11 +1,12 @@
-"""All sessions. One is loaded while a client is attached to it or its turn runs."""
+"""All sessions. One is loaded while a client is attached to it, its turn runs, or one of its subagents is loaded."""
 
 import contextlib
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from pillion.agent.attachment import Attachment
 from pillion.agent.history import Event
@@ -13,7 +14,12 @@ from pillion.agent.lending import Lender, Loan
 from pillion.agent.model import ModelClient
 from pillion.agent.options import Options
 from pillion.agent.parts import overflow
+from pillion.agent.roles import known_types
 from pillion.agent.session import Session
+from pillion.agent.subsession import Subsession
+from pillion.agent.team import Member, Team
+from pillion.agent.timetable import Timetable
+from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.policy.layers import own_settings_file
@@ -23,13 +29,16 @@ from pillion.store.sessions import SessionRow, SessionTable
 from pillion.tasks import Signal
 from pillion.workspace.caller import Caller
 from pillion.workspace.registry import Registry
+from pillion.workspace.view import AgentView
 from pillion.workspace.workspace import Workspace
 
 _KEEP_DAYS = 30
+S = TypeVar("S", bound=Session)
 
 
 class Sessions:
-    def __init__(self, table: SessionTable, registry: Registry) -> None:
+    def __init__(self, table: SessionTable, registry: Registry, timetable: Timetable) -> None:
+        self._timetable = timetable
         self.table = table
         self._registry = registry
         self._client = ModelClient()
@@ -51,10 +60,14 @@ class Sessions:
     def find(self, root: Path, name: str) -> SessionRow:
         if row := self.table.get(name):
             return row
-        by_id = [row for row in self.table.latest(None) if name and row.id.startswith(name)]
+        by_id = self.table.starting_with(name) if name else []
         here = self.table.latest(root)
         exact = [row for row in here if row.title == name][:1]
         found = exact or by_id or [row for row in here if name.casefold() in row.title.casefold()]
+        found = (
+            found
+            or [one for row in here for one in self.table.children(row.id) if one.title.startswith(f"{name}:")][:1]
+        )
         if len(found) != 1:
             what = f"{len(found)} sessions match" if found else "no session matches"
             raise PillionError(f"{what} {name!r}. `pillion sessions` lists them.")
@@ -67,6 +80,8 @@ class Sessions:
             raise PillionError(f"the session id {id!r} is not a UUID.") from None
         if self.table.get(id):
             raise PillionError(f"session {id} exists already. Use --resume to go on with it.")
+        if like and like.parent:
+            raise PillionError(f"session {like.id} is a subagent's, and cannot be forked.")
         if like and like.is_busy:
             raise PillionError(f"session {like.id} is in the middle of a turn. Fork it once that has ended.")
         row = replace(like, id=id) if like else SessionRow(id, root, cwd)
@@ -75,6 +90,8 @@ class Sessions:
 
     def attach(self, row: SessionRow, caller: Caller, client: Attachment) -> tuple[Session, Mode]:
         """The session, and the mode of this client's turns. Whoever attaches must `detach`."""
+        if row.parent:
+            return self._attach_to_subagent(row, caller, client)
         try:
             if not row.cwd.is_dir():
                 raise PillionError(f"the session's folder {row.cwd} no longer exists.")
@@ -114,15 +131,41 @@ class Sessions:
             session.detach(client)
             self._put_away_if_unused(session)
 
+    def _attach_to_subagent(self, row: SessionRow, caller: Caller, client: Attachment) -> tuple[Session, Mode]:
+        client.options.check(row.cwd)
+        leads = self.table.get(row.parent or "")
+        assert leads
+        lead, _ = self.attach(leads, caller, guest := replace(client, options=Options()))
+        try:
+            child = lead.seat.team.wake(row.id)
+            return child, child.attach(client)
+        finally:
+            self.detach(lead, guest)
+
     def _load(self, row: SessionRow, caller: Caller, client: Attachment) -> Session:
         workspace = self._registry.get(row.root) or self._registry.open_for(row.root, caller)
         workspace.add_search_path(caller.search_path)
-        view = workspace.admit("pillion")
+
+        def load_subagent(lead: Session, row: SessionRow, member: Member) -> Subsession:
+            # One whose file has gone can still be read, and can change nothing.
+            fallback = AgentType(member.kind, "", "", mode=Mode.PLAN)
+            kind = known_types(lead.seat.place.permissions.readable_book()).get(member.kind, fallback)
+            return self._admit(workspace, member.name, lambda view: Subsession(row, view, self._client, lead, kind))
+
+        team = Team(load_subagent)
+        return self._admit(
+            workspace, "pillion", lambda view: Session(row, self.table, view, self._client, client, team)
+        )
+
+    def _admit(self, workspace: Workspace, name: str, make: Callable[[AgentView], S]) -> S:
+        view = workspace.admit(name)
         try:
-            session = self._loaded[row.id] = Session(row, self.table, view, self._client, client)
+            session = make(view)
         except PillionError:
             view.leave()
             raise
+        self._loaded[session.id] = session
+        session.seat.timetable = self._timetable
         session.on_idle = lambda: self._put_away_if_unused(session)
         session.log.appended.connect(lambda event: self.stored(session, event))
         return session
@@ -138,19 +181,28 @@ class Sessions:
             settings = SettingsFiles().load(own_settings_file())
             days = settings.values.get("cleanupPeriodDays", _KEEP_DAYS) if settings else _KEEP_DAYS
         if isinstance(days, int | float) and days > 0:
+            scheduled = {schedule.home for schedule in self._timetable.all()}
             for row in self.table.latest(None):
-                if row.id not in self._loaded and time.time() - row.updated > days * 86400:
+                if row.id not in self._loaded and row.id not in scheduled and time.time() - row.updated > days * 86400:
                     self._erase(row.id)
 
     def _erase(self, id: str) -> None:
+        for one in (id, *(child.id for child in self.table.children(id))):
+            overflow.clear(one)
         self.table.delete(id)
-        overflow.clear(id)
 
     def _put_away_if_unused(self, session: Session) -> None:
-        if self._loaded.get(session.id) is session and not session.attachments and not session.is_running:
+        is_used = session.attachments or session.is_running or (not session.parent and session.seat.team.loaded)
+        if self._loaded.get(session.id) is session and not is_used:
             self._put_away(session)
+            if lead := self._loaded.get(session.parent or ""):
+                self._put_away_if_unused(lead)
 
     def _put_away(self, session: Session) -> None:
+        if session.parent:
+            session.seat.team.forget(session.id)
+        for child in () if session.parent else session.seat.team.loaded:
+            self._put_away(child)
         del self._loaded[session.id]
         session.close()
         self._forget_if_empty(session.id)
@@ -160,5 +212,7 @@ class Sessions:
             self.table.delete(id)
 
     def _workspace_closed(self, workspace: Workspace) -> None:
-        for session in [session for session in self._loaded.values() if session.root == workspace.root]:
+        for session in [
+            session for session in self._loaded.values() if session.root == workspace.root and not session.parent
+        ]:
             self._put_away(session)

@@ -19,6 +19,9 @@ from pillion.agent.tools.shell import shell_tools
 from pillion.errors import PillionError
 
 _MOST_SERVED_BYTES = 12_000  # Past this, the tools of MCP servers are deferred.
+_FOR_THE_LEAD = frozenset(
+    ("Agent", "EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "CronCreate", "CronList", "CronDelete")
+)
 
 
 class Toolbox:
@@ -53,7 +56,7 @@ class Toolbox:
         return [
             tool.describe()
             for tool in tools
-            if (are_few if _is_served(tool) else not tool.is_deferred) or tool.name in (self._only or ())
+            if (not tool.is_deferred and (are_few or not _is_served(tool))) or tool.name in (self._only or ())
         ]
 
     def unlisted(self) -> list[Tool[Any]]:
@@ -77,6 +80,8 @@ class Toolbox:
         return [tool for tool in tools if tool.name not in removed]
 
     def _is_wanted(self, name: str) -> bool:
+        if (parent := self._seat.parent) and (name in _FOR_THE_LEAD or not parent.toolbox._is_wanted(name)):
+            return False
         if self._only is None:
             return True
         if name in (ToolSearch.name, UseTool.name) and any(one.startswith("mcp__") for one in self._only):

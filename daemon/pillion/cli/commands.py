@@ -7,7 +7,7 @@ import sys
 
 from pillion import __version__
 from pillion.cli.agent.flags import add_flags
-from pillion.cli.grammar import agents, mcp, relays, remote, reviews, sessions, workspaces
+from pillion.cli.grammar import agents, mcp, relays, remote, reviews, schedules, sessions, workspaces
 from pillion.cli.output import complain
 from pillion.errors import PillionError
 
@@ -37,7 +37,7 @@ def _command_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     parser = _agent_parser()
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="pillion")
     add_flags(parser)  # For the help and for completion.
-    for area in (sessions, workspaces, agents, mcp, relays, reviews, remote):
+    for area in (sessions, schedules, workspaces, agents, mcp, relays, reviews, remote):
         area.add(commands)
     return parser, list(commands.choices)
 

@@ -19,6 +19,8 @@ from pillion.policy.sensitive import is_secret
 from pillion.policy.settings import SettingsFiles
 from pillion.policy.spellings import spellings
 
+WORKTREES = ".claude/worktrees"
+
 
 class Ground(enum.StrEnum):
     RULE = "rule"
@@ -108,6 +110,7 @@ class Judge:
                         yield os.path.join(anchored.real, *way), replace(glob, segments=glob.segments[len(way) :])
 
     def _denial(self, names: list[Path]) -> Denial | None:
+        names = [*filter(None, map(_in_main_tree, names)), *names]
         between = dict.fromkeys(folder for name in names for folder in _folders_between(self._root, name.parent))
         pooled = self._general + [anchored for folder in between for anchored in self._of_folder(folder)]
         slash = "/" if pooled and names and os.path.isdir(names[-1]) else ""
@@ -134,6 +137,12 @@ class Judge:
             if settings
             for anchored in _anchor(layer, settings.origin, settings.path_rules(*self._kind))
         ]
+
+
+def _in_main_tree(path: Path) -> Path | None:
+    """A file in a worktree is a copy of one outside it, and whatever denies that denies the copy."""
+    root, found, rest = str(path).partition(f"/{WORKTREES}/")
+    return Path(root or "/", inside) if found and (inside := rest.partition("/")[2]) else None
 
 
 @lru_cache(maxsize=4096)

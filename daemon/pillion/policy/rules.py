@@ -41,7 +41,8 @@ def split_rule(text: str) -> tuple[str, str | None]:
     """A rule's tool and specifier. A missing closing parenthesis is forgiven."""
     found = _RULE.fullmatch(text.strip())
     assert found
-    return found[1].strip(), found[2]
+    tool = found[1].strip()
+    return "Agent" if tool == "Task" else tool, found[2]  # Its former name.
 
 
 def parse_read_rules(deny: Iterable[object]) -> tuple[ReadRule, ...]:

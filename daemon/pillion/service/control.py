@@ -16,6 +16,7 @@ from pillion.service.bridges import Bridges
 from pillion.service.checking import Checking
 from pillion.service.hooks import HookControl
 from pillion.service.reports import Json, context_report, review_report, workspace_report
+from pillion.service.schedules import ScheduleControl
 from pillion.service.scripted import propose_all, read_patch
 from pillion.service.sessions import SessionControl
 from pillion.store.tables import ReviewTable
@@ -100,6 +101,7 @@ class Control:
         self._cwd = caller.cwd
         self._sessions = SessionControl(agent, caller, self._root)
         self._hooks = HookControl(self._workspace, caller)
+        self._schedules = ScheduleControl(agent, caller, self._root)
         self._last_seen: object = None
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -127,6 +129,7 @@ class Control:
                 "reviews/redo": Method(_Redo, self._redo),
                 **self._sessions.methods,
                 **self._hooks.methods,
+                **self._schedules.methods,
             },
         )
         try:

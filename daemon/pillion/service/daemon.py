@@ -23,7 +23,6 @@ from pillion.service.checking import Checking
 from pillion.service.control import Control
 from pillion.service.logs import start_logging
 from pillion.store.database import Database
-from pillion.store.sessions import SessionTable
 from pillion.store.tables import ReviewTable, WorkspaceTable
 from pillion.tasks import log_failure
 from pillion.workspace.caller import Caller
@@ -51,7 +50,7 @@ class Daemon:
         self._registry = Registry(database)
         self._bridges = Bridges(self._registry, WorkspaceTable(database))
         self._checking = Checking(self._registry)
-        self._agent = Host(SessionTable(database), self._registry)
+        self._agent = Host(database, self._registry)
         self._clients: set[asyncio.Task[Any]] = set()
         self._stop = asyncio.Event()
 
@@ -71,6 +70,7 @@ class Daemon:
         server = await asyncio.start_unix_server(self._serve, path, limit=4 * limits.MESSAGE_BYTES)
         log.info("version %s started as process %d", __version__, os.getpid())
         on_ready()
+        self._agent.scheduler.start()
         try:
             await self._stop.wait()
         finally:

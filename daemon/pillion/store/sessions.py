@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pillion.store.database import Database
 
-_COLUMNS = "id, root, cwd, title, options, is_busy, updated"
+_COLUMNS = "id, root, cwd, title, options, is_busy, updated, parent"
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +20,7 @@ class SessionRow:
     options: str = "{}"
     is_busy: bool = False
     updated: float = 0.0
+    parent: str | None = None  # The session whose subagent this is.
 
 
 class SessionTable:
@@ -29,7 +30,7 @@ class SessionTable:
     def create(self, row: SessionRow, *, copy_of: str | None = None) -> None:
         values = (row.id, bytes(row.root), bytes(row.cwd), row.title, row.options, row.is_busy, time.time())
         with self._database.transaction() as sql:
-            sql.execute(f"INSERT INTO sessions ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+            sql.execute(f"INSERT INTO sessions ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*values, row.parent))
             sql.execute("INSERT INTO events SELECT ?, seq, body FROM events WHERE session = ?", (row.id, copy_of))
             sql.execute("INSERT INTO contents SELECT ?, hash, data FROM contents WHERE session = ?", (row.id, copy_of))
 
@@ -37,7 +38,15 @@ class SessionTable:
         return next(iter(self._select("id = ?", id)), None)
 
     def latest(self, root: Path | None) -> list[SessionRow]:
-        return self._select("?1 IS NULL OR root = ?1 ORDER BY updated DESC", bytes(root) if root else None)
+        """Without subagents' sessions."""
+        condition = "parent IS NULL AND (?1 IS NULL OR root = ?1) ORDER BY updated DESC"
+        return self._select(condition, bytes(root) if root else None)
+
+    def starting_with(self, start: str) -> list[SessionRow]:
+        return self._select("substr(id, 1, length(?1)) = ?1", start)
+
+    def children(self, id: str) -> list[SessionRow]:
+        return self._select("parent = ?", id)
 
     def describe(self, id: str, *, title: str | None = None, options: str | None = None) -> None:
         with self._database.transaction() as sql:
@@ -71,6 +80,10 @@ class SessionTable:
             query = "SELECT body FROM events WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?"
             return [body for (body,) in sql.execute(query, (id, after, limit))]
 
+    def last_seq(self, id: str) -> int:
+        with self._database.transaction() as sql:
+            return int(sql.execute("SELECT max(seq) FROM events WHERE session = ?", (id,)).fetchone()[0] or 0)
+
     def keep(self, id: str, data: bytes) -> str:
         digest = hashlib.sha256(data).hexdigest()
         with self._database.transaction() as sql:
@@ -86,6 +99,6 @@ class SessionTable:
         with self._database.transaction() as sql:
             rows = sql.execute(f"SELECT {_COLUMNS} FROM sessions WHERE {condition}", (value,)).fetchall()
         return [
-            SessionRow(id, Path(os.fsdecode(root)), Path(os.fsdecode(cwd)), title, options, bool(is_busy), updated)
-            for id, root, cwd, title, options, is_busy, updated in rows
+            SessionRow(id, Path(os.fsdecode(root)), Path(os.fsdecode(cwd)), title, options, bool(is_busy), *rest)
+            for id, root, cwd, title, options, is_busy, *rest in rows
         ]

@@ -13,7 +13,7 @@ from pillion.text.merge import merge
 from pillion.workspace.differ import changes_between
 from pillion.workspace.document import Document
 from pillion.workspace.mirror import merge_texts
-from pillion.workspace.proposals import Author, Manner
+from pillion.workspace.proposals import Author, Manner, Verdict
 from pillion.workspace.review import Kind, Review, State, hunks_making
 
 if TYPE_CHECKING:
@@ -93,13 +93,25 @@ class Editing:
                 return await self._write(path, read, written, manner, on_disk)
         return await self._put_in_buffer(path, read, shown, in_view.changes, manner)
 
-    async def restore(self, path: Path, before: Text | None, after: Text) -> None:
+    async def merge_in(self, path: Path, base: Text | None, new: Text | None, manner: Manner) -> Verdict:
+        """Bring over a change that was made to a copy of the file. None is no file."""
+        now = self._disk.read_to_change(self._permit(path, "edit"))
+        if now == new:
+            return Verdict(None, now, now, is_whole=True)
+        if (now is None) != (base is None):
+            raise PillionError(f"it has been {'created' if now else 'deleted'} in the main tree meanwhile.")
+        verdict = await self._workspace.proposals.write(self._author, path, new, manner, origin=base)
+        if verdict.review is None:
+            raise PillionError("only its line endings or encoding differ, which a review cannot show.")
+        return verdict
+
+    async def restore(self, path: Path, before: Text | None, after: Text | None) -> None:
         """Take back a change from `before` to `after`, unless that would overwrite what was done since."""
         now = self._disk.read_to_change(path)
         if now == before:
             return
         if now != after:
-            merged = await merge_texts(after.lines, now.lines, before.lines) if now and before else None
+            merged = await merge_texts(after.lines, now.lines, before.lines) if now and before and after else None
             if now is None or merged is None or merged.conflicts:
                 raise PillionError("it has been changed there since")
             before = now.changed(merged.changes)

@@ -11,6 +11,7 @@ from pillion.agent.log import Log
 from pillion.agent.model import ModelClient
 from pillion.agent.options import Options
 from pillion.agent.reply import Reply, Request
+from pillion.agent.timetable import Timetable
 from pillion.agent.tools.base import Input, Place, Result, Tool
 from pillion.agent.tools.reading import Reader
 from pillion.config.agents import AgentType
@@ -18,6 +19,7 @@ from pillion.errors import PillionError
 from pillion.policy.calls import Ruling
 
 if TYPE_CHECKING:
+    from pillion.agent.team import Team
     from pillion.agent.toolbox import Toolbox
 
 P = TypeVar("P", bound="Part")
@@ -64,9 +66,11 @@ class Seat:
     """What the parts of one session share."""
 
     toolbox: "Toolbox"
+    team: "Team"  # One for a session and all its subagents.
+    timetable: Timetable
     system: str
     # Runs a tool for a part, through permissions and hooks. Its result goes neither to the log nor to the model.
-    call: Callable[[str, Mapping[str, object]], Awaitable[Result]]
+    call: Callable[[str | Tool[Any], Mapping[str, object]], Awaitable[Result]]
 
     def __init__(self, place: Place, log: Log, client: ModelClient) -> None:
         self.place = place
@@ -89,6 +93,10 @@ class Seat:
 
     def has_tool(self, name: str) -> bool:
         return name in self.toolbox.all() and not self.place.permissions.removed([name])
+
+    def move(self, cwd: Path, worktree: str | None) -> None:
+        self.log.append("place", cwd=str(cwd), worktree=worktree)
+        self.place.cwd = cwd
 
     def say(self, text: str, paths: Sequence[Path] = ()) -> None:
         """Tell the model, with the next message."""
@@ -138,6 +146,10 @@ class Part:
 
     def account(self) -> Sequence[str]:
         """Lines for `/context`."""
+        return ()
+
+    def report(self) -> Sequence[str]:
+        """What a subagent's lead is told when its turn ends, besides its last words."""
         return ()
 
     async def begin_turn(self) -> None:

@@ -1,5 +1,6 @@
 """Every part, in the order in which they are asked."""
 
+from pillion.agent.parts.agents import Agents
 from pillion.agent.parts.auto import AutoMode
 from pillion.agent.parts.base import Part
 from pillion.agent.parts.compaction import Compaction
@@ -14,12 +15,16 @@ from pillion.agent.parts.overflow import Overflow
 from pillion.agent.parts.recall import Recall
 from pillion.agent.parts.reminders import ReminderRules
 from pillion.agent.parts.sandbox import Sandbox
+from pillion.agent.parts.schedules import Schedules
 from pillion.agent.parts.servers import Servers
 from pillion.agent.parts.skills import Skills
+from pillion.agent.parts.tasks import TaskBoard
 from pillion.agent.parts.telemetry import Telemetry
 from pillion.agent.parts.web import Web
+from pillion.agent.parts.worktrees import Worktrees
 
 PARTS: tuple[type[Part], ...] = (
+    Agents,  # First, since a turn that waits for its subagents is not about to stop.
     Hooks,
     Instructions,
     Memory,
@@ -31,6 +36,9 @@ PARTS: tuple[type[Part], ...] = (
     Web,
     Notebooks,
     Navigation,
+    TaskBoard,
+    Worktrees,
+    Schedules,
     Telemetry,
     Compaction,
     Recall,

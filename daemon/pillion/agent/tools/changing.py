@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -63,19 +64,7 @@ class _Changing(Tool[F]):
         view, real = self.place.view, real_path(path)
         new = Text.decode(Text(content).encode(), "the new text")
         before = await self._findings(path, _WAIT_BEFORE)
-
-        def answered(review: Review) -> None:
-            use.record("answer", question=use.id, key="", choice=_choice(review), text="", answers={})
-            use.check_again()
-
-        manner = Manner(
-            asks=use.must_ask,
-            on_question=lambda review: use.record(
-                "question", id=use.id, kind="review", review=review.id, name=view.files.name(real)
-            ),
-            on_answer=answered,
-            before_write=lambda old, written: self._checkpoints.take(path, real, old, written),
-        )
+        manner = manner_of(self.place, self._checkpoints, path, use)
         changed = await view.files.change(path, known.text if known else None, new, manner)
         if changed.review is None:
             return Result("Nothing changed: the file has that text already.", "no change")
@@ -142,6 +131,20 @@ class Edit(_Changing[_EditInput]):
         if found > 1 and not arguments.replace_all:
             raise PillionError(f"old_string occurs {found} times. Quote more around it, or set replace_all.")
         return await self._change(path, known, pattern.sub(replacement, text), use)
+
+
+def manner_of(place: Place, checkpoints: Checkpoints, path: Path, use: Use, *, is_executable: bool = False) -> Manner:
+    """A review is a question in the session's log, and a write is a checkpoint."""
+    real = real_path(path)
+
+    def asked(review: Review) -> None:
+        use.record("question", id=use.id, kind="review", review=review.id, name=place.view.files.name(real))
+
+    def answered(review: Review) -> None:
+        use.record("answer", question=use.id, key="", choice=_choice(review), text="", answers={})
+        use.check_again()
+
+    return Manner(use.must_ask, is_executable, asked, answered, partial(checkpoints.take, path, real))
 
 
 def _choice(review: Review) -> str:

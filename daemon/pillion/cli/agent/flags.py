@@ -62,6 +62,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--tools", metavar="NAME", help='offer only these tools; "" for none', **many)
     add("--add-dir", metavar="DIR", help="work in these folders too", **many)
     add("--settings", action="append", metavar="FILE|JSON", help="more settings")
+    add("--mcp-config", metavar="FILE|JSON", help="more MCP servers", **many)
+    add("--strict-mcp-config", action="store_true", help="use no other MCP servers")
     add("--setting-sources", metavar="LIST", help="which of user,project,local to read")
 
 
@@ -78,6 +80,7 @@ def options(args: argparse.Namespace) -> dict[str, object]:
         "--allowedTools": args.allowed,
         "--add-dir": args.add_dir,
         "--settings": args.settings,
+        "--mcp-config": args.mcp_config,
         "--setting-sources": args.setting_sources is not None,  # Leaving a source out drops its deny rules.
         "joining a session": args.latest or args.resume is not None,  # It brings its mode along.
     }
@@ -94,6 +97,8 @@ def options(args: argparse.Namespace) -> dict[str, object]:
         "settings": args.settings,
         "setting_sources": None if args.setting_sources is None else _listed([args.setting_sources]),
         "add_dirs": args.add_dir,
+        "mcp_config": args.mcp_config,
+        "strict_mcp_config": args.strict_mcp_config or None,
         "append_system_prompt": args.append_system_prompt,
         "max_turns": args.max_turns,
         "max_budget_usd": args.max_budget_usd,

@@ -26,8 +26,8 @@ class Questions:
             self._open[event["id"]] = event
         elif event["type"] == "answer":
             self._open.pop(event["question"], None)
-        elif event["type"] == "turn_end":
-            self._open.clear()
+        elif event["type"] == "turn_end":  # A subagent in the background still waits.
+            self._open = {id: question for id, question in self._open.items() if question.get("agent")}
 
     def refresh(self, open_ids: list[str]) -> None:
         oldest = next((question for id, question in self._open.items() if id in open_ids), {})
@@ -37,12 +37,15 @@ class Questions:
 
     def _begin(self) -> None:
         question = self.current
+        asker = f" for {question['agent']}" if question.get("agent") else ""
         match question.get("kind"):
             case "permission":
                 always = Option("Yes, and always allow", partial(self._answer, "always"), ", ".join(question["always"]))
                 can_show_rules = 0 < len(question["always"]) <= _MOST_RULES  # More would push the command out of sight.
                 options = [Option("Yes", partial(self._answer, "yes")), *[always] * can_show_rules]
-                self.menu = Menu(f"Allow {question['tool']}?", [*options, *self._refusals("No")], question["reason"])
+                self.menu = Menu(
+                    f"Allow {question['tool']}{asker}?", [*options, *self._refusals("No")], question["reason"]
+                )
             case "plan":
                 options = [
                     Option("Yes, and ask before edits", partial(self._answer, "yes")),

@@ -58,6 +58,9 @@ class Status:
             self._tokens += tokens
             self._cost += event["cost_usd"] or 0
             self._context = round(100 * tokens / event["context_window"]) if event["context_window"] else 0
+        elif event["type"] == "usage":
+            self._tokens += sum(event["usage"].values())
+            self._cost += event["cost_usd"] or 0
         elif event["type"] == "tool_start":
             self._tools[event["id"]] = f"{event['name']} {event['subject']}"
         elif event["type"] == "tool_result":

@@ -13,7 +13,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
 
 from pillion import __version__
-from pillion.cli.agent import keys, paint
+from pillion.cli.agent import keys, paint, progress
 from pillion.cli.agent.channel import Channel, new_key
 from pillion.cli.agent.completion import PromptCompleter
 from pillion.cli.agent.frame import Frame
@@ -106,7 +106,7 @@ class Terminal:
             if menu.typed:
                 self.draft.reset()
             menu.back()
-        elif self.view.status.is_busy:
+        elif self.view.status.is_busy or self.view.status.live.get("agents"):
             self.view.errands.ask("interrupt")
 
     def cancel(self) -> None:
@@ -160,7 +160,7 @@ class Terminal:
     def _part(self) -> None:
         view = self.view
         view.close()
-        if view.status.is_busy:
+        if view.status.is_busy or view.status.live.get("agents"):
             view.transcript.say([("", "The turn goes on. To join it: "), ("bold", f"pillion attach {view.id[:8]}")])
         elif view.is_used:
             view.transcript.say([("dim", f"To go on with this session: pillion --resume {view.id[:8]}")])
@@ -200,8 +200,9 @@ class Terminal:
         if menu := self._menu:
             rows += [*menu.rows(width, self._frame.height - 7, is_armed=menu is self.armed_menu), ""]
             rows = rows[:-1] if menu.typed else rows
-        elif view.status.is_busy:
-            rows += [view.status.spinner(width), ""]
+        else:
+            rows += progress.rows(view.status.live, width)
+            rows += [view.status.spinner(width), ""] * view.status.is_busy
         queued = list(view.transcript.queued.values())[-_QUEUED_SHOWN:]
         return rows + [paint.clipped([("dim", f"  queued: {text[:width]}")], width) for text in queued]
 

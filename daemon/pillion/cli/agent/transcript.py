@@ -15,6 +15,7 @@ _ENDINGS = {
     "interrupted": "Interrupted.",
     "max_turns": "Stopped at --max-turns. Say so to go on.",
     "max_budget": "Stopped at --max-budget-usd.",
+    "max_tokens": "Stopped at the limit on tokens.",
 }
 _UNDER: Line = [("dim", "  └ ")]
 _OUTPUT_LINES = 4
@@ -63,6 +64,9 @@ class Transcript:
 
     def take(self, event: Event) -> None:
         match event["type"]:
+            case "prompt" if event.get("sender"):
+                self._head("cyan", event["sender"], "says")
+                self._output(event["text"], "", from_start=True)
             case "prompt" if self._is_in_turn:
                 self.queued[event["seq"]] = event["text"]
             case "prompt":
@@ -71,7 +75,7 @@ class Transcript:
                 self._is_in_turn = True
                 self._add(self._stream.finish(self._width(), reply_text(event)))
             case "message":
-                self._has_spoken = True
+                self._is_in_turn = self._has_spoken = True
                 self._unqueue(event["prompts"])
             case "tool_result":
                 self._result(event)
@@ -132,10 +136,12 @@ class Transcript:
         elif (self._verbose or event["name"] in ("Bash", "TaskOutput")) and event["summary"] != "interrupted":
             self._output(result_text(event).strip("\n"), event["summary"])
 
-    def _output(self, text: str, summary: str) -> None:
+    def _output(self, text: str, summary: str, *, from_start: bool = False) -> None:
         lines = [line for line in text.replace("\r\n", "\n").split("\n") if line.rstrip(".") != summary.rstrip(".")]
         most = _VERBOSE_LINES if self._verbose else _OUTPUT_LINES
-        if len(lines) > most + 1:
+        if len(lines) > most + 1 and from_start:
+            lines = [*lines[:most], f"… {count(len(lines) - most, 'more line')}"]
+        elif len(lines) > most + 1:
             lines = [f"… {count(len(lines) - most, 'earlier line')}", *lines[-most:]]
         self._rows += [paint.clipped([("dim", f"    {line.expandtabs(4)}")], self._width()) for line in lines]
 
@@ -156,10 +162,11 @@ class Transcript:
 
     def _question(self, event: Event) -> None:
         """What is being asked about goes to the scrollback whole, where no window is too small for it."""
+        asker = f"{event['agent']}: " if event.get("agent") else ""
         if event["kind"] == "permission":
-            self._head("yellow", event["tool"], event["subject"], event["id"])
+            self._head("yellow", asker + event["tool"], event["subject"], event["id"])
         elif event["kind"] == "review":
-            self._head("yellow", "Change", event["name"], event["id"])
+            self._head("yellow", f"{asker}Change", event["name"], event["id"])
             if report := event.get("report"):
                 self._shown.add(report["id"])
                 self._diff(report, None)

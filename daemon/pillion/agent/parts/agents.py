@@ -1,0 +1,176 @@
+"""The tools that start subagents and carry their messages."""
+
+import asyncio
+import fnmatch
+import re
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from pillion.agent.history import LEAD
+from pillion.agent.options import Options
+from pillion.agent.parts.base import Command, Part, Said, Seat
+from pillion.agent.roles import GENERAL, briefing, known_types
+from pillion.agent.team import Member
+from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.config.agents import AgentType
+from pillion.config.skills import skill_text
+from pillion.errors import PillionError
+from pillion.policy.calls import Call, Mode
+
+_LONGEST_DESCRIPTION = 400
+_LONGEST_MESSAGE = 100_000
+_FOR_TEAMMATES = ("SendMessage", "TaskCreate", "TaskGet", "TaskUpdate", "TaskList")
+
+
+class _Brief(Input):
+    model_config = ConfigDict(extra="ignore")
+    description: str = Field(description="A few words")
+    prompt: str = Field(pattern=r"\S")
+    subagent_type: str = GENERAL
+    model: str | None = None
+    run_in_background: bool = False
+    name: str | None = Field(None, pattern=r"^\w[\w-]{0,31}$", description="Makes it a teammate, in the background")
+    isolation: Literal["worktree"] | None = None
+
+
+class _Letter(Input):
+    model_config = ConfigDict(extra="ignore")
+    to: str = Field(description="An agent's name, lead, or * for every teammate")
+    message: str = Field("", max_length=_LONGEST_MESSAGE)
+    shutdown: bool = Field(False, description="End that agent for good, and free its tasks. Only the lead may")
+
+
+class Agent(Tool[_Brief]):
+    name = "Agent"
+    description = (
+        "Give a task to a subagent, which has a context of its own and returns only its result. It sees nothing of "
+        "this conversation, so brief it fully. Those in one reply run side by side. One in the background reports "
+        "by message, so do not poll it."
+    )
+    input = _Brief
+    is_concurrent = True
+
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat.place)
+        self._seat = seat
+
+    def call(self, arguments: _Brief) -> Call:
+        kind = arguments.subagent_type
+        return Call(self.name, specifier=kind, matches=lambda rule: fnmatch.fnmatch(kind.casefold(), rule.casefold()))
+
+    def subject(self, arguments: _Brief) -> str:
+        return f"{arguments.name or arguments.subagent_type}: {arguments.description}"
+
+    async def run(self, arguments: _Brief, use: Use) -> Result:
+        seat, id = self._seat, str(uuid.uuid4())
+        kind, skills = await asyncio.to_thread(self._look_up, arguments.subagent_type, id)
+        is_teammate = arguments.name is not None
+        name = seat.team.free_name(arguments.name or re.sub(r"[^\w-]+", "-", kind.name)[:32], exactly=is_teammate)
+        description = " ".join(arguments.description.split())[:80]
+        member = Member(id, name, kind.name, description, is_teammate, bool(arguments.isolation) or kind.in_worktree)
+        tools = None if kind.tools is None else [*kind.tools, *_FOR_TEAMMATES * is_teammate]
+        prompts = (briefing(name, is_teammate=is_teammate), kind.prompt, *skills)
+        options = Options(
+            tools=tools,
+            disallowed_tools=list(kind.disallowed_tools),
+            append_system_prompt="\n\n".join(filter(None, prompts)),
+        )
+        model = arguments.model or kind.model or seat.model or seat.log.history.model
+        run = seat.team.start(member, options, model, arguments.prompt)
+        if arguments.run_in_background or kind.background or is_teammate:
+            return Result(
+                f"{name} has started, and will report by message.", f"In the background: pillion attach {id[:8]}"
+            )
+        run.is_awaited = True
+        try:
+            await run.finished.wait()
+        finally:
+            run.stop()
+        return Result(run.report, run.report.strip().partition("\n")[0][:200], run.is_failure, paths=run.paths)
+
+    def _look_up(self, name: str, session: str) -> tuple[AgentType, list[str]]:
+        types = known_types(book := self.place.permissions.book())
+        if not (kind := types.get(name) or {one.casefold(): its for one, its in types.items()}.get(name.casefold())):
+            raise PillionError(f"there is no type of agent called {name}. There are: {', '.join(types)}.")
+        return kind, [found[0] for skill in kind.skills if (found := skill_text(book, skill, session))]
+
+
+class SendMessage(Tool[_Letter]):
+    name = "SendMessage"
+    description = "Send a message to a teammate or an earlier subagent, which wakes it; or broadcast; or shut one down."
+    input = _Letter
+
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat.place)
+        self._seat = seat
+        self.is_deferred = seat.parent is None
+
+    def subject(self, arguments: _Letter) -> str:
+        return f"{arguments.to}: {'shut down' if arguments.shutdown else arguments.message}"
+
+    async def run(self, arguments: _Letter, use: Use) -> Result:
+        team, seat = self._seat.team, self._seat
+        sender = team.name_of(seat)
+        if arguments.shutdown and sender != LEAD:
+            raise PillionError("only the lead can shut an agent down.")
+        if not (arguments.shutdown or arguments.message.strip()):
+            raise PillionError("the message is empty.")
+        everyone = [LEAD, *(one.name for one in team.members if one.is_teammate and one.status != "stopped")]
+        names = [name for name in (everyone if arguments.to == "*" else [team.address(arguments.to)]) if name != sender]
+        if not names:
+            raise PillionError("there is nobody else to send that to.")
+        for name in names:
+            if arguments.shutdown:
+                team.shut_down(name)
+            else:
+                team.send(sender, name, arguments.message)
+        done = f"{'Shut down' if arguments.shutdown else 'Sent to'} {', '.join(names)}"
+        return Result(f"{done}.", done)
+
+
+class Agents(Part):
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self._agent, self._send = Agent(seat), SendMessage(seat)
+        self._types = ""
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        is_alone = self.seat.parent and not self.seat.team.member(self.seat.log.id).is_teammate
+        return [] if is_alone else [self._agent, self._send]
+
+    def commands(self) -> Mapping[str, Command]:
+        return {"agents": Command("list this session's subagents, and the types that there are", self._list)}
+
+    def live(self) -> Mapping[str, object]:
+        running = [] if self.seat.parent else self.seat.team.running
+        return {"agents": [{"id": one.id, "name": one.name, "description": one.description} for one in running]}
+
+    async def begin_turn(self) -> None:
+        self._types = await asyncio.to_thread(self._describe_types) if self.seat.has_tool(Agent.name) else ""
+
+    async def topics(self) -> Mapping[str, Said]:
+        if not self.seat.parent:
+            return {"types of agent": Said(self._types)}
+        is_planning = self.seat.log.history.mode is Mode.PLAN
+        return {"mode": Said("You can look, and change nothing.")} if is_planning else {}
+
+    async def before_stop(self, text: str) -> str | None:
+        """A turn that nobody will follow up, or that has a budget, lasts until its subagents have reported."""
+        seat, options = self.seat, self.seat.options
+        is_bounded = options.unattended or options.max_turns or options.max_tokens or options.max_budget_usd
+        while is_bounded and not seat.parent and seat.team.running and not seat.log.history.queued:
+            await seat.log.news()
+        return None
+
+    async def _list(self, _: str) -> None:
+        lines = [f"{one.id[:8]}  {one.status:7}  {one.name}: {one.description}" for one in self.seat.team.members]
+        joining = ["`pillion attach ID` joins one.", ""] if lines else []
+        self.seat.show("\n".join([*lines, *joining, await asyncio.to_thread(self._describe_types)]))
+
+    def _describe_types(self) -> str:
+        types = known_types(self.seat.place.permissions.readable_book()).values()
+        lines = (f"- {kind.name}: {' '.join(kind.description.split())[:_LONGEST_DESCRIPTION]}" for kind in types)
+        return "\n".join(["Types of agent:", *lines])

@@ -1,0 +1,260 @@
+"""A session's subagents. Each is a session of its own, and its lead's log says what has become of it."""
+
+import asyncio
+import itertools
+import uuid
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pillion.agent.board import Board
+from pillion.agent.forwarding import forward, match_questions, withdraw_questions
+from pillion.agent.history import LEAD, SCHEDULE, Event, is_news
+from pillion.agent.options import Options
+from pillion.agent.parts.base import Seat
+from pillion.errors import PillionError
+from pillion.store.sessions import SessionRow
+
+if TYPE_CHECKING:
+    from pillion.agent.session import Session
+    from pillion.agent.subsession import Subsession
+
+MOST_RUNNING = 16
+MOST_MESSAGES = 500  # Between two prompts of the user's, since agents can keep each other talking for ever.
+_RESERVED = (LEAD, SCHEDULE, "user", "pillion")
+_MOST_DEPARTED = 20
+_ENDINGS = {
+    "interrupted": "was stopped",
+    "max_turns": "reached its turn limit",
+    "max_budget": "used up the budget",
+    "max_tokens": "used up the budget",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    id: str
+    name: str
+    kind: str  # Its type's name.
+    description: str
+    is_teammate: bool  # It was given a name, and keeps its tasks between turns.
+    is_isolated: bool
+    status: Literal["running", "idle", "failed", "stopped"] = "running"
+
+    @classmethod
+    def of(cls, event: Event) -> "Member":
+        return cls(**{one.name: event[one.name] for one in fields(cls)})
+
+
+@dataclass(slots=True)
+class Run:
+    """A member's work until its turn ends. It is what TaskOutput waits for, and what TaskStop ends."""
+
+    id: str
+    stop: Callable[[], None]
+    is_awaited: bool = False  # Its report is a call's result, and not a message.
+    report: str = ""
+    is_failure: bool = False
+    paths: tuple[Path, ...] = ()
+    finished: asyncio.Event = field(default_factory=asyncio.Event)
+    state: str = "is running"
+
+    def take_output(self) -> str:
+        return "Its report comes as a message." if self.finished.is_set() and self.state == "has ended" else ""
+
+
+class Team:
+    def __init__(self, load: Callable[["Session", SessionRow, Member], "Subsession"]) -> None:
+        self._load = load
+        self._loaded: dict[str, Subsession] = {}
+        self._runs: dict[str, Run] = {}
+        self._stopping: set[str] = set()
+        self._messages = 0
+
+    def led_by(self, lead: "Session") -> None:
+        self._lead, self._log = lead, lead.log
+        self.board = Board(lead.log)
+        lead.log.appended.connect(self._lead_stored)
+
+    @property
+    def members(self) -> list[Member]:
+        return [Member.of(event) for event in self._log.history.agents.values()]
+
+    @property
+    def running(self) -> list[Member]:
+        return [member for member in self.members if member.status == "running"]
+
+    @property
+    def loaded(self) -> "list[Subsession]":
+        return list(self._loaded.values())
+
+    def member(self, id: str) -> Member:
+        return Member.of(self._log.history.agents[id])
+
+    def name_of(self, seat: Seat) -> str:
+        return self.member(seat.log.id).name if seat.parent else LEAD
+
+    def address(self, name: str) -> str:
+        names = [LEAD, *(member.name for member in self.members)]
+        if not (
+            found := [one for one in names if one.casefold() == name.removeprefix("team-").casefold() or one == name]
+        ):
+            raise PillionError(f"there is no agent called {name}. There are: {', '.join(names[:1] + names[1:][-30:])}.")
+        return found[-1]
+
+    def departed(self, asker: str) -> list[str]:
+        """The sessions for which `asker` hears what the user made of their edits."""
+        gone = [one.id for one in self.members if one.status != "running"] if asker == self._lead.id else []
+        return gone[-_MOST_DEPARTED:]
+
+    def free_name(self, stem: str, *, exactly: bool) -> str:
+        taken = {name.casefold() for name in (*_RESERVED, *(member.name for member in self.members))}
+        if exactly and stem.casefold() in taken:
+            raise PillionError(f"the name {stem} is taken. Choose another, or reach that agent with SendMessage.")
+        names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
+        return next(name for name in names if name.casefold() not in taken)
+
+    def start(self, member: Member, options: Options, model: str, prompt: str) -> Run:
+        self._make_room()
+        lead, title = self._lead, f"{member.name}: {member.description}"
+        self._log.table.create(
+            SessionRow(member.id, lead.root, lead.cwd, title, options.model_dump_json(), parent=lead.id)
+        )
+        self._record(member)
+        try:
+            child = self.wake(member.id, model)
+            child.seat.move(lead.seat.place.cwd, None if member.is_isolated else self._log.history.worktree)
+            child.tell(LEAD, prompt, "first")
+        except PillionError:
+            self._record(replace(member, status="failed"))
+            raise
+        return self._runs[member.id]
+
+    def wake(self, id: str, model: str | None = None) -> "Subsession":
+        if not (child := self._loaded.get(id)):
+            if not (row := self._log.table.get(id)) or row.parent != self._lead.id:  # A fork takes no agents along.
+                raise PillionError(f"the session of {self.member(id).name} is gone.")
+            child = self._loaded[id] = self._load(self._lead, row, self.member(id))
+            child.log.appended.connect(partial(self._child_stored, child))
+            child.set(None, model)
+            child.follow()
+        return child
+
+    def forget(self, id: str) -> None:
+        """Its session has been put away."""
+        del self._loaded[id]
+
+    def resume(self) -> None:
+        """Take up the turns that a restart cut short, and pass on any denials that a new client brought."""
+        for child in self.loaded:
+            child.follow()
+        for member in self.running:
+            try:
+                child = self.wake(member.id)
+            except PillionError as error:
+                self._end(member, {"outcome": "error", "text": str(error), "seq": 0}, None)
+                continue
+            self._began(member, child)
+            match_questions(child.log, self._log, member.name)
+            if child.log.history.is_busy:
+                child.retry()
+            else:
+                ends = [event for event in child.log.everything() if event["type"] == "turn_end"]
+                self._end(member, ends[-1] if ends else {"outcome": "interrupted", "text": "", "seq": 0}, child)
+                child.on_idle()
+
+    def send(self, sender: str, name: str, text: str) -> None:
+        if self._messages >= MOST_MESSAGES:
+            raise PillionError(
+                f"the team has sent {MOST_MESSAGES} messages since the user last spoke. Stop, and report."
+            )
+        self._messages += 1
+        if name == LEAD:
+            self._lead.tell(sender, text, uuid.uuid4().hex)
+            return
+        member = self._named(name)
+        if member.status == "stopped" or member.id in self._stopping:
+            raise PillionError(f"{name} has been shut down.")
+        if member.status != "running":
+            self._make_room()
+        self.wake(member.id).tell(sender, text, uuid.uuid4().hex)
+
+    def shut_down(self, name: str) -> None:
+        member = self._named(name)
+        if run := self._runs.get(member.id):
+            run.stop()
+        elif member.status != "stopped":
+            self._record(replace(member, status="stopped"))
+            self.board.free(name)
+
+    def stop_all(self) -> None:
+        for run in list(self._runs.values()):
+            run.stop()
+
+    def _named(self, name: str) -> Member:
+        return next(member for member in self.members if member.name == name)
+
+    def _make_room(self) -> None:
+        if len(self.running) >= MOST_RUNNING:
+            raise PillionError(f"{MOST_RUNNING} agents are running, which is the limit. Wait for one to end.")
+
+    def _record(self, member: Member) -> None:
+        self._log.append("agent", **asdict(member))
+
+    def _began(self, member: Member, child: "Subsession") -> None:
+        def stop() -> None:
+            if not run.finished.is_set() and member.id in self._loaded:  # A session that is put away goes on later.
+                run.state = "was stopped"
+                self._stopping.add(member.id)
+                child.stop()
+
+        if member.id not in self._runs:
+            run = self._runs[member.id] = Run(member.name, stop)
+            self._lead.seat.place.jobs.add(run)
+        if member.status != "running":
+            self._record(replace(member, status="running"))
+
+    def _end(self, member: Member, end: Event, child: "Subsession | None") -> None:
+        is_done, was_ours = end["outcome"] == "done", member.id in self._stopping
+        self._stopping.discard(member.id)
+        withdraw_questions(member.id, self._log)
+        freed = [] if is_done and member.is_teammate and not was_ours else self.board.free(member.name)
+        lines = [] if is_done else [f"{member.name} {_ENDINGS.get(end['outcome'], 'failed')} before it had finished."]
+        lines += [end["text"] or "(It said nothing.)" * is_done]
+        lines += [f"Its unfinished tasks are free again: {', '.join(freed)}."] * bool(freed)
+        lines += [note for part in child.seat.parts for note in part.report()] if child else []
+        run = self._runs.pop(member.id, None) or Run(member.name, lambda: None)
+        run.report, run.is_failure = "\n\n".join(filter(None, lines)), not is_done
+        run.paths = tuple(map(Path, sorted(child.log.history.held))) if child else ()
+        run.state = "was stopped" if was_ours else "has ended"
+        if was_ours:
+            self._lead.seat.say(run.report, run.paths)
+        elif not run.is_awaited:
+            self._lead.tell(member.name, run.report, f"{member.id}/{end['seq']}", paths=run.paths)
+        self._record(replace(member, status="stopped" if was_ours else "idle" if is_done else "failed"))
+        run.finished.set()
+
+    def _child_stored(self, child: "Subsession", event: Event) -> None:
+        member = self.member(child.id)
+        forward(event, child.log, self._log, member.name)
+        if event["type"] == "prompt":
+            self._began(member, child)
+        elif event["type"] == "turn_end":
+            self._end(member, event, child)
+
+    def _lead_stored(self, event: Event) -> None:
+        if event["type"] == "prompt" and not is_news(event):
+            self._messages = 0
+        if event["type"] == "turn_end" and event["outcome"] != "done":
+            is_left_alone = self._lead.seat.options.unattended or event["outcome"].startswith("max_")
+            if is_left_alone:
+                self.stop_all()
+        for child in self.loaded:
+            if event["type"] == "answer":
+                match_questions(child.log, self._log, self.member(child.id).name)
+            elif event["type"] in ("settings", "prompt", "turn_end"):
+                child.follow()
+            elif event["type"] == "task":
+                child.log.stir()

@@ -1,0 +1,41 @@
+"""The rows above the prompt for the task list, and for subagents at work."""
+
+from pillion.cli.agent import paint
+from pillion.cli.agent.channel import Live
+from pillion.cli.hunks import Line
+
+_MARKS = {"completed": ("green", "✓"), "in_progress": ("cyan", "▸"), "pending": ("dim", "○")}
+_MOST_TASKS = 6
+_MOST_AGENTS = 4
+
+
+def rows(live: Live, width: int) -> list[str]:
+    lines = [*_tasks(live), *_agents(live)]
+    return [*(paint.clipped(line, width) for line in lines), ""] if lines else []
+
+
+def _tasks(live: Live) -> list[Line]:
+    tasks = live.get("tasks", [])
+    if not (left := [task for task in tasks if task["status"] != "completed"]):
+        return []
+    shown = tasks if len(tasks) <= _MOST_TASKS else sorted(left, key=lambda task: task["status"])[:_MOST_TASKS]
+    lines: list[Line] = [[("bold", "  Tasks"), ("dim", f"  {len(tasks) - len(left)} of {len(tasks)} done")]]
+    for task in shown:
+        style, mark = _MARKS[task["status"]]
+        owner = f" · {task['owner']}" if task["owner"] not in (None, "lead") else ""
+        waits = f" · after {', '.join(task['blocked_by'])}" if task["blocked_by"] else ""
+        subject = ("dim" if task["status"] == "completed" else "", task["subject"])
+        lines.append([(style, f"  {mark} "), ("dim", f"{task['id']} "), subject, ("dim", owner + waits)])
+    return lines
+
+
+def _agents(live: Live) -> list[Line]:
+    agents = live.get("agents", [])
+    lines: list[Line] = [
+        [("magenta", "  ◆ "), ("bold", one["name"]), ("", f" {one['description']}"), ("dim", f" · {one['id'][:8]}")]
+        for one in agents[:_MOST_AGENTS]
+    ]
+    more = f"and {len(agents) - _MOST_AGENTS} more · " * (len(agents) > _MOST_AGENTS)
+    if agents and (more or live["state"] == "idle"):
+        lines.append([("dim", f"    {more}{'esc stops them · ' * (live['state'] == 'idle')}/agents lists all")])
+    return lines
