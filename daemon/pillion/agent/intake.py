@@ -5,13 +5,15 @@ import re
 
 from pillion.agent.history import Event
 from pillion.agent.parts.base import Command, Seat
+from pillion.agent.parts.skills import Skills
 from pillion.errors import PillionError
 
 _COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
 
 
 def commands(seat: Seat) -> dict[str, Command]:
-    return {name: command for part in seat.parts for name, command in part.commands().items()}
+    """A team's own command takes the place of ours."""
+    return {name: one for part in (*seat.parts, seat.part(Skills)) for name, one in part.commands().items()}
 
 
 async def take_in(seat: Seat) -> list[Event]:

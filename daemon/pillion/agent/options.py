@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
+from pillion.policy.confinement import lasting_sandbox
 from pillion.policy.scope import Scope
 from pillion.policy.settings import Settings, SettingsFiles
 
@@ -70,7 +71,7 @@ def _pooled(*lists: list[str] | None) -> list[str]:
 
 
 def _limits_in(value: str, cwd: Path) -> str:
-    """The deny and ask rules of a `--settings` value, as settings of their own. The rest may hold secrets."""
+    """The limits in a `--settings` value, as settings of their own. The rest may hold secrets."""
     is_inline = value.lstrip().startswith("{")
     settings = (
         Settings.parse("the --settings flag", value.encode(errors="replace"))
@@ -90,4 +91,4 @@ def _limits_in(value: str, cwd: Path) -> str:
             if isinstance(one, str)
         ]
 
-    return json.dumps({"permissions": {"deny": rules("deny"), "ask": rules("ask")}})
+    return json.dumps({"permissions": {"deny": rules("deny"), "ask": rules("ask")}} | lasting_sandbox(settings))

@@ -90,9 +90,12 @@ class Session:
         return [tool["name"] for tool in self._toolbox.listed()]
 
     @property
-    def commands(self) -> list[dict[str, str]]:
+    def commands(self) -> list[dict[str, object]]:
         found = commands(self.seat).items()
-        return [{"name": name, "description": one.description, "hint": one.hint} for name, one in found]
+        return [
+            {"name": name, "description": one.description, "hint": one.hint, "is_skill": one.is_skill}
+            for name, one in found
+        ]
 
     async def prepare(self) -> None:
         for part in self.seat.parts:

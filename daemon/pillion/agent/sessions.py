@@ -57,7 +57,7 @@ class Sessions:
         """A turn that a restart cut short waits for a client, whose environment it needs."""
         return self._loaded[row.id].state if row.id in self._loaded else "waiting" if row.is_busy else "idle"
 
-    def find(self, root: Path, name: str) -> SessionRow:
+    def find(self, root: Path | None, name: str) -> SessionRow:
         if row := self.table.get(name):
             return row
         by_id = self.table.starting_with(name) if name else []

@@ -60,6 +60,7 @@ class Command:
     description: str
     run: Callable[[str], Awaitable[str | None]]
     hint: str = ""
+    is_skill: bool = False
 
 
 class Seat:

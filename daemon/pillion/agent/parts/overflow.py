@@ -15,7 +15,7 @@ from pillion.files import write_atomically
 from pillion.policy.access import literal
 
 _LONGEST = 30_000
-_LONGEST_READ = 60_000  # Read keeps below this by itself, and can be asked for less.
+_LONGEST_READ = 60_000  # Read keeps below this by itself, and can be asked for less. A skill is no use in part.
 _SHOWN = 10_000
 _MOST_KEPT = 200
 
@@ -35,7 +35,7 @@ class Overflow(Part):
     async def after_call(self, prepared: Prepared, result: Result) -> Result:
         is_read, text = isinstance(prepared.tool, Read), result.text
         room = self.seat.log.history.conversation.window * CHARACTERS_PER_TOKEN // 6
-        if len(text) <= min(room, _LONGEST_READ if is_read else _LONGEST):
+        if len(text) <= min(room, _LONGEST_READ if is_read or prepared.tool.name == "Skill" else _LONGEST):
             return result
         third = min(room, _SHOWN) // 3
         if is_read:

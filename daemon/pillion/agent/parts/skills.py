@@ -86,7 +86,9 @@ class Skills(Part):
 
     def commands(self) -> Mapping[str, Command]:
         return {
-            skill.name: Command(skill.description, partial(self.use, skill), skill.hint)
+            skill.name: Command(
+                skill.description, partial(self.use, skill), skill.hint, is_skill=skill.folder is not None
+            )
             for skill in self.found.values()
             if skill.is_for_user
         }

@@ -76,6 +76,7 @@ class Status:
         minutes, seconds = divmod(max(int(now - (self._began or now)), 0), 60)
         elapsed = f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
         doing = ", ".join(self._tools.values()) or ("Writing" if self.live["text"] else "Thinking")
+        doing = next(iter(self.live.get("hooks", ())), doing)
         after = f"  {elapsed} · esc interrupts"
         start = paint.clipped(
             [("cyan", _SPINNER[int(now * 10) % len(_SPINNER)]), ("", f" {doing}")], width - len(after)
