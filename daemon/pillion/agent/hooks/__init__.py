@@ -1,0 +1,1 @@
+"""Running the hooks that `pillion.config.hooks` reads. `parts/hooks.py` says when."""
