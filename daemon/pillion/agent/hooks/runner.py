@@ -32,7 +32,7 @@ class Runner:
         """While a settings file cannot be read, the hooks stay as they were."""
         if book := self._seat.place.permissions.readable_book():
             self._known, items = self.read(book)
-            if not (self.is_closed or self._seat.parent):
+            if self._seat.log.history.is_busy and not (self.is_closed or self._seat.parent):
                 self._warn(items)
         return self._known
 
@@ -108,8 +108,8 @@ class Runner:
 
     def _warn(self, items: Sequence[Item]) -> None:
         for item in items:
-            if item.standing in (Standing.SKIPPED, Standing.UNSUPPORTED) and item.kind == "hook":
-                self._seat.notice(f"{item}, so that hook does not run.", once=True)
+            if item.standing is Standing.SKIPPED:
+                self._seat.notice(item.sentence(self._seat.place.view.root), once=True)
         if waiting := sum(item.standing is Standing.UNTRUSTED for item in items):
             self._seat.notice(
                 f"{count(waiting, 'hook')} of this project will not run before `pillion trust`.", once=True

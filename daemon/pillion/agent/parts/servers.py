@@ -9,6 +9,7 @@ from typing import Any
 
 from pillion.agent.parts.base import Command, Part, Prepared, Said, Seat
 from pillion.agent.parts.discovery import ToolSearch
+from pillion.agent.parts.lookup import look
 from pillion.agent.servers.commands import overview, run_prompt
 from pillion.agent.servers.offer import Offer
 from pillion.agent.servers.pool import Pool
@@ -51,7 +52,7 @@ class Servers(Part):
         self._is_open = True
 
     async def prepare(self) -> None:
-        await self._follow_settings()
+        await self._follow_settings(quietly=True)
         if self.seat.options.unattended and not self.seat.parent:
             await self._give_grace()  # A script has one turn, and reads the servers' states from its first line.
 
@@ -174,18 +175,13 @@ class Servers(Part):
             if now.get(name := one["name"]) != one and not name.startswith(coming)
         )
 
-    async def _follow_settings(self) -> None:
+    async def _follow_settings(self, *, quietly: bool = False) -> None:
         seat = self.seat
-        if seat.parent or not (book := seat.place.permissions.readable_book()):
-            return
-        specs = await asyncio.to_thread(self.pool.read, book, seat.options)
-        if not self._is_open:
+        specs = None if seat.parent else await look(seat, functools.partial(self.pool.read, seat.options), quietly=quietly)
+        if specs is None or not self._is_open:
             return
         self.pool.adopt(specs, seat.place.environment)
-        for item in self.pool.items:
-            if item.standing in (Standing.SKIPPED, Standing.UNSUPPORTED) and item.kind == KIND:
-                seat.notice(f"{item}, so that MCP server is left out.", once=True)
-        if waiting := sum(item.standing is Standing.UNTRUSTED for item in self.pool.items):
+        if not quietly and (waiting := sum(item.standing is Standing.UNTRUSTED for item in self.pool.items)):
             seat.notice(f"{count(waiting, KIND)} of this project will not start before `pillion trust`.", once=True)
 
     def _changed(self, server: Server) -> None:

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from pillion import __version__
 from pillion.agent.servers import transports
-from pillion.agent.servers.offer import Offer, OfferedPrompt, OfferedResource, OfferedTool, Piece
+from pillion.agent.servers.offer import Forgotten, Offer, OfferedPrompt, OfferedResource, OfferedTool, Piece
 from pillion.config.servers import ServerSpec
 from pillion.errors import PillionError, describe_invalid
 from pillion.tasks import Tasks
@@ -31,10 +31,6 @@ _SCHEMAS = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 _CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotification)
 
 warnings.simplefilter("ignore", MCPDeprecationWarning)  # Roots are, but servers of files still ask for them.
-
-
-class Forgotten(PillionError):
-    """The server has restarted, and did nothing with the request."""
 
 
 class Link:

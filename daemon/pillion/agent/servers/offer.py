@@ -3,6 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pillion.errors import PillionError
+
+
+class Forgotten(PillionError):
+    """The server has restarted, and did nothing with the request."""
+
 
 @dataclass(frozen=True, slots=True)
 class OfferedTool:

@@ -26,12 +26,12 @@ class Pool:
         if not self._users:
             self.adopt([], {})
 
-    def read(self, book: Rulebook, options: Options) -> list[ServerSpec]:
+    def read(self, options: Options, book: Rulebook) -> tuple[list[ServerSpec], list[Item]]:
         """Blocks. Servers that flags named stay when a client with no such flags takes a turn."""
         if options.mcp_config or options.strict_mcp_config:
             self._flags = options
         specs, self.items = servers(book, self._flags.mcp_config or (), only=self._flags.strict_mcp_config)
-        return specs
+        return specs, self.items
 
     def adopt(self, specs: list[ServerSpec], environment: Mapping[str, str]) -> None:
         """Start those that are new or changed, and stop those that are gone."""

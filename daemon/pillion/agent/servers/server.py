@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
-from pillion.agent.servers.offer import Offer
+from pillion.agent.servers.offer import Forgotten, Offer
 from pillion.agent.tools.child import find_program, inherited
 from pillion.config.servers import ServerSpec
 from pillion.errors import PillionError
@@ -46,6 +46,7 @@ class _Run:
         self.settled = asyncio.Event()
         self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.is_stale = asyncio.Event()
+        self.was_asked = False
         self.listing = asyncio.Lock()
 
 
@@ -85,9 +86,10 @@ class Server:
         await happens(run.settled, None if within is None else max(run.began_at + within - time.monotonic(), 0))
 
     async def catch_up(self, within: float, *, anyway: bool = False) -> None:
-        """Take in a change of tools that it has announced."""
+        """Take in a change of tools. Many servers make one during a call, and never announce it."""
         if (run := self._run).link:
-            if anyway:
+            if anyway or run.was_asked:
+                run.was_asked = False
                 run.is_stale.set()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.shield(_connections.start(self._list_again(run))), within)
@@ -98,8 +100,7 @@ class Server:
         if self.status is Status.FAILED:
             self.restart()
         await self.settle()
-        from pillion.agent.servers.link import Forgotten
-
+        self._run.was_asked = True
         try:
             try:
                 return await self._send(run := self._run, request, seconds)

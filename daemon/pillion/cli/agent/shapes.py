@@ -40,17 +40,18 @@ class Shapes:
         self._began = time.monotonic()
         self._by_model: dict[str, Shape] = {}
 
-    def init(self) -> Shape:
+    def init(self, live: dict[str, Any]) -> Shape:
+        commands = self._session["commands"]
         return self._shape(
             "system",
             subtype="init",
             cwd=self._session["cwd"],
             model=self._session["model"],
             tools=self._session["tools"],
-            mcp_servers=[],
+            mcp_servers=live["mcp_servers"],
             permissionMode=self._session["mode"],
-            slash_commands=[],
-            skills=[],
+            slash_commands=[one["name"] for one in commands],
+            skills=[one["name"] for one in commands if one.get("is_skill")],
             apiKeySource="ANTHROPIC_API_KEY" if os.environ.get("ANTHROPIC_API_KEY") else "none",
             pillion_version=__version__,
         )
