@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.kit.model import KEY, calls, extends, says
+from tests.kit.model import calls, extends, says
 from tests.kit.receiver import Receiver
 from tests.kit.waiting import until
 from tests.kit.world import is_alive
@@ -227,12 +227,12 @@ async def test_a_script_reads_servers_commands_and_skills_from_the_first_line(pr
     model.will(calls("mcp__crude__files_read"), says("done"))
 
     flags = ("--output-format", "stream-json", "--allowedTools", "mcp__crude")
-    out = await project.do("-p", "go", *flags, env=model.env | PATIENT)
+    outcome = await project.run("-p", "go", *flags, env=model.env | PATIENT)
 
-    first, *_, last = map(json.loads, out.splitlines())
+    first, *_, last = map(json.loads, outcome.out.splitlines())
     assert first["mcp_servers"] == [{"name": "crude", "status": "connected"}, {"name": "dead", "status": "failed"}]
     assert first["skills"] == ["ship"]
     assert {"ship", "mcp", "compact"} <= set(first["slash_commands"])
     assert "mcp__crude__pid" in first["tools"]
     assert (last["result"], last["permission_denials"]) == ("done", [])
-    assert KEY not in out
+    assert outcome.err == "pillion: The MCP server dead failed: it exited with code 1.\n"

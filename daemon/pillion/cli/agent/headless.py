@@ -19,6 +19,8 @@ from pillion.errors import PillionError
 _MOST_STDIN = 10 << 20
 _QUIET_STDIN = 3.0
 _STATUSES = {"done": 0, "max_turns": 3, "max_budget": 3}
+_MOST_EARLY = 30
+_OF_A_TURN = ("message", "turn_end")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -30,7 +32,7 @@ def run(args: Namespace) -> int:
     turn = _Turn(Channel.open(options, **which))
     shapes, streams = Shapes(turn.channel.session), args.output_format == "stream-json"
     if streams:
-        _emit(shapes.init())
+        _emit(shapes.init(turn.channel.ask("events", after=turn.channel.session["seq"], seen=None)["live"]))
     try:
         for event in turn.run(text):
             if (shape := shapes.of(event)) and streams:
@@ -58,6 +60,7 @@ class _Turn:
         seq = self.channel.ask("prompt", text=text, key=new_key())["seq"]
         if self.signal:  # That interrupt may have overtaken the prompt.
             self.interrupt()
+        yield from self._notices_before(seq)
         was_sent = False
         for events, _ in self.channel.follow(seq):
             for event in events:
@@ -66,6 +69,12 @@ class _Turn:
                 # A turn that was already running can finish before it takes our prompt.
                 if event["type"] == "turn_end" and (was_sent or event["outcome"] != "done"):
                     return
+
+    def _notices_before(self, prompt: int) -> list[Event]:
+        """Those that came as the session opened, such as of a server that did not start."""
+        events = self.channel.ask("events", after=max(prompt - _MOST_EARLY, 0), seen=None)["events"]
+        since = max((one["seq"] for one in events if one["type"] in _OF_A_TURN and one["seq"] < prompt), default=0)
+        return [one for one in events if one["type"] == "notice" and since < one["seq"] < prompt]
 
     def interrupt(self) -> None:
         with contextlib.suppress(PillionError):
