@@ -57,7 +57,7 @@ async def test_a_repositorys_hook_waits_for_trust_and_then_blocks(project, sessi
     assert "not that file" in await project.do("trust")
     await client.turn("again")
 
-    assert client.results[:2] == ["1\twords", "refused by a hook: not that file"]
+    assert sorted(client.results) == ["1\twords", "a.txt", "refused by a hook: not that file"]
     heard = json.loads(project.read("heard.json"))
     assert heard["tool_input"] == {"file_path": f"{project.root}/a.txt"}
     assert (heard["session_id"], heard["cwd"], heard["permission_mode"]) == (client.id, str(project.root), "default")
