@@ -7,6 +7,7 @@ import pytest
 from pillion.agent.hooks.handlers import Outcome
 from pillion.agent.hooks.verdict import Verdict
 from pillion.config.hooks import Hook
+from tests.kit.cast import delegates
 from tests.kit.model import calls, says
 from tests.kit.receiver import Receiver
 from tests.kit.waiting import until
@@ -17,7 +18,10 @@ BYPASS = {"mode": "bypassPermissions"}
 
 
 def entry(handler, matcher=""):
-    return {"matcher": matcher, "hooks": [{"type": "command", "command": handler} if isinstance(handler, str) else handler]}
+    return {
+        "matcher": matcher,
+        "hooks": [{"type": "command", "command": handler} if isinstance(handler, str) else handler],
+    }
 
 
 def replying(**reply):
@@ -48,7 +52,9 @@ async def test_a_repositorys_hook_waits_for_trust_and_then_blocks(project, sessi
     guard = entry('cat > "$CLAUDE_PROJECT_DIR/heard.json"; echo "not that file" >&2; exit 2', "Read")
     project.write(".claude/settings.json", json.dumps({"hooks": {"PreToolUse": [guard]}}))
     project.write("a.txt", "words")
-    model.will(calls("Read", file_path="a.txt"), says("ok"), [calls("Read", file_path="a.txt"), calls("Glob", pattern="*")])
+    model.will(
+        calls("Read", file_path="a.txt"), says("ok"), [calls("Read", file_path="a.txt"), calls("Glob", pattern="*")]
+    )
     client = await session()
     await client.turn("read")
     assert "1 hook of this project will not run before `pillion trust`" in notices(client)
@@ -151,7 +157,11 @@ async def test_what_hooks_say_after_calls_reaches_the_model(project, hooked, mod
     assert client.results == ["redacted", "Exit code 3", "hi\n\nThe user's hook objects:\nlint failed"]
     assert "see the runbook" in model.transcript
     assert "CANARY" not in model.transcript
-    assert [call["tool_name"] for call in json.loads(project.read("batch.json"))["tool_calls"]] == ["Read", "Bash", "Bash"]
+    assert [call["tool_name"] for call in json.loads(project.read("batch.json"))["tool_calls"]] == [
+        "Read",
+        "Bash",
+        "Bash",
+    ]
 
 
 @slow
@@ -188,10 +198,13 @@ async def test_a_prompt_is_turned_away_or_gains_context(hooked, model):
 
 @slow
 async def test_a_sessions_start_compaction_and_end(project, hooked, model):
-    start = "cat >> events; echo 'export STAGE=\"a b\"' >> \"$CLAUDE_ENV_FILE\"; echo On call: $ANTHROPIC_API_KEY.nobody"
+    start = 'cat >> events; echo \'export STAGE="a b"\' >> "$CLAUDE_ENV_FILE"; echo On call: $ANTHROPIC_API_KEY.nobody'
     model.will(calls("Bash", command="echo $STAGE"))
     client = await hooked(
-        BYPASS, SessionStart=start, PreCompact="cat >> events; [ -e allowed ] || exit 2", SessionEnd={"command": "cat >> events", "timeout": 30}
+        BYPASS,
+        SessionStart=start,
+        PreCompact="cat >> events; [ -e allowed ] || exit 2",
+        SessionEnd={"command": "cat >> events", "timeout": 30},
     )
     await client.turn("go")
     assert client.results == ["a b"]
@@ -272,6 +285,25 @@ async def test_an_http_hook_gets_only_the_variables_that_it_lists(project, hooke
     assert json.loads(post.body)["tool_name"] == "Glob"
     assert [result["denied"] for result in client.all("tool_result")] == [True, False]
     assert "HTTP 500" in notices(client)
+
+
+@slow
+async def test_a_subagent_has_its_own_events_and_its_files_hooks(project, hooked, cast):
+    own = json.dumps({"Stop": [entry("[ -e nagged ] || { touch nagged; echo 'check again' >&2; exit 2; }")]})
+    project.write(".claude/agents/critic.md", f"---\nname: critic\ndescription: Reviews\nhooks: {own}\n---\nBe strict.")
+    await project.do("trust")
+    cast.will("lead", delegates(subagent_type="critic"))
+    cast.will("critic", calls("Glob", pattern="*"))
+    events = ("SessionStart", "UserPromptSubmit", "SubagentStart", "PreToolUse", "Stop")
+    client = await hooked(**dict.fromkeys(events, "cat >> events"))
+    await client.turn("go")
+
+    heard = [json.loads(line) for line in project.read("events").splitlines()]
+    assert [one["hook_event_name"] for one in heard if "agent_id" in one] == ["SubagentStart", "PreToolUse"]
+    assert [one["hook_event_name"] for one in heard if "agent_id" not in one] == [*events[:2], *events[3:]]
+    assert {one["session_id"] for one in heard} == {client.id}
+    assert "check again" in cast.heard("critic")
+    assert "check again" not in cast.heard("lead")
 
 
 @pytest.mark.parametrize(

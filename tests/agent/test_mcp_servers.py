@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.kit.cast import delegates
 from tests.kit.model import calls, extends, says
 from tests.kit.receiver import Receiver
 from tests.kit.waiting import until
@@ -75,7 +76,9 @@ async def test_a_repositorys_server_waits_for_trust_and_then_for_consent(project
 async def test_calls_new_tools_and_interrupts_over_each_transport(project, served, model, tmp_path, transport):
     declared = SHOP | {"env": {"SHOP_TOKEN": "Bearer ${TOKEN}"}}
     if transport != "stdio":
-        process = await asyncio.create_subprocess_exec(SHOP["command"], *SHOP["args"], transport, tmp_path / "port", env={})
+        process = await asyncio.create_subprocess_exec(
+            SHOP["command"], *SHOP["args"], transport, tmp_path / "port", env={}
+        )
 
         async def end():
             process.kill()
@@ -95,7 +98,9 @@ async def test_calls_new_tools_and_interrupts_over_each_transport(project, serve
     await until(has_heard)
     mark = tmp_path / "mark"
     model.will(
-        calls("ToolSearch", query="money"), calls("UseTool", name="mcp__shop__refund"), calls("mcp__shop__stall", mark=str(mark))
+        calls("ToolSearch", query="money"),
+        calls("UseTool", name="mcp__shop__refund"),
+        calls("mcp__shop__stall", mark=str(mark)),
     )
     await client.prompt("more")
     await until(mark.exists)
@@ -168,6 +173,17 @@ async def test_a_crash_fails_one_call_and_the_next_starts_the_server_again(proje
     assert before != after
     await client.close()
     await until(lambda: not is_alive(int(after)))
+
+
+async def test_a_subagent_shares_its_parents_server(served, cast):
+    client = await served(crude=CRUDE)
+    cast.will("lead", calls("mcp__crude__pid"), delegates(), calls("mcp__crude__pid"))
+    cast.will("general-purpose", calls("mcp__crude__pid"))
+    await client.turn("go")
+
+    before, _, after = client.results
+    assert before == after
+    assert f'"content": "{before}"' in cast.heard("general-purpose")
 
 
 @pytest.mark.alone

@@ -6,7 +6,7 @@ import enum
 import importlib
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pillion.agent.servers.offer import Forgotten, Offer
 from pillion.agent.tools.child import find_program, inherited
@@ -44,7 +44,7 @@ class _Run:
         self.began = asyncio.Event()  # The SDK is loaded, and the rest is the server's time.
         self.began_at = 0.0
         self.settled = asyncio.Event()
-        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.ended: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self.is_stale = asyncio.Event()
         self.was_asked = False
         self.listing = asyncio.Lock()
@@ -68,7 +68,9 @@ class Server:
     def failure(self) -> str:
         """For the user. The model is not given a server's stderr."""
         last = self._run.last_words.splitlines()[-1:]
-        unset = [name for name, has_default in self.spec.variables().items() if not (has_default or name in self._known)]
+        unset = [
+            name for name, has_default in self.spec.variables().items() if not (has_default or name in self._known)
+        ]
         hint = f" (not set: {', '.join(unset)})" if unset else ""
         return self._run.failure and ": ".join([self._run.failure, *last])[:_LONGEST_REMARK].rstrip(".") + hint
 
@@ -115,7 +117,7 @@ class Server:
     async def _send(self, run: _Run, request: Callable[["Link"], Awaitable[T]], seconds: float) -> T:
         if run.failure or not run.link:
             raise PillionError(f"{run.failure or 'it is starting'}, so nothing was sent")
-        asking = asyncio.ensure_future(request(run.link))
+        asking: asyncio.Future[T] = asyncio.ensure_future(request(run.link))
         try:
             await asyncio.wait([asking, run.ended], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
             if asking.done() and not (asking.exception() and run.failure):
@@ -146,7 +148,11 @@ class Server:
         spec, environment = self.spec.expanded(self._known), inherited(self._environment)
         patience, tasks = seconds_in(environment, "MCP_TIMEOUT", _TIME_TO_START), Tasks()
         try:
-            if spec.words and "/" not in spec.words[0] and not find_program(spec.words[0], environment | dict(spec.env)):
+            if (
+                spec.words
+                and "/" not in spec.words[0]
+                and not find_program(spec.words[0], environment | dict(spec.env))
+            ):
                 raise PillionError(f"there is no program called {self.spec.words[0]!r} on PATH")
             await asyncio.to_thread(importlib.import_module, "pillion.agent.servers.link")
             if not run.failure:

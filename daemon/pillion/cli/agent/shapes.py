@@ -51,7 +51,7 @@ class Shapes:
             mcp_servers=live["mcp_servers"],
             permissionMode=self._session["mode"],
             slash_commands=[one["name"] for one in commands],
-            skills=[one["name"] for one in commands if one.get("is_skill")],
+            skills=[one["name"] for one in commands if one["is_skill"]],
             apiKeySource="ANTHROPIC_API_KEY" if os.environ.get("ANTHROPIC_API_KEY") else "none",
             pillion_version=__version__,
         )
