@@ -22,7 +22,7 @@ async def tool_search(project):
         model.close()
 
 
-async def _open(project, model, **options):
+async def _open(project, model, /, **options):
     declared = {"mcpServers": {"shop": {"command": sys.executable, "args": [str(SERVER), "stdio", str(OFFERED - 4)]}}}
     options |= {"mcp_config": [json.dumps(declared)], "mode": "bypassPermissions"}
     client = await Client.open(project, model, options=options)

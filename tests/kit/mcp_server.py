@@ -1,4 +1,4 @@
-"""A server made with the official SDK: `mcp_server.py [stdio MORE_TOOLS | streamable-http PORT_FILE | sse PORT_FILE]`."""
+"""A server made with the official SDK: `mcp_server.py [stdio MORE_TOOLS | streamable-http|sse PORT_FILE]`."""
 
 import asyncio
 import os

@@ -23,6 +23,7 @@ from pillion.policy.settings import BrokenSettings, Settings, SettingsFiles
 from pillion.policy.trust import is_trusted
 from pillion.text.content import Text
 from pillion.text.diff import diff
+from pillion.text.display import count
 
 _KEY = "mcpServers"
 
@@ -93,7 +94,6 @@ def listing(args: Namespace) -> int:
 
 async def _try(specs: Sequence[ServerSpec], environment: Mapping[str, str]) -> dict[str, tuple[str, str]]:
     from pillion.agent.servers.server import Server
-    from pillion.text.display import count
 
     started = [Server(spec, environment) for spec in specs]
     await asyncio.gather(*(server.settle() for server in started))
@@ -109,7 +109,8 @@ def _permissions(root: Path) -> Permissions:
 
 
 def _files(root: Path) -> dict[str, Path]:
-    return {"local": layers.saved_settings_file(root), "project": root / ".mcp.json", "user": layers.own_settings_file()}
+    local, user = layers.saved_settings_file(root), layers.own_settings_file()
+    return {"local": local, "project": root / ".mcp.json", "user": user}
 
 
 def _entry(args: Namespace) -> dict[str, object]:

@@ -21,7 +21,8 @@ def with_member(text: str, path: Sequence[str], value: object) -> str:
         value = {name: value}
     step = found[1] if (found := re.search(r'^([ \t]+)"', plain, re.MULTILINE)) else "  "
     margin = re.findall(r"^[ \t]*", plain[plain.rfind("\n", 0, opening) + 1 :])[0]
-    member = f"\n{json.dumps(key)}: {json.dumps(value, indent=step, ensure_ascii=False)}".replace("\n", f"\n{margin}{step}")
+    member = f"\n{json.dumps(key)}: {json.dumps(value, indent=step, ensure_ascii=False)}"
+    member = member.replace("\n", f"\n{margin}{step}")
     if not (members := list(_members(plain, opening))):
         is_closed_at_once = "\n" not in plain[opening : plain.index("}", opening)]
         return text[: opening + 1] + member + f"\n{margin}" * is_closed_at_once + text[opening + 1 :]

@@ -92,7 +92,8 @@ class Servers(Part):
                     continue
                 is_whole = len(result.text) <= _LONGEST_MENTION and not result.media
                 rest = "" if is_whole else f"\n[{ReadResource.name} gives the rest.]"
-                self.seat.say(f"The user mentioned @{name}:{uri}:\n{result.text[:_LONGEST_MENTION]}{rest}", result.paths)
+                said = f"The user mentioned @{name}:{uri}:\n{result.text[:_LONGEST_MENTION]}{rest}"
+                self.seat.say(said, result.paths)
 
     async def topics(self) -> Mapping[str, Said]:
         lines = []
@@ -176,8 +177,8 @@ class Servers(Part):
         )
 
     async def _follow_settings(self, *, quietly: bool = False) -> None:
-        seat = self.seat
-        specs = None if seat.parent else await look(seat, functools.partial(self.pool.read, seat.options), quietly=quietly)
+        seat, read = self.seat, functools.partial(self.pool.read, self.seat.options)
+        specs = None if seat.parent else await look(seat, read, quietly=quietly)
         if specs is None or not self._is_open:
             return
         self.pool.adopt(specs, seat.place.environment)

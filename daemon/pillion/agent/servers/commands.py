@@ -8,7 +8,7 @@ from pillion.agent.servers.pool import Pool
 from pillion.agent.servers.results import result_of
 from pillion.agent.servers.server import Server, Status
 from pillion.agent.servers.tools import check_usable, full_name, resources_of
-from pillion.config.item import Standing
+from pillion.config.item import Item, Standing, shortened
 from pillion.config.servers import KIND
 from pillion.errors import PillionError
 from pillion.text.display import count
@@ -29,9 +29,16 @@ async def overview(seat: Seat, pool: Pool, chosen: Server | None) -> str:
     rows = [(name, state_of(server)) for name, server in pool.servers.items()]
     for item in pool.items:
         if item.kind == KIND and item.standing is not Standing.LOADED and item.name not in pool.servers:
-            rows.append((item.name, "waits for `pillion trust`" if item.standing is Standing.UNTRUSTED else str(item)))
+            rows.append(
+                (item.name, "waits for `pillion trust`" if item.standing is Standing.UNTRUSTED else _fault(seat, item))
+            )
     width = max((len(name) for name, _ in rows), default=0)
-    return "\n".join(f"{name:{width}}  {state}" for name, state in rows) or "There are none. `pillion mcp add` adds one."
+    lines = [f"{name:{width}}  {state}" for name, state in rows]
+    return "\n".join(lines) or "There are no MCP servers here. `pillion mcp add` adds one."
+
+
+def _fault(seat: Seat, item: Item) -> str:
+    return shortened(str(item), seat.place.view.root)
 
 
 async def _details(seat: Seat, server: Server) -> list[str]:
