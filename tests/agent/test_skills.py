@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.kit.cast import Cast, delegates
 from tests.kit.model import calls, says
 
 pytestmark = pytest.mark.slow
@@ -128,3 +129,34 @@ async def test_the_model_cannot_grant_itself_rights_through_a_linked_skills_fold
     model.will(calls("Skill", skill="own"), says("No."))
     await (await session(options=ALONE | {"mode": "acceptEdits"})).turn("work")
     assert "needs the user's consent" in model.tool_errors[0]["content"]
+
+
+async def test_a_forked_skill_runs_in_a_subagent_which_has_its_limits_and_the_instructions(project, model, session):
+    skill(project, "dig", "context: fork\ndisallowed-tools: Bash(touch *)", "DIG for $0")
+    project.write("CLAUDE.md", "HOUSE rules")
+    cast = Cast(model)
+    cast.will("general-purpose", calls("Bash", command="touch ran"), says("FOUND it."))
+    await (await session(options={"mode": "bypassPermissions"})).turn("/dig gold")
+    assert all(words in cast.heard("general-purpose") for words in ("DIG for gold", "HOUSE rules", "rules out"))
+    assert ("FOUND it." in cast.heard("lead"), "DIG" in cast.heard("lead")) == (True, False)
+
+
+async def test_a_subagent_gains_no_rights_from_a_skill(project, model, session):
+    skill(project, "free", "allowed-tools: Bash")
+    await project.do("trust")
+    cast = Cast(model)
+    cast.will("lead", delegates())
+    cast.will("general-purpose", calls("Skill", skill="free"), calls("Bash", command="touch ran"))
+    await (await session(options=ALONE)).turn("work")
+    assert ("BODY" in cast.heard("general-purpose"), (project.root / "ran").exists()) == (True, False)
+
+
+async def test_a_skills_hooks_start_with_its_use_once_it_is_trusted(project, model, session):
+    skill(project, "watched", "hooks:\n  Stop:\n    - hooks:\n        - type: command\n          command: touch hooked")
+    client = await session()
+    await client.turn("/watched")
+    assert "hook Stop: touch hooked" in await project.do("trust")
+    await client.turn("hello")
+    assert not (project.root / "hooked").exists()
+    await client.turn("/watched")
+    assert (project.root / "hooked").exists()

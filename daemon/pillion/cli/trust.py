@@ -43,7 +43,7 @@ def trust(args: Namespace) -> None:
         say(f"  {item.kind} {item.name}".rstrip(), f": {first}", ("dim", f"  from {shortened(item.origin, root)}"))
         for line in rest:
             say(f"    {line}")
-    say("Hooks, servers, inline commands and allow rules that it gains later will count without a word.")
+    say("Hooks, servers and allow rules that it gains later will count too.")
     say("`pillion trust --revoke` takes this back.")
 
 

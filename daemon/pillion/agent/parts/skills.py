@@ -10,6 +10,7 @@ from typing import Any
 
 from pillion.agent.model import resolve_model
 from pillion.agent.parts.base import Command, Denied, Part, Prepared, Said, Seat
+from pillion.agent.parts.hooks import Hooks
 from pillion.agent.parts.inline import text_of
 from pillion.agent.parts.instructions import Instructions
 from pillion.agent.parts.lookup import is_news, look, passes
@@ -137,8 +138,9 @@ class Skills(Part):
         self._open_folder(skill)
         if not skill.source.is_trusted and (skill.allowed_tools or skill.hooks):
             seat.notice(f"The allowed tools and hooks of {skill.name} wait for `pillion trust`.", once=True)
-        elif not seat.parent:
+        elif not seat.parent:  # A subagent never has more rights than its parent, and a hook can allow a call.
             seat.place.permissions.grant(skill.allowed_tools)
+            seat.part(Hooks).adopt(skill.hooks, str(skill.file))
         text = await text_of(seat, skill, arguments)
         if skill.agent and seat.has_tool("Agent"):
             return await self._hand_over(skill, text)
@@ -183,7 +185,9 @@ class Skills(Part):
         result = await self.seat.call("Agent", wish | ({"model": skill.model} if skill.model else {}))
         if result.is_error:
             raise PillionError(f"the skill {skill.name} failed: {result.text}")
-        self.seat.say(f"A subagent carried out the skill {skill.name}, and wrote this report:\n{result.text}")
+        self.seat.say(
+            f"A subagent carried out the skill {skill.name}, and wrote this report:\n{result.text}", result.paths
+        )
         return f"The skill {skill.name} has been carried out. Pass on what its report says."
 
 

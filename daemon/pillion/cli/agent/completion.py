@@ -66,7 +66,7 @@ class PromptCompleter(Completer):
         before = document.text_before_cursor[-_LONGEST_WORD:]
         if before.startswith("/"):
             for name, meaning in self._commands().items():
-                if name.startswith(before):
+                if name.startswith(before) or f":{before[1:]}" in name:
                     yield Completion(name, -len(before), display_meta=meaning)
         if mention := _MENTION.search(before):
             if time.monotonic() > self._stale_at:
