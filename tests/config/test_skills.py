@@ -3,6 +3,7 @@ import pytest
 from pillion.config.agents import agent_types
 from pillion.config.skills import listing, skills
 from pillion.config.template import Template
+from pillion.errors import PillionError
 
 
 @pytest.mark.parametrize(
@@ -18,6 +19,13 @@ from pillion.config.template import Template
 )
 def test_arguments_find_their_places_and_none_is_lost(body, arguments, filled):
     assert "".join(Template.of(body, ["who"]).filled(arguments, {})) == filled
+
+
+@pytest.mark.parametrize("command", ["echo $[$0]", "echo $(($0))", "[[ $0 -eq 1 ]]", "a[$0]=1", "echo ${a:$0}"])
+def test_an_argument_that_arithmetic_would_run_is_refused(command):
+    assert Template.of(f"!`{command}`").filled("2", {})[1].command == command.replace("$0", "2")
+    with pytest.raises(PillionError, match="no safe place"):
+        Template.of(f"!`{command}`").filled("a[$(date)]", {})
 
 
 def test_the_users_skill_beats_the_projects_which_beats_a_command_and_an_archived_copy(setup):

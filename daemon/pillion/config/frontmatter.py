@@ -11,6 +11,7 @@ from pillion.policy.scope import split_rules
 
 _MOST_CHARACTERS = 64 * 1024
 _MOST_EXPANDED = 4 * _MOST_CHARACTERS
+_LONGEST_LIST = 16 * 1024
 _DEEPEST = 20
 _OPENING = re.compile(r"\s*+(?<![^\n])---[ \t]*+\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*+(?:\n|\Z)", re.MULTILINE)
@@ -73,7 +74,9 @@ class Page:
 
     def names(self, key: str) -> tuple[str, ...]:
         """Names or permission rules, in a list or with commas or spaces between them."""
-        return split_rules(self.strings(key))
+        if sum(map(len, listed := self.strings(key))) > _LONGEST_LIST:
+            raise self.fault(key, f"shorter than {_LONGEST_LIST // 1024} KB")
+        return split_rules(listed)
 
     def mapping(self, key: str) -> Mapping[str, object]:
         if not isinstance(value := self.value(key) or {}, dict):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pillion.policy.rules import ReadRule, deciding_rule, parse_read_rules
+from pillion.policy.settings import LONGEST_PATTERN
 
 _PATTERN = re.compile(r"(?:\{[^{}]*+\}|[^,])++")
 
@@ -24,7 +25,9 @@ class Patterns:
 
         def rules(patterns: Iterable[str]) -> tuple[ReadRule, ...]:
             return parse_read_rules(
-                f"Read(/{'**/' * (floating and '/' not in one.rstrip('/'))}{one.lstrip('/')})" for one in patterns
+                f"Read(/{'**/' * (floating and '/' not in one.rstrip('/'))}{one.lstrip('/')})"
+                for one in patterns
+                if len(one) <= LONGEST_PATTERN
             )
 
         unwanted = [one[1:] for one in written if one.startswith("!")]

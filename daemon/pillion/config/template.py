@@ -5,13 +5,17 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from pillion.config.frontmatter import BadPage
 from pillion.errors import PillionError
 
+_LONGEST_COMMAND = 10_000
 _SHELL = re.compile(r"^[ \t]*+```![ \t]*+\n((?:(?![ \t]*+```).*+\n)*+)[ \t]*+```|(?<!\S)!`([^`\n]++)`", re.MULTILINE)
 # `$0.25` is a price.
 _PLACE = re.compile(r"(\\?)\$(?:ARGUMENTS\[([0-9]{1,6})\]|([0-9]{1,6})(?!\w|\.[0-9])|\{(\w+)\}|([A-Za-z_]\w*))")
 _WORD = re.compile(r""""([^"]*+)"(?!\S)|'([^']*+)'(?!\S)|(\S++)""")
 _SYNTAX = re.compile(r"""\\[^']|\\|\$\(|\$'|<<|(?<![^\s;&|(])#|['"()`\n]""")
+# Arithmetic runs the commands in `a[$(…)]` whatever the quotes, and these may be arithmetic.
+_EVALUATED = re.compile(r"\(\(|\$\[|\[\[|\$\{[^{}]*+\Z|\w\[[^\[\]]*+\Z|\$\Z")
 _HARMLESS = re.compile(r"[\w@%+=:,./ -]*")
 
 
@@ -34,6 +38,8 @@ class Template:
         at, line = 0, first_line
         for found in _SHELL.finditer(body) if "!`" in body or "`!" in body else ():
             line += body.count("\n", at, found.start())
+            if len(found[0]) > _LONGEST_COMMAND:
+                raise BadPage(line, f"an inline command is longer than {_LONGEST_COMMAND:,} characters")
             pieces += [body[at : found.start()], Shell((found[1] or found[2] or "").strip(), line)]
             at, line = found.end(), line + found[0].count("\n")
         return cls((*pieces, body[at:]), tuple(names))
@@ -98,4 +104,4 @@ def _setting(before: str) -> str:
             opened.pop()
         elif token == "$(" or (inside == "(" and token in ("(", "'", '"', "#")):
             opened.append(token[-1])
-    return "((" if "((" in before or before.endswith("$") else opened[-1]
+    return "((" if _EVALUATED.search(before) else opened[-1]

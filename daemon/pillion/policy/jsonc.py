@@ -6,8 +6,9 @@ import re
 from functools import lru_cache
 from typing import Any
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*[\s\S]*?\*/)")
+# What is not closed matches too. Trying it again from each later character would take quadratic time.
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*[\s\S]*?\*/)|/\*[\s\S]*")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])")
 _TOKEN = re.compile(rf'{_STRING}|[\[\]{{}},\n]|[^\s\[\]{{}},:"]+')
 _DEEPEST_NAMED = 10

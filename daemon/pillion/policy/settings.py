@@ -1,5 +1,6 @@
 """One settings file, in Claude Code's format, re-read whenever it changes."""
 
+import fnmatch
 import os
 import stat
 import time
@@ -12,8 +13,9 @@ from pillion.errors import PillionError
 from pillion.files import Stamp
 from pillion.policy import jsonc
 from pillion.policy.calls import Decision
-from pillion.policy.rules import ReadRule, parse_path_rules, parse_read_rules
+from pillion.policy.rules import ReadRule, parse_path_rules, parse_read_rules, split_rule
 
+LONGEST_PATTERN = 4096
 _SAVE_GAP = 0.5
 
 
@@ -84,6 +86,11 @@ class Settings:
             raise misshapen("ask", "a list of rules")
         if not isinstance(withhold := top.get("withholdSensitiveFiles", True), bool):
             raise misshapen("withholdSensitiveFiles", "true or false")
+        for kind in Decision:
+            for at, rule in enumerate(listed if isinstance(listed := permissions.get(kind), list) else ()):
+                if isinstance(rule, str) and len(rule) > LONGEST_PATTERN and _is_for_paths(rule):
+                    line = jsonc.line_of(text, "permissions", kind, at)
+                    raise BrokenSettings(origin, f"line {line}: a rule for paths is longer than any path can be")
         mode = permissions.get("defaultMode")
         mode = mode if isinstance(mode, str) else None
         return cls(
@@ -99,6 +106,11 @@ class Settings:
             top,
             text,
         )
+
+
+def _is_for_paths(rule: str) -> bool:
+    tool = split_rule(rule)[0]
+    return len(tool) > LONGEST_PATTERN or any(fnmatch.fnmatchcase(name, tool) for name in ("Read", "Edit"))
 
 
 def _strings(value: object) -> tuple[str, ...]:

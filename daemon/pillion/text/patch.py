@@ -59,16 +59,15 @@ class FilePatch:
 
     def _find(self, section: _Section, lines: Lines, near: int, earliest: int) -> int:
         wanted = [_plain(line) for line in section.old]
-        if earliest <= near <= len(lines) and lines[near : near + len(wanted)] == wanted:
+        if not wanted and earliest <= near <= len(lines):
             return near
-        places = [
-            start
-            for start in range(earliest, len(lines))
-            if wanted and lines[start] == wanted[0] and lines[start : start + len(wanted)] == wanted
-        ]
-        if not places:
-            raise PillionError(f"the hunk at line {section.patch_line} of the patch does not fit {self.path}.")
-        return min(places, key=lambda start: abs(start - near))
+        near = max(min(near, len(lines)), earliest)
+        for distance in range(max(near - earliest, len(lines) - near) + 1) if wanted else ():
+            for start in (near - distance, near + distance):
+                may_fit = earliest <= start < len(lines) and lines[start] == wanted[0]
+                if may_fit and lines[start : start + len(wanted)] == wanted:
+                    return start
+        raise PillionError(f"the hunk at line {section.patch_line} of the patch does not fit {self.path}.")
 
 
 def _plain(line: str) -> str:
