@@ -19,14 +19,43 @@ _INHERITED = ("HOME", "PATH", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "XDG_STA
 
 
 class Connection:
-    def __init__(self, link: socket.socket, pid: int, version: str) -> None:
+    def __init__(self, link: socket.socket, pid: int, version: str, protocol: int, busy: str | None) -> None:
         self.socket = link
         self.pid = pid
         self.version = version
+        self.protocol = protocol
+        self.busy = busy  # In answer to "retire": why it stays, if it does.
+
+    @property
+    def is_older(self) -> bool:
+        return self.version != __version__ and _release(self.version) < _release(__version__)
+
+
+def _release(version: str) -> tuple[tuple[int, ...], bool, str]:
+    """In order of age: 1.2.0rc1, 1.2.0, 1.10.0."""
+    suffix = version.lstrip("0123456789.")
+    numbers = version.removesuffix(suffix).split(".")
+    return tuple(int(number) for number in numbers if number), not suffix or suffix.startswith("post"), suffix
 
 
 def connect(role: str, patience: float = _PATIENCE) -> Connection | None:
     """A connection to the running daemon, or None if there is none."""
+    connection = _greet(role, patience)
+    return connection if connection is None or role == "stop" else _usable(connection)
+
+
+def _usable(connection: Connection, busy: str | None = None) -> Connection:
+    if connection.protocol == PROTOCOL:
+        return connection
+    connection.socket.close()
+    why = f" It was not restarted, since {busy}." if busy else ""
+    raise PillionError(
+        f"the running daemon is version {connection.version}, which cannot serve version {__version__}.{why} "
+        "Run `pillion stop`, then try again."
+    )
+
+
+def _greet(role: str, patience: float = _PATIENCE) -> Connection | None:
     path = home.socket_file()
     link = socket.socket(socket.AF_UNIX)
     link.settimeout(patience)
@@ -45,40 +74,60 @@ def connect(role: str, patience: float = _PATIENCE) -> Connection | None:
         link.close()
         raise PillionError(f"the daemon at {path} does not answer: {error}.") from error
     reply = json.loads(line)
-    if reply["protocol"] != PROTOCOL and role != "stop":
-        link.close()
-        raise PillionError(
-            f"the running daemon is version {reply['version']}, which cannot serve version {__version__}. "
-            "Run `pillion stop`, then try again."
-        )
     link.settimeout(None)
-    return Connection(link, reply["pid"], reply["version"])
+    return Connection(link, reply["pid"], reply["version"], reply["protocol"], reply.get("busy", "it cannot be asked"))
 
 
 def connect_or_start(role: str) -> Connection:
-    if connection := connect(role):
-        return connection
+    """A daemon of an older version is restarted first, if it is idle."""
+    if (connection := _greet(role)) and not connection.is_older:
+        return _usable(connection)
     import fcntl
 
+    if connection:
+        connection.socket.close()
     home.make_private(home.run_file(""))
     with open(home.run_file("start.lock"), "w") as turn:
         # Racing clients take turns, and all but the first find the daemon running.
         fcntl.flock(turn, fcntl.LOCK_EX)
-        if connection := connect(role):
-            return connection
+        if connection := _greet(role):
+            busy = _retire() if connection.is_older else None
+            if busy or not connection.is_older:
+                return _usable(connection, busy)
+            connection.socket.close()
         complaint = _start()
         if connection := connect(role):
             return connection
     raise PillionError(f"the daemon did not start: {complaint or 'see `pillion logs`.'}")
 
 
+def _retire() -> str | None:
+    """Ask the daemon to make way. Returns why it will not. Its successor waits until it has gone."""
+    if asked := _greet("retire"):
+        asked.socket.close()
+    return asked.busy if asked else None
+
+
+def was_stopped() -> bool:
+    """A daemon that is told to stop removes its socket before it hangs up. One that crashes cannot."""
+    import fcntl
+
+    home.make_private(home.run_file(""))
+    with open(home.run_file("start.lock"), "a") as turn:
+        fcntl.flock(turn, fcntl.LOCK_SH)  # A daemon that is starting has no socket for a moment.
+        return not os.path.exists(home.socket_file())
+
+
+def inherited() -> dict[str, str]:
+    """What a daemon gets of this process's environment."""
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return environment | ({"PILLION_HOME": home.state_folder()} if os.environ.get("PILLION_HOME") else {})
+
+
 def _start() -> str:
     """Start a daemon and wait until it listens or gives up. Returns its complaint, if any."""
     import subprocess
 
-    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    if os.environ.get("PILLION_HOME"):
-        environment["PILLION_HOME"] = home.state_folder()
     try:
         started = subprocess.run(
             [sys.executable, "-P", "-m", "pillion.service"],
@@ -86,7 +135,7 @@ def _start() -> str:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd="/",
-            env=environment,
+            env=inherited(),
             start_new_session=True,
             timeout=_PATIENCE,
         )

@@ -31,6 +31,7 @@ def tally(review: Report) -> str:
 
 def hunk_lines(review: Report, hunk: Report) -> Iterator[Line]:
     notes = "".join(f"  {note}" for note in (hunk["remark"], hunk["reason"] and f"“{hunk['reason']}”") if note)
+    notes += f"  on {hunk['by']}" if hunk.get("by") else ""
     where = f"hunk {hunk['index']} of {len(review['hunks'])}, line {hunk['line']}  "
     yield [("cyan", where), (_STATES[hunk["state"]], hunk["state"]), ("", notes)]
     if review["kind"] == "applied" and hunk["turn"]:

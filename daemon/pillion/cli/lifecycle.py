@@ -73,16 +73,29 @@ def stop(_: Namespace) -> None:
     say("Stopped the daemon.")
 
 
+def keep(_: Namespace) -> int:
+    """Whoever started the daemon, a service manager can watch this instead. A failure asks to be run again."""
+    connection = dial.connect_or_start("control")
+    say(f"Pillion {connection.version} is running as process {connection.pid}.")
+    with contextlib.suppress(ConnectionError):
+        connection.socket.recv(1)
+    return 0 if dial.was_stopped() else 1
+
+
 def status(args: Namespace) -> None:
-    report = Link().call("status")
+    report = Link(connection := dial.connect_or_start("control")).call("status")
     if args.json:
         say_json(report)
         return
     say(f"Pillion {report['version']}, process {report['pid']}, {count(len(report['workspaces']), 'workspace')}")
+    if remote := report.get("remote"):
+        say("Remote access  ", ("red", f"is down: {remote['fault']}") if remote["fault"] else remote["url"])
     for workspace in report["workspaces"]:
         _describe(workspace)
-    if report["version"] != __version__:
-        warn(f"this command is version {__version__}. Run `pillion stop` to let its daemon take over.")
+    if connection.is_older:
+        warn(f"version {__version__} takes over once this daemon is idle, or after `pillion stop`.")
+    elif report["version"] != __version__:
+        warn(f"this command is version {__version__}, which is older than the daemon.")
 
 
 def _describe(workspace: dict[str, Any]) -> None:

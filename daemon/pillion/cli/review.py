@@ -6,21 +6,22 @@ from argparse import Namespace
 from pillion.cli import hunks
 from pillion.cli.link import Link, refuse_under_agent
 from pillion.cli.output import complain, say, say_json
+from pillion.cli.ssh import link_for
 from pillion.errors import PillionError
 from pillion.text.display import count
 
 
-def browse(_: Namespace) -> None:
+def browse(args: Namespace) -> None:
     refuse_under_agent("answering reviews")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise PillionError("`pillion review` needs a terminal. Scripts can use `review list`, `accept` and `reject`.")
     from pillion.cli.screen import Screen
 
-    Screen(Link(), Link()).run()
+    Screen(link_for(args), Link()).run()
 
 
 def listing(args: Namespace) -> None:
-    reviews = Link().call("reviews/list", closed=args.all)
+    reviews = link_for(args).call("reviews/list", closed=args.all)
     if args.json:
         say_json(reviews)
         return
@@ -43,7 +44,7 @@ def listing(args: Namespace) -> None:
 
 def show(args: Namespace) -> None:
     refuse_under_agent("reading reviews")
-    review = Link().call("reviews/show", id=args.id)
+    review = link_for(args).call("reviews/show", id=args.id)
     if args.json:
         say_json(review)
         return
@@ -56,13 +57,13 @@ def show(args: Namespace) -> None:
 
 def redo(args: Namespace) -> None:
     refuse_under_agent("answering reviews")
-    review = Link().call("reviews/redo", id=args.id, hunk=args.hunk)
+    review = link_for(args).call("reviews/redo", id=args.id, hunk=args.hunk)
     say(f"{review['name']}: {hunks.tally(review)}.")
 
 
 def _answer_many(args: Namespace) -> int:
     """The newest first, so that changes which build on each other come off in order. One refusal stops no other."""
-    link, status, answered = Link(), 0, 0
+    link, status, answered = link_for(args), 0, 0
     for review in reversed([one for one in link.call("reviews/list", here=True) if one["kind"] == "applied"]):
         chosen = [
             one["index"] for one in review["hunks"] if one["state"] == "open" and args.turn in (None, one["turn"])
@@ -84,9 +85,11 @@ def answer(args: Namespace) -> int:
     refuse_under_agent("answering reviews")
     if args.id is None and args.hunk:
         raise PillionError("--hunk needs a review's id.")
+    if args.all and "ssh" in args:
+        raise PillionError("--all would reach every workspace of that machine. Name a review, or a --turn.")
     if args.id is None:
         return _answer_many(args)
-    review = Link().call("reviews/answer", id=args.id, choice=args.choice, hunk=args.hunk, reason=args.why)
+    review = link_for(args).call("reviews/answer", id=args.id, choice=args.choice, hunk=args.hunk, reason=args.why)
     if args.json:
         say_json(review)
     else:

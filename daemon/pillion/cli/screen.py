@@ -4,6 +4,7 @@ import asyncio
 import functools
 import threading
 from collections.abc import Callable
+from concurrent import futures
 
 from prompt_toolkit.application import Application, run_in_terminal
 from prompt_toolkit.buffer import Buffer
@@ -18,12 +19,13 @@ from prompt_toolkit.utils import get_cwidth
 from pillion.cli import hunks
 from pillion.cli.editing import edit_hunk
 from pillion.cli.hunks import Line, Report
-from pillion.cli.link import Link
+from pillion.cli.link import Link, Route
 from pillion.errors import PillionError
 from pillion.text.display import printable
 
 _COLOURS = {"red": "ansired", "green": "ansigreen", "yellow": "ansiyellow", "cyan": "ansicyan"}
 _GUTTER = 8
+_PATIENCE = 2.0
 
 
 def _fragments(line: Line) -> StyleAndTextTuples:
@@ -69,6 +71,7 @@ class Screen:
         self._page = 10
         self._message = ""
         self._was_swapped = False
+        self._sending: futures.Future[Report] | None = None
         self._reason = Buffer(multiline=False)
         self._body = Window(_Body(self._rows))
         asking = Window(
@@ -87,6 +90,7 @@ class Screen:
             Layout(layout, self._body), key_bindings=self._keys(), full_screen=True
         )
         self._app.ttimeoutlen = 0.05
+        Route.current.on_change = self._app.invalidate
 
     def run(self) -> None:
         self._take(self._news.call("reviews/next"))
@@ -137,6 +141,8 @@ class Screen:
                 was_swapped, self._was_swapped, self._message = self._was_swapped, False, ""
                 if was_swapped and answers:
                     self._message = "This is another review now, so that key was ignored."
+                elif self._sending and answers:
+                    self._message = "That key was ignored."
                 else:
                     action()
 
@@ -149,7 +155,7 @@ class Screen:
         bind("Y A", lambda: self._answer("accept", everything=True), answers=True)
         bind("N R", lambda: self._answer("reject", everything=True), answers=True)
         bind("w", lambda: self._app.layout.focus(self._reason if self._review else self._body))
-        bind("e", self._edit)
+        bind("e", self._edit, answers=True)
         bind("j down", lambda: self._step(1))
         bind("k up", lambda: self._step(-1))
         bind("tab right l", lambda: self._turn(1))
@@ -157,7 +163,7 @@ class Screen:
         bind("space pagedown c-d", lambda: self._scroll_by(self._page))
         bind("pageup c-u", lambda: self._scroll_by(-self._page))
         bind("q c-c", lambda: self._app.exit())
-        bind("enter", lambda: self._answer("reject", reason=self._stop_asking()), asking=True)
+        bind("enter", lambda: self._answer("reject", reason=self._stop_asking()), asking=True, answers=True)
         bind("escape c-c", self._stop_asking, asking=True)
         keys.add("<bracketed-paste>", filter=~self._is_asking)(lambda _: None)
         return keys
@@ -187,14 +193,26 @@ class Screen:
             return
         hunk = review["hunks"][self._index]
         which = {} if everything else {"hunk": hunk["index"], "seen": hunk["state"]}
+        params = {"id": review["id"], "choice": choice, "reason": reason, **which}
+        self._sending = sending = self._commands.start("reviews/answer", **params)
+        if futures.wait([sending], _PATIENCE if Route.current.host else None).done:
+            self._answered(review, sending)
+        else:  # The link is slow or down. The answer goes when it is back, and the screen stays alive meanwhile.
+            loop = asyncio.get_running_loop()
+            sending.add_done_callback(lambda _: loop.call_soon_threadsafe(self._answered, review, sending))
+
+    def _answered(self, review: Report, sending: futures.Future[Report]) -> None:
+        self._sending = None
+        self._app.invalidate()
         try:
-            after = self._commands.call("reviews/answer", id=review["id"], choice=choice, reason=reason, **which)
+            after = sending.result()
         except PillionError as error:
             self._message = str(error)
             return
         for shown, answered in zip(review["hunks"], after["hunks"], strict=True):
             shown.update(answered)
-        self._seek_open(review)
+        if review["id"] == self._id:
+            self._seek_open(review)
         if after["status"] != "open":
             self._message = f"{review['name']}: {hunks.tally(review)}."
 
@@ -244,9 +262,8 @@ class Screen:
             keys = [("enter", "reject"), ("esc", "cancel")]
         elif not review:
             keys = []
-        fragments: StyleAndTextTuples = [
-            ("ansiyellow", printable(line) + "\n") for line in self._message.split("\n") if line
-        ]
+        lines = [Route.current.trouble, self._sending and "Your answer is on its way.", *self._message.split("\n")]
+        fragments: StyleAndTextTuples = [("ansiyellow", printable(line) + "\n") for line in lines if line]
         for key, meaning in keys + [("q", "quit")] * (not self._is_asking()):
             fragments += [("bold", key), ("", f" {meaning}  ")]
         return fragments

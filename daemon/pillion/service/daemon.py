@@ -22,7 +22,13 @@ from pillion.service.bridges import Bridges
 from pillion.service.checking import Checking
 from pillion.service.control import Control
 from pillion.service.logs import start_logging
+from pillion.service.notifying import Notifier
+from pillion.service.remote import Remote
+from pillion.service.retiring import why_busy
+from pillion.service.reviews import ReviewDesk
+from pillion.service.services import Services
 from pillion.store.database import Database
+from pillion.store.devices import DeviceTable
 from pillion.store.tables import ReviewTable, WorkspaceTable
 from pillion.tasks import log_failure
 from pillion.workspace.caller import Caller
@@ -46,11 +52,16 @@ class _Greeting(BaseModel):
 
 class Daemon:
     def __init__(self, database: Database) -> None:
-        self._reviews = ReviewTable(database)
-        self._registry = Registry(database)
-        self._bridges = Bridges(self._registry, WorkspaceTable(database))
-        self._checking = Checking(self._registry)
-        self._agent = Host(database, self._registry)
+        self._registry = registry = Registry(database)
+        self._workspaces = workspaces = WorkspaceTable(database)
+        self._agent = Host(database, registry)
+        reviews = ReviewDesk(ReviewTable(database))
+        self._services = Services(
+            registry, workspaces, Bridges(registry, workspaces), Checking(registry), reviews, self._agent
+        )
+        self._remote = Remote(self._services, DeviceTable(database))
+        self._notifier = Notifier(self._services, lambda: self._remote.url)
+        self._is_retiring = False
         self._clients: set[asyncio.Task[Any]] = set()
         self._stop = asyncio.Event()
 
@@ -61,9 +72,10 @@ class Daemon:
         )
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._stop.set)
-        self._reviews.prune()
+        self._services.reviews.table.prune()
         clear_scratch()
-        self._bridges.recover()
+        self._services.bridges.recover()
+        self._remote.recover()
         path = Path(home.socket_file())
         home.make_private(str(path.parent))
         path.unlink(missing_ok=True)  # Safe, since only the holder of the daemon's lock gets here.
@@ -76,10 +88,15 @@ class Daemon:
         finally:
             server.close()
             path.unlink(missing_ok=True)
+            self._remote.close()
+            self._notifier.close()
             for client in self._clients:
                 client.cancel()
             await asyncio.gather(*self._clients, return_exceptions=True)
+            handed_over = self._workspaces.all() if self._is_retiring else []
             self._registry.shut_down()
+            for row in handed_over:  # Still marked as open, so the next daemon opens them again.
+                self._workspaces.put(row)
             await self._agent.close()
             await asyncio.sleep(0.05)  # For agents' close frames.
             log.info("stopped")
@@ -90,22 +107,27 @@ class Daemon:
         self._clients.add(task)
         try:
             greeting = _Greeting.model_validate(json.loads(await reader.readline()))
-            writer.write(
-                json.dumps({"protocol": dial.PROTOCOL, "version": __version__, "pid": os.getpid()}).encode() + b"\n"
-            )
+            reply: dict[str, object] = {"protocol": dial.PROTOCOL, "version": __version__, "pid": os.getpid()}
+            if greeting.role == "retire":
+                reply["busy"] = why_busy(self._registry)
+            writer.write(json.dumps(reply).encode() + b"\n")
             caller = Caller(
                 Path(greeting.cwd), Path(greeting.claude or home.claude_folder()), greeting.path, greeting.environment
             )
             if greeting.role == "stop":
                 self._stop.set()
+            elif greeting.role == "retire":
+                if not reply["busy"]:
+                    log.info("making way for a newer version")
+                    self._is_retiring = True
+                    self._stop.set()
             elif greeting.protocol != dial.PROTOCOL:
                 log.warning("turned away a client that speaks protocol %d", greeting.protocol)
             elif greeting.role == "lsp":
                 await serve_editor(reader, writer, self._registry, self._agent, caller)
             else:
-                await Control(self._registry, self._bridges, self._checking, self._reviews, self._agent, caller).serve(
-                    reader, writer
-                )
+                away = "ssh" if greeting.role == "ssh" else None
+                await Control(self._services, self._remote, caller, away).serve(reader, writer)
         except (ValueError, ValidationError, ConnectionError, asyncio.CancelledError):
             pass
         except Exception as error:

@@ -5,32 +5,38 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from pillion.agent.attachment import Attachment
 from pillion.agent.host import Host
 from pillion.agent.options import Options
 from pillion.errors import PillionError, describe_invalid
 from pillion.policy.calls import Mode
+from pillion.policy.spellings import real_path
+from pillion.service.news import any_of
 from pillion.service.reports import Json
 from pillion.store.sessions import SessionRow
 from pillion.workspace.caller import Caller
 from pillion_bridge.rpc import Method, Params
 
 if TYPE_CHECKING:
+    from pillion.agent.history import Event
     from pillion.agent.session import Session
     from pillion.agent.sessions import Sessions
 
 _PAGE = 500
+_LAST_SEQ = 2**62
 
 
-class _Open(Params):
+class Opening(Params):
     environment: dict[str, str] | None = None
     options: dict[str, Any] = {}  # noqa: RUF012
     resume: str | None = None
     latest: bool = False
     id: str | None = None
+    cwd: str | None = None
     fork: bool = False
+    lazily: bool = False
 
 
 class _Session(Params):
@@ -42,9 +48,15 @@ class _Prompt(_Session):
     key: str
 
 
-class _Events(_Session):
-    after: int = 0
+class Following(_Session):
+    after: int = Field(0, ge=0, le=_LAST_SEQ)
     seen: int | None = None
+
+
+class Reading(_Session):
+    after: int = Field(0, ge=0, le=_LAST_SEQ)
+    before: int | None = Field(None, ge=1, le=_LAST_SEQ)
+    count: int = Field(_PAGE, ge=1, le=_PAGE)
 
 
 class _Answer(_Session):
@@ -55,7 +67,7 @@ class _Answer(_Session):
     answers: dict[str, str] | None = None
 
 
-class _Set(_Session):
+class Setting(_Session):
     mode: str | None = None
     model: str | None = None
 
@@ -70,21 +82,36 @@ class _List(Params):
     all: bool = False
 
 
+def session_report(sessions: "Sessions", row: SessionRow) -> Json:
+    return {
+        "id": row.id,
+        "title": row.title,
+        "state": sessions.state(row),
+        "cwd": str(row.cwd),
+        "root": str(row.root),
+        "updated": row.updated,
+    }
+
+
 class SessionControl:
-    def __init__(self, host: Host, caller: Caller, root: Callable[[], Path]) -> None:
+    """A client on another machine has a name, `away`. It is in no one workspace, and its link may drop at any time."""
+
+    def __init__(self, host: Host, caller: Caller, root: Callable[[Path], Path], away: str | None = None) -> None:
         self._host = host
         self._caller = caller
         self._root = root
+        self._away = away
+        self._is_lazy = bool(away)
         self._attached: tuple[Session, Attachment] | None = None
         self.methods: dict[str, Method[Any]] = {
-            "sessions/open": Method(_Open, self._open),
+            "sessions/open": Method(Opening, self.open),
             "sessions/prompt": Method(_Prompt, self._prompt),
-            "sessions/events": Method(_Events, self._events),
+            "sessions/events": Method(Following, self.events),
             "sessions/answer": Method(_Answer, self._answer),
             "sessions/interrupt": Method(_Session, self._interrupt),
-            "sessions/set": Method(_Set, self._set),
+            "sessions/set": Method(Setting, self.set),
             "sessions/rewind": Method(_Rewind, self._rewind),
-            "sessions/read": Method(_Events, self._read),
+            "sessions/read": Method(Reading, self.read),
             "sessions/list": Method(_List, self._list),
             "sessions/delete": Method(_Session, self._delete),
         }
@@ -93,97 +120,136 @@ class SessionControl:
     def _sessions(self) -> "Sessions":
         return self._host.sessions
 
+    @property
+    def _here(self) -> Path | None:
+        return None if self._away else self._root(self._caller.cwd)
+
     def close(self) -> None:
         if self._attached:
             self._sessions.detach(*self._attached)
         self._attached = None
 
-    def _row(self, params: _Open) -> SessionRow:
-        root, row = self._root(), None
+    def stored(self, id: str) -> SessionRow:
+        if not (row := self._sessions.table.get(id)):
+            raise PillionError(f"there is no session {id}. It may have been deleted.")
+        return row
+
+    def _row(self, params: Opening) -> SessionRow:
+        table, row = self._sessions.table, None
         if params.resume is not None:
-            row = self._sessions.find(root, params.resume)
-        elif params.latest and not (row := next((one for one in self._sessions.table.latest(root) if one.title), None)):
-            raise PillionError(f"there is no earlier session in {root}.")
+            row = self._sessions.find(self._here, params.resume)
+        elif params.latest and not (row := next((one for one in table.latest(self._here) if one.title), None)):
+            raise PillionError(f"there is no earlier session in {self._here or 'any workspace'}.")
+        elif self._away and params.id and (made := table.get(params.id)):  # The reply was lost, so it asks again.
+            return made
         if row and not params.fork:
             if params.id:
                 raise PillionError("--session-id names a new session, so it needs --fork-session here.")
             return row
         self._sessions.prune()
-        return self._sessions.create(root, self._caller.cwd, params.id, row)
+        cwd = real_path(self._caller.cwd / params.cwd) if params.cwd else self._caller.cwd
+        return self._sessions.create(self._root(cwd), cwd, params.id, row)
 
-    async def _open(self, params: _Open) -> Json:
+    def _join(self, row: SessionRow, options: Options, environment: dict[str, str] | None) -> tuple["Session", Mode]:
+        if environment is None:
+            session, client = self._sessions.attach_borrowing(row, options, self._away)
+            mode = options.mode or session.log.history.mode
+        else:
+            client = Attachment(options, environment, self._away)
+            session, mode = self._sessions.attach(row, self._caller, client)
+        self.close()
+        self._attached = (session, client)
+        return session, mode
+
+    async def open(self, params: Opening) -> dict[str, Any]:
         try:
             options = Options.model_validate(params.options)
         except ValidationError as error:
             raise PillionError(f"invalid options: {describe_invalid(error)}") from None
-        if params.environment is None:
-            session, client = self._sessions.attach_borrowing(self._row(params), options, None)
-            mode = options.mode or session.log.history.mode
-        else:
-            client = Attachment(options, params.environment)
-            session, mode = self._sessions.attach(self._row(params), self._caller, client)
-        self.close()
-        self._attached = (session, client)
+        row = self._row(params)
+        self._is_lazy = params.lazily or bool(self._away)
+        if params.lazily and self._is_at_rest(row):
+            self.close()  # Loading reads the whole log, and catching up must cost only what was missed.
+            if params.environment is not None:
+                self._sessions.lend(row, params.environment)
+            return self.describe(row)
+        session, mode = self._join(row, options, params.environment)
         await session.prepare()
-        return {
-            "id": session.id,
-            "title": session.title,
-            "cwd": str(session.cwd),
-            "root": str(session.root),
-            "model": session.log.history.model,
-            "mode": mode,
-            "tools": session.tools,
-            "commands": session.commands,
-            "seq": session.log.seq,
-        }
+        described = self.describe(row) | {"title": session.title, "mode": mode}
+        return described | {"tools": session.tools, "commands": session.commands}
+
+    def _is_at_rest(self, row: SessionRow) -> bool:
+        is_busy = any(one.is_busy for one in (row, *self._sessions.table.children(row.id)))
+        return bool(row.title) and not is_busy and not self._sessions.loaded(row.id)
+
+    def describe(self, row: SessionRow) -> dict[str, Any]:
+        """What can be said of a session without loading it."""
+        known = {"id": row.id, "title": row.title, "cwd": str(row.cwd), "root": str(row.root), "parent": row.parent}
+        if not (session := self._sessions.loaded(row.id)):
+            return known | {"seq": self._sessions.table.last_seq(row.id), "questions": []}
+        history = session.log.history
+        questions = [history.questions[id] for id in history.open_questions]
+        return known | {"seq": session.log.seq, "questions": questions, "model": history.model, "mode": history.mode}
 
     def _loaded(self, id: str) -> "Session":
         if not (session := self._sessions.loaded(id)):
             raise PillionError(f"session {id} is not open. Its workspace may have been closed.")
         return session
 
-    async def _prompt(self, params: _Prompt) -> Json:
-        if not self._attached or self._attached[0] is not self._loaded(params.id):
-            raise PillionError(f"open session {params.id} on this connection before you prompt it.")
-        return {"seq": self._attached[0].prompt(self._attached[1], params.text, params.key)}
+    def _acted_on(self, id: str) -> "Session":
+        if self._away and not (self._attached and self._attached[0] is self._sessions.loaded(id)):
+            self._join(self.stored(id), Options(), None)
+        return self._loaded(id)
 
-    async def _events(self, params: _Events) -> Json:
-        while (session := self._loaded(params.id)).log.seq <= params.after and session.log.revision == params.seen:
-            await session.log.news()
-        return {"events": session.log.after(params.after), "live": session.live()}
+    async def _prompt(self, params: _Prompt) -> Json:
+        session = self._acted_on(params.id)
+        if not self._attached or self._attached[0] is not session:
+            raise PillionError(f"open session {params.id} on this connection before you prompt it.")
+        return {"seq": session.prompt(self._attached[1], params.text, params.key)}
+
+    async def events(self, params: Following) -> dict[str, Any]:
+        while True:
+            if self._is_lazy and not self._sessions.loaded(params.id):
+                state = self._sessions.state(self.stored(params.id))
+                if (events := self._page(params.id, params.after, _PAGE)) or params.seen != 0:
+                    live: Json = {"revision": 0, "state": state, "text": "", "selection": None, "questions": []}
+                    return {"events": events, "live": live}
+                await any_of([self._host.stored])
+            elif (session := self._loaded(params.id)).log.seq > params.after or session.log.revision != params.seen:
+                return {"events": session.log.after(params.after), "live": session.live()}
+            else:
+                await session.log.news()
+
+    def _page(self, id: str, after: int, count: int) -> "list[Event]":
+        return [json.loads(body) for body in self._sessions.table.events(id, after, count)]
 
     async def _answer(self, params: _Answer) -> None:
-        self._loaded(params.id).answer(
-            params.question, params.key, params.choice, params.text or "", params.answers or {}
+        self._acted_on(params.id).answer(
+            params.question, params.key, params.choice, params.text or "", params.answers or {}, self._away
         )
 
     async def _interrupt(self, params: _Session) -> None:
-        await self._loaded(params.id).interrupt()
+        await self._acted_on(params.id).interrupt()
 
-    async def _set(self, params: _Set) -> None:
+    async def set(self, params: Setting) -> None:
         if params.mode not in (None, *Mode):
             raise PillionError(f"there is no mode {params.mode!r}. There are: {', '.join(Mode)}.")
-        self._loaded(params.id).set(Mode(params.mode) if params.mode else None, params.model)
+        self._acted_on(params.id).set(Mode(params.mode) if params.mode else None, params.model)
 
     async def _rewind(self, params: _Rewind) -> Json:
-        return await self._loaded(params.id).rewind(params.to, files=params.files, conversation=params.conversation)
+        return await self._acted_on(params.id).rewind(params.to, files=params.files, conversation=params.conversation)
 
-    async def _read(self, params: _Events) -> Json:
-        row = self._sessions.find(self._root(), params.id)
-        bodies = self._sessions.table.events(row.id, params.after, _PAGE)
-        return {"id": row.id, "title": row.title, "events": [json.loads(body) for body in bodies]}
+    async def read(self, params: Reading) -> dict[str, Any]:
+        row, after, count = self._sessions.find(self._here, params.id), params.after, params.count
+        if params.before is not None:
+            last = min(params.before - 1, self._sessions.table.last_seq(row.id))
+            after = max(after, last - count)
+            count = max(last - after, 0)
+        return {"id": row.id, "title": row.title, "events": self._page(row.id, after, count)}
 
     async def _list(self, params: _List) -> list[Json]:
-        return [
-            {
-                "id": row.id,
-                "title": row.title,
-                "state": self._sessions.state(row),
-                "cwd": str(row.cwd),
-                "updated": row.updated,
-            }
-            for row in self._sessions.table.latest(None if params.all else self._root())
-        ]
+        rows = self._sessions.table.latest(None if params.all else self._here)
+        return [session_report(self._sessions, row) for row in rows]
 
     async def _delete(self, params: _Session) -> None:
-        self._sessions.delete(self._sessions.find(self._root(), params.id))
+        self._sessions.delete(self._sessions.find(self._here, params.id))

@@ -67,6 +67,15 @@ MIGRATIONS = (
         session TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
         folder BLOB NOT NULL
     );
+    CREATE TABLE devices (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        name TEXT NOT NULL UNIQUE,
+        token_hash BLOB NOT NULL UNIQUE,
+        view_only INTEGER NOT NULL,
+        paired REAL NOT NULL,
+        seen REAL NOT NULL
+    );
+    CREATE TABLE site (id INTEGER PRIMARY KEY CHECK (id = 1), body TEXT NOT NULL);
     CREATE TABLE contents (
         session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
         hash TEXT NOT NULL,

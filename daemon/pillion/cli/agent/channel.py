@@ -1,16 +1,17 @@
-"""A line to one session that outlives the daemon."""
+"""A line to one session that outlives the daemon, and the link to its machine."""
 
 import contextlib
-import fcntl
 import os
+import shlex
 import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from pillion import dial, home
-from pillion.cli.link import Disconnected, Link
+from pillion.cli.link import Disconnected, Dropped, Link, Route, Stopped, keyed, new_key, running
 from pillion.errors import PillionError
+
+__all__ = ["PAGE", "Channel", "Event", "Live", "Stopped", "new_key", "rejoining"]
 
 Event = dict[str, Any]
 Live = dict[str, Any]
@@ -20,23 +21,18 @@ _QUICK_DEATH = 10.0
 _QUICK_DEATHS_FORGIVEN = 4
 
 
-class Stopped(PillionError):
-    """The daemon is gone, and it is not for us to start another."""
+def _environment() -> dict[str, str] | None:
+    """It belongs to this machine, so a session on another borrows one there."""
+    return None if Route.current.host else dict(os.environ)
 
 
-def new_key() -> str:
-    return os.urandom(16).hex()
-
-
-def _was_stopped() -> bool:
-    """A daemon that is told to stop removes its socket before it hangs up. One that crashes cannot."""
-    with open(home.run_file("start.lock"), "a") as turn:
-        fcntl.flock(turn, fcntl.LOCK_SH)  # A daemon that is starting has no socket for a moment.
-        return not os.path.exists(home.socket_file())
+def rejoining(id: str, local: str = "pillion --resume") -> str:
+    """The command that leads back to a session."""
+    return f"pillion attach {id[:8]} --ssh {shlex.quote(host)}" if (host := Route.current.host) else f"{local} {id[:8]}"
 
 
 class Channel:
-    """For one thread. A call that a crash cuts short is sent again, so prompts and answers carry keys."""
+    """For one thread. A call that a crash or a drop cuts short is sent again, so prompts and answers carry keys."""
 
     def __init__(self, session: dict[str, Any], options: dict[str, object], link: Link | None = None) -> None:
         self.session = session  # As it was when it was opened.
@@ -45,14 +41,22 @@ class Channel:
         self._link = link
         self._deaths: list[float] = []
         self._is_closed = False
+        self._is_lazy = bool(Route.current.host)
         # The daemon forgets a session that has had no prompt, so such a one may have to be made again.
         self._is_blank = not session["title"]
 
     @classmethod
     def open(cls, options: dict[str, object], **which: object) -> "Channel":
-        link = Link()
-        session = link.call("sessions/open", environment=dict(os.environ), options=options, **which)
-        return cls(session, dict(options), link)
+        route = Route.current
+        while True:
+            with contextlib.suppress(Dropped):
+                link = Link(recovers=True)
+                params = {"cwd": route.folder, **which}
+                session = link.call("sessions/open", environment=_environment(), options=options, **params)
+                route.folder = session["cwd"] if route.host else None
+                channel = cls(session, dict(options), link)
+                channel._is_lazy |= bool(which.get("lazily"))
+                return channel
 
     def twin(self) -> "Channel":
         """Another line to the same session, for another thread."""
@@ -69,10 +73,15 @@ class Channel:
 
     def call(self, method: str, *, wake: bool = False, **params: object) -> Any:
         """With `wake`, the user has asked for something, so even a daemon that was stopped is started."""
+        params = keyed(method, params)
         while not self._is_closed:
             try:
                 self._link = self._link or self._rejoin(wake)
+                if self._is_closed:  # While the link was down.
+                    self._link.hang_up()
                 result = self._link.call(method, **params)
+            except Dropped:
+                self._link = None
             except Disconnected:
                 self._link = None
                 self._deaths = [*self._deaths[-_QUICK_DEATHS_FORGIVEN:], time.monotonic()]
@@ -116,14 +125,20 @@ class Channel:
         return len(self._deaths) > _QUICK_DEATHS_FORGIVEN and time.monotonic() - self._deaths[0] < 3 * _QUICK_DEATH
 
     def _rejoin(self, wake: bool) -> Link:
-        connection = dial.connect("control")
-        if not (connection or wake) and (self._keeps_dying() or _was_stopped()):
-            raise Stopped(f"the daemon was stopped. `pillion --resume {self.id[:8]}` goes on with this session.")
-        link = Link(connection)
-        join = partial(link.call, "sessions/open", environment=dict(os.environ))
+        try:
+            link = Link(wake=wake, recovers=True) if wake or not self._keeps_dying() else running()
+        except Stopped:
+            link = None
+        if not link:
+            raise Stopped(f"the daemon was stopped. `{rejoining(self.id)}` goes on with this session.")
+        join = partial(link.call, "sessions/open", environment=_environment())
         if self._is_blank:
-            with contextlib.suppress(PillionError):  # It exists still.
-                join(id=self.id, options=dict(self._options))
+            try:
+                join(id=self.id, cwd=self.session["cwd"], options=dict(self._options))
+            except Disconnected:
+                raise
+            except PillionError:  # It exists still.
+                pass
         # The session knows its mode and model, and either may have been changed since we heard.
-        join(resume=self.id, options=self._options | {"mode": None, "model": None})
+        join(resume=self.id, options=self._options | {"mode": None, "model": None}, lazily=self._is_lazy)
         return link

@@ -7,6 +7,7 @@ from functools import partial
 
 from pillion.cli.agent.channel import Channel, Event, Live
 from pillion.cli.agent.errands import Post
+from pillion.cli.link import Route
 from pillion.errors import PillionError
 
 _FRAME = 0.03
@@ -29,6 +30,9 @@ class Feed:
         self._lost = lost
         self._closed = threading.Event()
         self._shown = threading.Semaphore(0)
+        # A long session opens at its end, and a question that is still open may lie before that.
+        self._earlier = [event for event in channel.session.get("questions", ()) if event["seq"] <= after]
+        Route.current.on_change = lambda: post(lambda: None)  # The footer shows it.
         threading.Thread(target=self._listen, daemon=True).start()
 
     def close(self) -> None:
@@ -41,9 +45,10 @@ class Feed:
         while not self._closed.is_set():
             try:
                 for events, live in self._channel.follow(self._after):
+                    self._after, has_told = events[-1]["seq"] if events else self._after, False
+                    events, self._earlier = [*self._earlier, *events], []
                     for event in events:
                         self._fetch_review(event)
-                    self._after, has_told = events[-1]["seq"] if events else self._after, False
                     self._deliver(partial(self._show, events, live))
                     self._closed.wait(_FRAME)
             except PillionError as error:

@@ -5,19 +5,21 @@ from argparse import Namespace
 
 from pillion.cli.agent.channel import Event
 from pillion.cli.agent.events import is_reply, reply_text, still_counting
-from pillion.cli.link import Link, refuse_under_agent
+from pillion.cli.link import refuse_under_agent
 from pillion.cli.output import clock, say, say_json
+from pillion.cli.ssh import link_for
 
 _STATES = {"running": "green", "waiting": "yellow"}
 
 
 def listing(args: Namespace) -> None:
-    sessions = Link().call("sessions/list", all=args.all)
+    sessions = link_for(args).call("sessions/list", all=args.all)
+    is_everywhere = args.all or "ssh" in args
     if args.json:
         say_json(sessions)
         return
     if not sessions:
-        say("No sessions yet." if args.all else "No sessions in this workspace. `--all` lists the others'.")
+        say("No sessions yet." if is_everywhere else "No sessions in this workspace. `--all` lists the others'.")
     times = [clock(session["updated"]) for session in sessions]
     for session, time in zip(sessions, times, strict=True):
         say(
@@ -25,13 +27,13 @@ def listing(args: Namespace) -> None:
             (_STATES.get(session["state"], "dim"), f"  {session['state']:7}"),
             ("dim", f"  {time:{len(times[-1])}}  "),
             session["title"] or ("dim", "no prompt yet"),
-            ("dim", f"  {session['cwd']}" if args.all else ""),
+            ("dim", f"  {session['cwd']}" if is_everywhere else ""),
         )
 
 
 def export(args: Namespace) -> None:
     refuse_under_agent("reading sessions")
-    link, events = Link(), list[Event]()
+    link, events = link_for(args), list[Event]()
     while (page := link.call("sessions/read", id=args.id, after=len(events)))["events"]:
         events += page["events"]
     if args.json:
@@ -59,5 +61,5 @@ def _markdown(event: Event) -> str:
 
 def delete(args: Namespace) -> None:
     refuse_under_agent("deleting sessions")
-    Link().call("sessions/delete", id=args.id)
+    link_for(args).call("sessions/delete", id=args.id)
     say(f"Deleted session {args.id}.")

@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import Namespace
 
+from pillion.cli import ssh
 from pillion.cli.agent import flags, headless
 from pillion.cli.agent.channel import Channel
 from pillion.cli.link import refuse_under_agent
@@ -26,12 +27,18 @@ def start(args: Namespace) -> int:
 
 def attach(args: Namespace) -> int:
     refuse_under_agent("joining a session")
+    if args.stdio:
+        from pillion.cli.ssh.far import serve
+
+        return serve()
+    if not args.json:
+        _need_terminal("`pillion attach` needs a terminal. Scripts can add --json.")
+    ssh.use_if_asked(args)
     which: dict[str, object] = {"resume": args.id} if args.id else {"latest": True}
     if args.json:
-        for events, _ in Channel.open({}, **which).follow(args.after or 0):
+        for events, _ in Channel.open({}, lazily=True, **which).follow(args.after or 0):
             for event in events:
                 print(json.dumps(event), flush=True)
-    _need_terminal("`pillion attach` needs a terminal. Scripts can add --json.")
     return _run_terminal(Channel.open({}, **which), {}, after=args.after)
 
 

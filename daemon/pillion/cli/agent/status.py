@@ -7,6 +7,7 @@ from pillion.cli.agent import paint
 from pillion.cli.agent.channel import Event, Live
 from pillion.cli.agent.events import is_reply
 from pillion.cli.hunks import Line
+from pillion.cli.link import Route
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -93,8 +94,11 @@ class Status:
         return [paint.clipped([("cyan", f"  ≡ {selection['name']}, {lines}")], width)]
 
     def footer(self, width: int) -> str:
+        if trouble := Route.current.trouble:
+            return paint.clipped([("bold yellow", f"  {trouble[0].upper()}{trouble[1:]}")], width)
         style, mode = _MODES.get(self.mode, ("", self.mode))
         parts: Line = [("dim", self.model.removeprefix("claude-"))]
+        parts += [("cyan", f"on {Route.current.host}")] if Route.current.host else []
         if self._tokens:
             parts.append(("dim", f"{self._at_least}{_short(self._tokens)} tokens"))
             if self._cost:

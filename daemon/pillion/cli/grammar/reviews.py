@@ -4,6 +4,7 @@ import argparse
 
 from pillion.cli.agent.flags import positive
 from pillion.cli.grammar.command import Commands, command
+from pillion.cli.grammar.remote import add_ssh
 
 
 def add(commands: Commands) -> None:
@@ -41,3 +42,4 @@ def _add_review(review: argparse.ArgumentParser) -> None:
     redo = command(commands, "redo", "review:redo", "put undone hunks back")
     redo.add_argument("id", metavar="ID")
     redo.add_argument("--hunk", type=positive, metavar="N", help="its number, from 1")
+    add_ssh(review, *commands.choices.values())

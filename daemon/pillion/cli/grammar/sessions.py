@@ -4,6 +4,7 @@ import argparse
 
 from pillion.cli.agent.flags import positive
 from pillion.cli.grammar.command import Commands, command
+from pillion.cli.grammar.remote import add_ssh
 
 
 def add(commands: Commands) -> None:
@@ -14,6 +15,8 @@ def add(commands: Commands) -> None:
     attach.add_argument("id", nargs="?", metavar="ID", help="its id, the start of that, or its title (default: latest)")
     attach.add_argument("--json", action="store_true", help="print one event a line, until interrupted")
     attach.add_argument("--after", type=_seq, metavar="SEQ", help="begin after this event")
+    attach.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # What --ssh runs at the far end.
+    add_ssh(attach)
     login = command(commands, "login", "login:login", "store an API key for the built-in agent")
     login.add_argument("--remove", action="store_true", help="forget it")
 
@@ -25,6 +28,7 @@ def _add_sessions(sessions: argparse.ArgumentParser) -> None:
     export.add_argument("id", metavar="ID")
     export.add_argument("--json", action="store_true", help="print its whole log instead, one event a line")
     command(commands, "delete", "agent.sessions:delete", "delete a session").add_argument("id", metavar="ID")
+    add_ssh(sessions, *commands.choices.values())
 
 
 def _seq(text: str) -> int:

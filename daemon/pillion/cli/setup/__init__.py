@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from pillion.cli.output import say, warn
-from pillion.cli.setup import claude, emacs, gemini, helix, nvim, vscode
+from pillion.cli.setup import claude, emacs, gemini, helix, nvim, service, vscode
 
 _EDITORS = {
     "vscode": ("VS Code", vscode.plan),
@@ -12,6 +12,7 @@ _EDITORS = {
     "claude": ("Claude Code", claude.plan),
     "gemini": ("Gemini CLI", gemini.plan),
     "emacs": ("Emacs", emacs.plan),
+    "service": ("The service", service.plan),
 }
 
 
@@ -34,6 +35,8 @@ def setup(args: Namespace) -> None:
         say(f"{name} is not set up, so there is nothing to remove." if args.remove else f"{name} is already set up.")
     elif args.print:
         say("Nothing was changed.")
+    elif args.editor == "service":
+        service.conclude(args.remove)
     elif args.remove:
         say(f"Pillion is gone from {name} at its next start.")
     else:

@@ -1,0 +1,1 @@
+"""The page for paired devices, and the listener that serves it."""

@@ -1,0 +1,148 @@
+// The frame: pairing, the list, and whichever session or review the address names.
+
+import { button, fill, h, refill, sentence, toast } from "./dom.js";
+import { Link } from "./link.js";
+import { overviewList } from "./list.js";
+import { Outbox } from "./outbox.js";
+import { ReviewCard } from "./review.js";
+import { SessionView } from "./session.js";
+
+const STATES = { online: "Connected", connecting: "Connecting…", offline: "Offline, reconnecting…" };
+
+const link = new Link();
+// What every view is given. `news` announces each `overview`.
+const app = { link, outbox: new Outbox(link), news: new EventTarget(), overview: null, heading };
+const list = h(".list");
+const state = h(".state", { role: "status" });
+const title = h("h1", { tabindex: -1 });
+const subtitle = h("p");
+const back = h("a.back", { href: "#" });
+const stage = h(".stage");
+const frame = h(
+  ".frame",
+  h("nav", { "aria-label": "Sessions and reviews" }, h("header", logo(), h("strong", "Pillion")), list),
+  h("main", h("header", back, h(".titles", title, subtitle)), stage),
+  state,
+);
+const root = document.body.appendChild(h(".root"));
+let leaving = new AbortController();
+
+function logo() {
+  return h("img.logo", { src: "icon.svg", alt: "" });
+}
+
+function heading(text, under = "") {
+  fill(title, text);
+  fill(subtitle, under);
+}
+
+function pairingForm() {
+  const code = h("input.code", {
+    id: "code",
+    placeholder: "XXXX-XXXX-XXXX",
+    autocomplete: "off",
+    autocapitalize: "characters",
+    spellcheck: "false",
+    maxlength: 40,
+    required: true,
+  });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    link.connect(code.value);
+  };
+  return h(
+    "form.gate",
+    { onsubmit },
+    logo(),
+    h("h1", "Pair this device"),
+    link.reason && h("p.error", { role: "alert" }, sentence(link.reason)),
+    h("label", { for: "code" }, "Run ", h("code", "pillion remote"), " where your files are, and enter its code."),
+    code,
+    h("button.primary", "Pair"),
+  );
+}
+
+function drawLink() {
+  if (link.state === "unpaired" && link.device) {
+    // Nothing that it was shown, or was about to send, outlives a revocation.
+    sessionStorage.clear();
+    sessionStorage.setItem("pillion.farewell", link.reason);
+    history.replaceState(null, "", location.pathname);
+    fill(root);
+    location.reload();
+  } else if (link.state === "unpaired") {
+    link.reason ||= sessionStorage.getItem("pillion.farewell") ?? "";
+    sessionStorage.clear();
+    app.outbox.letters.length = 0;
+    fill(root, pairingForm()).querySelector("input").focus();
+  } else if (link.state === "outdated") {
+    fill(root, h(".gate", logo(), h("p", link.reason), button("Reload", () => location.reload(), "primary")));
+  } else {
+    if (!frame.isConnected) fill(root, frame);
+    const who = link.state === "online" ? ` as ${link.device.name}${link.device.isViewOnly ? ", view-only" : ""}` : "";
+    const unsent = link.state === "online" ? 0 : app.outbox.letters.length;
+    frame.dataset.link = link.state;
+    frame.classList.toggle("view-only", Boolean(link.device?.isViewOnly));
+    fill(state, STATES[link.state], who, unsent && ` ${unsent} waiting to be sent.`);
+  }
+}
+
+function drawList() {
+  if (!app.overview) return;
+  const { sessions, reviews } = app.overview;
+  // The built-in agent's proposal is also its session's question.
+  const asking = sessions.filter((one) => one.state === "waiting").length;
+  const proposals = reviews.filter((one) => one.kind !== "applied");
+  const own = proposals.filter((one) => one.kind === "proposed" && /^pillion(-\d+)?$/.test(one.agent)).length;
+  const waiting = Math.max(asking, own) + proposals.length - own;
+  document.title = waiting ? `(${waiting}) Answer needed · Pillion` : "Pillion";
+  back.ariaLabel = "Sessions and reviews";
+  fill(back, waiting && h("span.badge", waiting));
+  refill(list, overviewList(app.overview, location.hash));
+}
+
+function route() {
+  const place = new URLSearchParams(location.hash.slice(1));
+  if (place.has("pair")) {
+    history.replaceState(null, "", location.pathname);
+    link.connect(place.get("pair"));
+    return route();
+  }
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  const [session, cwd, review] = ["session", "new", "review"].map((name) => place.get(name));
+  frame.classList.toggle("is-inside", Boolean(session || cwd || review));
+  heading("");
+  if (session || cwd) {
+    fill(stage, new SessionView(app, signal, session ?? crypto.randomUUID(), cwd).element);
+  } else if (review) {
+    heading("Review");
+    fill(stage, h(".scroll", h(".column", new ReviewCard(app, signal, review).element)));
+  } else {
+    fill(stage, h("p.empty", "Choose a session or a review."));
+  }
+  drawList();
+}
+
+async function followOverview() {
+  for (;;) {
+    try {
+      app.overview = await link.call("overview");
+      drawList();
+      app.news.dispatchEvent(new Event("overview"));
+    } catch (error) {
+      toast(error.message);
+      await new Promise((resolve) => setTimeout(resolve, 10_000));
+    }
+  }
+}
+
+link.addEventListener("change", drawLink);
+app.outbox.addEventListener("change", drawLink);
+addEventListener("hashchange", () => {
+  route();
+  if (!stage.contains(document.activeElement)) (location.hash ? title : list.querySelector("a"))?.focus();
+});
+if (!location.hash.startsWith("#pair=")) link.connect();
+route();
+followOverview();

@@ -1,0 +1,90 @@
+// What each event adds to the transcript. Each stands alone, so pages can come in at either end.
+
+import { count, h, redraw, sentence } from "./dom.js";
+import { markdown } from "./markdown.js";
+
+const ENDINGS = {
+  interrupted: "Interrupted.",
+  max_turns: "Stopped at its limit of turns.",
+  max_tokens: "Stopped at its limit of tokens.",
+  max_budget: "Stopped at its budget.",
+};
+const CHOICES = { yes: "Yes", always: "Yes, always", no: "No" };
+
+const note = (kind, ...text) => h(`p.note.${kind}`, text);
+
+export function prompt({ text = "Withheld from devices.", by, sender }, status = "") {
+  const from = status || (sender ? `From ${sender}` : by && `On ${by}`);
+  return h(sender ? ".prompt.sent" : ".prompt", h("p", text), from && h("span.about", from));
+}
+
+export function call(kind, { name, subject }, outcome, ...details) {
+  const head = [h("strong", name), " ", h("code", subject), outcome && h("span.about", outcome)];
+  if (!details.some(Boolean)) return h(`.call.${kind}`, h(".head", head));
+  return h(`details.call.${kind}`, h("summary.head", head), details);
+}
+
+const DRAWERS = {
+  prompt: (event) => prompt(event),
+  message({ content = [] }) {
+    const text = content.map((block) => block.text).join("");
+    return text && h(".prose", markdown(text));
+  },
+  tool_result(event) {
+    if (event.withheld) return call("withheld", event, "Withheld from devices");
+    const output = event.content.replaceAll("\r\n", "\n").replace(/\x1b\[[\d;]*m/g, "").trimEnd();
+    const review = event.review && h("a", { href: `#review=${event.review}` }, "Show the change");
+    return call(event.is_error ? "failed" : "done", event, event.summary, h("pre", output), review);
+  },
+  answer({ choice, by, text, answers = {} }) {
+    const said = Object.values(answers).join("; ") || CHOICES[choice];
+    return said && by && note("", `Answered on ${by}: ${said}`, text && `, “${text}”`);
+  },
+  expansion: ({ error }) => error && note("error", sentence(error)),
+  output: ({ text }) => text && h("pre", { tabindex: 0 }, text),
+  notice: ({ text }) => text && note("warning", text),
+  retry: ({ error, attempt, max_retries }) =>
+    note("warning", `${error.replace(/\.$/, "")}. Trying again (${attempt} of ${max_retries}).`),
+  compaction: () => note("", "Made room in the conversation. The log keeps everything."),
+  agent: ({ id, name, status }) => note("", h("a", { href: `#session=${id}` }, name), ` · ${status}`),
+  place: ({ cwd, worktree }) => note("", worktree ? `Now in a worktree: ${cwd}` : `Back in ${cwd}`),
+  rewind: (event) => note("warning", `Rewound the ${["conversation", "files"].filter((one) => event[one]).join(" and the ")}.`),
+  turn_end({ outcome, text = "" }) {
+    if (outcome === "error") return note("error", sentence(text));
+    return outcome !== "done" && note("warning", ENDINGS[outcome] ?? `Stopped: ${text}`);
+  },
+};
+
+export class Transcript {
+  element = h(".transcript", { role: "log", "aria-label": "Transcript" });
+  #rewinds = [];
+
+  append(events) {
+    this.element.append(...this.#draw(events));
+  }
+
+  prepend(events) {
+    this.element.prepend(...this.#draw(events));
+  }
+
+  #draw(events) {
+    const rewinds = events.filter((event) => event.type === "rewind" && event.conversation);
+    this.#rewinds.push(...rewinds);
+    const counts = ({ seq }) => !this.#rewinds.some((rewind) => rewind.to <= seq && seq < rewind.seq);
+    if (rewinds.length) [...this.element.children].forEach((node) => counts(node) || node.remove());
+    return events.filter(counts).flatMap((event) => {
+      const node = Object.hasOwn(DRAWERS, event.type) && DRAWERS[event.type](event);
+      return node ? [Object.assign(node, { seq: event.seq })] : [];
+    });
+  }
+}
+
+export function drawTasks(element, tasks = []) {
+  const done = tasks.filter((task) => task.status === "completed").length;
+  const item = ({ subject, status, owner, blocked_by }) => {
+    const about = [owner, blocked_by?.length && `after ${blocked_by.join(", ")}`].filter(Boolean).join(", ");
+    return h("li", { "data-status": status, title: status.replace("_", " ") }, subject, about && h("span.about", ` ${about}`));
+  };
+  redraw(element, tasks, () => [h("summary", `${done} of ${count(tasks.length, "task")} done`), h("ul", tasks.map(item))]);
+  element.hidden = done === tasks.length;
+}

@@ -1,0 +1,56 @@
+"""Pairing codes: short-lived, good for one device, and held in memory only."""
+
+import hmac
+import re
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pillion.errors import PillionError
+
+_ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+_LOOKALIKES = str.maketrans("OIL", "011")
+_LENGTH = 12  # 60 bits.
+_MOST_MISSES = 5
+_WINDOW = 60.0
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    code: str
+    name: str | None
+    view_only: bool
+    expires: float
+
+
+class Pairings:
+    """Misses count for all callers together, since behind a proxy they all have one address.
+
+    The clock is the wall's: a monotonic one stands still while a laptop sleeps.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
+        self._offers: list[Offer] = []
+        self._misses: list[float] = []
+
+    def offer(self, name: str | None, seconds: float, *, view_only: bool) -> str:
+        code = "".join(secrets.choice(_ALPHABET) for _ in range(_LENGTH))
+        self._offers.append(Offer(code, name, view_only, self._clock() + seconds))
+        self._misses = []  # The user is at the machine, and a stranger's guesses must not lock them out.
+        return "-".join(code[at : at + 4] for at in range(0, _LENGTH, 4))
+
+    def redeem(self, typed: str) -> Offer:
+        now = self._clock()
+        self._offers = [offer for offer in self._offers if offer.expires > now]
+        self._misses = [at for at in self._misses if now - at < _WINDOW]
+        if len(self._misses) >= _MOST_MISSES:
+            raise PillionError("too many wrong codes. Wait a minute, or run `pillion remote` for a new one.")
+        code = re.sub(r"[\s-]", "", typed).upper().translate(_LOOKALIKES).encode(errors="replace")
+        for offer in self._offers:
+            if hmac.compare_digest(offer.code.encode(), code):
+                self._offers.remove(offer)
+                return offer
+        self._misses.append(now)
+        raise PillionError("that code is wrong, used or expired. Run `pillion remote` for a new one.")

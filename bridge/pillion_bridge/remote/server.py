@@ -1,0 +1,121 @@
+"""The listener for devices. It serves the page's own files to anyone, and all else on one WebSocket."""
+
+import asyncio
+import logging
+from http import HTTPStatus
+from pathlib import Path
+
+from websockets.asyncio.server import ServerConnection, serve
+from websockets.datastructures import Headers
+from websockets.http11 import Request, Response
+
+from pillion import limits
+from pillion.tasks import Tasks
+from pillion_bridge.remote.site import Site, bracketed
+from pillion_bridge.remote.visit import Door, Visit
+
+log = logging.getLogger("pillion")
+
+_PAGE = Path(__file__).with_name("page")
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+    "Connection": "close",
+}
+_MOST_STRANGERS = 32
+_HEARTBEAT = 20.0
+
+
+class PageServer:
+    def __init__(self, site: Site, door: Door) -> None:
+        self._door = door
+        self._tls = None
+        public = site.public
+        if site.scheme == "https":
+            from pillion_bridge.remote.tls import tls_for
+
+            self._tls = tls_for(site)
+        self._certified = self._tls.names if self._tls else []
+        # Read now, so that an upgrade cannot leave this daemon serving the next one's page.
+        self._files = {f"/{file.name}": file.read_bytes() for file in _PAGE.iterdir() if file.suffix in _TYPES}
+        self._socket = site.listen()
+        self.site = site.model_copy(update={"port": self._socket.getsockname()[1]})
+        self._public_url = f"{site.public_url}".rstrip("/") if public else None
+        self._visits: dict[Visit, ServerConnection] = {}  # The oldest comes first.
+        self._server: asyncio.Server | None = None
+        self._tasks = Tasks()
+        self._tasks.start(self._serve())
+
+    @property
+    def url(self) -> str:
+        host = bracketed([*self._certified, *self.site.addresses()][0])
+        return f"{self._public_url or f'{self.site.scheme}://{host}:{self.site.port}'}/"
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self._tls.fingerprint if self._tls else None
+
+    def close(self) -> None:
+        """The port is free when this returns."""
+        self._tasks.cancel()
+        if self._server:
+            self._server.close()
+        self._socket.close()
+        for link in self._visits.values():
+            link.transport.abort()
+
+    async def _serve(self) -> None:
+        server = await serve(
+            self._converse,
+            sock=self._socket,
+            ssl=self._tls.context if self._tls else None,
+            process_request=self._answer,
+            max_size=limits.MB,
+            max_queue=2,
+            ping_interval=_HEARTBEAT,
+            ping_timeout=3 * _HEARTBEAT,
+            close_timeout=2,
+            server_header=None,
+            start_serving=False,
+        )
+        self._server = server.server
+        await server.start_serving()
+        try:
+            await server.wait_closed()
+        finally:
+            server.close()
+
+    def _answer(self, _: ServerConnection, request: Request) -> Response | None:
+        headers, path = request.headers, request.path.partition("?")[0]
+        if cause := self.site.refusal(headers.get_all("Host"), headers.get_all("Origin"), self._certified):
+            log.warning("the page refused a request: %s", cause)
+            return _response(HTTPStatus.FORBIDDEN, f"pillion: {cause}.\n".encode())
+        if path == "/socket":
+            return None
+        if (name := "/index.html" if path == "/" else path) not in self._files:
+            return _response(HTTPStatus.NOT_FOUND, b"pillion: there is no such page.\n")
+        return _response(HTTPStatus.OK, self._files[name], _TYPES[Path(name).suffix])
+
+    async def _converse(self, link: ServerConnection) -> None:
+        strangers = [its for visit, its in self._visits.items() if not visit.is_admitted]
+        for oldest in strangers[:-_MOST_STRANGERS]:  # So those who never greet cannot keep a device out.
+            oldest.transport.abort()
+        self._visits[visit := Visit(link, self._door)] = link
+        try:
+            await visit.run()
+        finally:
+            del self._visits[visit]
+
+
+def _response(status: HTTPStatus, body: bytes, type: str = "text/plain") -> Response:
+    about = {"Content-Type": f"{type}; charset=utf-8", "Content-Length": str(len(body))}
+    return Response(status, status.phrase, Headers(_HEADERS | about), body)

@@ -1,0 +1,71 @@
+"""The route through ssh. It comes back by itself after a drop."""
+
+import atexit
+import os
+import random
+import threading
+import time
+from functools import partial
+
+from pillion.cli.link import Dropped, Route, Wire
+from pillion.cli.output import warn
+from pillion.cli.ssh.tunnel import Tunnel, Unfit
+from pillion.errors import PillionError
+
+_HEARTBEAT = 5.0
+_PATIENCE = 30.0
+# The terminal is in use by then, so ssh must not ask for anything on it.
+_AGAIN = ("-o", "BatchMode=yes", "-o", "ConnectTimeout=10")
+
+
+def _heartbeat() -> float:
+    value = os.environ.get("PILLION_HEARTBEAT") or str(_HEARTBEAT)
+    if not (value.replace(".", "", 1).isdecimal() and 0.1 <= float(value) <= 3600):
+        raise PillionError(f"PILLION_HEARTBEAT must be from 0.1 to 3600 seconds, not {value!r}.")
+    return float(value)
+
+
+class SshRoute(Route):
+    def __init__(self, host: str, program: str | None) -> None:
+        if not host or host.startswith("-"):
+            raise PillionError(f"--ssh takes a host as ssh does, such as me@desk, not {host!r}.")
+        super().__init__(host)
+        self.on_change = lambda: warn(self.trouble or f"connected to {host} again.")
+        self._heartbeat = _heartbeat()
+        self._dial = partial(Tunnel, host, program, heartbeat=self._heartbeat)
+        self._dialling = threading.Lock()
+        self._tunnel = self._dial(())
+        atexit.register(lambda: self._tunnel.close())
+        self._tunnel.greet(None)  # The user may be typing a password.
+
+    def wire(self, *, wake: bool) -> Wire:
+        while True:
+            with self._dialling:
+                if self._tunnel.ended.is_set():
+                    self._reconnect()
+                tunnel = self._tunnel
+            try:
+                return tunnel.wire(wake=wake)
+            except Dropped:
+                continue
+
+    def _reconnect(self) -> None:
+        down, pause = f"the link to {self.host} is down; reconnecting", self._heartbeat / 10
+        self._tell(f"{down}.")
+        while True:
+            time.sleep(pause * random.uniform(0.5, 1))
+            try:
+                self._tunnel = self._dial(_AGAIN)
+                self._tunnel.greet(_PATIENCE)
+            except Unfit:
+                raise
+            except PillionError as error:
+                self._tell(f"{down} ({str(error).splitlines()[-1].rstrip('.')}).")
+                pause = min(2 * pause, 3 * self._heartbeat)
+            else:
+                return self._tell(None)
+
+    def _tell(self, trouble: str | None) -> None:
+        if trouble != self.trouble:
+            self.trouble = trouble
+            self.on_change()

@@ -1,0 +1,62 @@
+"""Paired devices, and where the page is served. Only a hash of a device's token is kept."""
+
+import hashlib
+import time
+from dataclasses import dataclass
+
+from pillion.store.database import Database
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    id: int
+    name: str
+    view_only: bool
+    paired: float
+    seen: float
+
+
+def _digest(token: str) -> bytes:
+    """A token is 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+class DeviceTable:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Device]:
+        return self._select("1 ORDER BY id")
+
+    def holding(self, token: str) -> Device | None:
+        return next(iter(self._select("token_hash = ?", _digest(token))), None)
+
+    def add(self, name: str, token: str, *, view_only: bool) -> Device:
+        now = time.time()
+        with self._database.transaction() as sql:
+            values = (name, _digest(token), view_only, now, now)
+            [(id,)] = sql.execute("INSERT INTO devices VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", values).fetchall()
+        return Device(id, name, view_only, now, now)
+
+    def touch(self, id: int) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("UPDATE devices SET seen = ? WHERE id = ?", (time.time(), id))
+
+    def remove(self, id: int) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("DELETE FROM devices WHERE id = ?", (id,))
+
+    def site(self) -> str | None:
+        with self._database.transaction() as sql:
+            row = sql.execute("SELECT body FROM site").fetchone()
+        return str(row[0]) if row else None
+
+    def keep_site(self, body: str) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("REPLACE INTO site VALUES (1, ?)", (body,))
+
+    def _select(self, condition: str, *values: object) -> list[Device]:
+        with self._database.transaction() as sql:
+            query = f"SELECT id, name, view_only, paired, seen FROM devices WHERE {condition}"
+            rows = sql.execute(query, values).fetchall()
+        return [Device(id, name, bool(view_only), paired, seen) for id, name, view_only, paired, seen in rows]
