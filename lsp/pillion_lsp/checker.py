@@ -6,7 +6,7 @@ import json
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,18 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.client import LanguageClient
 
 from pillion import __version__, limits
+from pillion.errors import PillionError
 from pillion.policy.checkers import CheckerSpec
 from pillion.tasks import Tasks, happens
 from pillion.text.content import well_formed
 from pillion.text.diff import Lines
 from pillion.workspace.findings import Batch, Findings, Freshness
+from pillion.workspace.navigation import Inquiry, Spot
 from pillion_lsp import places
 from pillion_lsp.checked import checked, converter
 from pillion_lsp.diagnostics import WireDiagnostic, from_wire
 from pillion_lsp.framing import Frames, Unreadable
+from pillion_lsp.inquiries import request_for, spots_in
 from pillion_lsp.plain import plain_message
 
 _SILENCE = 5.0  # Some servers publish nothing when nothing has changed.
@@ -71,6 +74,8 @@ class Checker:
         self._files: dict[Path, _File] = {}
         self._files_changed = asyncio.Event()
         self._is_down = False
+        self._line: tuple[LanguageClient, Mapping[str, object]] | None = None  # With the server's capabilities.
+        self._stirred = asyncio.Event()
         self._tasks = Tasks()
         self._tasks.start(self._keep_running())
 
@@ -92,6 +97,41 @@ class Checker:
     def drop(self, path: Path) -> None:
         if file := self._files.pop(path, None):
             file.changed.set()
+            self._stir()
+
+    async def answer(self, inquiry: Inquiry) -> list[Spot] | None:
+        """About the text that it was last given. None if the server does not offer that."""
+        try:
+            async with asyncio.timeout(self.spec.timeout):
+                while not self._line or (self._offers(inquiry) and self._is_behind()):
+                    await self._progress()
+                if not self._offers(inquiry):
+                    return None
+                asked = asyncio.ensure_future(self._line[0].protocol.send_request_async(*request_for(inquiry)))
+                asked.add_done_callback(lambda _: self._stir())
+                while not asked.done():
+                    await self._progress()
+                return spots_in(asked.result(), inquiry)
+        except TimeoutError:
+            raise PillionError(f"it gave no answer in {self.spec.timeout:g} s") from None
+        except JsonRpcException as error:  # Its message could quote a file.
+            raise PillionError(f"it answered with error {error.code}") from None
+
+    def _offers(self, inquiry: Inquiry) -> bool:
+        return bool(self._line and self._line[1].get(f"{inquiry.topic}Provider") not in (None, False))
+
+    def _is_behind(self) -> bool:
+        return any(file.sent != file.version for file in self._files.values())
+
+    async def _progress(self) -> None:
+        if not self._is_down:
+            await self._stirred.wait()
+        if self._is_down:
+            raise PillionError(self.trouble)
+
+    def _stir(self) -> None:
+        self._stirred.set()
+        self._stirred = asyncio.Event()
 
     async def _keep_running(self) -> None:
         pause = _FIRST_PAUSE
@@ -103,6 +143,10 @@ class Checker:
                 error = group.exceptions[0]
                 self.trouble = f"it cannot run: {error.strerror}" if isinstance(error, OSError) else str(error)
             self.is_running, self._is_down = False, True
+            self._line = None
+            for file in self._files.values():
+                file.sent = 0
+            self._stir()
             self._on_news()
             pause = _FIRST_PAUSE if time.monotonic() - began > _HEALTHY_RUN else pause
             await asyncio.sleep(pause)
@@ -133,8 +177,9 @@ class Checker:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(listen())
-                pulls = await self._initialize(client)
-                self.is_running = True
+                offered = await self._initialize(client)
+                self.is_running, self._line, pulls = True, (client, offered), "diagnosticProvider" in offered
+                self._stir()
                 followed: set[_File] = set()
                 while True:
                     self._files_changed.clear()
@@ -169,13 +214,14 @@ class Checker:
         except TimeoutError:
             raise _Trouble(f"it hung: no answer in {self.spec.timeout:g} s") from None
 
-    async def _initialize(self, client: LanguageClient) -> bool:
-        """Returns whether the server gives diagnostics on request."""
+    async def _initialize(self, client: LanguageClient) -> Mapping[str, object]:
+        """Returns the server's capabilities."""
         documents = types.TextDocumentClientCapabilities(
             publish_diagnostics=types.PublishDiagnosticsClientCapabilities(
                 version_support=True, related_information=True
             ),
             diagnostic=types.DiagnosticClientCapabilities(),
+            document_symbol=types.DocumentSymbolClientCapabilities(hierarchical_document_symbol_support=True),
         )
         params = types.InitializeParams(
             types.ClientCapabilities(text_document=documents),
@@ -185,7 +231,8 @@ class Checker:
         )
         result = await self._ask(client, types.INITIALIZE, params)
         client.initialized(types.InitializedParams())
-        return isinstance(result, dict) and "diagnosticProvider" in (result.get("capabilities") or ())
+        offered = result.get("capabilities") if isinstance(result, dict) else None
+        return offered if isinstance(offered, dict) else {}
 
     async def _follow(self, client: LanguageClient, path: Path, file: _File, *, pulls: bool) -> None:
         """One version is out at a time, so even an answer that names no version describes a known text."""
@@ -202,6 +249,7 @@ class Checker:
                 item = types.TextDocumentItem(uri, _LANGUAGES.get(path.suffix, path.suffix[1:]), file.sent, text)
                 client.text_document_did_open(types.DidOpenTextDocumentParams(item))
             is_open = True
+            self._stir()
             await (self._pull(client, uri, file) if pulls else self._await_push(client, file))
             await file.changed.wait()
         if is_open and path not in self._files:

@@ -13,6 +13,7 @@ from pillion.tasks import Tasks
 from pillion.text.diff import Lines
 from pillion.workspace.document import Document
 from pillion.workspace.findings import Findings
+from pillion.workspace.navigation import Inquiry, Spot, Unanswerable
 from pillion.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -67,6 +68,27 @@ class CheckerPool:
         if len(self._paths) > _MOST_FILES:
             self._drop(next(iter(self._paths)))
         return [self._checker(spec).check(path, lines) for spec in specs]
+
+    async def answer(self, inquiry: Inquiry) -> list[Spot]:
+        """From the first checker for that file which offers it."""
+        self.reconsider()
+        if not is_trusted(self._workspace.root):
+            raise PillionError("language servers run only once the user has run `pillion trust` in this workspace.")
+        specs = [spec for spec in self._specs if inquiry.path.name.endswith(spec.extensions)]
+        unsaved = [one.path for one in self._workspace.documents if one.path and one.is_dirty]
+        for path in (*self.paths, *unsaved, inquiry.path):  # The answer may lie in any of them.
+            if any(path.name.endswith(spec.extensions) for spec in specs):
+                self.check(path)
+        failure = ""
+        for spec in specs:
+            try:
+                if (checker := self.running.get(spec)) and (spots := await checker.answer(inquiry)) is not None:
+                    return spots
+            except PillionError as error:
+                failure = f"the checker {spec.name} failed: {error}."
+        if failure:
+            raise PillionError(failure)
+        raise Unanswerable(f"no checker for {inquiry.path.name} offers that. Use Grep.")
 
     def _checker(self, spec: CheckerSpec) -> "Checker":
         from pillion_lsp.checker import Checker

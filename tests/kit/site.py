@@ -1,16 +1,21 @@
 """A web server of the test's own, on loopback."""
 
 import contextlib
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Site:
-    def __init__(self):
+    def __init__(self, pem=None):
         self.requests = []  # Each as its method and target.
         self.headers = []
         self._pages = {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        if pem:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(pem)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
         self._server.site = self
         self.port = self._server.server_port
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()

@@ -59,7 +59,7 @@ class Shop:
         """The verdicts in default, acceptEdits, plan and bypassPermissions."""
         rulings = [self.bash(subject, mode) if tool == "Bash" else self.use(tool, subject, mode) for mode in Mode]
         for mode in (Mode.DONT_ASK, Mode.AUTO):  # They differ only in what becomes of a question.
-            assert rulings.pop(list(Mode).index(mode)) == rulings[0]
+            assert rulings.pop(list(Mode).index(mode)).decision == rulings[0].decision
         return " ".join(ruling.decision for ruling in rulings)
 
 
@@ -427,3 +427,9 @@ def test_an_outlandish_command_asks(shop, command):
 def test_the_parser_is_imported_on_first_use():
     code = "import sys, pillion.policy.permissions; sys.exit('tree_sitter' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(("name", "other"), [("a ", "a"), ("a*", "a\\b")])
+def test_always_allowing_an_odd_name_allows_that_file_alone(shop, name, other):
+    shop.permissions.remember(shop.use("Write", name).always)
+    assert [shop.use("Write", one).decision for one in (name, other)] == ["allow", "ask"]

@@ -13,7 +13,7 @@ KNOWN = frozenset((
     "autoMemoryEnabled", "autoMode", "checkers", "claudeMd", "claudeMdExcludes", "cleanupPeriodDays", "disableAllHooks",
     "disableSkillShellExecution", "disabledMcpjsonServers", "enableAllProjectMcpServers", "enabledMcpjsonServers",
     "env", "hooks", "mcpServers", "model", "permissions", "sandbox", "withholdSensitiveFiles", "allowedHttpHookUrls",
-    "httpHookAllowedEnvVars", "allowedMcpServers", "deniedMcpServers",
+    "httpHookAllowedEnvVars", "allowedMcpServers", "deniedMcpServers", "disableAutoMode",
 ))  # fmt: skip
 _CLAUDES = frozenset((
     "agent", "alwaysThinkingEnabled", "apiKeyHelper", "attribution", "autoUpdatesChannel", "availableModels",

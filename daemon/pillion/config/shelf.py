@@ -58,7 +58,7 @@ class Shelf:
         self._users = [folder for folder in (Path(home.config_folder()), book.scope.claude_folder) if folder]
 
     def chooses(self, name: str) -> bool:
-        return self.book._grants.sources is None or name in ",".join(self.book._grants.sources)
+        return self.book.grants.sources is None or name in ",".join(self.book.grants.sources)
 
     def managed(self) -> list[Source]:
         return [Source(layers.MANAGED_FOLDER / ".claude", Level.MANAGED)]
@@ -70,7 +70,7 @@ class Shelf:
         """Nearest first: from where the session started up to the root, and then those of `--add-dir`."""
         book = self.book
         folders = [one for one in (book.start, *book.start.parents) if book.root in one.parents]
-        added = [book.start / one for one in book._grants.add_dirs]
+        added = [book.start / one for one in book.grants.add_dirs]
         found = [source for folder in (*folders, book.root, *added) for source in self.within(folder)]
         return list(dict.fromkeys(found))
 

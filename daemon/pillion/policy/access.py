@@ -19,7 +19,8 @@ from pillion.policy.spellings import spellings
 
 def literal(path: Path | str) -> str:
     """A rule's pattern for just this path."""
-    return re.sub(r"([*?\[\\])", r"\\\1", str(path))
+    escaped = re.sub(r"([*?\[\\])", r"\\\1", str(path))
+    return re.sub(r"\s\Z", r"[\g<0>]", escaped)  # A rule's ends are stripped.
 
 
 class Access:
@@ -75,7 +76,7 @@ class Access:
         elif not is_inside and (origin := self._book.restriction("blockWritesOutsideWorkingDirectories")):
             yield deny(f"{origin} blocks writes outside the working directories")
         elif any(map(self.is_protected, names)):
-            yield ask(f"{names[0]} is a protected path")
+            yield ask(f"{names[0]} is a protected path", is_firm=self.mode is Mode.AUTO)
         elif is_granted or (is_inside and (is_approved or self.mode is Mode.ACCEPT_EDITS)):
             return
         elif missing := self.unallowed("Edit", path):

@@ -86,8 +86,7 @@ class Confinement:
 
     def domains(self, decision: Decision) -> list[str]:
         key = "network.allowedDomains" if decision is Decision.ALLOW else "network.deniedDomains"
-        ruled = (hosts.domain_in(rule.specifier) for rule in self.book.rules(decision, "WebFetch"))
-        return [*self.listed(key), *filter(None, ruled)]
+        return [*self.listed(key), *self.book.domains(decision)]
 
     def excludes(self, command: str, cwd: Path) -> bool:
         """Only if all of it is excluded, so that nothing rides along."""

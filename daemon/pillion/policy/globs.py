@@ -46,4 +46,5 @@ def _regex(segment: str) -> str:
     """The segment as a glob, or as the very name that it spells: `[id]` is often a real folder."""
     glob = re.sub(r"\[:(\w+):\]", lambda found: _CLASSES.get(found[1], "!-~"), segment).replace("[^", "[!")
     glob = re.sub(r"\\(.)", lambda found: f"[{found[1]}]" if found[1] in "*?[" else found[1], glob)
-    return "|".join(map(fnmatch.translate, dict.fromkeys((glob, segment.replace("[", "[[]")))))
+    spelled = re.sub(r"[\[*?]" if re.search(r"\\[*?]", segment) else r"\[", r"[\g<0>]", segment)
+    return "|".join(map(fnmatch.translate, dict.fromkeys((glob, spelled))))

@@ -51,6 +51,10 @@ def is_public(address: str) -> bool:
     return found.is_global and not (found.is_multicast or found.is_reserved or getattr(found, "is_site_local", False))
 
 
+def shows_where_it_leads(host: str) -> bool:
+    return f".{host}".endswith(".localhost") or ":" in host or host.replace(".", "").isdigit()
+
+
 def may_reach(host: str, address: str, allowed: Iterable[str]) -> bool:
     """Whether a host that is allowed may lead to this address.
 

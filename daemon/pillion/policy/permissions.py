@@ -8,6 +8,7 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.access import Access
+from pillion.policy.auto import disabled_by
 from pillion.policy.calls import Call, Decision, Effect, Mode, Ruling
 from pillion.policy.commands import Commands
 from pillion.policy.concerns import Concern, ask, deny, settle
@@ -52,6 +53,8 @@ class Permissions:
         for layer, settings in book.chosen:
             mode = _MODES.get(settings.default_mode or "")
             if mode is Mode.BYPASS and (layer.is_repositorys or book.restriction("disableBypassPermissionsMode")):
+                continue
+            if mode is Mode.AUTO and (layer.is_repositorys or disabled_by(book)):
                 continue
             if mode and (mode is not Mode.ACCEPT_EDITS or book.believes(layer)):
                 return mode

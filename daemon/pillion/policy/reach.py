@@ -130,7 +130,7 @@ class Reach:
         for one in below[:_MOST_FILES]:
             yield from self._access.rules(one, changing=True, is_named=False)
             if self._access.is_protected(one):
-                yield ask(f"{path} holds a protected path")
+                yield ask(f"{path} holds a protected path", is_firm=self._access.mode is Mode.AUTO)
         if len(below) > _MOST_FILES:
             yield from self._unsure(f"{path} holds too many files to check", changing=True)
 

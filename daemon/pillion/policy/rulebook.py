@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion.policy import layers
+from pillion.policy import hosts, layers
 from pillion.policy.calls import Decision
 from pillion.policy.layers import Layer, Level
 from pillion.policy.rules import split_rule
@@ -38,7 +38,7 @@ class Rulebook:
     def __init__(
         self, files: SettingsFiles, root: Path, scope: Scope, grants: Grants, remembered: tuple[str, ...]
     ) -> None:
-        self.files, self.root, self.scope, self._grants = files, root, scope, grants
+        self.files, self.root, self.scope, self.grants = files, root, scope, grants
         self.start = scope.start or root
         allowed = Settings("the --allowedTools flag", allow=split_rules(grants.allowed))
         self.layers = [*layers.general_layers(root, [scope]), Layer(allowed, (self.start,), (self.start,), Level.FLAG)]
@@ -75,6 +75,10 @@ class Rulebook:
     def whole(self, decision: Decision, tool: str) -> Rule | None:
         return next((rule for rule in self.rules(decision, tool) if rule.specifier is None), None)
 
+    def domains(self, decision: Decision) -> list[str]:
+        """The patterns in `WebFetch(domain:…)` rules."""
+        return [domain for rule in self.rules(decision, "WebFetch") if (domain := hosts.domain_in(rule.specifier))]
+
     def restriction(self, name: str) -> str | None:
         """The file that turns on `permissions.<name>`. Such a setting only takes away, so it needs no trust."""
         return next((one.origin for _, one in self.loaded if one.permissions.get(name) in (True, "disable")), None)
@@ -86,7 +90,7 @@ class Rulebook:
             for name in settings.strings("additionalDirectories")
             if name and "\0" not in name
         ]
-        folders = (self.root, self.start, *(self.start / one for one in self._grants.add_dirs), *added)
+        folders = (self.root, self.start, *(self.start / one for one in self.grants.add_dirs), *added)
         return [Path(os.path.realpath(folder)) for folder in folders]
 
 

@@ -19,6 +19,7 @@ from pillion.policy.calls import Call, Effect
 from pillion.policy.spellings import real_path
 from pillion.text.content import Text, well_formed
 from pillion.text.display import count
+from pillion.text.notebook import Malformed, Notebook, is_notebook
 from pillion.workspace.editing import Changed
 from pillion.workspace.findings import Findings, Freshness
 from pillion.workspace.proposals import Manner
@@ -43,10 +44,10 @@ class _EditInput(_File):
     replace_all: bool = False
 
 
-F = TypeVar("F", bound=_File)
+F = TypeVar("F", bound=Input)
 
 
-class _Changing(Tool[F]):
+class Changing(Tool[F]):
     asks_for_itself = True
 
     def __init__(self, place: Place, reader: Reader, checkpoints: Checkpoints) -> None:
@@ -54,11 +55,15 @@ class _Changing(Tool[F]):
         self._reader = reader
         self._checkpoints = checkpoints
 
+    def path(self, arguments: F) -> Path:
+        assert isinstance(arguments, _File)
+        return self.place.path(arguments.file_path)
+
     def call(self, arguments: F) -> Call:
-        return Call(self.name, Effect.EDITS, self.place.path(arguments.file_path))
+        return Call(self.name, Effect.EDITS, self.path(arguments))
 
     def subject(self, arguments: F) -> str:
-        return self.place.view.files.name(self.place.path(arguments.file_path))
+        return self.place.view.files.name(self.path(arguments))
 
     async def _change(self, path: Path, known: Known | None, content: str, use: Use) -> Result:
         view, real = self.place.view, real_path(path)
@@ -89,7 +94,7 @@ class _Changing(Tool[F]):
         return Findings()
 
 
-class Write(_Changing[_WriteInput]):
+class Write(Changing[_WriteInput]):
     name = "Write"
     description = "Create a file, or replace one that you have read in full. For a part of a file, use Edit."
     input = _WriteInput
@@ -98,6 +103,7 @@ class Write(_Changing[_WriteInput]):
         known = self._reader.known(path := self.place.path(arguments.file_path))
         if known and not await self.place.view.files.read(path):
             known = None
+        _refuse_notebook(path, known)
         if known and real_path(path) in self._reader.unsent:
             raise PillionError(f"you have not seen {path} yet. Look at what Read gave before you replace it.")
         if known and known.seen is not None:
@@ -107,7 +113,7 @@ class Write(_Changing[_WriteInput]):
         )
 
 
-class Edit(_Changing[_EditInput]):
+class Edit(Changing[_EditInput]):
     name = "Edit"
     description = "Replace text in a file that you have read. old_string must occur once, unless replace_all is set."
     input = _EditInput
@@ -115,6 +121,7 @@ class Edit(_Changing[_EditInput]):
     async def run(self, arguments: _EditInput, use: Use) -> Result:
         if not (known := self._reader.known(path := self.place.path(arguments.file_path))):
             raise PillionError(f"read {path} before you change it.")
+        _refuse_notebook(path, known)
         text = "\n".join(known.text.lines)
         parts = (arguments.old_string, arguments.new_string)
         old, new = (as_in(text, well_formed(part).replace("\r\n", "\n")) for part in parts)
@@ -145,6 +152,14 @@ def manner_of(place: Place, checkpoints: Checkpoints, path: Path, use: Use, *, i
         use.check_again()
 
     return Manner(use.must_ask, is_executable, asked, answered, partial(checkpoints.take, path, real))
+
+
+def _refuse_notebook(path: Path, known: Known | None) -> None:
+    """The model has seen its cells, and not its JSON. One that is broken can be mended as text."""
+    if known and is_notebook(path.name):
+        with contextlib.suppress(Malformed):
+            Notebook("\n".join(known.text.lines))
+            raise PillionError(f"{path} is a notebook. Change its cells with NotebookEdit.")
 
 
 def _choice(review: Review) -> str:

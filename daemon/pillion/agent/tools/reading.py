@@ -1,19 +1,24 @@
 """Read, and the record of what the model has read."""
 
 import base64
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from pillion.agent.tools.base import Block, Input, Place, Result, Tool, Use
+from pillion.agent.tools.cells import lines_of
 from pillion.errors import PillionError
 from pillion.limits import MB
 from pillion.policy.calls import Call, Effect
 from pillion.policy.spellings import real_path
 from pillion.text.content import Text, body
 from pillion.text.display import count
+from pillion.text.notebook import Malformed, Notebook, is_notebook
 
+MOST_IMAGE_BYTES = 3 * MB
+_MOST_IMAGES = 5
 _MOST_LINES = 2000
 _LONGEST_LINE = 2000
 _MOST_CHARACTERS = 55_000
@@ -62,6 +67,14 @@ class Reader:
             self.note(path, None)
             raise PillionError(f"{path} does not exist.")
         lines = body(reading.text.lines) if reading.text.raw else []
+        images: Sequence[str] = ()
+        notes = ["This is the text in the user's editor. It has unsaved changes."] * reading.is_unsaved
+        if is_notebook(path.name):
+            try:
+                rows = list(lines_of(Notebook("\n".join(lines))))
+                lines, images = [line for line, _ in rows], [image for _, image in rows]
+            except Malformed as error:
+                notes.append(f"This is not a valid notebook, so it is shown as text: {error}.")
         first = max((offset or 1) - 1, 0)
         shown: list[str] = []
         room = _MOST_CHARACTERS
@@ -70,7 +83,9 @@ class Reader:
             if (room := room - len(numbered) - 1) < 0:
                 break
             shown.append(numbered)
-        notes = ["This is the text in the user's editor. It has unsaved changes."] * reading.is_unsaved
+        media = [block for image in images[first : first + len(shown)] if image and (block := _image(image))]
+        if len(media) > _MOST_IMAGES:
+            notes.append(f"Only the first {_MOST_IMAGES} images are attached. Use offset for later ones.")
         if len(shown) < len(lines) or not lines:
             notes.append(f"The file has {count(len(lines), 'line')}.")
         self._view.record("text", str(reading.path), count(len(shown), "line"))
@@ -84,13 +99,12 @@ class Reader:
             self.note(path, Known(reading.text, None if len(seen) == len(lines) else frozenset(seen)))
 
         summary = count(len(shown), "line") + ", unsaved" * reading.is_unsaved
-        return Result(
-            "\n".join([*shown, *(f"({note})" for note in notes)]), summary, paths=(reading.path,), on_kept=keep
-        )
+        text = "\n".join([*shown, *(f"({note})" for note in notes)])
+        return Result(text, summary, media=tuple(media[:_MOST_IMAGES]), paths=(reading.path,), on_kept=keep)
 
     def media(self, path: Path) -> Result:
         is_pdf = path.suffix.lower() == ".pdf"
-        data = self._view.files.read_bytes(path, 20 * MB if is_pdf else 3 * MB)
+        data = self._view.files.read_bytes(path, 20 * MB if is_pdf else MOST_IMAGE_BYTES)
         if not (block := media_block(data)):
             raise PillionError(f"{path} is not the image or PDF that its name says.")
         kind = block["source"]["media_type"]
@@ -104,6 +118,14 @@ def media_block(data: bytes) -> Block | None:
         return None
     source = {"type": "base64", "media_type": kind, "data": base64.b64encode(data).decode()}
     return {"type": "image" if kind.startswith("image") else "document", "source": source}
+
+
+def _image(encoded: str) -> Block | None:
+    try:
+        data = base64.b64decode(encoded)
+    except ValueError:
+        return None
+    return media_block(data) if len(data) <= MOST_IMAGE_BYTES else None
 
 
 class _Input(Input):

@@ -1,0 +1,41 @@
+"""A notebook as Read shows it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pillion.text.notebook import Notebook, joined
+
+_LONGEST_OUTPUT = 4000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_TEXTS = ("text/markdown", "text/plain", "text/html", "text/latex")
+
+
+def lines_of(notebook: Notebook) -> Iterator[tuple[str, str]]:
+    """Each line, with the image in base64 that it stands for, if any."""
+    for cell in notebook.cells:
+        yield f'<cell id="{cell.name}" type="{cell.kind}">', ""
+        yield from ((line, "") for line in cell.source.split("\n"))
+        outputs = cell.fields.get("outputs")
+        for output in outputs if isinstance(outputs, list) else ():
+            yield from _output(output) if isinstance(output, dict) else ()
+        yield "</cell>", ""
+
+
+def _output(output: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    data = output["data"] if isinstance(output.get("data"), dict) else {}
+    text = joined(output.get("text")) or next((joined(data[kind]) for kind in _TEXTS if kind in data), "")
+    if output.get("output_type") == "error":
+        steps = output["traceback"] if isinstance(output.get("traceback"), list) else []
+        text = "\n".join(map(str, [f"{output.get('ename')}: {output.get('evalue')}", *steps]))
+    text, half = _COLOUR.sub("", text).rstrip("\n"), _LONGEST_OUTPUT // 2
+    if len(text) > _LONGEST_OUTPUT:
+        text = f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+    yield "<output>", ""
+    yield from ((line, "") for line in text.split("\n") if text)
+    if kind := next((kind for kind in _IMAGES if kind in data), None):
+        yield f"[{kind}]", joined(data[kind])
+    elif data and not text:
+        yield f"[{', '.join(data)}]", ""
+    yield "</output>", ""

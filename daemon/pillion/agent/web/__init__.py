@@ -1,0 +1,1 @@
+"""Pages and searches. Whatever they bring is a stranger's text."""
