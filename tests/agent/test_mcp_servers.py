@@ -155,6 +155,14 @@ async def test_slow_and_dead_servers_delay_nothing_and_are_reported(project, ser
     assert client.results[1].startswith("the MCP server dead is not available")
 
 
+async def test_a_wrong_address_is_reported_with_its_status(served):
+    with Receiver() as receiver:
+        receiver.answer = (404, b"<html>")
+        client = await served(ready=False, lost={"url": receiver.url})
+        await states(client, lost="failed")
+    assert "it answered with HTTP 404" in notices(client)
+
+
 async def test_a_server_that_is_never_ready_is_ended(project, served):
     hung = {"command": "sh", "args": ["-c", "exec sleep 600"]}
     client = await served(ready=False, env={"MCP_TIMEOUT": "200"}, hung=hung)

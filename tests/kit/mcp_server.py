@@ -5,9 +5,11 @@ import os
 import socket
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
+from pydantic import Field
 
 server = MCPServer("shop", instructions="Prices are in cents.", log_level="CRITICAL")
 
@@ -56,7 +58,13 @@ def greet(name: str) -> str:
     return f"Write a greeting for {name}."
 
 
-def search(query: str, status: str = "open", limit: int = 20, cursor: str | None = None) -> str:
+def search(
+    query: Annotated[str, Field(description="Words that an entry's title or notes must contain")],
+    status: Annotated[str, Field(description="open, settled or any")] = "open",
+    limit: Annotated[int, Field(description="How many entries to return, up to 100")] = 20,
+    cursor: Annotated[str | None, Field(description="From an earlier call, for the next page")] = None,
+) -> str:
+    """Its schema is as long as those of well-known servers, whose tools average about 680 bytes."""
     return f"found {query}"
 
 

@@ -11,7 +11,7 @@ from pillion.cli.link import refuse_under_agent
 from pillion.cli.output import say, say_json, short, warn
 from pillion.cli.privacy import root_here
 from pillion.config.entries import BadEntry, Entry
-from pillion.config.item import Standing
+from pillion.config.item import Standing, shortened
 from pillion.config.members import with_member, without_member
 from pillion.config.servers import KIND, ServerSpec, read_server, servers
 from pillion.errors import PillionError
@@ -86,7 +86,7 @@ def listing(args: Namespace) -> int:
     for row in () if args.json else rows:
         style = "green" if row["status"] == "connected" else "dim" if row["status"] == "loaded" else "yellow"
         state = {"loaded": "", "untrusted": "waits for `pillion trust`"}.get(row["status"], row["status"])
-        say(("bold", row["name"]), "  ", row["runs"], ("dim", f"  from {short(row['origin'])}"))
+        say(("bold", row["name"]), "  ", row["runs"], ("dim", f"  from {shortened(row['origin'], Path.cwd())}"))
         if state:
             say("  ", (style, ": ".join(filter(None, (state, row["remark"])))))
     return int(any(status == "failed" for status, _ in tried.values()))

@@ -46,6 +46,7 @@ class Link:
             prompts = []
             with contextlib.suppress(MCPError, ValidationError):  # Its tools are still of use.
                 prompts = await _all(client.list_prompts, "prompts") if able.prompts else []
+            tools = [one for one in tools if not (one.execution and one.execution.task_support == "required")]
             checked = await asyncio.to_thread(lambda: tuple(map(_tool, tools)))
         return Offer(client.instructions or "", checked, tuple(map(_prompt, prompts)), bool(able.resources))
 

@@ -18,7 +18,6 @@ from pillion import limits
 from pillion.agent.network import client_for
 from pillion.agent.piped import Piped
 from pillion.config.servers import ServerSpec
-from pillion.errors import PillionError
 from pillion.tasks import Tasks, happens
 
 _TIME_TO_EXIT = 1.0
@@ -103,21 +102,26 @@ def _message(line: str) -> mcp_types.JSONRPCMessage | None:
 
 @contextlib.asynccontextmanager
 async def http(spec: ServerSpec, environment: Mapping[str, str], lost: Lost) -> AsyncIterator[Streams]:
-    async def check(response: httpx2.Response) -> None:
-        """The SDK would not pass the status on."""
-        is_needed = response.request.method == "POST" or spec.transport == "sse"
-        if is_needed and response.status_code == 401:
-            lost("it wants a token (HTTP 401). Give one in its `headers`, since Pillion has no OAuth sign-in", "")
+    refusal: int | None = None  # Until a request has succeeded. The SDK does not pass a status on.
 
-    try:
-        client = await asyncio.to_thread(client_for, spec.url, environment, dict(spec.headers))
-    except PillionError as error:
-        raise PillionError(str(error).replace("the address", "its `url`")) from None
+    async def check(response: httpx2.Response) -> None:
+        nonlocal refusal
+        if response.request.method == "POST" or spec.transport == "sse":
+            refusal = 0 if response.is_success or refusal == 0 else response.status_code
+            if response.status_code == 401:
+                lost("it wants a token (HTTP 401). Give one in its `headers`, since Pillion has no OAuth sign-in", "")
+
+    client = await asyncio.to_thread(client_for, spec.url, environment, dict(spec.headers))
     client.timeout, client.event_hooks = _HANDSHAKE, {"response": [check]}
-    if spec.transport == "sse":
-        async with sse_client(spec.url, httpx_client_factory=lambda *_, **__: client) as streams:
-            yield streams
-    else:
-        most = limits.MESSAGE_BYTES
-        async with client, streamable_http_client(spec.url, http_client=client, max_sse_event_size=most) as streams:
-            yield streams
+    try:
+        if spec.transport == "sse":
+            async with sse_client(spec.url, httpx_client_factory=lambda *_, **__: client) as streams:
+                yield streams
+        else:
+            most = limits.MESSAGE_BYTES
+            async with client, streamable_http_client(spec.url, http_client=client, max_sse_event_size=most) as streams:
+                yield streams
+    except Exception:
+        if refusal:
+            lost(f"it answered with HTTP {refusal}. Check its `url` and `type`", "")
+        raise

@@ -1,0 +1,1 @@
+"""OpenTelemetry over OTLP, to a collector that the user has named."""
