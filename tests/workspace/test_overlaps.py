@@ -17,6 +17,7 @@ async def headings_become(doc, *wanted):
 async def test_two_agents_on_one_line_are_marked_until_one_is_rejected(project, editor, agent):
     other, doc = await project.agent(), await editor.open("cart.py", CART)
     await agent.propose("cart.py", CART.replace("rate = 1", "rate = 2").replace("total = 0", "total = 2"))
+    await doc.has_hunks(2)
     project.write("cart.py", f"# moved down\n\n{CART}")
     await other.propose("cart.py", "# moved down\n\n" + CART.replace("= 0", "= 3"))
 
@@ -37,6 +38,7 @@ async def test_the_mark_stays_once_the_other_change_is_written_but_not_for_later
     other, doc = await project.agent(name="second"), await editor.open("cart.py", CART)
     first = await agent.propose("cart.py", CART.replace("rate = 1", "rate = 2"))
     second = await other.propose("cart.py", CART.replace("rate = 1", "rate = 3"))
+    await doc.has_hunks(2)
     await doc.choose("Accept all (1 hunk from claude-code")
     await first.written()
     await headings_become(doc, "second proposes (1 of 1, overlaps a change by claude-code (accepted))")
@@ -50,6 +52,7 @@ async def test_the_mark_stays_once_the_other_change_is_written_but_not_for_later
 async def test_unasked_changes_count_too(project, editor):
     other, doc = await project.agent(name="second"), await editor.open("cart.py", CART)
     await other.propose("cart.py", CART.replace("total = 0", "total = 3"))
+    await doc.has_hunks(1)
     await Hooked(project).writes("cart.py", CART.replace("total = 0", "total = 1"))
     await headings_become(
         doc,

@@ -23,9 +23,9 @@ _MOST_REMEMBERED = 16
 
 
 class Arguments(Params):
-    """A model may write a number as a string. One that misspells a name must hear of it."""
+    """A model may mix up numbers and strings. One that misspells a name must hear of it."""
 
-    model_config = ConfigDict(strict=False, extra="forbid")
+    model_config = ConfigDict(strict=False, extra="forbid", coerce_numbers_to_str=True)
 
 
 class _Waiting(Arguments):
@@ -40,7 +40,7 @@ class Propose(_Waiting):
 
 
 class Await(_Waiting):
-    review: str | int | None = Field(None, description="Its id. Leave it out for your oldest")
+    review: str | None = Field(None, description="Its id. Leave it out for your oldest")
 
 
 @dataclass(eq=False, slots=True)
@@ -86,9 +86,9 @@ class Edits:
         return await self._verdict(proposal, params.wait_seconds)
 
     async def wait(self, params: Await) -> list[str]:
-        wanted = self.unheard()[:1] if params.review is None else [str(params.review)]
+        wanted = self.unheard()[:1] if params.review is None else [params.review]
         if not (proposal := next((one for one in self._proposals if one.id and one.id in wanted), None)):
-            what = f"review {str(params.review)[:20]}" if wanted else "review that waits"
+            what = f"review {wanted[0][:20]}" if wanted else "review that waits"
             raise PillionError(f"you have no {what}. If Pillion restarted, it was withdrawn: read the file again.")
         return await self._verdict(proposal, params.wait_seconds)
 
