@@ -67,9 +67,10 @@ def review_report(workspace: Workspace, review: Review, *, with_text: bool = Fal
 
 def _hunk_text(review: Review, hunk: Hunk) -> Json:
     old, new = review.sides(hunk)
-    lines, extent = [""] if hunk.note else review.anchor.lines, review.extent(hunk)
+    is_bare = hunk.note or review.cell(hunk)
+    lines, extent = [""] if is_bare else review.anchor.lines, review.extent(hunk)
     below = lines[extent.end : min(extent.end + _CONTEXT_LINES, len(lines) - (not lines[-1]))]
-    above = lines[max(extent.start - _CONTEXT_LINES, 0) : extent.start] if review.anchor.raw and not hunk.note else []
+    above = lines[max(extent.start - _CONTEXT_LINES, 0) : extent.start] if review.anchor.raw and not is_bare else []
     return {
         "old": old,
         "new": new,

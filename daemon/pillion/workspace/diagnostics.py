@@ -11,9 +11,10 @@ from pillion.tasks import happens
 from pillion.workspace.documents import Documents
 from pillion.workspace.editor import Editor
 from pillion.workspace.findings import Diagnostic, Findings, Freshness, Reported
+from pillion.workspace.navigation import Guide
 
 
-class Checkers(Protocol):
+class Checkers(Guide, Protocol):
     @property
     def paths(self) -> Collection[Path]:
         """The files that are being checked."""

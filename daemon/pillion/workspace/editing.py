@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 from pillion import limits
 from pillion.errors import PillionError
+from pillion.text.cells import by_cell
 from pillion.text.content import Text, body
 from pillion.text.diff import Change, apply
 from pillion.text.merge import merge
+from pillion.text.notebook import is_notebook
 from pillion.workspace.differ import changes_between
 from pillion.workspace.document import Document
 from pillion.workspace.mirror import merge_texts
@@ -144,6 +146,7 @@ class Editing:
         if not changes:
             return Changed(None, None)
         lines = shown.text.lines
+        changes = by_cell(lines, changes) if is_notebook(path.name) else changes
         review = Review(shown.path, self._author.name, Kind.PROPOSED, shown.text, hunks_making(lines, changes))
         review.is_private = self.is_private(path)
         await self._workspace.proposals.decide(review, manner)

@@ -9,10 +9,12 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.policy.spellings import real_path
 from pillion.tasks import Signal, Tasks
+from pillion.text.cells import by_cell
 from pillion.text.content import Text, body
 from pillion.text.diff import Change, follow
 from pillion.text.display import count
 from pillion.text.merge import merge
+from pillion.text.notebook import is_notebook
 from pillion.workspace.aftermath import Aftermath, Promise
 from pillion.workspace.differ import changes_between
 from pillion.workspace.disk import Disk
@@ -146,6 +148,7 @@ class Proposals:
             changes = [Change(0, len(anchor.lines), (proposed or Text("")).lines)] if now or proposed else []
         if not changes:
             return None
+        changes = by_cell(anchor.lines, changes) if is_notebook(path.name) else changes
         review = Review(path, author.name, Kind.PROPOSED, anchor, hunks_making(anchor.lines, changes), action)
         review.is_private = self._reviews.is_private(named)
         return review

@@ -8,8 +8,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pillion.errors import PillionError
+from pillion.text.cells import CellChange, as_source, describe
 from pillion.text.content import Text, body, well_formed
 from pillion.text.diff import Change, Lines, apply
+from pillion.text.notebook import is_notebook
 from pillion.workspace.document import Document
 
 _NO_TEXT: dict[str, object] = {"old": [], "new": [], "original": None, "replaced": None}
@@ -125,7 +127,13 @@ class Review:
 
     @property
     def is_editable(self) -> bool:
-        return self.kind is Kind.PROPOSED and self.action is not Action.DELETE
+        return self.kind is Kind.PROPOSED and self.action is not Action.DELETE and not any(map(self.cell, self.hunks))
+
+    def cell(self, hunk: Hunk) -> CellChange | None:
+        """What a hunk of a notebook is shown as, in place of its JSON."""
+        if not (is_notebook(self.path.name) and self.action is Action.EDIT and hunk.is_lines) or hunk.replaced:
+            return None
+        return describe(self.anchor, self.extent(hunk), undoes=self.kind is Kind.APPLIED, among=len(self.hunks))
 
     def in_state(self, state: State) -> list[Hunk]:
         return [hunk for hunk in self.hunks if hunk.state is state]
@@ -136,6 +144,8 @@ class Review:
 
     def sides(self, hunk: Hunk) -> tuple[Lines, Lines]:
         """The lines to show as removed and as added."""
+        if cell := self.cell(hunk):
+            return cell.old, cell.new
         if self.action is Action.EDIT or hunk.note:
             return hunk.replaced or hunk.old, hunk.new
         return ([], body(hunk.new)) if self.action is Action.CREATE else (body(hunk.old), [])
@@ -148,6 +158,8 @@ class Review:
         """What the hunk does that its lines do not show."""
         if hunk.note:
             return hunk.note
+        if cell := self.cell(hunk):
+            return cell.remark
         if hunk.original is not None:
             return "edited by you"
         if hunk.is_form:
@@ -176,6 +188,8 @@ class Review:
             shown = [hunk for hunk in self.hunks if is_applied or hunk.state is not State.REJECTED]
             sides = self.anchor.lines, apply(self.anchor.lines, [self.extent(one) for one in shown if one.is_lines])
             old, new = map("\n".join, sides[::-1] if is_applied else sides)
+            if all(map(self.cell, self.hunks)):
+                old, new = as_source(old), as_source(new)
         return well_formed(old), well_formed(new)
 
     def to_json(self) -> str:

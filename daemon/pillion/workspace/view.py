@@ -21,6 +21,7 @@ from pillion.workspace.differ import changes_between
 from pillion.workspace.document import Document
 from pillion.workspace.editing import Editing
 from pillion.workspace.findings import Batch, Findings, Freshness
+from pillion.workspace.navigation import Navigation
 from pillion.workspace.proposals import Author
 from pillion.workspace.sent import Sent
 
@@ -67,6 +68,7 @@ class AgentView:
         self._listed: set[tuple[str, Denial | None]] = set()
         self.root = workspace.root
         self.files = Editing(workspace, self._author, lambda path, what: self._named(path, what, anywhere=True))
+        self.navigation = Navigation(self, lambda: workspace.diagnostics.checkers, self._named)
         self.capture = workspace.capture
         self.pid: int | None = None
         self.active_at = time.monotonic()
