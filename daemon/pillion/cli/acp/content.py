@@ -1,0 +1,44 @@
+"""What a tool call shows. Editors read text as Markdown, so whatever is not Markdown is fenced."""
+
+import re
+from collections.abc import Iterable
+
+from acp import schema
+
+from pillion.cli.hunks import Report
+from pillion.text.content import well_formed
+
+Content = schema.ContentToolCallContent | schema.FileEditToolCallContent | schema.TerminalToolCallContent
+
+
+def text(words: str) -> schema.TextContentBlock:
+    return schema.TextContentBlock(text=well_formed(words))
+
+
+def fenced(words: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", words))])
+    return f"{fence}\n{words.rstrip()}\n{fence}"
+
+
+def markdown(words: str) -> Content:
+    return schema.ContentToolCallContent(content=text(words))
+
+
+def verbatim(words: str) -> Content:
+    return markdown(fenced(words))
+
+
+def diffs(review: Report, hunks: Iterable[Report]) -> list[Content]:
+    """One diff for each hunk, with the lines around it."""
+
+    def side(hunk: Report, name: str) -> str:
+        return well_formed("".join(f"{line}\n" for line in (*hunk["above"], *hunk[name], *hunk["below"])))
+
+    shown: list[Content] = []
+    for hunk in hunks:
+        is_new = review["action"] == "create"
+        old = None if is_new else side(hunk, "old")
+        shown.append(schema.FileEditToolCallContent(path=review["path"], old_text=old, new_text=side(hunk, "new")))
+        if hunk["remark"] and not is_new:
+            shown.append(verbatim(hunk["remark"]))
+    return shown
