@@ -73,7 +73,9 @@ class AcpEditor:
 
     def updates(self, *kinds):
         told = [one["params"] for one in self.messages if one.get("method") == "session/update"]
-        return [one["update"] for one in told if one["sessionId"] == self.id and one["update"]["sessionUpdate"] in kinds]
+        return [
+            one["update"] for one in told if one["sessionId"] == self.id and one["update"]["sessionUpdate"] in kinds
+        ]
 
     async def gets(self, kind):
         return (await until(lambda: self.updates(kind), explain=lambda: self.frames))[-1]

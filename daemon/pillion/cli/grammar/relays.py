@@ -1,5 +1,7 @@
 """Commands that carry a protocol over stdio."""
 
+import argparse
+
 from pillion.cli.agent.flags import MODES
 from pillion.cli.grammar.command import Commands, command
 
@@ -8,3 +10,12 @@ def add(commands: Commands) -> None:
     acp = command(commands, "acp", "acp.server:acp", "serve the built-in agent to an ACP editor, such as Zed")
     acp.add_argument("--model", help="the model of new sessions")
     acp.add_argument("--permission-mode", choices=MODES, metavar="MODE", help=f"their mode: {', '.join(MODES)}")
+
+    link = command(commands, "link", "carry:link", "let agents in a container or on another machine use this editor")
+    link.add_argument(
+        "--path", metavar="DIR", help="where this workspace's root is at the far end; by default, the same"
+    )
+    link.add_argument("--name", help="what to call the far end; by default, its host name")
+    link.add_argument(
+        "command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="ssh HOST, or docker exec -i NAME"
+    )

@@ -1,0 +1,60 @@
+"""Claude Code's WebSocket, on a stream that came through a link and so has no listener here."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from websockets import Subprotocol
+from websockets.frames import Frame, Opcode
+from websockets.http11 import Request
+from websockets.server import ServerProtocol
+
+from pillion import limits
+from pillion_bridge.link.interpreter import Interpreter, Send
+from pillion_bridge.loopback import refusal
+from pillion_bridge.server import TOKEN_HEADER
+
+_MCP = Subprotocol("mcp")
+_HANDSHAKE_PATIENCE = 30.0
+
+
+async def converse(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, token: str, begin: Callable[[Send], Interpreter]
+) -> None:
+    wire = ServerProtocol(
+        select_subprotocol=lambda _, offered: _MCP if _MCP in offered else None, max_size=limits.MESSAGE_BYTES
+    )
+
+    async def flush() -> None:
+        for data in wire.data_to_send():
+            writer.write(data) if data else writer.close()
+        with contextlib.suppress(ConnectionError):
+            await writer.drain()
+
+    async def send(message: str) -> None:
+        if not writer.is_closing():
+            wire.send_text(message.encode())
+            await flush()
+
+    agent, parts = None, []
+    try:
+        while data := await asyncio.wait_for(reader.read(limits.MB), None if agent else _HANDSHAKE_PATIENCE):
+            wire.receive_data(data)
+            await flush()
+            for event in wire.events_received():
+                if isinstance(event, Request):
+                    values, port = event.headers.get_all, writer.get_extra_info("sockname")[1]
+                    shown = {"origins": values("Origin"), "hosts": values("Host"), "secrets": values(TOKEN_HEADER)}
+                    refused = refusal(port, token, TOKEN_HEADER, **shown)
+                    response = wire.reject(refused[0], f"pillion: {refused[1]}.\n") if refused else wire.accept(event)
+                    wire.send_response(response)
+                    agent = begin(send) if response.status_code == 101 else None
+                    await flush()
+                elif agent and isinstance(event, Frame) and event.opcode in (Opcode.TEXT, Opcode.BINARY, Opcode.CONT):
+                    parts.append(event.data)
+                    if event.fin:
+                        message, parts = b"".join(parts), []
+                        await agent.receive(message)
+    finally:
+        if agent:
+            agent.close()
