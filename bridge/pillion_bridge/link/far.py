@@ -51,6 +51,8 @@ def _publish(path: str, content: dict[str, object], pattern: str, folder_key: st
     """Take the place of any earlier link to the same folder: of two matches, an agent may choose neither."""
     folder = os.path.dirname(path)
     os.makedirs(folder, 0o700, exist_ok=True)
+    if os.lstat(folder).st_uid != os.getuid() and os.stat(os.path.dirname(folder)).st_mode & 0o002:
+        raise PermissionError(0, "it belongs to another user", folder)
     os.chmod(folder, 0o700)
     for other in glob.glob(os.path.join(glob.escape(folder), pattern)):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError), open(other) as file:
@@ -107,7 +109,8 @@ class Far:
 
     def _start(self, spelled: str, token: str) -> None:
         """Each new daemon says this again. The ports stay, since agents reconnect only to the port that they knew."""
-        os.listdir(root := os.path.realpath(spelled))
+        if not os.path.isdir(root := os.path.realpath(spelled)):
+            raise NotADirectoryError(0, "there is no such folder. --path says where the project is there", spelled)
         for link, _ in list(self._streams.values()):
             _hang_up(link)
         self._ports = self._ports or {kind: self._listen(kind) for kind in ("claude", "gemini")}

@@ -104,7 +104,7 @@ class _Carrier:
         try:
             while (line := await asyncio.wait_for(self._read(), SILENCE)).endswith(b"\n"):
                 if line.startswith(b'{"do": "fault"'):
-                    raise PillionError(f"the far end cannot use {_text(line)}. --path says where the project is there.")
+                    raise PillionError(f"the far end cannot use {_text(line)}.")
                 if writer := self._to_daemon:
                     with contextlib.suppress(ConnectionError):
                         writer.write(line)
