@@ -11,7 +11,7 @@ WISHED = CART.replace("RATE = 1", "RATE = 2").replace("upper", "lower")
 
 
 @pytest.fixture
-def world(tmp_path):
+def world(tmp_path, island):
     """Only the far end is on the island, so the two have no network in common."""
     world = World(tmp_path)
     yield world
@@ -24,6 +24,8 @@ async def test_claude_code_in_another_namespace_gets_a_selection_and_has_a_diff_
     doc = await editor.open("cart.py", CART)
     far = await Far(project, island=island).link()
     claude = await Claude.start(far, model, command=("claude", "--ide"))
+    await doc.select("RATE = 1\n\n\n")
+    await claude.shows("3 lines selected")
     await project.world.kill_daemon()
     await claude.is_connected()
     await doc.select("RATE = 1")

@@ -5,9 +5,9 @@ import json
 import os
 import shutil
 import sys
-from pathlib import Path
 
 from tests.kit.agent import Agent
+from tests.kit.gemini import FakeGemini, discovery_files
 from tests.kit.programs import program
 from tests.kit.waiting import PATIENCE
 from tests.kit.world import Project, World
@@ -57,11 +57,18 @@ class Far(Project):
 
     @property
     def discovery_files(self):
-        return [*self.world.home.glob(".claude/ide/*"), *Path(self.world.scratch).glob("gemini-ide-*/*")]
+        return [*self.world.home.glob(".claude/ide/*"), *discovery_files(self)]
 
     def lock(self):
         [file] = self.world.home.glob(".claude/ide/*.lock")
         return int(file.stem), json.loads(file.read_text())["authToken"]
+
+    async def gemini(self):
+        [found] = discovery_files(self).values()
+        gemini = FakeGemini(self.root, found["port"], found["authToken"])
+        self.on_close(gemini.close)
+        await gemini.connect()
+        return gemini
 
     async def agent(self, **options):
         agent = FarAgent(self.root)

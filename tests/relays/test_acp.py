@@ -72,7 +72,7 @@ async def test_an_edit_is_reviewed_hunk_by_hunk_and_loaded_again_as_it_ended(zed
     read, write = zed.calls
     assert (read["kind"], read["locations"]) == ("read", [{"path": str(project.root / "cart.py")}])
     assert (write["title"], write["kind"], write["status"]) == ("Write cart.py", "edit", "completed")
-    assert [(one["oldText"], one["newText"]) for one in write["content"] if one["type"] == "diff"] == [first]
+    assert [(one["oldText"], one["newText"]) for one in write["content"] if one["type"] == "diff"] == [("rate = 1\n", "rate = 2\n")]
 
     zed.process.stdin.close()
     assert await zed.process.wait() == 0

@@ -40,6 +40,19 @@ async def test_paths_are_mapped_both_ways_and_text_is_not(project, editor, far):
     assert project.read(ODD) == wished
 
 
+async def test_gemini_is_served_too(project, editor, far):
+    gemini, doc = await far.gemini(), await editor.open(ODD, "rate = 1\n")
+    await doc.select("rate")
+    await gemini.hears_selection("rate")
+    await gemini.propose(ODD, "rate = 2\n")
+    assert (await project.review())["agent"] == "gemini-cli@box"
+    await doc.choose("Accept all")
+
+    [verdict] = await until(lambda: gemini.verdicts)
+    assert verdict["params"] == {"filePath": str(far.root / ODD), "content": "rate = 2\n"}
+    assert str(project.root) not in "".join(gemini.frames)
+
+
 async def test_the_far_end_has_a_bridge_tokens_rights_and_the_gate_judges_the_local_path(project, editor, far):
     project.deny(f"Read(/{project.root}/pay.txt)")
     agent, doc = await far.agent(), await editor.open("pay.txt", "CANARY\n")
@@ -104,7 +117,7 @@ async def test_it_outlives_a_crash_and_ends_with_its_workspace(project, far):
         ([], "name a command"),
         (["--", "no-such-program"], "no-such-program: No such file"),
         (["--", "sh", "-c", "echo Welcome; exit 7"], "status 7 before the link was up"),
-        (["--", "sh", "-c", "echo pillion-link-1; echo '[1]'; cat >/dev/null"], "not part of a link"),
+        (["--", "sh", "-c", "echo pillion-link-1; while read line; do echo '[1]'; done"], "not part of a link"),
         (["--path", "/no/such/folder", "--", "env"], "/no/such/folder: there is no such folder"),
     ],
 )

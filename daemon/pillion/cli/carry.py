@@ -14,7 +14,6 @@ from argparse import Namespace
 from importlib.resources import files
 
 from pillion import dial, limits
-from pillion.cli.agent.channel import was_stopped
 from pillion.cli.link import refuse_under_agent
 from pillion.cli.output import say, warn
 from pillion.errors import PillionError
@@ -124,7 +123,7 @@ class _Carrier:
                 while (line := await reader.readline()).endswith(b"\n"):
                     await self._pass_outward(line)
             self._to_daemon = None
-            if await asyncio.to_thread(was_stopped):
+            if await asyncio.to_thread(dial.was_stopped):
                 raise PillionError("the daemon was stopped, so the link has ended.")
             crashes = [at for at in (*crashes, time.monotonic()) if time.monotonic() - at < 30]
         raise PillionError("the daemon keeps crashing. `pillion logs` may say why.")

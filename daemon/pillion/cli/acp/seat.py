@@ -65,7 +65,7 @@ class Seat:
                 self._take(event)
             if aloud:
                 await self._flush()
-        self._updates.drain()
+        self._updates.keep_only(self._questions)
 
     def follow(self) -> None:
         self._updates.offer(self._channel.session["commands"])

@@ -1,6 +1,7 @@
 """What each event of a session's log becomes on an editor's screen. It does no I/O."""
 
 import os
+from collections.abc import Container
 from typing import Any
 
 from acp import schema
@@ -55,6 +56,9 @@ class Updates:
     def drain(self) -> list[Update]:
         updates, self._outbox = self._outbox, []
         return updates
+
+    def keep_only(self, calls: Container[str]) -> None:
+        self._outbox = [one for one in self._outbox if getattr(one, "tool_call_id", "") in calls]
 
     def offer(self, commands: list[dict[str, str]]) -> None:
         def described(one: dict[str, str]) -> schema.AvailableCommand:
