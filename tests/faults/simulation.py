@@ -22,6 +22,7 @@ from tests.kit.waiting import until
 SABOTAGES = ("merge", "gate", "consent", "store")
 _AUDIT_EVERY = 50
 _LONGEST_FUSE = 0.06
+_PAUSE_WHILE_DOWN = 0.15
 _ANSWERS_CHECKED = 100  # The latest. Each is then looked for at several audits, and so after a kill.
 
 
@@ -45,7 +46,7 @@ class Simulation:
         self.sessions, self.turns = [], 0
         self.decided_on = {}  # By agent: its file's text when its proposal was last answered.
         self._overwriting = set()  # Conflicts that were accepted, and may since have taken more lines than they showed.
-        self._outage = None
+        self._outage, self._is_down = None, False
         self._typists = [Typist(self, "left", self.files), Typist(self, "right", self.files[:2])]
         self._outsiders = [Outsider(self, "claude"), Outsider(self, "gemini")]
         self._sitters = [Sitter(self, Terminal(project), project.world.env | model.env)]
@@ -114,18 +115,23 @@ class Simulation:
         if what is not None:
             self.ledger.counts["steps"] += 1
             self.note(f"{number} {actor.name} {move.__name__} {what}")
-        await asyncio.sleep(self.random.choice([0, 0, 0.002, 0.02]))  # People pause, so that races differ.
+        pause = self.random.choice([0, 0, 0.002, 0.02])  # People pause, so that races differ.
+        if self._is_down:  # Otherwise most steps would be spent while there is no daemon.
+            await asyncio.wait([self._outage], timeout=_PAUSE_WHILE_DOWN)
+        await asyncio.sleep(pause)
         await self._glance()
         return what is not None
 
     async def _kill(self):
         await asyncio.sleep(self._fate.random() * _LONGEST_FUSE)
         self.note("kill -9")
+        self._is_down = True
         await self.project.world.kill_daemon()
         self.ledger.counts["kills"] += 1
         await self.project.do("up")  # The shims race to start it too, but they back off after a few deaths.
         for typist in self._typists:
             await until(typist.is_served)
+        self._is_down = False
         self.note("the daemon is back")
 
     def deciding(self, review, hunks, choice):

@@ -40,7 +40,7 @@ class Sitter:
 
     @property
     def moves(self):
-        return {self.answer: 9, self.prompt: 1.5, self.read: 4, self.interrupt: 0.2, self.drop: 0.5}
+        return {self.answer: 24, self.prompt: 3, self.read: 4, self.interrupt: 0.2, self.drop: 0.5}
 
     async def drop(self):
         self.line.drop()

@@ -18,9 +18,9 @@ class Typist:
     @property
     def moves(self):
         return {
-            self.type: 22,
-            self.retype: 4,
-            self.save: 9,
+            self.type: 9,
+            self.retype: 3,
+            self.save: 7,
             self.reload: 2,
             self.reopen: 1,
             self.select: 3,
@@ -110,16 +110,20 @@ class Typist:
         await self._open(name)
         return f"{name}, and discards what was not saved"
 
+    async def _select_all(self, doc, *problems):
+        params = {"textDocument": doc.id, "range": doc.range(0, len(doc.text)), "context": {"diagnostics": problems}}
+        await self.editor.request("textDocument/codeAction", params)
+
     async def select(self):
         name, doc = self._pick()
-        await doc.actions(doc.range(0, len(doc.text)))
+        await self._select_all(doc)
         return name
 
     async def handle_secret(self):
         doc = self.docs[name := self._random.choice(self._stage.secrets)]
         doc.splice(0, doc.line_start(1), f"{self._ledger.word(CANARY)}\n")
         problem = {"range": doc.range(0, 6), "message": f"{doc.text} is unknown", "severity": 1, "source": "lint"}
-        await doc.actions(doc.range(0, len(doc.text)), [problem])
+        await self._select_all(doc, problem)
         if self._random.random() < 0.3:
             await doc.save()
         return name

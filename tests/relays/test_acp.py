@@ -4,6 +4,7 @@ import pytest
 from acp import RequestError, schema
 
 from tests.kit.acp import AcpEditor
+from tests.kit.cast import Cast, delegates, use
 from tests.kit.model import calls, cut, fails, held, says, stops
 from tests.kit.waiting import until
 
@@ -156,6 +157,17 @@ async def test_modes_plans_and_choices(zed, project, model):
     assert "haiku" in model.requests[-1]["model"]
     assert zed.updates("current_mode_update")[-1]["currentModeId"] == "acceptEdits"
     assert zed.calls[-1]["content"][0] == {"type": "diff", "path": str(project.root / "new.py"), "newText": "x = 1\n"}
+
+
+async def test_tasks_are_the_plan_and_a_subagents_question_is_put(zed, project, model):
+    cast = Cast(model)
+    cast.will("lead", use("TaskCreate", subject="Design"), delegates(name="ann"), says("Done."))
+    cast.will("ann", calls("Bash", command="touch made"), says("Made."))
+    turn = zed.prompt("Go")
+    (await zed.asked()).choose("Allow")
+    assert (await turn, project.read("made")) == ("end_turn", "")
+    assert zed.updates("plan")[-1]["entries"] == [{"content": "Design", "priority": "medium", "status": "pending"}]
+    assert (zed.calls[-1]["title"], zed.calls[-1]["status"]) == ("ann: Bash touch made", "completed")
 
 
 async def test_files_in_a_prompt_pass_the_gate_and_each_session_has_its_own_folder(zed, project, new_project, model):

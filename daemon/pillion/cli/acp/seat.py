@@ -23,6 +23,7 @@ from pillion.tasks import Tasks
 _STOP_REASONS: dict[str, schema.StopReason] = {
     "interrupted": "cancelled",
     "max_turns": "max_turn_requests",
+    "max_tokens": "max_tokens",
     "max_budget": "max_turn_requests",
 }
 

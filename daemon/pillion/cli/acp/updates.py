@@ -48,6 +48,7 @@ class Updates:
         self._outbox: list[Update] = []
         self._inputs: dict[str, dict[str, Any]] = {}  # Of this turn's calls.
         self._announced: set[str] = set()
+        self._forwarded: set[str] = set()  # Subagents' open questions.
         self._streamed = ""
         self._messages = 0
         self._cost = 0.0
@@ -78,6 +79,10 @@ class Updates:
                 self._reply(event)
             case "question":
                 self._question(event)
+            case "answer" if (id := event["question"]) in self._forwarded:  # Its result is in the subagent's log.
+                self._forwarded.remove(id)
+                status: schema.ToolCallStatus = "completed" if event["choice"] in ("yes", "always") else "failed"
+                self._outbox.append(schema.ToolCallProgress(tool_call_id=id, status=status))
             case "tool_start":
                 self._call(event["id"], event["name"], event["subject"], "in_progress")
             case "tool_result":
@@ -141,6 +146,9 @@ class Updates:
 
     def _question(self, event: Event) -> None:
         name = event.get("tool") or {"plan": "ExitPlanMode", "review": "Edit"}.get(event["kind"], "Question")
+        if agent := event.get("agent"):
+            self._forwarded.add(event["id"])
+            name = f"{agent}: {name}"
         self._call(event["id"], name, event.get("subject") or event.get("name") or "", "pending")
 
     def _result(self, event: Event) -> None:
