@@ -22,7 +22,7 @@ class Ledger:
         self._numbers = itertools.count(1)
         self.owed = {}  # Words that must survive, each with its file's name.
         self.unapproved = set()
-        self.answers = []  # Acknowledged, and not yet looked for in the store: review, hunk and state.
+        self.answers = []  # Acknowledged: review, hunk and state.
         self.events = {}  # By session and seq, as some client saw them.
         self.prompts = {}  # Acknowledged: seq by session and key.
         self.counts = Counter()

@@ -136,6 +136,8 @@ class Simulation:
 
     def deciding(self, review, hunks, choice):
         self.note(f"{choice} {review['kind']} {review['id']}: {[(one.get('old'), one.get('new')) for one in hunks]}")
+        changed = {(review["id"], hunk["index"]) for hunk in hunks}  # Until the last is answered, any can be.
+        self.ledger.answers = [answer for answer in self.ledger.answers if answer[:2] not in changed]
         if review["name"] in self.files:
             self.ledger.deciding(review, hunks, choice)
             if review["kind"] == "proposed":
