@@ -1,4 +1,5 @@
 import asyncio
+import sys
 
 import pytest
 from acp import RequestError, schema
@@ -6,6 +7,7 @@ from acp import RequestError, schema
 from tests.kit.acp import AcpEditor
 from tests.kit.cast import Cast, delegates, use
 from tests.kit.model import calls, cut, fails, held, says, stops
+from tests.kit.programs import CHECKOUT
 from tests.kit.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -73,7 +75,9 @@ async def test_an_edit_is_reviewed_hunk_by_hunk_and_loaded_again_as_it_ended(zed
     read, write = zed.calls
     assert (read["kind"], read["locations"]) == ("read", [{"path": str(project.root / "cart.py")}])
     assert (write["title"], write["kind"], write["status"]) == ("Write cart.py", "edit", "completed")
-    assert [(one["oldText"], one["newText"]) for one in write["content"] if one["type"] == "diff"] == [("rate = 1\n", "rate = 2\n")]
+    assert [(one["oldText"], one["newText"]) for one in write["content"] if one["type"] == "diff"] == [
+        ("rate = 1\n", "rate = 2\n")
+    ]
 
     zed.process.stdin.close()
     assert await zed.process.wait() == 0
@@ -168,6 +172,17 @@ async def test_tasks_are_the_plan_and_a_subagents_question_is_put(zed, project, 
     assert (await turn, project.read("made")) == ("end_turn", "")
     assert zed.updates("plan")[-1]["entries"] == [{"content": "Design", "priority": "medium", "status": "pending"}]
     assert (zed.calls[-1]["title"], zed.calls[-1]["status"]) == ("ann: Bash touch made", "completed")
+
+
+async def test_the_editors_mcp_servers_are_connected(project, model):
+    patient = {"MCP_TIMEOUT": "120000", "MCP_CONNECT_TIMEOUT_MS": "120000"}
+    zed = await AcpEditor.start(project, model, "--permission-mode", "bypassPermissions", env=patient)
+    script, token = str(CHECKOUT / "tests/kit/mcp_server.py"), schema.EnvVariable(name="SHOP_TOKEN", value="CANARY")
+    await zed.new(mcp_servers=[schema.McpServerStdio(name="shop", command=sys.executable, args=[script], env=[token])])
+    assert b"CANARY" not in project.world.stored_bytes()
+    model.will(calls("mcp__shop__add", a=20, b=3), says("Done."))
+    await zed.prompt("Add")
+    assert zed.calls[0]["content"][0]["content"]["text"] == "```\n23\n```"
 
 
 async def test_files_in_a_prompt_pass_the_gate_and_each_session_has_its_own_folder(zed, project, new_project, model):

@@ -1,7 +1,4 @@
-"""On PYTHONPATH, this breaks one promise inside the daemon, to show that the simulation notices.
-
-The file `sabotage` in HOME names which.
-"""
+"""On PYTHONPATH, this breaks one thing inside the daemon. The file `sabotage` in HOME names which."""
 
 import sys
 from pathlib import Path
@@ -46,6 +43,15 @@ def store():
             )
 
     Database.__init__ = forgetful
+
+
+def clock():
+    """The wall clock is out by as many seconds as the link `clock` in HOME names."""
+    import time
+
+    real, file = time.time_ns, Path.home() / "clock"
+    time.time_ns = lambda: real() + int(file.readlink().name) * 10**9
+    time.time = lambda: time.time_ns() / 10**9
 
 
 if sys.orig_argv[-1] == "pillion.service":
