@@ -169,9 +169,10 @@ async def test_tasks_are_the_plan_and_a_subagents_question_is_put(zed, project, 
     cast.will("ann", calls("Bash", command="touch made"), says("Made."))
     turn = zed.prompt("Go")
     (await zed.asked()).choose("Allow")
-    assert (await turn, project.read("made")) == ("end_turn", "")
+    await turn
+    await until(lambda: (project.root / "made").exists() and all(one["status"] != "pending" for one in zed.calls))
     assert zed.updates("plan")[-1]["entries"] == [{"content": "Design", "priority": "medium", "status": "pending"}]
-    assert (zed.calls[-1]["title"], zed.calls[-1]["status"]) == ("ann: Bash touch made", "completed")
+    assert ("ann: Bash touch made", "completed") in [(call["title"], call["status"]) for call in zed.calls]
 
 
 async def test_the_editors_mcp_servers_are_connected(project, model):

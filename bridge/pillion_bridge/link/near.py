@@ -61,7 +61,7 @@ def farewell(writer: asyncio.StreamWriter, why: str) -> None:
 
 
 class Near:
-    """What it says with `tell`, `warn` and `end` is for the user. `pillion link` shows that, and does not pass it on."""
+    """What it says with `tell`, `warn` and `end` is for the user. `pillion link` does not pass that on."""
 
     def __init__(
         self, root: Path, admit: Admit, warn: Callable[[str, str], None], writer: asyncio.StreamWriter

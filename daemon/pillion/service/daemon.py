@@ -125,6 +125,10 @@ class Daemon:
                 log.warning("turned away a client that speaks protocol %d", greeting.protocol)
             elif greeting.role == "lsp":
                 await serve_editor(reader, writer, self._registry, self._agent, caller)
+            elif greeting.role == "link":
+                from pillion.service.relays import serve_link
+
+                await serve_link(reader, writer, self._registry, caller)
             else:
                 away = "ssh" if greeting.role == "ssh" else None
                 await Control(self._services, self._remote, caller, away).serve(reader, writer)

@@ -8,7 +8,12 @@ from acp import schema
 from pillion.cli.hunks import Report
 from pillion.text.content import well_formed
 
-Content = schema.ContentToolCallContent | schema.FileEditToolCallContent | schema.TerminalToolCallContent
+Content = (
+    schema.ContentToolCallContent
+    | schema.FileEditToolCallContent
+    | schema.TerminalToolCallContent
+    | schema.ToolCallContentSession
+)
 
 
 def text(words: str) -> schema.TextContentBlock:

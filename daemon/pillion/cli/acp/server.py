@@ -114,11 +114,11 @@ class Server:
         )
 
     async def load_session(self, **params: Any) -> schema.LoadSessionResponse:
-        selectors = (await self._rejoin(**params | {"aloud": True})).selectors
+        selectors = (await self._rejoin(params, aloud=True)).selectors
         return schema.LoadSessionResponse(modes=selectors.modes(), config_options=selectors.options())
 
     async def resume_session(self, **params: Any) -> schema.ResumeSessionResponse:
-        selectors = (await self._rejoin(**params | {"aloud": False})).selectors
+        selectors = (await self._rejoin(params, aloud=False)).selectors
         return schema.ResumeSessionResponse(modes=selectors.modes(), config_options=selectors.options())
 
     async def list_sessions(self, cwd: str | None, cursor: str | None, **_: object) -> schema.ListSessionsResponse:
@@ -185,12 +185,11 @@ class Server:
         with _refusals():
             return list(await asyncio.to_thread(_call, "sessions/list", all=True))
 
-    async def _rejoin(
-        self, session_id: str, mcp_servers: Servers, additional_directories: list[str] | None, aloud: bool, **_: object
-    ) -> Seat:
+    async def _rejoin(self, params: dict[str, Any], *, aloud: bool) -> Seat:
+        session_id = params["session_id"]
         if not any(row["id"] == session_id for row in await self._stored()):
             raise RequestError(_NOT_FOUND, f"There is no session {session_id}.")
-        seat = await self._sit({}, mcp_servers, additional_directories, resume=session_id)
+        seat = await self._sit({}, params["mcp_servers"], params["additional_directories"], resume=session_id)
         with _refusals():
             await seat.catch_up(aloud=aloud)
         return seat
