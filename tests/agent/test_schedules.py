@@ -134,3 +134,14 @@ async def test_after_downtime_it_runs_once_and_its_question_outlasts_a_crash(wor
     assert schedule["due"] > time.time() + 80_000
     assert len(await project.json("sessions")) == 1
     assert (project.root / "built").exists()
+
+
+async def test_a_loop_has_its_makers_limits_and_nobodys_grants(project, model, session):
+    model.always(lambda _: calls("Bash", command="touch grown"))
+    client = await session(options={"allowed_tools": ["Bash"], "mode": "dontAsk", "max_turns": 2})
+    for bad, cause in (("1h30m go", "no interval"), ("stop 0", "no schedule 0")):
+        assert cause in (await client.turn(f"/loop {bad}"))["text"]
+    await client.turn("/loop 1h go")
+    assert (await client.next("turn_end"))["outcome"] == "max_turns"
+    assert not (project.root / "grown").exists()
+    assert "Stopped 1" in (await client.turn("/loop stop all"))["text"]

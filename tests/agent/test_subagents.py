@@ -101,7 +101,7 @@ def test_a_file_can_only_lower_the_mode(leads, wanted):
     mode = mode_under(leads, wanted)
     assert mode is leads or mode in (Mode.PLAN, Mode.DONT_ASK) or leads in (Mode.ACCEPT_EDITS, Mode.AUTO, Mode.BYPASS)
     assert mode is leads or mode not in (Mode.AUTO, Mode.BYPASS)
-    assert leads is not Mode.PLAN or mode is Mode.PLAN
+    assert leads not in (Mode.PLAN, Mode.DONT_ASK) or mode is leads
 
 
 async def test_a_rule_can_deny_a_type_and_an_unknown_one_is_named(project, cast, session):
@@ -140,7 +140,7 @@ async def test_an_interrupt_stops_the_subagent_and_withdraws_its_question(projec
     await client.next("question")
     await client.call("sessions/interrupt")
 
-    assert (await client.next("agent"))["status"] == "stopped"
+    assert (await client.next("agent"))["status"] == "interrupted"
     assert (client.live["state"], client.live["questions"]) == ("idle", [])
 
 
@@ -171,3 +171,13 @@ async def test_the_reason_for_undoing_its_edit_reaches_the_lead(project, cast, s
     await project.do("review", "reject", review["id"], "--why", "not in that file")
     await client.turn("and now?")
     await until(lambda: "not in that file" in cast.heard("lead"))
+
+
+async def test_a_report_is_withheld_once_a_rule_denies_what_it_read(project, cast, session):
+    project.write("key.txt", "CANARY")
+    cast.will("lead", delegates())
+    cast.will(GENERAL, calls("Read", file_path="key.txt"), lambda _: project.deny("Read(key.txt)") or says("CANARY"))
+    client = await session()
+    await client.turn("go")
+    assert "CANARY" not in cast.heard("lead")
+    assert "report is withheld" in client.all("notice")[0]["text"]

@@ -145,3 +145,20 @@ async def test_a_team_survives_a_crash_with_its_question_and_its_mail(world, pro
     assert "HURRY" in cast.heard("ann")
     assert (project.root / "built").exists()
     assert client.live["tasks"][0]["status"] == "completed"
+
+
+async def test_teammates_interrupted_at_an_idle_prompt_can_be_woken_and_a_fork_has_none(cast, session):
+    cast.will("lead", delegates(name="ann"))
+    cast.will("ann", work := held(says("Working")), says("BACK."))
+    client = await session()
+    await client.turn("go")
+    await until(lambda: work.holding)
+
+    await (fork := await session(resume=client.id, fork=True)).catch_up()
+    assert (fork.live["state"], fork.live["agents"]) == ("idle", [])
+
+    await client.call("sessions/interrupt")
+    await becomes(client, "ann", "interrupted")
+    cast.will("lead", use("SendMessage", to="ann", message="go on"))
+    await client.prompt("wake her")
+    await until(lambda: "BACK." in cast.heard("lead"))

@@ -130,3 +130,41 @@ async def test_bad_names_and_places_are_refused_by_cause(new_project, model):
     await client.turn("go")
     causes = ("cannot name a worktree", "is not a worktree", "needs a git repository", "in no worktree")
     assert [cause in result for cause, result in zip(causes, client.results, strict=True)] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        ("echo x >> a.py; git add a.py; git show HEAD:a.py > a.py", "staged"),
+        ("mkdir notes; echo work > notes/n.md; echo notes/ >> .gitignore", "git ignores it"),
+        ("git update-index --assume-unchanged a.py; echo x >> a.py", "overlook"),
+        (
+            "git checkout -q --detach; git -c user.name=T -c user.email=t@example.org commit -qm x --allow-empty",
+            "no branch",
+        ),
+        ("true", "unsaved"),
+    ],
+)
+async def test_work_that_git_status_hides_is_still_work(project, editor, model, session, step, cause):
+    model.will(use("EnterWorktree", name="try"), bash(step))
+    client = await session(options=BYPASS)
+    await client.turn("go")
+    if cause == "unsaved":
+        await (await editor.open(f"{TREE}/a.py", LINES)).replace("line 3", "typed")
+    model.will(use("ExitWorktree", action="remove"))
+    await client.prompt("leave")
+    assert cause in (await client.next("question"))["subject"]
+
+
+async def test_a_second_handover_builds_on_the_first_and_a_rewind_stays_in_the_worktree(project, model, session):
+    enter, leave = (lambda: use("EnterWorktree", name="try")), (lambda: use("ExitWorktree", action="keep"))
+    model.will(
+        enter(), bash("echo one > old.py; echo new > new.py"), leave(), enter(), bash("echo two > old.py; rm new.py")
+    )
+    client = await session(options=BYPASS)
+    await client.turn("go")
+    await client.call("sessions/rewind", to=client.all("prompt")[0]["seq"], files=False, conversation=True)
+    model.will(leave())
+    await client.turn("leave")
+    assert project.read("old.py") == "two\n"
+    assert not (project.root / "new.py").exists()

@@ -57,6 +57,10 @@ class Board:
         was, waiting = self.get(wanted.id), [self.get(id) for id in blocks]
         if actor != LEAD and was.owner not in (None, actor):
             raise PillionError(f"task {was.id} belongs to {was.owner}. Take another.")
+        if actor != LEAD and wanted.owner not in (None, actor):
+            raise PillionError("only the lead can give a task to another.")
+        if wanted.status == was.status == "in_progress" and wanted == was and was.owner != actor and not waiting:
+            raise PillionError(f"task {was.id} belongs to {was.owner}. Set its owner to take it over.")
         if actor != LEAD and was.status == "completed" and wanted.status == "in_progress":
             raise PillionError(f"task {was.id} is completed. Take another.")
         if wanted.id in (before := self._all_before(wanted)) or any(one.id in {wanted.id, *before} for one in waiting):

@@ -71,10 +71,18 @@ def is_carried(tool: object) -> bool:
     return isinstance(tool, _Carry)
 
 
+async def differences(seat: Seat, tree: Worktree) -> list[Difference]:
+    found = {one.name: one for one in await asyncio.to_thread(tree.differences)}
+    for path in seat.place.view.files.unsaved_in(tree.path):
+        name = str(path.relative_to(tree.path))
+        found[name] = Difference(name, "it has unsaved changes in an editor.")
+    return sorted(found.values(), key=lambda one: one.name)
+
+
 async def hand_over(seat: Seat, tree: Worktree, *, carrying: bool = True) -> Handover:
     """Without `carrying`, it only says what the worktree has."""
     view = seat.place.view
-    found = await asyncio.to_thread(tree.differences)
+    found = await differences(seat, tree)
     readable = set(view.readable([tree.path / one.name for one in found], "worktree"))
     open_ones = [one for one in found if tree.path / one.name in readable]
     if not carrying or len(open_ones) > _MOST_FILES:
@@ -94,14 +102,18 @@ async def _carry(seat: Seat, tree: Worktree, difference: Difference) -> str:
     if difference.obstacle:
         return difference.obstacle
     try:
-        base = None if difference.is_new else Text.decode(await asyncio.to_thread(tree.original, name), name)
+        original = await asyncio.to_thread(tree.original, name)
+        base = None if original is None else Text.decode(original, name)
         reading = await files.read(tree.path / name)
         new = reading.text if reading else None
-        is_executable = difference.is_new and os.access(tree.path / name, os.X_OK)
+        if new == base:
+            return difference.residue
+        is_executable = base is None and os.access(tree.path / name, os.X_OK)
         arguments = {"file_path": str(seat.place.view.root / name), "content": well_formed(new.raw) if new else ""}
         result = await seat.call(_Carry(seat, base, new, is_executable=is_executable), arguments)
-        if not result.is_error and await files.read(tree.path / name) != reading:
-            return "it has changed again meanwhile."
-    except PillionError as error:
+        if result.is_error:
+            return result.text
+        await asyncio.to_thread(tree.note_handed, name, new.encode() if new else None)
+        return difference.residue if await files.read(tree.path / name) == reading else "it has changed meanwhile."
+    except (PillionError, OSError) as error:
         return str(error)
-    return result.text if result.is_error else ""

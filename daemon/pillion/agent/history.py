@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from pillion.agent.conversation import Conversation
+from pillion.agent.prompts import prompt_block
 from pillion.agent.reply import Block
 from pillion.policy.calls import Mode
 
@@ -19,7 +20,7 @@ def is_news(prompt: Event) -> bool:
 
 
 def effective(events: Iterable[Event]) -> list[Event]:
-    """The events that no rewind has taken back. Settings, checkpoints and subagents outlast the conversation."""
+    """The events that no rewind has taken back. Settings, files, subagents and worktrees outlast the conversation."""
     kept: list[Event] = []
     for event in events:
         if event["type"] == "rewind" and event["conversation"]:
@@ -29,7 +30,7 @@ def effective(events: Iterable[Event]) -> list[Event]:
 
 
 def _outlasts(event: Event, rewind: Event) -> bool:
-    if event["type"] in ("settings", "checkpoint", "rewind", "agent"):
+    if event["type"] in ("settings", "checkpoint", "rewind", "agent", "place"):
         return True
     return bool(event["seq"] < rewind["to" if event["type"] == "prompt" else "cut"])
 
@@ -59,6 +60,7 @@ class History:
         self.session_mode = Mode.DEFAULT
         self._turn_mode: Mode | None = None  # A script's mode lasts for its own turn.
         self.model = ""
+        self.is_fresh_fork = False
         self.is_busy = False
         self.last_reply: Event | None = None  # Of this turn, as are the rest.
         self.is_awaiting_reply = False
@@ -90,6 +92,7 @@ class History:
 
     def add(self, event: Event) -> None:
         self.held.update(event.get("paths", ()))
+        self.is_fresh_fork = event["type"] == "fork"
         match event["type"]:
             case "prompt":
                 self.queued.append(event)
@@ -119,7 +122,7 @@ class History:
                 self.agents[event["id"]] = event
             case "task":
                 self.tasks[event["id"]] = event
-            case "place":
+            case "place" | "fork":
                 self.worktree, self.cwd = event["worktree"], event["cwd"]
             case "settings":
                 self.session_mode, self.model, self._turn_mode = Mode(event["mode"]), event["model"], None
@@ -148,7 +151,7 @@ class History:
         self.call_ids.update(call["id"] for call in self.calls)
         if event["role"] == "user":
             sent = [prompt for prompt in self.queued if prompt["seq"] in event["prompts"]]
-            self.conversation.add_said(event, [prompt["text"] for prompt in sent if not is_news(prompt)])
+            self.conversation.add_said(event, [prompt_block(prompt)["text"] for prompt in sent if not is_news(prompt)])
             self.queued = [prompt for prompt in self.queued if prompt["seq"] not in event["prompts"]]
             self.last_reply, self.is_awaiting_reply = None, True
         else:

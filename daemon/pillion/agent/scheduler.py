@@ -12,7 +12,6 @@ from pillion.agent.attachment import Attachment
 from pillion.agent.options import Options
 from pillion.agent.timetable import Schedule
 from pillion.errors import PillionError
-from pillion.policy.calls import Mode
 from pillion.tasks import Tasks, happens, log, log_failure
 
 if TYPE_CHECKING:
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from pillion.agent.session import Session
 
 _LONGEST_WAIT = 30.0  # A timer does not count the time for which the machine sleeps, nor see the clock jump.
+_LISTED_WHEN_OVER = 7 * 86400
 
 
 class Scheduler:
@@ -48,28 +48,26 @@ class Scheduler:
     async def _keep_time(self) -> None:
         while True:
             self._stirred.clear()
-            try:
-                wait = self._look()
-            except (PillionError, OSError) as error:  # The store may have room again later.
-                log_failure("a schedule", error)
-                wait = _LONGEST_WAIT
-            await happens(self._stirred, wait)
+            schedules, now = self._timetable.all(), time.time()
+            for id in self._held.keys() - {one.id for one in schedules}:
+                self._let_go(id)
+            for schedule in schedules:
+                try:
+                    self._look_at(schedule, now)
+                except Exception as error:  # It is tried again, and holds up no other.
+                    log_failure(f"schedule {schedule.id}", error)
+            waits = [_LONGEST_WAIT, *(one.due - now for one in schedules if one.due > now)]
+            await happens(self._stirred, min(waits) if schedules else None)
 
-    def _look(self) -> float | None:
-        """Returns how long nothing will be due."""
-        schedules, now = self._timetable.all(), time.time()
-        for id in self._held.keys() - {one.id for one in schedules}:
-            self._let_go(id)
-        for schedule in schedules:
-            if schedule.run:
-                self._see_through(schedule)
-            elif schedule.expires and schedule.expires < now:
-                self._timetable.remove(schedule)
-            elif schedule.due <= now:
-                self._begin(schedule, now)
-            elif (seconds := timing.interval(schedule.when)) and schedule.due > now + seconds:  # The clock went back.
-                self._timetable.save(replace(schedule, due=now + seconds))
-        return min([_LONGEST_WAIT, *(one.due - now for one in schedules if one.due > now)]) if schedules else None
+    def _look_at(self, schedule: Schedule, now: float) -> None:
+        if schedule.run:
+            self._see_through(schedule)
+        elif schedule.expires and schedule.expires < now:
+            self._timetable.remove(schedule)
+        elif schedule.due <= now and not schedule.is_over:
+            self._begin(schedule, now)
+        elif (seconds := timing.interval(schedule.when)) and schedule.due > now + seconds + 1:  # The clock went back.
+            self._timetable.save(replace(schedule, due=now + seconds))
 
     def _begin(self, schedule: Schedule, now: float) -> None:
         """The next time is counted from now, so all the times that were missed come to one run."""
@@ -101,12 +99,7 @@ class Scheduler:
             row = sessions.create(Path(schedule.root), Path(schedule.cwd), id)
             sessions.table.keep_claude_folder(id, Path(schedule.claude_folder) if schedule.claude_folder else None)
             sessions.table.describe(id, title=f"{name}: {' '.join(schedule.prompt.split())}"[:60])
-        options = Options(
-            mode=Mode(schedule.mode) if schedule.mode else None,
-            model=schedule.model,
-            max_turns=schedule.max_turns,
-            max_tokens=schedule.max_tokens,
-        )
+        options = Options.model_validate(schedule.options)
         session, client = self._held[schedule.id] = sessions.attach_borrowing(
             sessions.find(row.root, id), options, name
         )
@@ -114,10 +107,8 @@ class Scheduler:
         return session
 
     def _finish(self, schedule: Schedule, outcome: str) -> None:
-        if schedule.is_recurring:
-            self._timetable.save(replace(schedule, run=None, outcome=outcome))
-        else:
-            self._timetable.remove(schedule)
+        expires = schedule.expires if schedule.is_recurring else time.time() + _LISTED_WHEN_OVER
+        self._timetable.save(replace(schedule, run=None, outcome=outcome, expires=expires))
         self._let_go(schedule.id)
 
     def _let_go(self, id: int) -> None:

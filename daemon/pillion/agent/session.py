@@ -43,7 +43,7 @@ class Session:
         self.attachments: list[Attachment] = []
         self.on_idle: Callable[[], None] = lambda: None
         self._view = view
-        self._source = "startup" if not self.log.seq else "resume"
+        self._source = "startup" if not self.log.seq else "fork" if self.log.history.is_fresh_fork else "resume"
         self._lasting = first.options.lasting(
             Options.model_validate_json(row.options) if self.log.seq else first.options, row.cwd
         )
@@ -62,6 +62,7 @@ class Session:
         seat.system = "\n\n".join(filter(None, (SYSTEM, self._lasting.append_system_prompt)))
         self._loop = Loop(seat, self._pipeline, self._context)
         self._turn: asyncio.Task[None] | None = None
+        self._opener: Attachment | None = None  # Whose prompt began the open turn.
         self._is_interrupted = False
         self._rewinding = asyncio.Lock()
         view.context_changed.connect(self.log.stir)
@@ -117,6 +118,8 @@ class Session:
         self.log.table.describe(self.id, options=self._lasting.model_dump_json())
         self._place.permissions.tighten(self._permissions(self._driver))
         permissions = self._permissions(client)
+        if self._driver not in self.attachments and not self.is_working:
+            self._driver = client  # The grants of a client that has left end with its work.
         self.attachments.append(client)
         is_stale_bypass = is_first and not history.is_busy and history.session_mode is Mode.BYPASS
         mode = permissions.default_mode() if not history.model or is_stale_bypass else None
@@ -165,7 +168,7 @@ class Session:
                     f"that session is in the middle of a turn. Join it with `pillion attach {self.id[:8]}`."
                 )
             mode = client.options.mode if client.options.unattended else None
-            self.log.append("prompt", text=well_formed(text), key=key, mode=mode, by=client.name)
+            self._queue(client, text=well_formed(text), key=key, mode=mode, by=client.name)
             if not self.title:
                 self.title = " ".join(well_formed(text[:1000]).split())[:_LONGEST_TITLE]
                 self.log.table.describe(self.id, title=self.title)
@@ -178,7 +181,7 @@ class Session:
         """A prompt that nobody typed. With no `client`, its turn runs as the last one did."""
         if key not in self.log.history.prompt_keys:
             by, held = client.name if client else None, list(map(str, paths))
-            self.log.append("prompt", text=well_formed(text), key=key, mode=None, by=by, sender=sender, paths=held)
+            self._queue(client, text=well_formed(text), key=key, mode=None, by=by, sender=sender, paths=held)
         self._go(client or self._driver)
 
     def answer(
@@ -227,6 +230,11 @@ class Session:
         if restored and not conversation:
             self.seat.say(f"The user has undone your recent changes to {', '.join(restored)}.")
         return {"restored": restored, "kept": kept}
+
+    def _queue(self, client: Attachment | None, **prompt: object) -> None:
+        if not self.log.history.is_busy:
+            self._opener = client
+        self.log.append("prompt", **prompt)
 
     def _take_seat(self, team: Team) -> None:
         self.seat.team = team
@@ -307,6 +315,6 @@ class Session:
         with contextlib.suppress(PillionError):  # If the store has failed, the turn stays open for a later daemon.
             if turn.cancelled() or error:
                 self._loop.end("error" if error else "interrupted", str(error or ""))
-            self._go(self._driver)  # A prompt may have come just as the turn ended.
+            self._go(self._opener or self._driver)  # A prompt may have come just as the turn ended.
             self._end_bypass_if_left(self._driver)
         self.on_idle()

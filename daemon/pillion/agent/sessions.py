@@ -11,13 +11,15 @@ from typing import TypeVar
 from pillion.agent.attachment import Attachment
 from pillion.agent.history import Event
 from pillion.agent.lending import Lender, Loan
+from pillion.agent.log import Log
+from pillion.agent.member import Member, part_from_original
 from pillion.agent.model import ModelClient
 from pillion.agent.options import Options
 from pillion.agent.parts import overflow
 from pillion.agent.roles import known_types
 from pillion.agent.session import Session
 from pillion.agent.subsession import Subsession
-from pillion.agent.team import Member, Team
+from pillion.agent.team import Team
 from pillion.agent.timetable import Timetable
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
@@ -86,6 +88,8 @@ class Sessions:
             raise PillionError(f"session {like.id} is in the middle of a turn. Fork it once that has ended.")
         row = replace(like, id=id) if like else SessionRow(id, root, cwd)
         self.table.create(row, copy_of=like.id if like else None)
+        if like:
+            part_from_original(Log(self.table, id), like)
         return row
 
     def attach(self, row: SessionRow, caller: Caller, client: Attachment) -> tuple[Session, Mode]:

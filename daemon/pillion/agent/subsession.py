@@ -19,7 +19,7 @@ _BY_RIGHTS = (Mode.PLAN, Mode.DONT_ASK, Mode.DEFAULT, Mode.ACCEPT_EDITS, Mode.AU
 
 def mode_under(leads: Mode, wanted: Mode | None) -> Mode:
     """An agent's file can lower its mode. It can turn on neither questions that are off, nor the classifier."""
-    if wanted is None:
+    if wanted is None or leads is Mode.DONT_ASK:
         return leads
     lesser = min(leads, wanted, key=_BY_RIGHTS.index)
     return Mode.DEFAULT if lesser is Mode.AUTO and leads is not Mode.AUTO else lesser

@@ -1,17 +1,17 @@
 """A session's subagents. Each is a session of its own, and its lead's log says what has become of it."""
 
-import asyncio
 import itertools
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from pillion.agent.board import Board
 from pillion.agent.forwarding import forward, match_questions, withdraw_questions
 from pillion.agent.history import LEAD, SCHEDULE, Event, is_news
+from pillion.agent.member import Member, Run, Status
 from pillion.agent.options import Options
 from pillion.agent.parts.base import Seat
 from pillion.errors import PillionError
@@ -33,44 +33,11 @@ _ENDINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
-    id: str
-    name: str
-    kind: str  # Its type's name.
-    description: str
-    is_teammate: bool  # It was given a name, and keeps its tasks between turns.
-    is_isolated: bool
-    status: Literal["running", "idle", "failed", "stopped"] = "running"
-
-    @classmethod
-    def of(cls, event: Event) -> "Member":
-        return cls(**{one.name: event[one.name] for one in fields(cls)})
-
-
-@dataclass(slots=True)
-class Run:
-    """A member's work until its turn ends. It is what TaskOutput waits for, and what TaskStop ends."""
-
-    id: str
-    stop: Callable[[], None]
-    is_awaited: bool = False  # Its report is a call's result, and not a message.
-    report: str = ""
-    is_failure: bool = False
-    paths: tuple[Path, ...] = ()
-    finished: asyncio.Event = field(default_factory=asyncio.Event)
-    state: str = "is running"
-
-    def take_output(self) -> str:
-        return "Its report comes as a message." if self.finished.is_set() and self.state == "has ended" else ""
-
-
 class Team:
     def __init__(self, load: Callable[["Session", SessionRow, Member], "Subsession"]) -> None:
         self._load = load
         self._loaded: dict[str, Subsession] = {}
         self._runs: dict[str, Run] = {}
-        self._stopping: set[str] = set()
         self._messages = 0
 
     def led_by(self, lead: "Session") -> None:
@@ -96,13 +63,19 @@ class Team:
     def name_of(self, seat: Seat) -> str:
         return self.member(seat.log.id).name if seat.parent else LEAD
 
-    def address(self, name: str) -> str:
-        names = [LEAD, *(member.name for member in self.members)]
-        if not (
-            found := [one for one in names if one.casefold() == name.removeprefix("team-").casefold() or one == name]
-        ):
-            raise PillionError(f"there is no agent called {name}. There are: {', '.join(names[:1] + names[1:][-30:])}.")
-        return found[-1]
+    def address(self, name: str, *, for_work: bool = False) -> str:
+        if name.casefold() in (LEAD, f"team-{LEAD}"):
+            return LEAD
+        if not (member := next((one for one in self.members if one.name.casefold() == name.casefold()), None)):
+            names = ", ".join([LEAD, *(one.name for one in self.members[-_MOST_DEPARTED:])])
+            raise PillionError(f"there is no agent called {name}. There are: {names}.")
+        run = self._runs.get(member.id)
+        if for_work and "stopped" in (member.status, run and run.ending):
+            raise PillionError(f"{member.name} has been shut down.")
+        return member.name
+
+    def doing(self, member: Member) -> str:
+        return run.doing if (run := self._runs.get(member.id)) else ""
 
     def departed(self, asker: str) -> list[str]:
         """The sessions for which `asker` hears what the user made of their edits."""
@@ -134,7 +107,7 @@ class Team:
 
     def wake(self, id: str, model: str | None = None) -> "Subsession":
         if not (child := self._loaded.get(id)):
-            if not (row := self._log.table.get(id)) or row.parent != self._lead.id:  # A fork takes no agents along.
+            if not (row := self._log.table.get(id)) or row.parent != self._lead.id:
                 raise PillionError(f"the session of {self.member(id).name} is gone.")
             child = self._loaded[id] = self._load(self._lead, row, self.member(id))
             child.log.appended.connect(partial(self._child_stored, child))
@@ -165,32 +138,32 @@ class Team:
                 self._end(member, ends[-1] if ends else {"outcome": "interrupted", "text": "", "seq": 0}, child)
                 child.on_idle()
 
-    def send(self, sender: str, name: str, text: str) -> None:
+    def send(self, seat: Seat, name: str, text: str) -> None:
         if self._messages >= MOST_MESSAGES:
-            raise PillionError(
-                f"the team has sent {MOST_MESSAGES} messages since the user last spoke. Stop, and report."
-            )
+            raise PillionError(f"the team has sent {MOST_MESSAGES} messages since the user spoke. Stop, and report.")
+        if (paths := _passable(seat)) is None:
+            raise PillionError("you hold text from a file that a rule now denies, so you can send no message.")
+        receiver = self._lead
+        if self.address(name, for_work=True) != LEAD:
+            if (member := self._named(name)).status != "running":
+                self._make_room()
+            receiver = self.wake(member.id)
         self._messages += 1
-        if name == LEAD:
-            self._lead.tell(sender, text, uuid.uuid4().hex)
-            return
-        member = self._named(name)
-        if member.status == "stopped" or member.id in self._stopping:
-            raise PillionError(f"{name} has been shut down.")
-        if member.status != "running":
-            self._make_room()
-        self.wake(member.id).tell(sender, text, uuid.uuid4().hex)
+        receiver.tell(self.name_of(seat), text, uuid.uuid4().hex, paths=paths)
 
     def shut_down(self, name: str) -> None:
         member = self._named(name)
         if run := self._runs.get(member.id):
             run.stop()
+            run.ending = "stopped"
         elif member.status != "stopped":
             self._record(replace(member, status="stopped"))
             self.board.free(name)
 
     def stop_all(self) -> None:
-        for run in list(self._runs.values()):
+        if runs := list(self._runs.values()):
+            self._lead.seat.notice(f"Interrupted {', '.join(run.id for run in runs)}. Any tasks of theirs are free.")
+        for run in runs:
             run.stop()
 
     def _named(self, name: str) -> Member:
@@ -206,8 +179,7 @@ class Team:
     def _began(self, member: Member, child: "Subsession") -> None:
         def stop() -> None:
             if not run.finished.is_set() and member.id in self._loaded:  # A session that is put away goes on later.
-                run.state = "was stopped"
-                self._stopping.add(member.id)
+                run.state, run.ending = "was stopped", run.ending or "interrupted"
                 child.stop()
 
         if member.id not in self._runs:
@@ -217,23 +189,26 @@ class Team:
             self._record(replace(member, status="running"))
 
     def _end(self, member: Member, end: Event, child: "Subsession | None") -> None:
-        is_done, was_ours = end["outcome"] == "done", member.id in self._stopping
-        self._stopping.discard(member.id)
+        run = self._runs.pop(member.id, None) or Run(member.name, lambda: None)
+        is_done, text, paths = end["outcome"] == "done", end["text"], _passable(child.seat) if child else ()
+        if paths is None:
+            text = "Its report is withheld: it has read a file that a rule now denies."
+            self._lead.seat.notice(f"{member.name}: {text} `pillion attach {member.id[:8]}` shows it.")
         withdraw_questions(member.id, self._log)
-        freed = [] if is_done and member.is_teammate and not was_ours else self.board.free(member.name)
+        freed = [] if is_done and member.is_teammate and not run.ending else self.board.free(member.name)
         lines = [] if is_done else [f"{member.name} {_ENDINGS.get(end['outcome'], 'failed')} before it had finished."]
-        lines += [end["text"] or "(It said nothing.)" * is_done]
+        lines += [text or "(It said nothing.)" * is_done]
         lines += [f"Its unfinished tasks are free again: {', '.join(freed)}."] * bool(freed)
         lines += [note for part in child.seat.parts for note in part.report()] if child else []
-        run = self._runs.pop(member.id, None) or Run(member.name, lambda: None)
-        run.report, run.is_failure = "\n\n".join(filter(None, lines)), not is_done
-        run.paths = tuple(map(Path, sorted(child.log.history.held))) if child else ()
-        run.state = "was stopped" if was_ours else "has ended"
-        if was_ours:
+        run.report, run.is_failure, run.paths = "\n\n".join(filter(None, lines)), not is_done, paths or ()
+        if run.ending:
             self._lead.seat.say(run.report, run.paths)
-        elif not run.is_awaited:
-            self._lead.tell(member.name, run.report, f"{member.id}/{end['seq']}", paths=run.paths)
-        self._record(replace(member, status="stopped" if was_ours else "idle" if is_done else "failed"))
+        else:
+            run.state = "has ended"
+            if not run.is_awaited:
+                self._lead.tell(member.name, run.report, f"{member.id}/{end['seq']}", paths=run.paths)
+        usual: Status = "idle" if is_done else "interrupted" if end["outcome"] == "interrupted" else "failed"
+        self._record(replace(member, status=run.ending or usual))
         run.finished.set()
 
     def _child_stored(self, child: "Subsession", event: Event) -> None:
@@ -241,6 +216,9 @@ class Team:
         forward(event, child.log, self._log, member.name)
         if event["type"] == "prompt":
             self._began(member, child)
+        elif event["type"] == "tool_start" and (run := self._runs.get(member.id)):
+            run.doing = " ".join(f"{event['name']} {event['subject'][:100]}".split())
+            self._log.stir()
         elif event["type"] == "turn_end":
             self._end(member, event, child)
 
@@ -258,3 +236,9 @@ class Team:
                 child.follow()
             elif event["type"] == "task":
                 child.log.stir()
+
+
+def _passable(seat: Seat) -> tuple[Path, ...] | None:
+    """The files that its words may quote, or None if a rule now denies one of them."""
+    held = [Path(name) for name in sorted(seat.log.history.held)]
+    return tuple(held) if seat.place.view.readable(held, "an agent's words") == held else None

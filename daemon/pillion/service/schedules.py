@@ -10,14 +10,14 @@ from pydantic import PositiveInt
 
 from pillion.agent import timing
 from pillion.agent.host import Host
-from pillion.agent.timetable import USUAL_TOKENS, USUAL_TURNS, Schedule
+from pillion.agent.timetable import Schedule
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.service.reports import Json
 from pillion.workspace.caller import Caller
 from pillion_bridge.rpc import Method, Params
 
-_SHOWN = ("id", "prompt", "when", "zone", "cwd", "is_recurring", "due", "session", "outcome", "max_turns", "max_tokens")
+_SHOWN = ("id", "prompt", "when", "zone", "cwd", "is_recurring", "due", "session", "outcome", "options")
 
 
 class _Add(Params):
@@ -42,7 +42,10 @@ class _List(Params):
 
 def _report(schedule: Schedule) -> Json:
     shown = {name: getattr(schedule, name) for name in _SHOWN}
-    return shown | {"is_running": bool(schedule.run), "next": timing.shown(schedule.due, schedule.zone)}
+    return shown | {
+        "is_running": bool(schedule.run),
+        "next": "never" if schedule.is_over else timing.shown(schedule.due, schedule.zone),
+    }
 
 
 class ScheduleControl:
@@ -67,10 +70,7 @@ class ScheduleControl:
             str(root),
             str(caller.cwd),
             is_recurring=not params.once,
-            mode=params.mode,
-            model=params.model,
-            max_turns=params.max_turns or USUAL_TURNS,
-            max_tokens=params.max_tokens or USUAL_TOKENS,
+            options=params.model_dump(include={"mode", "model", "max_turns", "max_tokens"}, exclude_none=True),
             claude_folder=str(caller.claude_folder),
         )
         return _report(self._timetable.add(schedule))
@@ -81,7 +81,7 @@ class ScheduleControl:
     async def _run(self, params: _Named) -> None:
         if (schedule := self._timetable.named(params.id)).run:
             raise PillionError(f"schedule {schedule.id} is running. `pillion attach {schedule.session}` joins it.")
-        self._timetable.save(replace(schedule, due=time.time()))
+        self._timetable.save(replace(schedule, due=time.time(), outcome=""))
 
     async def _remove(self, params: _Named) -> Json:
         self._timetable.remove(schedule := self._timetable.named(params.id))

@@ -52,6 +52,12 @@ class Editing:
     def is_private(self, path: Path) -> bool:
         return self._workspace.reviews.is_private(path)
 
+    def unsaved_in(self, folder: Path) -> list[Path]:
+        """Withheld files too, so pass these through the gate before an agent hears of them."""
+        return [
+            one.path for one in self._workspace.documents if one.path and folder in one.path.parents and one.is_dirty
+        ]
+
     async def read(self, path: Path) -> Reading | None:
         real = self._permit(path, "text")
         if document := self._dirty(real):

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from pillion.agent.history import LEAD
+from pillion.agent.member import Member
 from pillion.agent.options import Options
 from pillion.agent.parts.base import Command, Part, Said, Seat
 from pillion.agent.roles import GENERAL, briefing, known_types
-from pillion.agent.team import Member
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.config.agents import AgentType
 from pillion.config.skills import skill_text
@@ -70,7 +70,10 @@ class Agent(Tool[_Brief]):
         is_teammate = arguments.name is not None
         name = seat.team.free_name(arguments.name or re.sub(r"[^\w-]+", "-", kind.name)[:32], exactly=is_teammate)
         description = " ".join(arguments.description.split())[:80]
-        member = Member(id, name, kind.name, description, is_teammate, bool(arguments.isolation) or kind.in_worktree)
+        if arguments.isolation and seat.log.history.worktree:
+            raise PillionError("you are in a worktree, which your subagents share. Leave it first, or drop isolation.")
+        is_isolated = bool(arguments.isolation or kind.in_worktree) and not seat.log.history.worktree
+        member = Member(id, name, kind.name, description, is_teammate, is_isolated)
         tools = None if kind.tools is None else [*kind.tools, *_FOR_TEAMMATES * is_teammate]
         prompts = (briefing(name, is_teammate=is_teammate), kind.prompt, *skills)
         options = Options(
@@ -126,7 +129,7 @@ class SendMessage(Tool[_Letter]):
             if arguments.shutdown:
                 team.shut_down(name)
             else:
-                team.send(sender, name, arguments.message)
+                team.send(seat, name, arguments.message)
         done = f"{'Shut down' if arguments.shutdown else 'Sent to'} {', '.join(names)}"
         return Result(f"{done}.", done)
 
@@ -145,8 +148,13 @@ class Agents(Part):
         return {"agents": Command("list this session's subagents, and the types that there are", self._list)}
 
     def live(self) -> Mapping[str, object]:
-        running = [] if self.seat.parent else self.seat.team.running
-        return {"agents": [{"id": one.id, "name": one.name, "description": one.description} for one in running]}
+        team = self.seat.team
+        return {
+            "agents": [
+                {"id": one.id, "name": one.name, "description": one.description, "doing": team.doing(one)}
+                for one in ([] if self.seat.parent else team.running)
+            ]
+        }
 
     async def begin_turn(self) -> None:
         self._types = await asyncio.to_thread(self._describe_types) if self.seat.has_tool(Agent.name) else ""
@@ -166,7 +174,7 @@ class Agents(Part):
         return None
 
     async def _list(self, _: str) -> None:
-        lines = [f"{one.id[:8]}  {one.status:7}  {one.name}: {one.description}" for one in self.seat.team.members]
+        lines = [f"{one.id[:8]}  {one.status:11}  {one.name}: {one.description}" for one in self.seat.team.members]
         joining = ["`pillion attach ID` joins one.", ""] if lines else []
         self.seat.show("\n".join([*lines, *joining, await asyncio.to_thread(self._describe_types)]))
 

@@ -84,7 +84,7 @@ class Compaction(Part):
         is_lost = staying is None and not history.calls
         kept, upto = staying or (talk.last_exchange, end)
         older = talk.prompts[: len(talk.prompts) - talk.unanswered] if kept < end else talk.prompts
-        content = _opening(summary, older, int(_PROMPTS * room))
+        content = _opening(summary, list(dict.fromkeys(older)), int(_PROMPTS * room))
         await self._begin_anew(trigger, window, upto, content, end if is_lost else kept)
         if is_lost:
             raise PillionError("that prompt is too long for the model. Put it in a file, and name the file.")

@@ -23,7 +23,7 @@ class Gauge(Part):
         rows = [(name, size * used // sizes.total()) for name, size in sizes.most_common()]
         lines = [f"About {used:,} of {talk.window:,} tokens. Compaction starts at {FULL:.0%}.", ""]
         for name, size in [*rows, ("free", max(talk.window - used, 0))]:
-            filled = min(round(_BAR * size / talk.window), _BAR)
+            filled = min(max(round(_BAR * size / talk.window), bool(size)), _BAR)
             lines.append(f"{name:15} {'█' * filled:░<{_BAR}} {size:>9,} {size / talk.window:>4.0%}")
         notes = [line for part in seat.parts for line in part.account()]
         seat.show("\n".join([*lines, *[""] * bool(notes), *notes]))

@@ -16,6 +16,7 @@ from pillion.text.display import count
 
 I = TypeVar("I", bound=Input)  # noqa: E741
 _USUAL_INTERVAL = "10m"
+_LIMITS = {"setting_sources", "strict_mcp_config", "max_turns", "max_tokens", "max_budget_usd"}  # Of the client.
 
 
 class _Create(Input):
@@ -97,24 +98,32 @@ class Schedules(Part):
         loop = Command("repeat a prompt, even after you leave", self._loop, "[10m] PROMPT | stop [ID]")
         return {} if self.seat.parent else {"loop": loop}
 
+    def live(self) -> Mapping[str, object]:
+        shown = ("id", "when", "is_recurring", "due", "prompt")
+        return {"schedules": [{name: getattr(one, name) for name in shown} for one in self.own()]}
+
     def own(self) -> list[Schedule]:
-        return [one for one in self.seat.timetable.all() if one.home == self.seat.log.id]
+        return [one for one in self.seat.timetable.all() if one.home == self.seat.log.id and not one.is_over]
 
     def add(self, when: str, prompt: str, lasts: bool, **more: Any) -> Schedule:
         seat, root = self.seat, str(self.seat.place.view.root)
         expires = None if lasts else time.time() + LIFETIME_DAYS * 86400
         zone = timing.local_zone(seat.environment)
+        more["options"] = seat.options.model_dump(include=_LIMITS, exclude_none=True)
         return seat.timetable.add(Schedule(prompt, when, zone, root, root, seat.log.id, expires=expires, **more))
 
     async def _loop(self, said: str) -> None:
         seat, (first, rest) = self.seat, [*said.split(maxsplit=1), "", ""][:2]
         if not first:
-            seat.show("\n".join(map(str, self.own())) or "Nothing repeats. Try /loop 10m and a prompt.")
-        elif first == "stop" and (not rest or rest.isdecimal()):
-            stopped = [seat.timetable.named(rest, home=seat.log.id)] if rest else self.own()
+            own = "\n".join(map(str, self.own())) or "Nothing repeats here. Try /loop 10m and a prompt."
+            seat.show(own + self._others())
+        elif first == "stop" and len(rest.split()) < 2:
+            stopped = self.own() if rest in ("", "all") else [seat.timetable.named(rest, home=seat.log.id)]
             for schedule in stopped:
                 seat.timetable.remove(schedule)
-            seat.show(f"Stopped {count(len(stopped), 'schedule')}.")
+            seat.show(f"Stopped {count(len(stopped), 'schedule')}.{self._others()}")
+        elif first[0].isdigit() and not timing.interval(first):
+            raise PillionError(f"{first} is no interval. Give one number and one of s, m, h and d, as in 90m.")
         else:
             when, prompt = (first, rest) if timing.interval(first) else (_USUAL_INTERVAL, said)
             if prompt.split()[:1] == ["/loop"]:
@@ -124,3 +133,9 @@ class Schedules(Part):
                 f"That runs now and every {when}, for {LIFETIME_DAYS} days, even after you leave. "
                 f"`/loop stop {made.id}` ends it."
             )
+
+    def _others(self) -> str:
+        root, here = str(self.seat.place.view.root), self.seat.log.id
+        others = [one for one in self.seat.timetable.all() if one.root == root and one.home != here and not one.is_over]
+        heading = "\nNot of this session, so for `pillion schedule remove`:"
+        return "\n".join([heading, *map(str, others)]) if others else ""

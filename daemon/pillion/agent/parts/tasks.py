@@ -106,14 +106,20 @@ class TaskUpdate(_OnBoard[_Update]):
             subject=" ".join((arguments.subject or was.subject).split()),
             description=was.description if arguments.description is None else arguments.description,
             active_form=arguments.activeForm or was.active_form,
-            owner=team.address(arguments.owner) if arguments.owner else owner if arguments.owner is None else None,
+            owner=team.address(arguments.owner, for_work=True)
+            if arguments.owner
+            else owner
+            if arguments.owner is None
+            else None,
             blocked_by=list(
                 dict.fromkeys([*was.blocked_by, *(board.get(id).id for id in arguments.addBlockedBy or ())])
             ),
             metadata={key: value for key, value in metadata.items() if value is not None},
         )
         task = board.update(wanted, team.name_of(self._seat), arguments.addBlocks or ())
-        return Result(_line(board, task), f"{task.subject}: {task.status.replace('_', ' ')}")
+        return Result(
+            _line(board, task), f"{task.subject}: {arguments.status or 'changed'}".replace("in_progress", "begun")
+        )
 
 
 class TaskList(_OnBoard[Input]):
@@ -141,6 +147,7 @@ class TaskBoard(Part):
                 {
                     "id": t.id,
                     "subject": t.subject,
+                    "active_form": t.active_form,
                     "status": t.status,
                     "owner": t.owner,
                     "blocked_by": board.blockers(t),

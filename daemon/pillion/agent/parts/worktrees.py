@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from pillion.agent.handover import Handover, hand_over, is_carried
+from pillion.agent.handover import Handover, differences, hand_over, is_carried
 from pillion.agent.parts.base import Denied, Part, Prepared, Said, Seat
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.agent.worktree import Worktree
@@ -49,7 +49,7 @@ class EnterWorktree(Tool[_Entry]):
                 raise PillionError(f"{arguments.path} is not a worktree in {WORKTREES}.")
             name = path.name
         tree = await self._part.enter(name)
-        return Result(f"You are in {tree.path}, on the branch {tree.branch}.", f"{WORKTREES}/{name}")
+        return Result(f"You are in {tree.path}, on a branch of its own.", f"{WORKTREES}/{name}")
 
 
 class ExitWorktree(Tool[_Exit]):
@@ -97,6 +97,9 @@ class Worktrees(Part):
     def tools(self) -> Sequence[Tool[Any]]:
         return self._tools
 
+    def live(self) -> Mapping[str, object]:
+        return {"worktree": self.seat.log.history.worktree}
+
     async def enter(self, name: str) -> Worktree:
         if tree := self._tree:
             raise PillionError(f"you are in the worktree {tree.name}. Leave it first, with ExitWorktree.")
@@ -115,12 +118,12 @@ class Worktrees(Part):
         if not tree.path.is_dir():
             seat.move(root, None)
             return f"{tree.path} no longer exists."
-        before = await asyncio.to_thread(tree.differences)
+        before = await differences(seat, tree)
         handover = await hand_over(seat, tree, carrying=carrying)
         fate = f"The worktree stays, in {tree.path}."
-        if await may_go(tree, handover) and await asyncio.to_thread(tree.differences) == before:
-            branch = "" if await asyncio.to_thread(tree.remove) else f" Its commits stay on {tree.branch}."
-            fate = f"The worktree has been removed.{branch}"
+        if await may_go(tree, handover) and await differences(seat, tree) == before:
+            branch = await asyncio.to_thread(tree.remove)
+            fate = "The worktree has been removed." + f" Its commits stay on {branch}." * bool(branch)
         seat.move(root, None)
         return f"{handover}\n{fate}"
 
@@ -161,7 +164,7 @@ class Worktrees(Part):
 
     async def before_stop(self, text: str) -> str | None:
         async def may_go(_: Worktree, handover: Handover) -> bool:
-            return handover.is_whole
+            return handover.is_whole and not self.seat.team.member(self.seat.log.id).is_teammate  # It may be woken.
 
         if self._is_isolated and self._tree:
             self._report = await self.leave(may_go)

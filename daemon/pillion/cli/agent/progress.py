@@ -1,8 +1,9 @@
-"""The rows above the prompt for the task list, and for subagents at work."""
+"""The rows above the prompt for the task list, subagents at work, schedules and a worktree."""
 
 from pillion.cli.agent import paint
 from pillion.cli.agent.channel import Live
 from pillion.cli.hunks import Line
+from pillion.cli.output import clock
 
 _MARKS = {"completed": ("green", "✓"), "in_progress": ("cyan", "▸"), "pending": ("dim", "○")}
 _MOST_TASKS = 6
@@ -10,7 +11,7 @@ _MOST_AGENTS = 4
 
 
 def rows(live: Live, width: int) -> list[str]:
-    lines = [*_tasks(live), *_agents(live)]
+    lines = [*_tasks(live), *_agents(live), *_standing(live)]
     return [*(paint.clipped(line, width) for line in lines), ""] if lines else []
 
 
@@ -24,7 +25,8 @@ def _tasks(live: Live) -> list[Line]:
         style, mark = _MARKS[task["status"]]
         owner = f" · {task['owner']}" if task["owner"] not in (None, "lead") else ""
         waits = f" · after {', '.join(task['blocked_by'])}" if task["blocked_by"] else ""
-        subject = ("dim" if task["status"] == "completed" else "", task["subject"])
+        text = task["active_form"] if task["status"] == "in_progress" else ""
+        subject = ("dim" if task["status"] == "completed" else "", text or task["subject"])
         lines.append([(style, f"  {mark} "), ("dim", f"{task['id']} "), subject, ("dim", owner + waits)])
     return lines
 
@@ -32,10 +34,25 @@ def _tasks(live: Live) -> list[Line]:
 def _agents(live: Live) -> list[Line]:
     agents = live.get("agents", [])
     lines: list[Line] = [
-        [("magenta", "  ◆ "), ("bold", one["name"]), ("", f" {one['description']}"), ("dim", f" · {one['id'][:8]}")]
+        [
+            ("magenta", "  ◆ "),
+            ("bold", one["name"]),
+            ("", f" {one['description']}"),
+            ("dim", f" · {one['doing']}" * bool(one["doing"])),
+        ]
         for one in agents[:_MOST_AGENTS]
     ]
     more = f"and {len(agents) - _MOST_AGENTS} more · " * (len(agents) > _MOST_AGENTS)
     if agents and (more or live["state"] == "idle"):
         lines.append([("dim", f"    {more}{'esc stops them · ' * (live['state'] == 'idle')}/agents lists all")])
+    return lines
+
+
+def _standing(live: Live) -> list[Line]:
+    lines: list[Line] = [
+        [("cyan", "  ⑂ "), ("dim", f"in the worktree {name}")] for name in [live.get("worktree")] if name
+    ]
+    for one in live.get("schedules", [])[:_MOST_AGENTS]:
+        when = f"{one['when'] if one['is_recurring'] else 'once'} · next {clock(one['due'])} · /loop stop {one['id']}"
+        lines.append([("cyan", "  ↻ "), ("dim", f"{when} · "), ("", " ".join(one["prompt"][:200].split()))])
     return lines

@@ -164,6 +164,10 @@ class Terminal:
             view.transcript.say([("", "The turn goes on. To join it: "), ("bold", f"pillion attach {view.id[:8]}")])
         elif view.is_used:
             view.transcript.say([("dim", f"To go on with this session: pillion --resume {view.id[:8]}")])
+        for one in view.status.live.get("schedules", ()):
+            view.transcript.say(
+                [("yellow", f"Schedule {one['id']} goes on. To end it: pillion schedule remove {one['id']}")]
+            )
         self._left_over += view.transcript.drain()
 
     def _post(self, action: Callable[[], object]) -> None:

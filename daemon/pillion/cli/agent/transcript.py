@@ -70,13 +70,16 @@ class Transcript:
             case "prompt" if self._is_in_turn:
                 self.queued[event["seq"]] = event["text"]
             case "prompt":
-                self._prompt(event["text"])
+                self._prompt(event["text"], event.get("by"))
             case "message" if is_reply(event):
                 self._is_in_turn = True
                 self._add(self._stream.finish(self._width(), reply_text(event)))
             case "message":
                 self._is_in_turn = self._has_spoken = True
                 self._unqueue(event["prompts"])
+            case "tool_result" if event["name"] in ("TaskCreate", "TaskUpdate") and not event["is_error"]:
+                if event["summary"].endswith(": completed"):  # The rest shows above the prompt.
+                    self.say([("green", "✓ "), ("dim", event["summary"].removesuffix(": completed"))])
             case "tool_result":
                 self._result(event)
             case "question":
@@ -111,11 +114,12 @@ class Transcript:
             if seq in self.queued:
                 self._prompt(self.queued.pop(seq))
 
-    def _prompt(self, text: str) -> None:
+    def _prompt(self, text: str, by: str | None = None) -> None:
         self._is_in_turn = True
         lines = text.strip().split("\n")
         body: Line = [("bold", "\n".join(lines[:_PROMPT_LINES]))]
         body += [("dim", f"\n… {count(more, 'more line')}")] if (more := len(lines[_PROMPT_LINES:])) else []
+        body += [("dim", f"  · {by}")] if by else []
         self._add(["", *paint.folded([("bold cyan", "> ")], body, self._width())])
 
     def _head(self, colour: str, name: str, subject: str, heading: str = "") -> None:
