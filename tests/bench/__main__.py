@@ -6,7 +6,7 @@ import functools
 import tempfile
 from pathlib import Path
 
-from tests.bench import agent, capture, core, peer
+from tests.bench import agent, capture, core, hooks, peer
 from tests.kit.world import Project, World
 
 MEASURES = {
@@ -17,6 +17,7 @@ MEASURES = {
     "agent": agent.beside_claude_code,
     "capture": capture.capture,
     "events": agent.events,
+    "tools": hooks.tool_search,
 }
 
 

@@ -49,6 +49,7 @@ class Session:
         )
         self._place = Place(view, row.cwd, self._permissions(first))
         self.seat = seat = Seat(self._place, self.log, client)
+        self._driver: Attachment = first
         self._take_seat(team)
         self._drive(first)
         seat.parts = [kind(seat) for kind in PARTS]
