@@ -133,8 +133,7 @@ async def test_a_script_writes_only_in_the_workspace_and_nothing_that_decides_wh
     assert not (project.root / ".pillion").exists()
 
     assert await confined.tries(*writing(".mcp.json")) == [1]
-    assert not (project.root / ".mcp.json").exists()
-    assert ".mcp.json decides what runs" in confined.notices
+    assert ".mcp.json: it appeared while a sandboxed command ran" in confined.notices
 
     await confined.run("git add new.txt && git -c user.name=T -c user.email=t@example.invalid commit -qm Inside")
     assert b"Inside" in project.git("log", "-1")
@@ -302,3 +301,15 @@ async def test_a_linked_worktree_can_commit_and_cannot_touch_its_main_checkout(c
     assert b"Inside" in project.git("log", "-1")
     guarded = [".git", main / "a.txt", main / ".git/config", main / ".git/worktrees/linked/commondir"]
     assert await confined.tries(*writing(*guarded)) == [False] * 4
+
+
+@pytest.mark.alone
+async def test_a_session_says_why_the_sandbox_is_off_against_the_users_wish(confined, project, session):
+    project.write(project.world.home / ".claude/settings.json", '{"sandbox": {"enabled": true}}')
+    project.write(".claude/settings.json", '{"sandbox": {"enabled": false,\n"enable": true}}')
+    await project.do("trust")
+    confined.client = await session()
+    await confined.client.turn("Hello")
+
+    assert "settings.json:1 turns off the sandbox" in confined.notices
+    assert "settings.json:2: `enable` is not a setting of the sandbox" in confined.notices

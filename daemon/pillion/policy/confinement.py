@@ -74,6 +74,14 @@ class Confinement:
         return self.switch("enabled", False)
 
     @property
+    def overruled_by(self) -> str | None:
+        """The repository's file that turns it off, when a lower one of the user's own turns it on."""
+        said = [entry for entry in self.entries if entry.key == "enabled" and entry.counts]
+        theirs = {settings.origin for layer, settings in self.book.loaded if layer.is_repositorys}
+        is_wanted = any(entry.value and entry.settings.origin not in theirs for entry in said)
+        return said[0].where if is_wanted and not self.is_on and said[0].settings.origin in theirs else None
+
+    @property
     def spares_questions(self) -> bool:
         """A repository that is not trusted can turn the sandbox on, but cannot have commands run unasked by that."""
         return self.is_on and self._is_vouched_for and self.switch("autoAllowBashIfSandboxed", True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from pillion import home
 from pillion.errors import PillionError
 from pillion.files import write_atomically
+from pillion.policy import doubts
 
 
 def _file() -> Path:
@@ -36,3 +37,5 @@ def set_trust(root: Path, *, trusted: bool) -> None:
     roots = [known for known in _trusted() if known != str(root)] + [str(root)] * trusted
     _file().parent.mkdir(0o700, parents=True, exist_ok=True)
     write_atomically(_file(), json.dumps(roots, indent=2).encode(), mode=0o600)
+    if trusted:
+        doubts.lift(root)

@@ -45,9 +45,11 @@ class Sandbox(Part):
         if not (book := self.seat.place.permissions.readable_book()):
             return {}
         confinement = Confinement(book)
-        for entry in confinement.entries if confinement.is_on else ():
+        for entry in confinement.entries:
             if entry.fault and entry.is_supported:
                 self.seat.notice(f"{entry.where}: {entry.fault}.", once=True)
+        if origin := confinement.overruled_by:
+            self.seat.notice(f"{origin} turns off the sandbox, which your own settings turn on.", once=True)
         is_bare = not confinement.is_on or (self._has_failed and not confinement.switch("failIfUnavailable", True))
         return {"sandbox": Said("" if is_bare else _BRIEFING.format(_domains(confinement)))}
 

@@ -69,9 +69,10 @@ def right_at(places: Mapping[Path, Right], path: Path) -> Right:
 
 
 def checkouts(book: Rulebook) -> list[Path]:
-    """The working directories, and the worktrees that the agent makes in the workspace."""
+    """Where a set-up is read: the working directories, those above the start, and the agent's worktrees."""
     made = [one for one in _children(book.root / ".claude/worktrees") if Path(os.path.realpath(one)) == one]
-    return list(dict.fromkeys([*book.working_folders(), *made]))
+    between = [one for one in Path(os.path.realpath(book.start)).parents if one.is_relative_to(book.root)]
+    return list(dict.fromkeys([*book.working_folders(), *between, *made]))
 
 
 def _needed(wanted: Mapping[Path, Right]) -> dict[Path, Right]:

@@ -7,47 +7,62 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from pillion.policy import doubts
 from pillion.policy.layers import SETTINGS_FOLDERS
 
 _FOLDERS = (*SETTINGS_FOLDERS, ".git/hooks")
-_FILES = (".mcp.json", ".git/commondir")  # An empty stand-in for one of these would be an error to its readers.
+_FILES = (".mcp.json", *doubts.OF_GIT)  # A stand-in for one of these would be read, or committed.
 
-# Removing a folder unmounts it in every sandbox, so the last command of any session to need a stand-in removes it.
-_stand_ins: Counter[Path] = Counter()
+# Removing a folder unmounts it in every sandbox, so a path is released by the last command of any session to need it.
+_users: Counter[Path] = Counter()
 
 
 def guard(checkouts: Iterable[Path], held: ExitStack, tell: Callable[[str], None]) -> None:
-    """Until `held` closes, a missing folder has an empty stand-in. Then a file that has appeared is set aside."""
+    """Until `held` closes, a missing folder has an empty stand-in, and a file that appears is doubted."""
     for top in checkouts:
+        for path in (top / name for name in _FILES):
+            if path.is_symlink() or not os.path.exists(path):
+                doubts.watch(path)
+                _users[path] += 1
+                held.callback(_release_file, path, tell)
         for folder in (top / name for name in _FOLDERS):
             with suppress(OSError):
-                if not (_stand_ins[folder] and folder.is_dir()):
+                if folder.is_symlink():
+                    held.callback(_restore_link, folder, os.readlink(folder), tell)
+                    continue
+                if not (_users[folder] and folder.is_dir()):
                     folder.mkdir()
-                _stand_ins[folder] += 1
-                held.callback(_release, folder)
-        for path in (top / name for name in (*_FOLDERS, *_FILES)):
-            if path.is_symlink() or (path.parent.is_dir() and not path.exists()):
-                held.callback(_put_back, path, _link(path), tell)
+                _users[folder] += 1
+                held.callback(_release_folder, folder)
 
 
-def _release(folder: Path) -> None:
-    _stand_ins[folder] -= 1
-    if not _stand_ins[folder]:
-        del _stand_ins[folder]
-        with suppress(OSError):  # The user has put something in it.
+def _leave(path: Path) -> bool:
+    """Returns whether nobody else needs it."""
+    _users[path] -= 1
+    return not _users[path] and not _users.pop(path)
+
+
+def _release_folder(folder: Path) -> None:
+    with suppress(OSError):  # The user has put something in it.
+        if _leave(folder):
             folder.rmdir()
 
 
-def _put_back(path: Path, link: str | None, tell: Callable[[str], None]) -> None:
-    if link and _link(path) == link:
-        return
+def _release_file(path: Path, tell: Callable[[str], None]) -> None:
     with suppress(OSError):
-        if os.path.lexists(path):
-            path.rename(aside := path.with_name(f"{path.name}.from-sandbox-{secrets.token_hex(2)}"))
-            tell(f"{path} decides what runs, and appeared while a sandboxed command ran. It is now {aside.name}.")
-        if link:
+        is_last = _leave(path)
+        if doubts.is_doubted(path):
+            tell(f"Pillion will not use {path}: {doubts.WHY}.")
+        elif is_last:
+            doubts.unwatch(path)
+
+
+def _restore_link(path: Path, link: str, tell: Callable[[str], None]) -> None:
+    with suppress(OSError):
+        if not (path.is_symlink() and os.readlink(path) == link):
+            if os.path.lexists(path):
+                path.rename(aside := path.with_name(f"{path.name}.from-sandbox-{secrets.token_hex(2)}"))
+                tell(
+                    f"The link {path} was replaced while a sandboxed command ran. What replaced it is now {aside.name}."
+                )
             path.symlink_to(link)
-
-
-def _link(path: Path) -> str | None:
-    return os.readlink(path) if path.is_symlink() else None
