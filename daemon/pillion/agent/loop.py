@@ -44,8 +44,8 @@ class Loop:
             prompts = await take_in(seat)
             history, reply = self._log.history, self._log.history.last_reply
             stop_reason = reply["stop_reason"] if reply else None
-            if stop_reason == "refusal":
-                raise PillionError("the model declined to go on.")
+            if reply and stop_reason == "refusal":
+                raise PillionError(f"the model declined to go on. {reply.get('explanation') or ''}".strip())
             if stop_reason in _GO_ON:
                 seat.say(_GO_ON[stop_reason])
             elif not (self._has_work or (reply and await self._is_kept_going())):
