@@ -64,8 +64,9 @@ class Ledger:
 
     def saw(self, session, events):
         for event in events:
-            if self.events.setdefault((session, event["seq"]), event) != event:
-                raise Violation(f"an acknowledged event was lost: {self.events[session, event['seq']]} is now {event}")
+            known = self.events.setdefault((session, event["seq"]), event)
+            if any(known.get(name) != event.get(name) for name in ("at", "type")):  # A device sees only some fields.
+                raise Violation(f"an acknowledged event was lost: {known} is now {event}")
 
     def check_log(self, session, events):
         self.saw(session, events)

@@ -3,8 +3,11 @@
 import asyncio
 import json
 
+from websockets.exceptions import WebSocketException
+
 from pillion.dial import PROTOCOL
 from tests.kit.client import Refused
+from tests.kit.device import Device
 from tests.kit.waiting import PATIENCE
 
 
@@ -44,3 +47,34 @@ class Terminal:
             if not (line := await self._reader.readline()).endswith(b"\n"):
                 raise ConnectionResetError
         return json.loads(line)
+
+
+class Phone:
+    """A paired device, which comes back with its token. Every frame that it is sent is searched."""
+
+    name = "phone"
+
+    def __init__(self, project, ledger):
+        self._project, self._ledger = project, ledger
+        self._device = self.session = None
+
+    async def pair(self):
+        self._paired = self._device = await Device.pair(self._project)
+
+    def drop(self):
+        if self._device:
+            self._device.socket.transport.abort()
+        self._device = self.session = None
+
+    async def call(self, method, **params):
+        try:
+            self._device = device = self._device or await self._paired.again()
+            try:
+                return await device.call(method, **params)
+            finally:
+                self._ledger.counts["frames searched"] += len(device.heard)
+                while device.heard:
+                    self._ledger.check_secrecy(device.heard.pop(), "a frame to the phone")
+        except (ConnectionError, WebSocketException):
+            self.drop()
+            raise ConnectionResetError from None

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.faults.agents import Outsider, Unasked
 from tests.faults.ledger import CANARY, Ledger, Violation, words
-from tests.faults.lines import Terminal
+from tests.faults.lines import Phone, Terminal
 from tests.faults.sitters import Sitter, obey
 from tests.faults.typist import Typist
 from tests.kit.client import Refused
@@ -49,7 +49,8 @@ class Simulation:
         self._outage, self._is_down = None, False
         self._typists = [Typist(self, "left", self.files), Typist(self, "right", self.files[:2])]
         self._outsiders = [Outsider(self, "claude"), Outsider(self, "gemini")]
-        self._sitters = [Sitter(self, Terminal(project), project.world.env | model.env)]
+        self._phone = Phone(project, self.ledger)
+        self._sitters = [Sitter(self, Terminal(project), project.world.env | model.env), Sitter(self, self._phone)]
         self._unasked = Unasked(self)
 
     @property
@@ -100,6 +101,7 @@ class Simulation:
         project.commit()
         self._model.always(obey)
         await project.do("up")
+        await self._phone.pair()
         for typist in self._typists:
             await typist.start()
 

@@ -40,7 +40,7 @@ class Sitter:
 
     @property
     def moves(self):
-        return {self.answer: 24, self.prompt: 3, self.read: 4, self.interrupt: 0.2, self.drop: 0.5}
+        return {self.answer: 13, self.prompt: 2, self.read: 3, self.interrupt: 0.2, self.drop: 0.5}
 
     async def drop(self):
         self.line.drop()
@@ -65,7 +65,8 @@ class Sitter:
 
     async def _join(self, id):
         if self.line.session != id:
-            await self.line.call("sessions/open", resume=id, environment=self._environment)
+            brought = {"environment": self._environment} if self._environment else {}
+            await self.line.call("sessions/open", resume=id, **brought)
             self.line.session = id
         return id
 
