@@ -9,19 +9,22 @@ import sys
 
 
 class Island:
-    def __init__(self, unshare, nsenter):
+    def __init__(self, unshare, nsenter, beside=None):
+        """One `beside` another has the same owner, so the two can be wired together."""
         is_root = os.geteuid() == 0
         self._link, theirs = socket.socketpair()
         with theirs:
-            command = [unshare, "-n" if is_root else "-rn", sys.executable, "-I", __file__]
+            command = [*beside.prefix, unshare, "-n"] if beside else [unshare, "-n" if is_root else "-rn"]
+            command += [sys.executable, "-I", __file__]
             self._holder = subprocess.Popen(command, stdin=theirs, env={})
         _, descriptors, _, _ = socket.recv_fds(self._link, 1, 1)
         # A socket stays in the namespace where it was made, whichever process serves it.
         self.listener = socket.socket(fileno=descriptors[0]) if descriptors else None
+        self.pid = self._holder.pid
         self.prefix = [
             nsenter,
             "-t",
-            str(self._holder.pid),
+            str(self.pid),
             "-n",
             *([] if is_root else ["-U", "--preserve-credentials"]),
         ]

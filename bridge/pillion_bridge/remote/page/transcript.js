@@ -14,7 +14,7 @@ const CHOICES = { yes: "Yes", always: "Yes, always", no: "No" };
 const note = (kind, ...text) => h(`p.note.${kind}`, text);
 
 export function prompt({ text = "Withheld from devices.", by, sender }, status = "") {
-  const from = status || (sender ? `From ${sender}` : by && `On ${by}`);
+  const from = status || ((sender || by) && `From ${sender || by}`);
   return h(sender ? ".prompt.sent" : ".prompt", h("p", text), from && h("span.about", from));
 }
 

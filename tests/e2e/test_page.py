@@ -1,0 +1,186 @@
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from tests.e2e.stories import CART
+from tests.kit.browser import DESKTOP, PHONE, open_page, photograph
+from tests.kit.cast import Cast, delegates, use
+from tests.kit.client import Client
+from tests.kit.model import calls, held, says
+from tests.kit.real import Claude
+from tests.kit.waiting import until
+
+pytestmark = pytest.mark.real
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
+PLAN = """The total is off because `RATE` is applied **twice**:
+
+1. once in `total()`, and
+2. again at checkout.
+
+```python
+return sum(items) * RATE
+```"""
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+async def test_a_phone_pairs_watches_drops_answers_reviews_and_is_revoked(project, model):
+    path = str(project.write("cart.py", CART))
+    desk = await Client.open(project, model)
+    reply = held(
+        [says(PLAN), says(" I will run the tests first."), calls("Bash", command="echo 2 passed | tee -a log")], 1
+    )
+    model.will(calls("Read", file_path=path), reply, says("Both pass."), says("You are welcome."))
+    await desk.prompt("Why is the cart total wrong?")
+    offer = await project.json("remote", "--name", "Phone")
+    page = await open_page(project, offer["link"], **PHONE)
+    await page.get_by_role("link", name="Why is the cart").tap()
+    assert offer["code"] not in page.url
+    await expect(page.get_by_text("again at checkout.")).to_be_visible()
+    await expect(button(page, "Interrupt")).to_be_visible()
+
+    await page.context.set_offline(True)
+    await expect(page.get_by_text("Offline")).to_be_visible()
+    reply.release()
+    await desk.next("question")
+    await page.context.set_offline(False)
+    await expect(page).to_have_title(re.compile("Answer needed"))
+    await expect(page.get_by_text("Allow Bash?")).to_be_visible()
+    await expect(page.get_by_text("again at checkout.")).to_have_count(1)
+    await photograph(page, "phone-question")
+
+    await page.context.set_offline(True)
+    await button(page, "Allow").tap()
+    await expect(page.get_by_text("1 waiting to be sent")).to_be_visible()
+    await photograph(page, "phone-offline")
+    await page.context.set_offline(False)
+    await expect(page.get_by_text("Both pass.")).to_be_visible()
+    assert (project.read("log"), (await desk.next("answer"))["by"]) == ("2 passed\n", "Phone")
+    await expect(page).to_have_title("Pillion")
+    await desk.next("turn_end")
+    await page.get_by_label("Prompt").fill("Thanks")
+    await button(page, "Send").tap()
+    assert (await desk.next("turn_end"))["text"] == "You are welcome."
+    await desk.close()
+
+    claude = await Claude.start(project, model)
+    wished = CART.replace("RATE = 1", "RATE = 2").replace("upper", "lower")
+    edit = calls("Edit", file_path=path, old_string=CART[:-1], new_string=wished[:-1])
+    model.will(calls("Read", file_path=path), edit, says("Edit done."))
+    await claude.prompt("Raise the rate")
+    await page.get_by_label("Sessions and reviews").last.tap()
+    entry = page.get_by_role("link", name="cart.py")
+    await expect(entry).to_be_visible(timeout=90_000)
+    await photograph(page, "phone-list")
+    await entry.tap()
+    first, second = (page.get_by_role("group", name=f"Hunk {n}") for n in (1, 2))
+    await second.get_by_label("Reason").fill("Labels stay in capitals")
+    await button(first, "Accept").tap()
+    await expect(first).to_contain_text("accepted on Phone")
+    await photograph(page, "phone-review")
+    await button(second, "Reject").tap()
+    await claude.shows("Edit done.")
+    assert project.read("cart.py") == CART.replace("RATE = 1", "RATE = 2")
+    await expect(second).to_contain_text("“Labels stay in capitals”")
+
+    await project.do("devices", "revoke", "Phone")
+    await expect(page.get_by_role("heading", name="Pair this device")).to_be_visible()
+    await expect(page.get_by_text("This device was revoked.")).to_be_visible()
+    await photograph(page, "phone-revoked")
+    assert await page.evaluate("localStorage.length") == 0
+    assert page.faults == []
+
+
+async def test_at_a_desktop_the_keyboard_is_enough_and_text_stays_text(project, model):
+    desk, cast = await Client.open(project, model), Cast(model)
+    for number in range(30):
+        await desk.turn(f"turn {number}.")
+    offer = await project.json("remote")
+    page = await open_page(project, offer["url"], **DESKTOP)
+
+    async def press(name):
+        """Tab to a control, and press Enter."""
+        for _ in range(80):
+            await page.keyboard.press("Tab")
+            if name in await page.evaluate(
+                "document.activeElement.matches('a, button') ? document.activeElement.textContent : ''"
+            ):
+                return await page.keyboard.press("Enter")
+        raise AssertionError(f"Tab never reaches {name}")
+
+    for code, then in (("0000", "wrong, used or expired"), (offer["code"].lower(), "turn 0.")):
+        await expect(page.get_by_role("textbox")).to_be_focused()
+        await page.keyboard.type(f"{code}\n")
+        await expect(page.get_by_text(then)).to_be_visible()
+    await press("turn 0.")
+    prompts = page.locator(".prompt p")
+    await expect(prompts.last).to_have_text("turn 29.")
+    await expect(prompts.last).to_be_in_viewport()
+    assert await prompts.count() < 30
+    await press("Show earlier")
+    await expect(prompts).to_have_text([f"turn {number}." for number in range(30)])
+
+    path = str(project.write("a.html", f"<p>\n{MARKUP}\n"))
+    options = [{"label": "Red", "description": MARKUP}, {"label": "Blue", "description": "Calmer"}]
+    asking = [{"question": "Which colour?", "header": "Colour", "options": options, "multiSelect": False}]
+    text = f"{MARKUP} [x](javascript:alert(1)) ![x](https://example.invalid/x.png)\n\n| a | b |\n|--|--|\n| 1 | `2` |"
+    cast.will(
+        "lead",
+        [says(text), calls("Read", file_path=path), use("TaskCreate", subject="Pick a colour", description="x")],
+        delegates(name="scout"),
+        calls("AskUserQuestion", questions=asking),
+        calls("Edit", file_path=path, old_string="<p>", new_string="<p class=blue>\u202e"),
+        waiting := held(says("Thinking it over")),
+    )
+    await press("+ New")
+    await expect(page.get_by_label("Prompt")).to_be_focused()
+    await page.keyboard.type("Style the page\n")
+    await page.get_by_role("radio", name="Blue").focus()
+    await page.keyboard.press("Space")
+    await photograph(page, "desktop-question")
+    await press("Answer")
+    await expect(page.get_by_role("group", name="Hunk 1")).to_contain_text("<p class=blue>\\u202e")
+    await expect(page).to_have_title("(1) Answer needed · Pillion")
+    await photograph(page, "desktop-review")
+    await press("Accept")
+    await until(lambda: waiting.holding)
+    assert "Blue" in cast.heard("lead")
+    assert "class=blue" in project.read("a.html")
+    await page.get_by_label("Prompt").press("Escape")
+    await expect(page.get_by_text("Interrupted.")).to_be_visible()
+
+    await expect(page.locator(".prose").get_by_text(MARKUP)).to_be_visible()
+    await expect(page.locator("main :is(img, script, a[href^=javascript])")).to_have_count(0)
+    await expect(page.get_by_text("0 of 1 task done")).to_be_visible()
+    await page.get_by_role("link", name="scout").first.click()
+    await expect(page.get_by_role("link", name="its lead")).to_be_visible()
+    assert page.faults == []
+
+
+async def test_a_scheduled_run_asks_with_nobody_there_and_the_page_answers_later(project, model):
+    model.will(calls("Bash", command="touch built"), says("Built."))
+    made = await project.json("schedule", "add", "0 9 1 1 *", "nightly build", env=model.env)
+    await project.do("schedule", "run", made["id"])
+
+    async def states():
+        return [one["state"] for one in await project.json("sessions")] == ["waiting"]
+
+    async def outcome():
+        return (await project.json("schedule"))[0]["outcome"]
+
+    await until(states)
+    page = await open_page(
+        project, (await project.json("remote", "--listen", "0.0.0.0"))["link"], ignore_https_errors=True, **PHONE
+    )
+    assert page.url.startswith("https://")
+    await page.get_by_role("link", name="Needs an answer").tap()
+    await expect(page.get_by_text("From schedule")).to_be_visible()
+    assert not (project.root / "built").exists()
+    await button(page, "Allow").tap()
+    assert await until(outcome) == "done"
+    assert (project.root / "built").exists()
+    await expect(page.get_by_text("Built.")).to_be_visible()
+    assert page.faults == []
