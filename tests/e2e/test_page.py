@@ -29,10 +29,9 @@ def button(page, name):
 
 async def test_a_phone_pairs_watches_drops_answers_reviews_and_is_revoked(project, model):
     path = str(project.write("cart.py", CART))
+    project.write("check.sh", "echo 2 passed | tee -a log\n")
     desk = await Client.open(project, model)
-    reply = held(
-        [says(PLAN), says(" I will run the tests first."), calls("Bash", command="echo 2 passed | tee -a log")], 1
-    )
+    reply = held([says(PLAN), says(" I will run the tests first."), calls("Bash", command="sh check.sh")], 1)
     model.will(calls("Read", file_path=path), reply, says("Both pass."), says("You are welcome."))
     await desk.prompt("Why is the cart total wrong?")
     offer = await project.json("remote", "--name", "Phone")

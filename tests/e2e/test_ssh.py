@@ -92,7 +92,7 @@ async def test_through_twenty_cuts_every_event_comes_once_and_every_answer_count
     assert (await desk.next("turn_end"))["text"] == "All done."
     await until(lambda: len(events) >= desk.mark and len(outcomes) == CUTS + 1, patience=90)
     assert list(map(json.loads, events))[: desk.mark] == desk.events[: desk.mark]
-    assert sum("again" in line for line in state) >= CUTS
+    await until(lambda: sum("again" in line for line in state) >= CUTS)
     assert project.read("ran").split() == [str(n) for n in range(len(replies))]
     assert [(one["key"], one["by"]) for one in desk.all("answer")] == [(f"a{n}", "ssh") for n in range(len(replies))]
     assert [one["text"] for one in desk.all("prompt")] == ["go", *(f"note {n}" for n in range(len(replies)))]
@@ -123,7 +123,9 @@ async def test_the_terminal_and_the_review_screen_ride_out_a_drop(project, islan
     assert [(one["title"], one["cwd"]) for one in listed] == [
         (one, str(project.root)) for one in ("from afar", "run it")
     ]
-    await terminal.close()
+    await terminal.press("C-d")
+    await terminal.shows("[exit 0]")
+    await project.do("review", "accept", "--all")
 
     script = project.propose("new.txt", stdin="fresh\n")
     screen = await Terminal.open(laptop, "pillion", "review", "--ssh", "desk")
@@ -135,7 +137,7 @@ async def test_the_terminal_and_the_review_screen_ride_out_a_drop(project, islan
     await screen.shows("Nothing to review", without=["is down", "on its way", "already"], patience=90)
     assert (await script).status == 0
     late = await laptop.run(
-        "review", "--ssh", "desk", "reject", (await project.json("review", "list", "--all"))[0]["id"]
+        "review", "--ssh", "desk", "reject", (await project.json("review", "list", "--all"))[-1]["id"]
     )
     assert "already answered" in late.err
     assert laptop.world.daemon_pid is None
@@ -160,4 +162,28 @@ async def test_a_far_end_that_will_not_do_is_named(project, island):
         project.write(laptop.far_pillion, f"#!/bin/sh\n{script}\n").chmod(0o755)
         assert cause in await complaint()
     assert "takes a host" in await complaint(host="-V")
-    assert "Permission denied" in await complaint(host="nobody@desk")
+    assert "Connection refused" in await complaint(host="ssh://desk:1")
+
+
+async def test_a_watcher_outlives_a_crash_there_and_neither_undoes_a_stop_nor_hammers_a_locked_door(
+    project, island, model
+):
+    laptop, desk = await Laptop.beside(project, island, heartbeat=0.5), await Client.open(project, model)
+    await desk.turn("first")
+    follower = await laptop.start("attach", "--json", "--ssh", "desk")
+    events = Heard(laptop, follower.stdout)
+    await until(lambda: len(events) == desk.mark)
+    await project.world.kill_daemon()
+    await until(lambda: project.world.daemon_pid)
+    await (await Client.open(project, model, resume=desk.id)).turn("second")
+    await until(lambda: sum('"turn_end"' in line for line in events) == 2)
+    await project.do("stop")
+    assert b"was stopped" in await follower.stderr.read()
+
+    follower = await laptop.start("attach", "--json", "--ssh", "desk")
+    await follower.stdout.readline()
+    laptop.cut()
+    assert b"is down" in await follower.stderr.readline()
+    laptop.lock_out()
+    laptop.mend()
+    assert b"Permission denied" in await follower.stderr.read()

@@ -20,7 +20,6 @@ AuthorizedKeysFile "{keys}/user.pub"
 PidFile none
 StrictModes no
 PerSourcePenalties no
-StreamLocalBindUnlink yes
 SetEnv "PILLION_HOME={world.state}" "TMPDIR={world.scratch}" LANG=C.UTF-8 PATH=/usr/bin:/bin
 """
 _CLIENT = """\
@@ -78,6 +77,9 @@ class Laptop(Project):
 
     def mend(self):
         self._ip(self._desk, f"address add {_DESK}/24 dev desk")
+
+    def lock_out(self):
+        (self.world.home.parent / "user.pub").unlink()
 
     def _ip(self, world, line):
         subprocess.run([*world.prefix, program("ip"), *line.split()], check=True, env={})

@@ -14,6 +14,7 @@ from pillion.service.services import Services
 from pillion.service.sessions import Following, Opening, Reading, SessionControl, Setting, session_report
 from pillion.service.withholding import events_for_device, is_withheld, live_for_device, review_for_device
 from pillion.store.devices import Device
+from pillion.store.sessions import SessionRow
 from pillion.tasks import Signal
 from pillion.workspace.caller import Caller
 from pillion.workspace.review import State
@@ -82,11 +83,16 @@ class DeviceControl:
         reviews = (summary for workspace in self._registry for summary in _summaries(workspace))
         return {
             "workspaces": [str(root) for root in self._registry.roots],
-            # To the minute, or every event of a busy session would send the whole list again.
-            "sessions": [
-                session_report(sessions, row) | {"updated": row.updated // 60 * 60} for row in rows[:_MOST_LISTED]
-            ],
+            "sessions": list(map(self._listed, rows[:_MOST_LISTED])),
             "reviews": sorted(reviews, key=lambda one: one["kind"] == "applied")[:_MOST_LISTED],
+        }
+
+    def _listed(self, row: SessionRow) -> Json:
+        sessions = self._services.agent.sessions
+        questions = self._sessions.describe(row)["questions"] if sessions.loaded(row.id) else []
+        return session_report(sessions, row) | {
+            "updated": row.updated // 60 * 60,  # Or every event of a busy session would send the whole list again.
+            "reviews": [one["review"] for one in questions if one["kind"] == "review"],
         }
 
     async def _open(self, params: _Opening) -> Json:

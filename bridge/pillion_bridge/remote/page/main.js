@@ -90,11 +90,9 @@ function drawLink() {
 function drawList() {
   if (!app.overview) return;
   const { sessions, reviews } = app.overview;
-  // The built-in agent's proposal is also its session's question.
-  const asking = sessions.filter((one) => one.state === "waiting").length;
-  const proposals = reviews.filter((one) => one.kind !== "applied");
-  const own = proposals.filter((one) => one.kind === "proposed" && /^pillion(-\d+)?$/.test(one.agent)).length;
-  const waiting = Math.max(asking, own) + proposals.length - own;
+  const asking = sessions.filter((one) => one.state === "waiting");
+  const isCounted = (review) => asking.some((session) => session.reviews.includes(review.id));
+  const waiting = asking.length + reviews.filter((one) => one.kind !== "applied" && !isCounted(one)).length;
   document.title = waiting ? `(${waiting}) Answer needed · Pillion` : "Pillion";
   back.ariaLabel = "Sessions and reviews";
   fill(back, waiting && h("span.badge", waiting));

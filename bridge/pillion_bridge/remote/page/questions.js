@@ -56,7 +56,7 @@ function choices({ id, questions }, answer) {
 
 const CARDS = { permission, plan, choices };
 
-export function questionCard(app, signal, session, question) {
+export function questionCard(app, signal, { id: session, root }, question) {
   const asker = question.agent && h("p.about", `${question.agent} asks`);
   if (question.kind === "review") return h("div", asker, new ReviewCard(app, signal, question.review).element);
 
@@ -64,7 +64,8 @@ export function questionCard(app, signal, session, question) {
     if (await app.outbox.send("sessions/answer", { id: session, question: question.id, choice, ...more })) isTaken = true;
     draw();
   };
-  const parts = CARDS[question.kind]?.(question, answer) ?? h("p", "This question needs a terminal.");
+  const reason = question.reason?.replaceAll(`${root}/`, "");
+  const parts = CARDS[question.kind]?.({ ...question, reason }, answer) ?? h("p", "This question needs a terminal.");
   const [controls, status] = [h("fieldset", parts), h("p.about", { role: "status" })];
   const card = h("section.card.question", { "aria-label": "Question", tabindex: -1 }, asker, controls, status);
   let isTaken = false;

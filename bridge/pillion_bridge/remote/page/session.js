@@ -10,6 +10,7 @@ import { call, drawTasks, prompt, Transcript } from "./transcript.js";
 const PAGE = 100;
 const FULL_BATCH = 500;
 const FRAME = 80;
+const ARMING = 500;
 const NEAR_THE_END = 60;
 
 export class SessionView {
@@ -29,7 +30,7 @@ export class SessionView {
   #reply = h(".prose");
   #doing = h(".doing");
   #sending = h(".transcript");
-  #asked = h(".asked", { "aria-live": "polite" });
+  #asked = h(".asked", { "aria-live": "polite", tabindex: -1 });
   #tasks = h("details.tasks", { open: true, hidden: true });
   #scroll = h(".scroll", { tabindex: 0 });
   #isAtEnd = true;
@@ -185,7 +186,7 @@ export class SessionView {
     redraw(this.#doing, doing, () => doing.map(row));
     for (const [id, card] of this.#cards) {
       if (questions.includes(id)) continue;
-      if (card.element.contains(document.activeElement)) this.#scroll.focus({ preventScroll: true });
+      if (card.element.contains(document.activeElement)) this.#asked.focus({ preventScroll: true });
       card.closing.abort();
       card.element.remove();
       this.#cards.delete(id);
@@ -193,7 +194,9 @@ export class SessionView {
     for (const id of questions.filter((one) => !this.#cards.has(one) && this.#questions.has(one))) {
       const closing = new AbortController();
       this.#signal.addEventListener("abort", () => closing.abort(), { signal: closing.signal });
-      const element = questionCard(this.#app, closing.signal, this.#id, this.#questions.get(id));
+      const element = questionCard(this.#app, closing.signal, this.#session, this.#questions.get(id));
+      element.classList.add("fresh"); // It may lie under a finger that was aimed at the last one.
+      setTimeout(() => element.classList.remove("fresh"), ARMING);
       this.#cards.set(id, { element: this.#asked.appendChild(element), closing });
     }
   }

@@ -9,7 +9,7 @@ from functools import partial
 
 from pillion.cli.link import Dropped, Route, Wire
 from pillion.cli.output import warn
-from pillion.cli.ssh.tunnel import Tunnel, Unfit
+from pillion.cli.ssh.tunnel import Silent, Tunnel, TurnedAway
 from pillion.errors import PillionError
 
 _HEARTBEAT = 5.0
@@ -33,6 +33,7 @@ class SshRoute(Route):
         self.on_change = lambda: warn(self.trouble or f"connected to {host} again.")
         self._heartbeat = _heartbeat()
         self._dial = partial(Tunnel, host, program, heartbeat=self._heartbeat)
+        self._refusal: TurnedAway | None = None
         self._dialling = threading.Lock()
         self._tunnel = self._dial(())
         atexit.register(lambda: self._tunnel.close())
@@ -51,14 +52,21 @@ class SshRoute(Route):
 
     def _reconnect(self) -> None:
         down, pause = f"the link to {self.host} is down; reconnecting", self._heartbeat / 10
+        if self._refusal:
+            raise self._refusal
         self._tell(f"{down}.")
+        options: tuple[str, ...] = _AGAIN
         while True:
             time.sleep(pause * random.uniform(0.5, 1))
             try:
-                self._tunnel = self._dial(_AGAIN)
+                self._tunnel = self._dial(options)
                 self._tunnel.greet(_PATIENCE)
-            except Unfit:
+            except TurnedAway as error:
+                self._refusal = error
+                self._tell(f"ssh cannot log in to {self.host} again by itself. Leave, and run this again.")
                 raise
+            except Silent:  # The user's ControlMaster may be holding on to the dead link.
+                options = (*_AGAIN, "-o", "ControlPath=none")
             except PillionError as error:
                 self._tell(f"{down} ({str(error).splitlines()[-1].rstrip('.')}).")
                 pause = min(2 * pause, 3 * self._heartbeat)

@@ -25,12 +25,17 @@ _FIND_PILLION = (
 _OPTIONS = ("-T", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none")
 _NOT_FOUND = (126, 127)
 _SSH_FAILED = 255
+_REFUSALS = ("Permission denied (", "Host key verification failed")
 
 _Frame = tuple[str, bytes] | None
 
 
-class Unfit(PillionError):
-    """Trying again would not help."""
+class Silent(PillionError):
+    """ssh neither got through nor gave up."""
+
+
+class TurnedAway(PillionError):
+    """Trying again would not help, and a server may ban those who do."""
 
 
 class SshWire:
@@ -68,14 +73,14 @@ class Tunnel:
         self._said: collections.deque[str] = collections.deque(maxlen=20)
         self._greetings: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self.ended = threading.Event()
-        command = f"{_quoted(program)} attach --stdio" if program else f"sh -c {shlex.quote(_FIND_PILLION)}"
+        command = f"{_quoted(program)} attach --stdio" if program else f"exec sh -c {shlex.quote(_FIND_PILLION)}"
         pipe = subprocess.PIPE
         try:
             self._ssh = subprocess.Popen(
                 ["ssh", *_OPTIONS, *options, "--", host, command], stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
             )
         except OSError as error:
-            raise Unfit(f"cannot run ssh: {error.strerror}. --ssh needs OpenSSH on PATH.") from None
+            raise PillionError(f"cannot run ssh: {error.strerror}. --ssh needs OpenSSH on PATH.") from None
         assert self._ssh.stdin
         assert self._ssh.stdout
         self._pipe = Pipe(self._ssh.stdout.fileno(), self._ssh.stdin.fileno())
@@ -88,12 +93,12 @@ class Tunnel:
             greeting = self._greetings.get(timeout=patience)
         except queue.Empty:
             self.close()
-            raise PillionError(f"{self._host} does not answer.") from None
+            raise Silent(f"{self._host} does not answer.") from None
         if greeting is None:
             raise self._why_not()
         if (far := json.loads(greeting))["protocol"] != dial.PROTOCOL:
             self.close()
-            raise Unfit(
+            raise PillionError(
                 f"{self._host} has Pillion {far['version']}, which cannot serve version {__version__}. "
                 f"Upgrade it {'there' if far['protocol'] < dial.PROTOCOL else 'here'}."
             )
@@ -151,11 +156,14 @@ class Tunnel:
         self._hearing.join(1)  # A ControlMaster in the background keeps that stream open.
         host, status, said = self._host, self._ssh.returncode, list(self._said)
         if status in _NOT_FOUND:
-            return Unfit(f"{host} has no `pillion` that ssh can run. Install it there, or name it with --ssh-pillion.")
+            return PillionError(
+                f"{host} has no `pillion` that ssh can run. Install it there, or name it with --ssh-pillion."
+            )
         if any(line.startswith("usage: pillion") for line in said):
-            return Unfit(f"the Pillion on {host} is too old for --ssh. Upgrade it there to {__version__}.")
+            return PillionError(f"the Pillion on {host} is too old for --ssh. Upgrade it there to {__version__}.")
         if status == _SSH_FAILED:
-            return PillionError("\n".join([f"cannot reach {host}.", *said]))
+            kind = TurnedAway if any(refusal in line for line in said for refusal in _REFUSALS) else PillionError
+            return kind("\n".join([f"cannot reach {host}.", *said]))
         return PillionError("\n".join([f"pillion did not start on {host}, and ssh ended with status {status}.", *said]))
 
 
