@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from pillion.agent.clock import Clock
 from pillion.agent.scheduler import Scheduler
 from pillion.agent.timetable import Timetable
 from pillion.store.database import Database
@@ -20,6 +21,7 @@ class Host:
     def __init__(self, database: Database, registry: Registry) -> None:
         self._table = SessionTable(database)
         self._registry = registry
+        self._clock = Clock()
         self._sessions: Sessions | None = None
         self.stored: Signal[[Session, Event]] = Signal()  # Each event of every session. Store none from a listener.
         self.timetable = Timetable(ScheduleTable(database))
@@ -30,7 +32,7 @@ class Host:
         if self._sessions is None:
             from pillion.agent.sessions import Sessions
 
-            self._sessions = Sessions(self._table, self._registry, self.timetable)
+            self._sessions = Sessions(self._table, self._registry, self.timetable, self._clock)
             self._sessions.stored.connect(self.stored)
             self._sessions.prune()
         return self._sessions

@@ -1,7 +1,6 @@
 """One session while it is loaded: its turn, and what clients can do to it."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -25,11 +24,12 @@ from pillion.errors import PillionError
 from pillion.policy.calls import Call, Decision, Effect, Mode
 from pillion.policy.permissions import Permissions
 from pillion.store.sessions import SessionRow, SessionTable
-from pillion.tasks import log_failure
+from pillion.tasks import Tasks, log_failure
 from pillion.text.content import well_formed
 from pillion.workspace.view import AgentView, Mention
 
 _LONGEST_TITLE = 60
+_RETRY_EVERY = 1.0
 _CHOICES = {"permission": ("yes", "always", "no"), "choices": ("yes", "no"), "plan": ("yes", "always", "no")}
 
 
@@ -66,6 +66,7 @@ class Session:
         self._opener: Attachment | None = None  # Whose prompt began the open turn.
         self._is_interrupted = False
         self._rewinding = asyncio.Lock()
+        self._retries = Tasks()
         view.context_changed.connect(self.log.stir)
         view.mentioned.connect(self._mentioned)
         for part in seat.parts:
@@ -144,6 +145,7 @@ class Session:
         """Put the session away. A turn that is under way stays open in the log, and goes on at the next attach."""
         if self._turn:
             self._turn.cancel()
+        self._retries.cancel()
         self._pipeline.discard_early()
         self._toolbox.close()
         for part in self.seat.parts:
@@ -292,7 +294,8 @@ class Session:
                 self.seat.notice(obstacle, once=True)
                 return
             self._drive(client)
-            self._is_interrupted = False
+            self._retries.cancel()
+            self._is_interrupted, self._loop.live_text = False, ""
             self._view.begin_turn()
             self._view.capture.join(self.id, self._view.name, self._view.scopes)
             if prompts := sorted(self.log.history.queued, key=is_news):
@@ -313,9 +316,17 @@ class Session:
         if error and not isinstance(error, PillionError):
             log_failure("a turn", error)
             error = PillionError("the turn failed inside Pillion. See `pillion logs`.")
-        with contextlib.suppress(PillionError):  # If the store has failed, the turn stays open for a later daemon.
-            if turn.cancelled() or error:
-                self._loop.end("error" if error else "interrupted", str(error or ""))
+        self._conclude("error" if error else "interrupted" if turn.cancelled() else None, str(error or ""))
+
+    def _conclude(self, outcome: str | None, why: str) -> None:
+        """If the store has failed, the turn stays open until its end can be stored, or for a later daemon."""
+        try:
+            if outcome and self.log.history.is_busy:
+                self._loop.end(outcome, why)
             self._go(self._opener or self._driver)  # A prompt may have come just as the turn ended.
             self._end_bypass_if_left(self._driver)
+        except PillionError as error:
+            self._loop.live_text = f"This turn has stopped: {error}"
+            self.log.stir()
+            self._retries.later(_RETRY_EVERY, lambda: self._conclude(outcome, why))
         self.on_idle()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pillion.agent.attachment import Attachment
+from pillion.agent.clock import Clock
 from pillion.agent.history import Event
 from pillion.agent.lending import Lender, Loan
 from pillion.agent.log import Log
@@ -39,7 +40,8 @@ S = TypeVar("S", bound=Session)
 
 
 class Sessions:
-    def __init__(self, table: SessionTable, registry: Registry, timetable: Timetable) -> None:
+    def __init__(self, table: SessionTable, registry: Registry, timetable: Timetable, clock: Clock) -> None:
+        self._clock = clock
         self._timetable = timetable
         self.table = table
         self._registry = registry
@@ -184,7 +186,7 @@ class Sessions:
         with contextlib.suppress(PillionError):
             settings = SettingsFiles().load(own_settings_file())
             days = settings.values.get("cleanupPeriodDays", _KEEP_DAYS) if settings else _KEEP_DAYS
-        if isinstance(days, int | float) and days > 0:
+        if isinstance(days, int | float) and days > 0 and not self._clock.has_jumped:
             scheduled = {schedule.home for schedule in self._timetable.all()}
             for row in self.table.latest(None):
                 if row.id not in self._loaded and row.id not in scheduled and time.time() - row.updated > days * 86400:
