@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pillion.agent.options import Options
+from pillion.errors import PillionError
 from pillion.policy.permissions import Grants, Permissions
 from pillion.policy.scope import Scope
 
@@ -18,6 +19,11 @@ class Attachment:
     options: Options
     brought: "Mapping[str, str] | Loan"  # A local client brings an environment. Any other borrows one.
     name: str | None = None  # Of a device, for the record of who said what.
+
+    def __post_init__(self) -> None:
+        for name, value in self.brought.items() if isinstance(self.brought, Mapping) else ():
+            if not name or "=" in name or "\0" in name + value:
+                raise PillionError(f"no program could be given the environment variable {name!r}.")
 
     @property
     def environment(self) -> Mapping[str, str]:

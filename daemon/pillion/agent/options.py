@@ -1,6 +1,7 @@
 """How a client wants its turns to run, and the part of that which stays with the session."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -38,11 +39,14 @@ class Options(BaseModel):
 
     def check(self, cwd: Path) -> None:
         """A mistyped rule or file would otherwise be a rule that silently does not hold."""
+        for name in ("allowed_tools", "disallowed_tools", "tools", "append_system_prompt", "model", "fallback_model"):
+            if re.search("[\ud800-\udfff]", json.dumps(getattr(self, name), ensure_ascii=False)):
+                raise PillionError(f"the option {name} is not valid UTF-8.")
         for rule in (*(self.allowed_tools or ()), *(self.disallowed_tools or ())):
             if "(" in rule and rule.rfind(")") < rule.rfind("("):
                 raise PillionError(f"the rule {rule!r} has no closing parenthesis.")
         for folder in self.add_dirs or ():
-            if not (cwd / folder).is_dir():
+            if not os.path.isdir(cwd / folder):
                 raise PillionError(f"--add-dir: {folder} is not a folder.")
         for source in re.findall(r"[^\s,]+", " ".join(self.setting_sources or ())):
             if source not in _SOURCES:
@@ -78,7 +82,7 @@ def _limits_in(value: str, cwd: Path) -> str:
         if is_inline
         else SettingsFiles().load(cwd / value)
     )
-    if settings is None and not (cwd / value).exists():
+    if settings is None and not os.path.exists(cwd / value):
         raise PillionError(f"--settings: {value} does not exist.")
     permissions = settings.values.get("permissions") if settings else None
     anchor = cwd if is_inline else (cwd / value).parent

@@ -30,6 +30,7 @@ from pillion.policy.scope import Scope
 from pillion.policy.settings import SettingsFiles
 from pillion.store.sessions import SessionRow, SessionTable
 from pillion.tasks import Signal
+from pillion.text.content import well_formed
 from pillion.workspace.caller import Caller
 from pillion.workspace.registry import Registry
 from pillion.workspace.view import AgentView
@@ -62,7 +63,7 @@ class Sessions:
         return self._loaded[row.id].state if row.id in self._loaded else "waiting" if row.is_busy else "idle"
 
     def find(self, root: Path | None, name: str) -> SessionRow:
-        if row := self.table.get(name):
+        if row := self.table.get(name := well_formed(name)):
             return row
         by_id = self.table.starting_with(name) if name else []
         here = self.table.latest(root)

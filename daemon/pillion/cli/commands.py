@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 
@@ -83,6 +84,8 @@ def _meant(word: str, names: list[str]) -> str | None:
 
 
 def run(argv: list[str]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal's encoding may lack a character of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     args = _parse(argv)
     module, _, function = args.target.partition(":")
     try:
