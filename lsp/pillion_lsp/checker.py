@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import time
+import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,7 @@ _SILENCE = 5.0  # Some servers publish nothing when nothing has changed.
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 60.0
 _HEALTHY_RUN = 60.0
+_ASK_AGAIN = (types.LSPErrorCodes.ContentModified, types.LSPErrorCodes.ServerCancelled)
 _LANGUAGES = {
     ".py": "python",
     ".pyi": "python",
@@ -107,10 +109,13 @@ class Checker:
                     await self._progress()
                 if not self._offers(inquiry):
                     return None
-                asked = asyncio.ensure_future(self._line[0].protocol.send_request_async(*request_for(inquiry)))
+                asked = asyncio.create_task(_request(self._line[0], *request_for(inquiry)))
                 asked.add_done_callback(lambda _: self._stir())
-                while not asked.done():
-                    await self._progress()
+                try:
+                    while not asked.done():
+                        await self._progress()
+                finally:
+                    asked.cancel()
                 return spots_in(asked.result(), inquiry)
         except TimeoutError:
             raise PillionError(f"it gave no answer in {self.spec.timeout:g} s") from None
@@ -178,7 +183,8 @@ class Checker:
             async with asyncio.TaskGroup() as group:
                 group.create_task(listen())
                 offered = await self._initialize(client)
-                self.is_running, self._line, pulls = True, (client, offered), "diagnosticProvider" in offered
+                self.is_running, self._line = True, (client, offered)
+                pulls = offered.get("diagnosticProvider") not in (None, False)
                 self._stir()
                 followed: set[_File] = set()
                 while True:
@@ -203,6 +209,8 @@ class Checker:
                 self._take(file, _batch(params["diagnostics"]), Freshness.CHECKED)
 
         client.feature(types.WORKSPACE_CONFIGURATION)(lambda params: [None] * len(params["items"]))
+        folders = [types.WorkspaceFolder(self._root.as_uri(), self._root.name)]
+        client.feature(types.WORKSPACE_WORKSPACE_FOLDERS)(lambda _: folders)
         for method in (types.CLIENT_REGISTER_CAPABILITY, types.WINDOW_WORK_DONE_PROGRESS_CREATE):
             client.feature(method)(lambda _: None)
         return client
@@ -210,7 +218,7 @@ class Checker:
     async def _ask(self, client: LanguageClient, method: str, params: object) -> Any:
         try:
             async with asyncio.timeout(self.spec.timeout):
-                return await client.protocol.send_request_async(method, params)
+                return await _request(client, method, params)
         except TimeoutError:
             raise _Trouble(f"it hung: no answer in {self.spec.timeout:g} s") from None
 
@@ -224,7 +232,7 @@ class Checker:
             document_symbol=types.DocumentSymbolClientCapabilities(hierarchical_document_symbol_support=True),
         )
         params = types.InitializeParams(
-            types.ClientCapabilities(text_document=documents),
+            types.ClientCapabilities(types.WorkspaceClientCapabilities(workspace_folders=True), documents),
             os.getpid(),
             root_uri=self._root.as_uri(),
             workspace_folders=[types.WorkspaceFolder(self._root.as_uri(), self._root.name)],
@@ -274,6 +282,22 @@ class Checker:
         file.findings = Findings(batch, freshness, file.sent, time.time())
         file.answered.set()
         self._on_news()
+
+
+async def _request(client: LanguageClient, method: str, params: object) -> Any:
+    """A server that is still loading says to ask again. The caller's timeout ends that."""
+    while True:
+        id = uuid.uuid4().hex
+        try:
+            # Shielded, since pygls cannot take a late answer to a request that was cancelled.
+            return await asyncio.shield(client.protocol.send_request_async(method, params, msg_id=id))
+        except JsonRpcException as error:
+            if error.code not in _ASK_AGAIN:
+                raise
+        except asyncio.CancelledError:
+            client.protocol.notify(types.CANCEL_REQUEST, types.CancelParams(id))
+            raise
+        await asyncio.sleep(_FIRST_PAUSE)
 
 
 def _receive(client: LanguageClient, body: bytes | Unreadable) -> None:

@@ -25,7 +25,7 @@ while header := sys.stdin.buffer.readline():
         pass
     message = json.loads(sys.stdin.buffer.read(int(header.split(b":")[1])))
     if "id" in message:
-        send(id=message["id"], result={"capabilities": {}})
+        send(id=message["id"], result={"capabilities": {"diagnosticProvider": None}})
     elif message["method"] in ("textDocument/didOpen", "textDocument/didChange"):
         document = message["params"]["textDocument"]
         text = message["params"].get("contentChanges", [document])[0]["text"]

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-opened = {}
+opened, is_loading = {}, False
 
 
 def places(pattern):
@@ -49,7 +49,11 @@ while header := sys.stdin.buffer.readline():
     message = json.loads(sys.stdin.buffer.read(int(header.split(b":")[1])))
     params = message.get("params")
     if "id" in message:
-        body = json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": answer(message["method"], params)}).encode()
+        if message["method"] == "workspace/symbol" and (is_loading := not is_loading):
+            outcome = {"error": {"code": -32801, "message": "Ask again"}}
+        else:
+            outcome = {"result": answer(message["method"], params)}
+        body = json.dumps({"jsonrpc": "2.0", "id": message["id"], **outcome}).encode()
         sys.stdout.buffer.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
         sys.stdout.buffer.flush()
     elif message["method"] in ("textDocument/didOpen", "textDocument/didChange"):
