@@ -2,11 +2,9 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import signal
 import time
-import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,31 +25,14 @@ from pillion.workspace.navigation import Inquiry, Spot
 from pillion_lsp import places
 from pillion_lsp.checked import checked, converter
 from pillion_lsp.diagnostics import WireDiagnostic, from_wire
-from pillion_lsp.framing import Frames, Unreadable
+from pillion_lsp.framing import Frames
 from pillion_lsp.inquiries import request_for, spots_in
-from pillion_lsp.plain import plain_message
+from pillion_lsp.speaking import LANGUAGES, Trouble, greeting, receive, request
 
 _SILENCE = 5.0  # Some servers publish nothing when nothing has changed.
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 60.0
 _HEALTHY_RUN = 60.0
-_ASK_AGAIN = (types.LSPErrorCodes.ContentModified, types.LSPErrorCodes.ServerCancelled)
-_LANGUAGES = {
-    ".py": "python",
-    ".pyi": "python",
-    ".rs": "rust",
-    ".h": "c",
-    ".cc": "cpp",
-    ".hpp": "cpp",
-    ".ts": "typescript",
-    ".tsx": "typescriptreact",
-    ".js": "javascript",
-    ".jsx": "javascriptreact",
-}
-
-
-class _Trouble(Exception):
-    """Why the server has to be started again."""
 
 
 @dataclass(eq=False, slots=True)
@@ -109,7 +90,7 @@ class Checker:
                     await self._progress()
                 if not self._offers(inquiry):
                     return None
-                asked = asyncio.create_task(_request(self._line[0], *request_for(inquiry)))
+                asked = asyncio.create_task(request(self._line[0], *request_for(inquiry)))
                 asked.add_done_callback(lambda _: self._stir())
                 try:
                     while not asked.done():
@@ -144,7 +125,7 @@ class Checker:
             began, self._is_down = time.monotonic(), False
             try:
                 await self._run()
-            except* (_Trouble, OSError, JsonRpcException) as group:
+            except* (Trouble, OSError, JsonRpcException) as group:
                 error = group.exceptions[0]
                 self.trouble = f"it cannot run: {error.strerror}" if isinstance(error, OSError) else str(error)
             self.is_running, self._is_down = False, True
@@ -176,8 +157,8 @@ class Checker:
             frames = Frames()
             while data := await process.stdout.read(limits.MB):
                 for body in frames.feed(data):
-                    _receive(client, body)
-            raise _Trouble(f"it exited with status {await process.wait()}")
+                    receive(client, body)
+            raise Trouble(f"it exited with status {await process.wait()}")
 
         try:
             async with asyncio.TaskGroup() as group:
@@ -218,26 +199,13 @@ class Checker:
     async def _ask(self, client: LanguageClient, method: str, params: object) -> Any:
         try:
             async with asyncio.timeout(self.spec.timeout):
-                return await _request(client, method, params)
+                return await request(client, method, params)
         except TimeoutError:
-            raise _Trouble(f"it hung: no answer in {self.spec.timeout:g} s") from None
+            raise Trouble(f"it hung: no answer in {self.spec.timeout:g} s") from None
 
     async def _initialize(self, client: LanguageClient) -> Mapping[str, object]:
         """Returns the server's capabilities."""
-        documents = types.TextDocumentClientCapabilities(
-            publish_diagnostics=types.PublishDiagnosticsClientCapabilities(
-                version_support=True, related_information=True
-            ),
-            diagnostic=types.DiagnosticClientCapabilities(),
-            document_symbol=types.DocumentSymbolClientCapabilities(hierarchical_document_symbol_support=True),
-        )
-        params = types.InitializeParams(
-            types.ClientCapabilities(types.WorkspaceClientCapabilities(workspace_folders=True), documents),
-            os.getpid(),
-            root_uri=self._root.as_uri(),
-            workspace_folders=[types.WorkspaceFolder(self._root.as_uri(), self._root.name)],
-        )
-        result = await self._ask(client, types.INITIALIZE, params)
+        result = await self._ask(client, types.INITIALIZE, greeting(self._root))
         client.initialized(types.InitializedParams())
         offered = result.get("capabilities") if isinstance(result, dict) else None
         return offered if isinstance(offered, dict) else {}
@@ -254,7 +222,7 @@ class Checker:
                 change = types.TextDocumentContentChangeWholeDocument(text)
                 client.text_document_did_change(types.DidChangeTextDocumentParams(target, [change]))
             else:
-                item = types.TextDocumentItem(uri, _LANGUAGES.get(path.suffix, path.suffix[1:]), file.sent, text)
+                item = types.TextDocumentItem(uri, LANGUAGES.get(path.suffix, path.suffix[1:]), file.sent, text)
                 client.text_document_did_open(types.DidOpenTextDocumentParams(item))
             is_open = True
             self._stir()
@@ -282,32 +250,6 @@ class Checker:
         file.findings = Findings(batch, freshness, file.sent, time.time())
         file.answered.set()
         self._on_news()
-
-
-async def _request(client: LanguageClient, method: str, params: object) -> Any:
-    """A server that is still loading says to ask again. The caller's timeout ends that."""
-    while True:
-        id = uuid.uuid4().hex
-        try:
-            # Shielded, since pygls cannot take a late answer to a request that was cancelled.
-            return await asyncio.shield(client.protocol.send_request_async(method, params, msg_id=id))
-        except JsonRpcException as error:
-            if error.code not in _ASK_AGAIN:
-                raise
-        except asyncio.CancelledError:
-            client.protocol.notify(types.CANCEL_REQUEST, types.CancelParams(id))
-            raise
-        await asyncio.sleep(_FIRST_PAUSE)
-
-
-def _receive(client: LanguageClient, body: bytes | Unreadable) -> None:
-    """Messages stay plain JSON, since lsprotocol cannot read some servers' capabilities, ruff's among them."""
-    try:
-        data = json.loads(body if isinstance(body, bytes) else "")
-        message: Any = client.protocol.structure_message(data) if "error" in data else plain_message(data)
-    except (ValueError, LookupError, TypeError):
-        raise _Trouble("it wrote something that is not LSP") from None
-    client.protocol.handle_message(message)
 
 
 def _batch(items: object) -> Batch:
