@@ -1,6 +1,5 @@
 """Turns of the built-in agent that start in an editor, and show there."""
 
-import contextlib
 import uuid
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -91,12 +90,8 @@ class Asking:
     async def _begin_progress(self) -> str | None:
         if self._client.habits.has_plugin or not self._client.habits.shows_progress:
             return None
-        token = str(uuid.uuid4())
-        with contextlib.suppress(TimeoutError):
-            await self._client.request(
-                types.WINDOW_WORK_DONE_PROGRESS_CREATE, types.WorkDoneProgressCreateParams(token)
-            )
-        self._client.notify(types.PROGRESS, types.ProgressParams(token, types.WorkDoneProgressBegin("Pillion")))
+        if token := await self._client.progress_token():
+            self._client.notify(types.PROGRESS, types.ProgressParams(token, types.WorkDoneProgressBegin("Pillion")))
         return token
 
     def _show(self, session: "Session", token: str | None, state: str, text: str) -> None:

@@ -1,7 +1,9 @@
 """An LSP client as a workspace's `Editor`: everything that the daemon asks of it or tells it."""
 
 import asyncio
+import contextlib
 import time
+import uuid
 from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
@@ -67,6 +69,8 @@ class Client:
         )
         if not edits:
             return True
+        if not self.habits.takes_edits:
+            return False
         version = self.habits.edit_version(document.version)
         target = types.OptionalVersionedTextDocumentIdentifier(uri=document.uri, version=version)
         edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, list(edits))])
@@ -80,6 +84,8 @@ class Client:
         return bool(result and result.applied)
 
     async def reveal(self, path: Path, span: Span | None, *, take_focus: bool) -> bool:
+        if not self.habits.shows_documents:
+            return False
         selection = None
         if span:
             buffers = [document.buffer for document in self.documents_of(path)]
@@ -120,13 +126,24 @@ class Client:
     def keep_base(self, document: Document) -> None:
         self.notify(messages.BASE, {"uri": document.uri, "text": "\n".join(document.base or [])})
 
+    async def progress_token(self) -> str | None:
+        """None unless the editor has agreed to it, since no other may be used."""
+        params = types.WorkDoneProgressCreateParams(token := str(uuid.uuid4()))
+        with contextlib.suppress(TimeoutError, JsonRpcException):
+            await self._ask(types.WINDOW_WORK_DONE_PROGRESS_CREATE, params)
+            return token
+        return None
+
     async def request(self, method: str, params: object) -> Any:
         """The editor's answer, or None if that is an error."""
         try:
-            async with asyncio.timeout(_PATIENCE):
-                return await self._server.protocol.send_request_async(method, params)
+            return await self._ask(method, params)
         except JsonRpcException:
             return None
+
+    async def _ask(self, method: str, params: object) -> Any:
+        async with asyncio.timeout(_PATIENCE):
+            return await self._server.protocol.send_request_async(method, params)
 
     def _show_next(self) -> None:
         """Neovim stacks messages that come together, and then waits for Enter."""

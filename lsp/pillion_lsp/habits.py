@@ -20,16 +20,22 @@ class Habits:
     refreshes_lenses: bool = False
     has_plugin: bool = False
     shows_progress: bool = False
+    takes_edits: bool = True
+    shows_documents: bool = True
 
     @classmethod
     def of(cls, params: types.InitializeParams, encoding: str) -> "Habits":
         workspace = params.capabilities.workspace
-        options = params.initialization_options
+        options, window = params.initialization_options, params.capabilities.window
+        edits = workspace.workspace_edit if workspace else None
         return cls(
             has_plugin=isinstance(options, dict) and options.get("pillionPlugin") == messages.PLUGIN_PROTOCOL,
             name=printable(params.client_info.name)[:40] if params.client_info else "editor",
             encoding=encoding,
-            shows_progress=bool(params.capabilities.window and params.capabilities.window.work_done_progress),
+            shows_progress=bool(window and window.work_done_progress),
+            # Small clients leave out what they can do, so only a plain no counts. An edit with no version is not safe.
+            takes_edits=False not in (workspace and workspace.apply_edit, edits and edits.document_changes),
+            shows_documents=window.show_document.support if window and window.show_document else True,
             refreshes_lenses=bool(workspace and workspace.code_lens and workspace.code_lens.refresh_support),
         )
 

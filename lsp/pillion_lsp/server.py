@@ -1,6 +1,8 @@
 """One pygls server for each editor's connection, all in the one daemon."""
 
 import asyncio
+import enum
+import functools
 import json
 import sys
 from collections.abc import Generator
@@ -29,6 +31,17 @@ from pillion_lsp.session import Session
 _OURS_ALONE = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE)
 
 
+@functools.cache
+def _converter() -> cattrs.Converter:
+    """LSP lets any enumeration grow. lsprotocol would refuse a whole `initialize` for one value that is new to it."""
+    shared = converter()
+    shared.register_structure_hook_func(
+        lambda kind: isinstance(kind, enum.EnumType) and kind.__module__ == types.__name__,
+        lambda value, kind: next((one for one in kind if one.value == value), next(iter(kind))),
+    )
+    return shared
+
+
 class _Protocol(LanguageServerProtocol):
     def __init__(self, server: LanguageServer, converter: cattrs.Converter) -> None:
         super().__init__(server, converter)
@@ -40,6 +53,15 @@ class _Protocol(LanguageServerProtocol):
             return super().structure_message(data)
         return plain_message(data)
 
+    def objection(self, method: str) -> tuple[int, str] | None:
+        """Why a message is out of turn. pygls would serve one that is early, and never answer one that is late."""
+        if self._shutdown:
+            return framing.INVALID_REQUEST, "the server has been shut down"
+        if self._workspace is None:
+            is_due = method == types.INITIALIZE
+            return None if is_due else (types.ErrorCodes.ServerNotInitialized, "send `initialize` first")
+        return (framing.INVALID_REQUEST, "`initialize` was sent already") if method == types.INITIALIZE else None
+
     @lsp_method(types.EXIT)
     def lsp_exit(self, *args: Any) -> Generator[Any, Any, None]:
         """pygls would exit the process. The shim hangs up instead."""
@@ -48,6 +70,7 @@ class _Protocol(LanguageServerProtocol):
 
 class _Server(LanguageServer):
     session: Session
+    protocol: _Protocol
 
     def report_server_error(self, error: Exception, source: object) -> None:
         cause = sys.exception() or error  # pygls passes on a summary, while it is still handling the real one.
@@ -78,7 +101,7 @@ class _Outlet:
 async def serve_editor(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, registry: Registry, host: Host, caller: Caller
 ) -> None:
-    server = _Server("pillion", __version__, protocol_cls=_Protocol, converter_factory=converter)
+    server = _Server("pillion", __version__, protocol_cls=_Protocol, converter_factory=_converter)
     session = server.session = Session(server, registry, host, caller)
     sync.register(server, session)
     Actions(session).register(server)
@@ -101,6 +124,12 @@ async def serve_editor(
 def _dispatch(server: _Server, outlet: _Outlet, raw: dict[str, Any]) -> bool:
     """Returns whether the message was a request."""
     is_request = "id" in raw and "method" in raw
+    if "method" in raw and (objection := server.protocol.objection(raw["method"])):
+        if is_request:
+            outlet.write(framing.encode_error(raw["id"], *objection))
+        return False
+    if raw.get("error", True) is None:  # Some clients send both members of a reply, and pygls would lose the result.
+        del raw["error"]
     try:
         server.protocol.handle_message(server.protocol.structure_message(raw))
     except JsonRpcException as error:

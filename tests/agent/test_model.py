@@ -10,7 +10,7 @@ import pytest
 
 from pillion.agent.assembly import Assembly
 from pillion.agent.endpoint import find_endpoint
-from pillion.agent.failures import LONGEST_WAIT, Failure
+from pillion.agent.failures import LONGEST_WAIT, Failure, TooLong
 from pillion.agent.model import DEFAULT_MODEL, ModelClient, resolve_model
 from pillion.agent.prices import estimate_cost
 from pillion.agent.reply import CallReady, Request, Retrying, TextDelta, Usage
@@ -158,8 +158,58 @@ async def test_retry_after_is_honoured(chat, model):
 
     await chat.send()
 
-    assert [(r.attempt, r.status, r.delay) for r in chat.saw(Retrying)] == [(1, 429, 0.05), (2, 500, 0)]
+    told, stale = chat.saw(Retrying)
+    assert (told.attempt, told.status, told.delay, stale.attempt, stale.status) == (1, 429, 0.05, 2, 500)
+    assert 0.75 <= stale.delay <= 1
     assert model.arrivals[1] - model.arrivals[0] >= 0.05
+
+
+async def test_the_server_decides_what_is_retried_and_when(chat, model):
+    model.will(
+        fails(403, retry_after=60, headers={"x-should-retry": "true", "retry-after-ms": "5"}),
+        fails(429, headers={"x-should-retry": "false", "request-id": "req_7"}),
+    )
+
+    assert "(req_7) failed with status 429 after 2 attempts" in await chat.refusal()
+    assert [retry.delay for retry in chat.saw(Retrying)] == [0.005]
+
+
+@pytest.mark.parametrize(
+    ("cause", "fewer"),
+    [
+        ("max_tokens: 32000 > 8192, which is the maximum allowed number of output tokens", 8192),
+        ("input length and `max_tokens` exceed context limit: 180000 + 32000 > 200000", 20_000),
+    ],
+)
+async def test_a_reply_is_given_the_room_that_there_is(chat, model, cause, fewer):
+    model.will(fails(400, message=cause))
+    await chat.send()
+    assert [request["max_tokens"] for request in model.requests] == [32_000, fewer]
+
+
+async def test_no_room_for_a_reply_calls_for_compaction(chat, model):
+    model.will(fails(400, message="input length and `max_tokens` exceed context limit: 199900 + 32000 > 200000"))
+    with pytest.raises(TooLong):
+        await chat.send()
+
+
+async def test_web_searches_are_in_the_cost(chat, model):
+    model.usage |= {"server_tool_use": {"web_search_requests": 3}}
+    assert (await chat.send()).cost_usd == pytest.approx(0.03012)
+
+
+def test_a_reply_is_put_together_as_the_sdk_does_it():
+    assembly = Assembly()
+    assembly.take({"type": "content_block_start", "index": 0, "content_block": thinks("") | {"signature": "early"}})
+    assembly.take(
+        {"type": "content_block_delta", "index": 0, "delta": {"type": "signature_delta", "signature": "late"}}
+    )
+    assembly.take({"type": "message_delta", "delta": {"stop_reason": "refusal", "stop_details": {"category": "bio"}}})
+    assert (assembly.content()[0]["signature"], assembly.explanation) == ("late", "bio")
+
+    assembly.take({"type": "message_delta", "delta": {"stop_reason": "schema_enforcement_failed"}})
+    with pytest.raises(Failure, match="did not fit"):
+        assembly.content()
 
 
 async def test_a_long_wait_is_capped_and_can_be_interrupted(chat, model):

@@ -144,15 +144,16 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def _fail(self, failure):
-        self._send(failure.status, failure.body, failure.retry_after)
+        waiting = {} if failure.retry_after is None else {"retry-after": str(failure.retry_after)}
+        self._send(failure.status, failure.body, waiting | failure.headers)
 
-    def _send(self, status, value, retry_after=None):
+    def _send(self, status, value, headers=()):
         body = json.dumps(value).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
-        if retry_after is not None:
-            self.send_header("retry-after", str(retry_after))
+        for name in headers:
+            self.send_header(name, headers[name])
         self.end_headers()
         self.wfile.write(body)
 

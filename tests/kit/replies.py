@@ -27,6 +27,7 @@ class Failure:
     status: int
     retry_after: float | str | None = None
     message: str | None = None
+    headers: dict = field(default_factory=dict)
 
     @property
     def body(self):
@@ -68,8 +69,8 @@ def thinks(text):
     return {"type": "redacted_thinking"} if text is None else {"type": "thinking", "thinking": text}
 
 
-def fails(status, retry_after=None, message=None):
-    return Failure(status, retry_after, message)
+def fails(status, retry_after=None, message=None, headers=()):
+    return Failure(status, retry_after, message, dict(headers))
 
 
 def cut(blocks, error=None, abruptly=False):

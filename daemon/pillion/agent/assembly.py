@@ -19,6 +19,8 @@ class Assembly:
         self.id = ""
         self.model = ""
         self.stop_reason = ""
+        self.explanation: str | None = None
+        self.searches = 0
         self._tokens: dict[str, int] = {}
         self._blocks: dict[int, Block] = {}
         self._pieces: dict[int, dict[str, list[str]]] = {}
@@ -38,6 +40,8 @@ class Assembly:
         """The blocks that can be sent back."""
         if not self.stop_reason:
             raise Failure("the reply ended early")
+        if self.stop_reason == "schema_enforcement_failed":
+            raise Failure("the model's reply did not fit a tool's schema")
         indexes = list(self._blocks)
         if indexes and self.stop_reason not in _FINISHED:
             last = self._blocks[indexes[-1]]
@@ -61,6 +65,8 @@ class Assembly:
                 self._open.discard(event["index"])
             case "message_delta":
                 self.stop_reason = event["delta"].get("stop_reason") or self.stop_reason
+                details = event["delta"].get("stop_details") or {}
+                self.explanation = details.get("explanation") or details.get("category") or self.explanation
                 self._count(event.get("usage"))
         return None
 
@@ -91,7 +97,9 @@ class Assembly:
         block = dict(self._blocks[index])
         for name, pieces in self._pieces[index].items():
             text = "".join(pieces)
-            if name != "partial_json":
+            if name == "signature":  # Each delta has all of it.
+                block[name] = pieces[-1]
+            elif name != "partial_json":
                 block[name] = (block.get(name) or "") + text
             elif text.strip():
                 try:
@@ -103,6 +111,8 @@ class Assembly:
         return block
 
     def _count(self, usage: Block | None) -> None:
+        if isinstance(searches := ((usage or {}).get("server_tool_use") or {}).get("web_search_requests"), int):
+            self.searches = searches
         for field in fields(Usage):
             if isinstance(count := (usage or {}).get(field.name), int):
                 self._tokens[field.name] = count

@@ -9,6 +9,7 @@ from pillion.tasks import Tasks
 
 _LONGEST_REPLY = 64_000  # Asking for more only leaves less of the window for the conversation.
 _GRACE = 0.25
+_BEFORE_ASKING_AGAIN = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,9 @@ class Capacities:
     async def _learn(self, model: str) -> None:
         try:
             description = await self._describe(model)
-        except Failure:
+        except Failure as failure:
+            if failure.may_pass:
+                self._tasks.later(_BEFORE_ASKING_AGAIN, lambda: self._asked.discard(model))
             return
         if isinstance(description, dict):
             guess = self.of(model)

@@ -24,6 +24,7 @@ _STATUSES = {
     "billing_error": 402,
     "permission_error": 403,
     "not_found_error": 404,
+    "conflict_error": 409,
     "request_too_large": 413,
     "rate_limit_error": 429,
     "timeout_error": 504,
@@ -85,7 +86,16 @@ def _as_failures() -> Iterator[None]:
     except anthropic.APIStatusError as error:
         # An error in mid-stream arrives under the stream's own 200.
         status = _STATUSES.get(str(error.type), 500) if error.status_code == 200 else error.status_code
-        raise Failure(error.api_message or error.message, status, _retry_after(error.response.headers)) from None
+        headers = error.response.headers
+        advice = headers.get("x-should-retry") if error.status_code != 200 else None
+        raise Failure(
+            error.api_message or error.message,
+            status,
+            _retry_after(headers),
+            lasting=advice == "false",
+            passing=advice == "true",
+            request_id=headers.get("request-id"),
+        ) from None
     except (anthropic.APITimeoutError, httpx2.TimeoutException):
         raise Failure("the server did not answer in time") from None
     except (anthropic.AnthropicError, httpx2.HTTPError, OSError) as error:
@@ -100,7 +110,10 @@ def _as_failures() -> Iterator[None]:
 def _retry_after(headers: httpx2.Headers) -> float | None:
     text = headers.get("retry-after", "")
     with contextlib.suppress(ValueError):
+        return max(0.0, float(headers.get("retry-after-ms", "")) / 1000)
+    with contextlib.suppress(ValueError):
         return max(0.0, float(text))
     with contextlib.suppress(ValueError, OverflowError):
-        return max(0.0, parsedate_to_datetime(text).timestamp() - time.time())
+        # A date that has passed means that the clocks differ, and is no reason to try again without a pause.
+        return seconds if (seconds := parsedate_to_datetime(text).timestamp() - time.time()) > 0 else None
     return None

@@ -10,6 +10,9 @@ from pillion.errors import PillionError
 
 LONGEST_WAIT = 120.0
 _USUAL_RETRIES = 6
+_SHORTEST_REPLY = 2000
+_TOO_MANY_TOKENS = re.compile(r"max_tokens: \d+ > (\d{1,12})")
+_NO_ROOM_TO_REPLY = re.compile(r"exceed context limit: (\d{1,12}) \+ \d+ > (\d{1,12})")
 
 
 class TooLong(PillionError):
@@ -30,10 +33,22 @@ class Failure(Exception):
     status: int | None = None
     retry_after: float | None = None
     lasting: bool = False
+    passing: bool = False  # The server says to try again, whatever the status.
+    request_id: str | None = None
 
     @property
     def may_pass(self) -> bool:
-        return not self.lasting and (self.status is None or self.status in (408, 409, 429) or self.status >= 500)
+        is_usual = self.status is None or self.status in (408, 409, 429) or self.status >= 500
+        return not self.lasting and (self.passing or is_usual)
+
+    @property
+    def most_tokens(self) -> int | None:
+        """The `max_tokens` that would have been taken, if that was the fault."""
+        if self.status == 400 and (found := _TOO_MANY_TOKENS.search(self.cause)):
+            return int(found[1]) or None
+        if self.status == 400 and (found := _NO_ROOM_TO_REPLY.search(self.cause)):
+            return room if (room := int(found[2]) - int(found[1])) >= _SHORTEST_REPLY else None
+        return None
 
     @property
     def is_overload(self) -> bool:
@@ -54,8 +69,9 @@ class Failure(Exception):
     def explain(self, endpoint: Endpoint, model: str, attempts: int) -> PillionError:
         status = f" with status {self.status}" if self.status else ""
         tries = f" after {attempts} attempts" if attempts > 1 else ""
-        cause = f"the request to {endpoint.host} failed{status}{tries}: {self.describe(endpoint)}."
-        if self.status == 413 or "prompt is too long" in self.cause:
+        which = f" ({self.request_id[:60]})" if self.request_id else ""
+        cause = f"the request to {endpoint.host}{which} failed{status}{tries}: {self.describe(endpoint)}."
+        if self.status == 413 or "prompt is too long" in self.cause or _NO_ROOM_TO_REPLY.search(self.cause):
             return TooLong(cause)
         return PillionError(f"{cause}\n{self._next_step(endpoint, model)}")
 

@@ -82,10 +82,10 @@ class ModelClient:
         model = resolve_model(request.model)
         fallback = resolve_model(request.fallback_model or request.model)
         caching = environment.get("DISABLE_PROMPT_CACHING", "").strip().lower() in ("", "0", "false", "no", "off")
-        max_retries, overloads = allowed_retries(environment), 0
+        max_retries, overloads, room = allowed_retries(environment), 0, request.max_tokens
         for attempt in itertools.count(1):
             most = line.capacities.of(model).max_tokens
-            max_tokens = min(most, request.max_tokens or most)
+            max_tokens = min(most, room or most)
             body = encode(request, model=model, max_tokens=max_tokens, caching=caching, unbound=self._unbound)
             try:
                 return await _attempt(line, model, body, on_progress)
@@ -97,6 +97,9 @@ class ModelClient:
                 # The system prompt or tools changed under a resumed session, which would otherwise fail for ever.
                 self._unbound |= thinking
                 max_retries, delay = max_retries + 1, 0
+            elif attempt <= max_retries + 1 and (fewer := failure.most_tokens) and fewer < max_tokens:
+                line.capacities.ask(model)  # Our guess was wrong, or the window is nearly full.
+                room, delay = fewer, 0
             elif not failure.may_pass or attempt > max_retries:
                 break
             elif (
@@ -119,4 +122,5 @@ async def _attempt(line: _Line, model: str, body: bytes, on_progress: Callable[[
     await line.connection.stream(body, take)
     content, usage, author = assembly.content(), assembly.usage, assembly.model or model
     window = (await line.capacities.settled(model)).window
-    return Reply(assembly.id, author, content, assembly.stop_reason, usage, estimate_cost(author, usage), window)
+    cost = estimate_cost(author, usage, assembly.searches)
+    return Reply(assembly.id, author, content, assembly.stop_reason, usage, cost, window, assembly.explanation)

@@ -18,6 +18,7 @@ class _Price(NamedTuple):
 
 
 _CACHE_WRITE = 1.25  # Times the input price, for the five-minute cache.
+_WEB_SEARCH = 0.01  # In dollars.
 _PRICES = (  # The first that fits is used, so a model newer than this table is priced as its predecessor.
     _Price("fable", (5, 1), 10, 50, 0.25),
     _Price("fable", (5, 0), 10, 50, 1),
@@ -36,7 +37,7 @@ _PRICES = (  # The first that fits is used, so a model newer than this table is 
 _NAME = re.compile(r"claude-([a-z]+)-(\d+)(?:[-.](\d)(?!\d))?")
 
 
-def estimate_cost(model: str, usage: Usage) -> float | None:
+def estimate_cost(model: str, usage: Usage, searches: int = 0) -> float | None:
     if not (name := _NAME.search(model)):
         return None
     version = int(name[2]), int(name[3] or 0)
@@ -44,5 +45,6 @@ def estimate_cost(model: str, usage: Usage) -> float | None:
     for price in _PRICES:
         if price.family == name[1] and version >= price.since and prompt > price.above:
             fresh = (usage.input_tokens + usage.cache_creation_input_tokens * _CACHE_WRITE) * price.input
-            return (fresh + usage.cache_read_input_tokens * price.cache_read + usage.output_tokens * price.output) / 1e6
+            tokens = fresh + usage.cache_read_input_tokens * price.cache_read + usage.output_tokens * price.output
+            return tokens / 1e6 + searches * _WEB_SEARCH
     return None

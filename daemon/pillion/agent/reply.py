@@ -37,6 +37,7 @@ class Reply:
     usage: Usage
     cost_usd: float | None  # An estimate. None if the model's price is not known.
     context_window: int | None
+    explanation: str | None = None  # Of a refusal.
 
     @property
     def text(self) -> str:
