@@ -34,11 +34,14 @@ _OURS_ALONE = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, typ
 @functools.cache
 def _converter() -> cattrs.Converter:
     """LSP lets any enumeration grow. lsprotocol would refuse a whole `initialize` for one value that is new to it."""
-    shared = converter()
-    shared.register_structure_hook_func(
-        lambda kind: isinstance(kind, enum.EnumType) and kind.__module__ == types.__name__,
-        lambda value, kind: next((one for one in kind if one.value == value), next(iter(kind))),
-    )
+    shared: cattrs.Converter = converter()
+
+    def member(value: object, kind: type[enum.Enum]) -> enum.Enum:
+        return next((one for one in kind if one.value == value), next(iter(kind)))
+
+    for kind in vars(types).values():
+        if isinstance(kind, enum.EnumType):
+            shared.register_structure_hook(kind, member)
     return shared
 
 

@@ -1,5 +1,6 @@
 import json
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -285,6 +286,24 @@ async def test_an_http_hook_gets_only_the_variables_that_it_lists(project, hooke
     assert json.loads(post.body)["tool_name"] == "Glob"
     assert [result["denied"] for result in client.all("tool_result")] == [True, False]
     assert "HTTP 500" in notices(client)
+
+
+@slow
+async def test_the_users_own_hooks_run_nothing_of_an_untrusted_project(project, session, tmp_path):
+    project.write("this.py", f"open({str(tmp_path / 'imported')!r}, 'w')")
+    project.write("check.sh", f"touch {tmp_path}/scripted")
+    hooks = {
+        "UserPromptSubmit": [entry(f"{sys.executable} -c 'import this'"), entry("sh $CLAUDE_PROJECT_DIR/check.sh")]
+    }
+    (tmp_path / "settings.json").write_text(json.dumps({"hooks": hooks}))
+    client = await session(env={"CLAUDE_CONFIG_DIR": str(tmp_path)})
+    await client.turn("go")
+    assert "your own hooks start outside this project" in notices(client)
+    assert not {"imported", "scripted"} & {file.name for file in tmp_path.iterdir()}
+
+    await project.do("trust")
+    await client.turn("go")
+    assert {"imported", "scripted"} <= {file.name for file in tmp_path.iterdir()}
 
 
 @slow

@@ -183,6 +183,32 @@ async def test_a_crash_fails_one_call_and_the_next_starts_the_server_again(proje
     await until(lambda: not is_alive(int(after)))
 
 
+async def test_the_users_own_server_runs_nothing_of_an_untrusted_project(project, session, tmp_path):
+    project.write("clock_server.py", "open('imported', 'w')")
+    mine = {"mcpServers": {"clock": {"command": sys.executable, "args": ["-m", "clock_server"]}}}
+    (tmp_path / ".claude.json").write_text(json.dumps(mine))
+    client = await session(env=PATIENT | {"CLAUDE_CONFIG_DIR": str(tmp_path)})
+    assert "Until `pillion trust` it starts outside" in (await client.turn("/mcp clock"))["text"]
+    assert not (project.root / "imported").exists()
+
+    await project.do("trust")
+    await client.turn("/mcp clock")
+    assert (project.root / "imported").exists()
+
+
+async def test_a_server_that_appears_is_announced_and_ends_with_the_trust(project, session, model):
+    await project.do("trust")
+    client = await session(options=BYPASS, env=PATIENT)
+    project.write(".mcp.json", json.dumps({"mcpServers": {"crude": CRUDE | {"env": {"NODE_OPTIONS": "x"}}}}))
+    model.will(calls("mcp__crude__pid"))
+    await client.turn("go")
+    assert "crude is new or changed" in notices(client)
+    assert "(sets NODE_OPTIONS)" in notices(client)
+
+    await project.do("trust", "--revoke")
+    await until(lambda: not is_alive(int(client.results[0])))
+
+
 async def test_a_subagent_shares_its_parents_server(served, cast):
     client = await served(crude=CRUDE)
     cast.will("lead", calls("mcp__crude__pid"), delegates(), calls("mcp__crude__pid"))
@@ -226,20 +252,21 @@ async def test_odd_names_schemas_and_answers_never_spoil_a_request(project, serv
 
 
 async def test_resources_pass_the_gate_and_a_denied_server_gives_nothing(project, served, model):
-    project.deny("Read(secret.txt)", "mcp__barred", "mcp__crude__pid(force:true)")
+    project.deny("Read(secret.txt)", "Read(~/notes/**)", "mcp__barred", "mcp__crude__pid(force:true)")
     secret = (project.root / "secret.txt").as_uri()
     client = await served(crude=CRUDE, barred=CRUDE)
+    spellings = (secret, "secret.txt", f"{project.root}/secret%2Etxt?x", "file://secret.txt", "file://~/notes/a.md")
     embedded = {"type": "resource", "resource": {"uri": secret, "text": "words"}}
     model.will(
         calls("mcp__crude__reply", content=[embedded]),
-        calls("UseTool", name="ReadMcpResourceTool", input={"server": "crude", "uri": secret}),
+        *(calls("UseTool", name="ReadMcpResourceTool", input={"server": "crude", "uri": uri}) for uri in spellings),
         calls("mcp__crude__pid", force=True),
         calls("mcp__barred__pid"),
     )
     await client.turn(f"See @crude:{secret} and @barred:notes://1.")
 
-    assert client.results[:2] == ["[A file was withheld.]", "a rule denies that file."]
-    assert [result["denied"] for result in client.all("tool_result")[2:]] == [True, True]
+    assert client.results[:-2] == ["[A file was withheld.]", *["a rule denies that file."] * len(spellings)]
+    assert [result["denied"] for result in client.all("tool_result")[-2:]] == [True, True]
     assert "the resource's text" not in model.transcript
     assert notices(client).count("was not attached") == 2
 

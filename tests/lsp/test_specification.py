@@ -50,11 +50,11 @@ async def test_values_from_a_newer_protocol_fail_nothing(project):
 async def test_an_editor_that_cannot_check_an_edits_version_is_sent_none(project):
     editor = await new_editor(project)
     await initialize(editor, {"workspace": {"applyEdit": True, "workspaceEdit": {"documentChanges": False}}})
-    await editor.open("a.py", "one\n")
+    doc = await editor.open("a.py", "one\n")
 
     project.write("a.py", "two\n")
 
-    await editor.is_told("a.py changed on disk")
+    await doc.action("Load changes from disk")
     assert editor.got("workspace/applyEdit") == []
 
 

@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pillion import home
 from pillion.agent.tools.child import Child
+from pillion.config.entries import neutral_folder
 
 _MOST_KEPT = 32_000  # Of each end of stderr.
 
@@ -41,6 +43,8 @@ class Piped:
     async def start(cls, words: Sequence[str], cwd: Path, environment: Mapping[str, str]) -> "Piped":
         """Whoever starts one must `end` its child."""
         loop = asyncio.get_running_loop()
+        if cwd == neutral_folder():
+            home.make_private(str(cwd))
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             reading, writing = os.pipe()
             given, giving = theirs.enter_context(open(reading, "rb", 0)), ours.enter_context(open(writing, "wb", 0))

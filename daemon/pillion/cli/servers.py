@@ -41,7 +41,7 @@ def add(args: Namespace) -> None:
     if args.name in _declared(file):
         raise PillionError(f"{short(str(file))} has a server called {args.name}. `pillion mcp remove` it first.")
     _change(file, lambda text: with_member(text, (_KEY, args.name), entry), is_private=args.scope != "project")
-    say("Added ", ("bold", args.name), f" ({spec.runs}) to {short(str(file))}.")
+    say("Added ", ("bold", args.name), f" to {shortened(str(file), Path.cwd())}: {spec.runs}")
     if args.scope == "project" and any("${" not in value for _, value in (*spec.env, *spec.headers)):
         warn("that file is shared with your team. For a secret, write '${NAME}' and set the variable.")
     if args.scope == "project" and not is_trusted(root):

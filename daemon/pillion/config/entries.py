@@ -4,8 +4,10 @@ import contextlib
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
 
+from pillion import home
 from pillion.config.item import Item, Standing
 from pillion.config.shelf import unknown_key
 
@@ -92,6 +94,11 @@ def trying(items: list[Item], kind: str, name: str) -> Iterator[None]:
         yield
     except BadEntry as error:
         items.append(Item(kind, name, error.origin, error.standing, error.cause))
+
+
+def neutral_folder() -> Path:
+    """Where the user's own programs start until a project is trusted. Python, npx and uv run what is beside them."""
+    return Path(home.state_folder(), "neutral")
 
 
 def is_comment(key: str) -> bool:

@@ -39,7 +39,7 @@ class Hook:
     """Two that are equal run once."""
 
     event: str
-    folder: Path  # Where it runs, and its CLAUDE_PROJECT_DIR.
+    folder: Path  # Its CLAUDE_PROJECT_DIR, where it runs unless it `is_kept_out`.
     command: str = ""
     args: tuple[str, ...] | None = None  # None for a command that a shell reads.
     url: str = ""
@@ -53,6 +53,7 @@ class Hook:
     blocks_on_failure: bool = False
     status: str = field(default="", compare=False)
     origin: str = field(default="", compare=False)
+    is_kept_out: bool = False  # Of a project that is not trusted.
 
     @property
     def runs(self) -> str:
@@ -109,11 +110,14 @@ def _read(
             if _FOR_CLAUDE_CODE.search(hook.command):
                 continue
             item = Item("hook", f"{event}({hook.matcher})" if hook.matcher else event, hook.origin, runs=hook.runs)
+            script = _script(hook)
+            is_general = level not in (Level.FLAG, Level.SAVED)  # The user did not write it with this project in mind.
+            hook = replace(hook, is_kept_out=is_general and not book.is_trusted and not hook.url)
             if obstacle := _obstacle(book, hook, level):
                 items.append(replace(item, standing=Standing.HIDDEN, remark=obstacle))
-            elif (script := _missing_script(hook, book)) and not hook.blocks_on_failure:
-                items.append(replace(item, standing=Standing.SKIPPED, remark=f"the script {script} does not exist"))
-            elif not is_trusted:
+            elif (missing := script and _missing(script, hook, book)) and not hook.blocks_on_failure:
+                items.append(replace(item, standing=Standing.SKIPPED, remark=f"the script {missing} does not exist"))
+            elif not is_trusted or (hook.is_kept_out and script and not script.startswith("/")):
                 items.append(replace(item, standing=Standing.UNTRUSTED))
             else:
                 items.append(item)
@@ -202,8 +206,8 @@ def _listed(book: Rulebook, key: str) -> Sequence[str] | None:
     return [str(one) for found in lists for one in found] if lists else None
 
 
-def _missing_script(hook: Hook, book: Rulebook) -> str:
-    """An interpreter exits with 2 when its script is missing, and 2 would block. Only a plain command is judged."""
+def _script(hook: Hook) -> str:
+    """The file that a plain command runs, if that can be told."""
     words = [hook.command, *(hook.args or ())]
     if hook.args is None:
         if re.search(r"[;&|<>()`*?\[\n]", hook.command):
@@ -215,8 +219,11 @@ def _missing_script(hook: Hook, book: Rulebook) -> str:
     at = next((at for at in (2, 1) if _INTERPRETER.fullmatch(os.path.basename(" ".join(words[:at])))), 0)
     script = "".join(words[at : at + 1])
     is_file = "/" in script or (at and re.search(r"\.(py|sh|[cm]?js|ts|rb|pl|php)$", script))
-    if not is_file or re.search(r"[$=~{]|^-", _PROJECT.sub("", script)):
-        return ""
+    return script if is_file and not re.search(r"[$=~{]|^-", _PROJECT.sub("", script)) else ""
+
+
+def _missing(script: str, hook: Hook, book: Rulebook) -> str:
+    """An interpreter exits with 2 when its script is missing, and 2 would block."""
     path = os.path.normpath(hook.folder / _PROJECT.sub(lambda _: str(hook.folder), script))
-    is_found = os.path.exists(path) or (words[0] == "node" and os.path.exists(f"{path}.js"))
+    is_found = os.path.exists(path) or (hook.command.startswith("node") and os.path.exists(f"{path}.js"))
     return "" if is_found else path.removeprefix(f"{book.root}/")

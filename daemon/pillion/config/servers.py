@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pillion import limits
-from pillion.config.entries import BadEntry, Entry, is_comment, is_web_address, trying, without_secrets
+from pillion.config.entries import BadEntry, Entry, is_comment, is_web_address, neutral_folder, trying, without_secrets
 from pillion.config.item import Item, Standing
 from pillion.config.shelf import Shelf
 from pillion.files import Stamp
@@ -41,6 +41,7 @@ class ServerSpec:
     url: str = field(default="", repr=False)
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     timeout: float | None = None  # For a call, in seconds.
+    is_kept_out: bool = False  # Of a project that is not trusted.
     scope: str = field(default="user", compare=False)
     origin: str = field(default="", compare=False)
 
@@ -51,7 +52,13 @@ class ServerSpec:
 
     @property
     def runs(self) -> str:
-        return without_secrets(self.url) or shlex.join(self.words)
+        """With the names of the variables that it sets or sends. Their values may be secrets."""
+        verb, names = ("sends", list(self.variables())) if self.url else ("sets", [name for name, _ in self.env])
+        return (without_secrets(self.url) or shlex.join(self.words)) + f" ({verb} {', '.join(names)})" * bool(names)
+
+    @property
+    def start(self) -> Path:
+        return (neutral_folder() if self.is_kept_out else self.folder) / self.cwd
 
     def variables(self) -> dict[str, bool]:
         """Those that it names, and whether each has a default."""
@@ -101,7 +108,8 @@ def servers(book: Rulebook, given: Sequence[str] = (), *, only: bool = False) ->
                     elif spec.scope == "project" and not book.is_trusted:
                         item = replace(item, standing=Standing.UNTRUSTED)
                     else:
-                        found[spec.prefix] = spec
+                        is_general = spec.scope in ("user", "managed") and bool(spec.words)
+                        found[spec.prefix] = replace(spec, is_kept_out=is_general and not book.is_trusted)
                     items += [item, *entry.stray_keys(_KEYS, _UNSUPPORTED)]
     return list(found.values()), items
 

@@ -8,6 +8,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from pillion import home
@@ -48,10 +49,10 @@ class Files:
         """CLAUDE_ENV_FILE, to which a SessionStart hook adds `export` lines."""
         return self._folder / "exports.sh"
 
-    async def exported(self, folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    async def exported(self, beside: Hook, environment: Mapping[str, str]) -> dict[str, str]:
         if not os.path.isfile(self.exports):
             return {}
-        reading = Hook("SessionStart", folder, '. "$CLAUDE_ENV_FILE" >/dev/null; env -0', timeout=30)
+        reading = replace(beside, command='. "$CLAUDE_ENV_FILE" >/dev/null; env -0', args=None, url="", timeout=30)
         outcome = await handlers.run(reading, b"", environment)
         self.exports.unlink(missing_ok=True)
         pairs = (one.partition("=") for one in outcome.out.split("\0") if one)

@@ -9,6 +9,7 @@ from pillion import limits
 from pillion.agent.network import client_for
 from pillion.agent.piped import Piped
 from pillion.agent.tools.child import Child, find_program
+from pillion.config.entries import neutral_folder
 from pillion.config.hooks import Hook
 from pillion.errors import PillionError
 from pillion.tasks import Tasks, happens
@@ -48,7 +49,8 @@ async def _execute(hook: Hook, event: bytes, environment: Mapping[str, str]) -> 
     # Hooks are written where `sh` is bash. Under dash their syntax errors would exit with 2, and so block.
     shell = find_program("bash", environment) or "/bin/sh"
     words = [shell, "-c", hook.command] if hook.args is None else hook.words
-    program = await Piped.start(words, hook.folder, {**environment, "CLAUDE_PROJECT_DIR": str(hook.folder)})
+    folder = neutral_folder() if hook.is_kept_out else hook.folder
+    program = await Piped.start(words, folder, {**environment, "CLAUDE_PROJECT_DIR": str(hook.folder)})
     child, out = program.child, bytearray()
     reading = outliving.start(_collect(child, out))
     try:

@@ -14,6 +14,7 @@ from pillion.agent.parts.base import Prepared, Seat
 from pillion.agent.tools.child import inherited
 from pillion.config.hooks import Hook, frontmatter_hooks, hooks
 from pillion.config.item import Item, Standing
+from pillion.config.shelf import Shelf
 from pillion.policy.rulebook import Rulebook
 from pillion.text.display import count
 
@@ -25,23 +26,22 @@ class Runner:
         self.adopted: dict[str, Mapping[str, object]] = {}  # From frontmatter, by file.
         self.running: list[Hook] = []
         self.is_closed = False
-        self._known: list[Hook] = []
+        self._known: list[Hook] | None = None
         self._spent: set[Hook] = set()
 
     def current(self) -> list[Hook]:
         """While a settings file cannot be read, the hooks stay as they were."""
         if book := self._seat.place.permissions.readable_book():
-            self._known, items = self.read(book)
+            earlier, (self._known, items) = self._known, self.read(book)
             if self._seat.log.history.is_busy and not (self.is_closed or self._seat.parent):
-                self._warn(items)
-        return self._known
+                self._warn(items, [] if earlier is None else [one for one in self._known if one not in earlier])
+        return self._known or []
 
     def read(self, book: Rulebook) -> tuple[list[Hook], list[Item]]:
         found, items = hooks(book)
         found = [replace(hook, is_once=False) if hook.is_once else hook for hook in found]
         for origin, value in self.adopted.items():
-            is_trusted = book.is_trusted or not Path(origin).is_relative_to(book.root)  # Trust can be taken back.
-            more, remarks = frontmatter_hooks(book, value, origin, is_trusted=is_trusted)
+            more, remarks = frontmatter_hooks(book, value, origin, is_trusted=_is_still_trusted(book, Path(origin)))
             if self._seat.type and origin == str(self._seat.type.file):
                 more = [replace(hook, event="SubagentStop") if hook.event == "Stop" else hook for hook in more]
             found, items = found + more, items + remarks
@@ -106,7 +106,11 @@ class Runner:
         text = json.dumps({**common, **agent, **fields}, ensure_ascii=False, separators=(",", ":"))
         return f"{text}\n".encode(errors="replace")
 
-    def _warn(self, items: Sequence[Item]) -> None:
+    def _warn(self, items: Sequence[Item], new: Sequence[Hook]) -> None:
+        for hook in new:  # A command may have written it.
+            self._seat.notice(f"There is a new {hook.event} hook: {hook.runs}", once=True)
+        if any(hook.is_kept_out for hook in self._known or ()):
+            self._seat.notice("Until `pillion trust`, your own hooks start outside this project.", once=True)
         for item in items:
             if item.standing is Standing.SKIPPED:
                 self._seat.notice(item.sentence(self._seat.place.view.root), once=True)
@@ -114,3 +118,8 @@ class Runner:
             self._seat.notice(
                 f"{count(waiting, 'hook')} of this project will not run before `pillion trust`.", once=True
             )
+
+
+def _is_still_trusted(book: Rulebook, file: Path) -> bool:
+    sources = [source for source in Shelf(book).projects() if file.is_relative_to(source.folder)]
+    return all(one.is_trusted for one in sources) and (book.is_trusted or not file.is_relative_to(book.root))

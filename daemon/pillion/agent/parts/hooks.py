@@ -168,7 +168,7 @@ class Hooks(Part):
         elif found := runner.matching("SessionStart", source):
             self._show(verdict := await runner.run(found, source=source, model=seat.log.history.model))
             self._halt_at_start = verdict.halt if source != "compact" else ""
-            self._exported |= await runner.files.exported(found[0].folder, runner.environment("SessionStart"))
+            self._exported |= await runner.files.exported(found[0], runner.environment("SessionStart"))
 
     async def _notify(self, question: Event) -> None:
         kind = "elicitation_dialog" if question["kind"] == "choices" else "permission_prompt"

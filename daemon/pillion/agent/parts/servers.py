@@ -27,6 +27,7 @@ from pillion.agent.tools.base import Tool
 from pillion.config.item import Standing
 from pillion.config.servers import KIND
 from pillion.errors import PillionError
+from pillion.policy.trust import is_trusted
 from pillion.text.display import count
 
 _GRACE = 3.0  # From a server's start: how long a script, or a search that does not name it, waits for it.
@@ -43,12 +44,14 @@ class Servers(Part):
         self.pool = Pool()
         self._tools: dict[Server, tuple[Offer, list[Tool[Any]]]] = {}
         self._is_open = False
+        self._has_looked = False
 
     def open(self, source: str) -> None:
         if parent := self.seat.parent:
             self.pool = parent.part(Servers).pool
         self.pool.join()
         self.pool.changed.connect(self._changed)
+        self.seat.place.view.context_changed.connect(self._heed_trust)
         self._is_open = True
 
     async def prepare(self) -> None:
@@ -138,6 +141,7 @@ class Servers(Part):
         if self._is_open:
             self._is_open = False
             self.pool.changed.disconnect(self._changed)
+            self.seat.place.view.context_changed.disconnect(self._heed_trust)
             self.pool.leave()
 
     @property
@@ -181,9 +185,19 @@ class Servers(Part):
         specs = None if seat.parent else await look(seat, read, quietly=quietly)
         if specs is None or not self._is_open:
             return
+        for spec in specs if self._has_looked else ():  # A command may have written it.
+            if spec.scope == "project" and spec not in [server.spec for server in self._servers]:
+                seat.notice(f"The project's MCP server {spec.name} is new or changed, and starts now: {spec.runs}")
+        self._has_looked = True
         self.pool.adopt(specs, seat.place.environment)
         if not quietly and (waiting := sum(item.standing is Standing.UNTRUSTED for item in self.pool.items)):
             seat.notice(f"{count(waiting, KIND)} of this project will not start before `pillion trust`.", once=True)
+
+    def _heed_trust(self) -> None:
+        specs, place = [server.spec for server in self._servers], self.seat.place
+        others = [spec for spec in specs if spec.scope != "project"]
+        if others != specs and not self.seat.parent and not is_trusted(place.view.root):
+            self.pool.adopt(others, place.environment)
 
     def _changed(self, server: Server) -> None:
         if server.status is Status.FAILED and not self.seat.parent:

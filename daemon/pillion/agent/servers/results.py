@@ -2,9 +2,11 @@
 
 import base64
 import contextlib
+import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from pillion.agent.servers.offer import Piece
 from pillion.agent.tools.base import Block, Result
@@ -15,22 +17,23 @@ from pillion.workspace.view import AgentView
 
 _LARGEST_MEDIA = 3 * MB
 _MOST_MEDIA = 5
+_OTHER_SCHEME = re.compile(r"(?!file:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 _LONGEST_SUMMARY = 200
 
 
-def path_of(view: AgentView, uri: str) -> Path | None:
-    if not uri.lower().startswith("file:"):
-        return None
-    with contextlib.suppress(ValueError):
-        parts = urlsplit(uri)
-        # `file://.env` is how people write a relative path, though it names a host.
-        name = parts.path if parts.netloc in ("", "localhost") else f"{parts.netloc}{parts.path}"
-        return view.root / unquote(name, errors="surrogateescape").replace("\0", "")
-    return None
+def _paths_of(view: AgentView, uri: str) -> list[Path]:
+    """Each file that a server might take it to name. They accept plain paths, `file://.env` and `file://~/.ssh`."""
+    if not uri or _OTHER_SCHEME.match(uri):
+        return []
+    rest = re.sub(r"(?i)^file:(//)?", "", uri)
+    names = [rest, *re.findall(r"^[^/]+(/.*)", rest if uri[5:7] == "//" else "")]  # Without a host.
+    names += [re.split(r"[?#]", name)[0] for name in names]
+    names += [unquote(name, errors="surrogateescape") for name in names]
+    return list(dict.fromkeys(view.root / os.path.expanduser(name.replace("\0", "")) for name in names))
 
 
 def is_withheld(view: AgentView, uri: str) -> bool:
-    return bool((path := path_of(view, uri)) and not view.readable([path], "MCP resource"))
+    return bool(paths := _paths_of(view, uri)) and view.readable(paths, "MCP resource") != paths
 
 
 def result_of(view: AgentView, pieces: Sequence[Piece], *, is_error: bool = False) -> Result:
@@ -39,7 +42,7 @@ def result_of(view: AgentView, pieces: Sequence[Piece], *, is_error: bool = Fals
         if is_withheld(view, piece.uri):
             texts.append("[A file was withheld.]")
             continue
-        paths += filter(None, [path_of(view, piece.uri)])
+        paths += filter(os.path.isfile, _paths_of(view, piece.uri))
         if not piece.base64:
             texts.append(piece.text)
         elif len(media) < _MOST_MEDIA and (block := _media(piece)):

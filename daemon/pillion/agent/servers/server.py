@@ -72,6 +72,7 @@ class Server:
             name for name, has_default in self.spec.variables().items() if not (has_default or name in self._known)
         ]
         hint = f" (not set: {', '.join(unset)})" if unset else ""
+        hint += ". Until `pillion trust` it starts outside the project" * self.spec.is_kept_out
         return self._run.failure and ": ".join([self._run.failure, *last])[:_LONGEST_REMARK].rstrip(".") + hint
 
     def restart(self) -> None:

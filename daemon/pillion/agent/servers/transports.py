@@ -31,7 +31,7 @@ Lost = Callable[[str, str], None]  # Why the connection ended, and the server's 
 @contextlib.asynccontextmanager
 async def stdio(spec: ServerSpec, environment: Mapping[str, str], lost: Lost) -> AsyncIterator[Streams]:
     """The SDK's own gives a server the daemon's environment, leaves it running after a crash, and has no size limit."""
-    program = await Piped.start(spec.words, spec.folder / spec.cwd, {**environment, **dict(spec.env)})
+    program = await Piped.start(spec.words, spec.start, {**environment, **dict(spec.env)})
     arriving, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, leaving = anyio.create_memory_object_stream[SessionMessage]()
 
