@@ -17,7 +17,7 @@ from pillion.config.entries import BadEntry, Entry, is_comment, is_web_address, 
 from pillion.config.item import Item, Standing
 from pillion.config.shelf import Shelf
 from pillion.files import Stamp
-from pillion.policy import jsonc
+from pillion.policy import doubts, jsonc
 from pillion.policy.layers import Level
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.settings import BrokenSettings, Settings
@@ -147,7 +147,10 @@ def _lists(book: Rulebook, items: list[Item]) -> Iterator[_List]:
     shelf = Shelf(book)
     folders = [one for one in (book.start, *book.start.parents) if one.is_relative_to(book.root)]
     for folder in folders if shelf.chooses("project") else ():
-        yield from _file(book, folder / ".mcp.json", Level.PROJECT, folder, items)
+        if book.is_trusted and doubts.is_doubted(folder / ".mcp.json"):
+            items.append(Item(KIND, ".mcp.json", str(folder / ".mcp.json"), Standing.SKIPPED, doubts.WHY))
+        else:
+            yield from _file(book, folder / ".mcp.json", Level.PROJECT, folder, items)
     with trying(items, KIND, ".claude.json"):
         if record := _claudes_record(book):
             for folder in dict.fromkeys((book.start, book.root)) if shelf.chooses("local") else ():
