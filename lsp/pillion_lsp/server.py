@@ -133,6 +133,9 @@ def _dispatch(server: _Server, outlet: _Outlet, raw: dict[str, Any]) -> bool:
         return False
     if raw.get("error", True) is None:  # Some clients send both members of a reply, and pygls would lose the result.
         del raw["error"]
+    match raw:
+        case {"method": "$/cancelRequest", "params": {"id": list() | dict()}}:  # pygls would end the connection.
+            raw = raw | {"params": {}}
     try:
         server.protocol.handle_message(server.protocol.structure_message(raw))
     except JsonRpcException as error:

@@ -59,6 +59,10 @@ async def test_mistakes_change_nothing(project):
     assert project.read(".mcp.json") == broken
 
 
+def test_a_comment_before_a_comma_stays():
+    assert without_member('{"m": {"a": 1 // x, y\n, "b": 2}}', ("m", "a")) == '{"m": {// x, y\n "b": 2}}'
+
+
 _NAMES = st.text('ab"}, ', max_size=3)
 
 

@@ -29,6 +29,8 @@ async def test_a_request_out_of_turn_gets_the_error_that_is_set_for_it(project):
     assert (await editor.request("textDocument/hover", HOVER))["error"]["code"] == -32002
     assert "result" in await initialize(editor, {})
     assert (await initialize(editor, {}))["error"]["code"] == -32600
+    editor.notify("$/cancelRequest", {"id": []})
+    await editor.is_told("invalid $/cancelRequest")
     await editor.request("shutdown", None)
     assert (await editor.request("textDocument/hover", HOVER))["error"]["code"] == -32600
 

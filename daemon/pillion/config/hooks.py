@@ -58,7 +58,7 @@ class Hook:
     @property
     def runs(self) -> str:
         if self.url:
-            return f"POST {without_secrets(self.url)}"
+            return f"POST {without_secrets(self.url)}" + f" (sends {', '.join(self.variables)})" * bool(self.variables)
         return self.command if self.args is None else shlex.join([self.command, *self.args])
 
     @property

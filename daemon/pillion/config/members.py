@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pillion.policy import jsonc
 
 _GAP = re.compile(r"[\s,:]*")
+_COMMA = re.compile(r"^[ \t]*+((?>\s|//.*|/\*[\s\S]*?\*/)*+),")
 _DECODER = json.JSONDecoder()
 
 
@@ -40,7 +41,7 @@ def without_member(text: str, path: Sequence[str]) -> str:
     for at, (key, start, _, end) in enumerate(members):
         if key == path[-1]:
             before = text[:start].rstrip(" \t")
-            after = re.sub(r"^\s*,", "", text[end:])
+            after = _COMMA.sub(r"\1", text[end:])
             if before.endswith("\n") and not after.partition("\n")[0].strip():
                 before = before[:-1]
             if at and at == len(members) - 1:
