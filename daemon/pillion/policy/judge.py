@@ -122,7 +122,10 @@ class Judge:
 
     @cached_property
     def _general(self) -> list[_Anchored]:
-        return self._anchor_all(layers.general_layers(self._root, self._scopes))
+        found = self._anchor_all(layers.general_layers(self._root, self._scopes))
+        if not os.path.isdir(self._root):  # Its buffers are still open, and its rules have gone with it.
+            raise PillionError(f"the workspace {self._root} no longer exists")
+        return found
 
     def _of_folder(self, folder: Path) -> list[_Anchored]:
         if folder not in self._by_folder:
