@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _REPLAY_ID = "pillion-replay"
+_FOLDERS_CHANGED = "workspace/didChangeWorkspaceFolders"
 _MARKS = {"textDocument/publishDiagnostics": "diagnostics", messages.HUNKS: "hunks"}
 
 
@@ -42,6 +43,7 @@ class Relay:
         self._editor_asked: dict[int | str, str] = {}
         self._daemon_asked: set[int | str] = set()
         self._marked: set[tuple[str, str]] = set()
+        self._progress: set[int | str] = set()
         self._has_plugin = False
 
     def from_editor(self, body: bytes | Unreadable) -> None:
@@ -72,6 +74,8 @@ class Relay:
                 (self._marked.add if params[key] else self._marked.discard)((method, params["uri"]))
             elif method == messages.STATUS:
                 self._has_plugin = True
+            elif method == "$/progress":
+                (self._progress.discard if params["value"]["kind"] == "end" else self._progress.add)(params["token"])
             elif method and "id" in message:
                 self._daemon_asked.add(message["id"])
             elif not method and self._editor_asked.pop(message["id"], "") == "initialize" and "result" in message:
@@ -108,6 +112,9 @@ class Relay:
         while self._marked:
             method, uri = self._marked.pop()
             self.to_editor += encode(method=method, params={"uri": uri, _MARKS[method]: []})
+        while self._progress:
+            params = {"token": self._progress.pop(), "value": {"kind": "end"}}
+            self.to_editor += encode(method="$/progress", params=params)
         if self._has_plugin:
             status = {"connected": False, "agents": [], "hunks": 0, "withheld": []}
             self.to_editor += encode(method=messages.STATUS, params=status)
@@ -139,13 +146,16 @@ class Relay:
             self._is_initialized = True
         elif method == "exit":
             self.exit_status = 0 if self._is_shut_down else 1
-        elif method.startswith("textDocument/did"):
+        elif method.startswith("textDocument/did") or method == _FOLDERS_CHANGED:
             # The daemon gets a malformed message too, and says what is wrong with it.
             with contextlib.suppress(LookupError, TypeError, AttributeError, ValueError):
                 self._sync(method, message["params"])
         return bool(method != messages.BASE)
 
     def _sync(self, method: str, params: "dict[str, Any]") -> None:
+        if method == _FOLDERS_CHANGED:
+            self._change_folders(params["event"])
+            return
         item = params["textDocument"]
         if method == "textDocument/didOpen":
             self._copies[item["uri"]] = _Copy(item)
@@ -163,6 +173,13 @@ class Relay:
                     span = (start, end)
                 copy.buffer.edit(span, change["text"], self._encoding)
             copy.version = item["version"]
+
+    def _change_folders(self, event: "dict[str, Any]") -> None:
+        """The next daemon is initialized with the folders of that moment."""
+        params, gone = (self._initialize or {})["params"], {one["uri"] for one in event["removed"]}
+        known = params.get("workspaceFolders") or [{"uri": uri, "name": ""} for uri in [params.get("rootUri")] if uri]
+        folders = [one for one in known if one["uri"] not in gone] + event["added"]
+        params.update(workspaceFolders=folders, rootUri=None, rootPath=None)
 
     def _answer_alone(self, id: int | str, method: str) -> None:
         if method in ("initialize", "workspace/executeCommand"):

@@ -59,6 +59,23 @@ def test_a_new_daemon_is_caught_up_and_the_editor_sees_none_of_it():
     assert [(reply["id"], reply["error"]["code"]) for reply in drain(relay.to_editor)] == [(2, -32801)]
 
 
+def test_a_new_daemon_gets_the_folders_of_that_moment_and_no_spinner_is_left():
+    relay, (a, b, c) = Relay(), ({"uri": f"file:///{name}", "name": name} for name in "abc")
+    relay.connected()
+    feed(relay.from_editor, id=1, method="initialize", params={"rootUri": a["uri"]})
+    feed(relay.from_daemon, id=1, result={"capabilities": {}})
+    feed(relay.from_editor, method="initialized", params={})
+    for event in ({"added": [b, c], "removed": []}, {"added": [], "removed": [a, c]}):
+        feed(relay.from_editor, method="workspace/didChangeWorkspaceFolders", params={"event": event})
+    feed(relay.from_daemon, method="$/progress", params={"token": "t", "value": {"kind": "begin", "title": "x"}})
+    drain(relay.to_editor)
+
+    relay.disconnected()
+    relay.connected()
+    assert drain(relay.to_daemon)[0]["params"] == {"workspaceFolders": [b], "rootUri": None, "rootPath": None}
+    assert [message["params"] for message in drain(relay.to_editor)] == [{"token": "t", "value": {"kind": "end"}}]
+
+
 @pytest.mark.parametrize(
     ("body", "code", "cause"),
     [

@@ -19,6 +19,7 @@ from pillion.workspace.reviews import Reviews
 WRITE_PATIENCE = 5.0
 _LONGEST_WATCH = 3600.0
 _MOST_CREDITS = 1000
+_BLOCK = 4096
 
 
 @dataclass(slots=True)
@@ -38,6 +39,12 @@ class _Watch:
     promise: Promise | None
     stirred: asyncio.Event = field(default_factory=asyncio.Event)
     is_last_look: bool = False
+
+
+def _is_half_written(now: Text, promised: Text) -> bool:
+    """An agent that writes in place empties the file first, and fills it a block at a time."""
+    data = now.encode()
+    return len(data) % _BLOCK == 0 and now != promised and promised.encode().startswith(data)
 
 
 class Aftermath:
@@ -152,6 +159,8 @@ class Aftermath:
         return False
 
     async def _is_kept(self, review: Review, promise: Promise, now: Text) -> bool:
+        if _is_half_written(now, promise.text):
+            return False
         if now.raw != well_formed(promise.text.raw):
             since = await changes_between(review.anchor.lines, now.lines)
             merged = merge(review.anchor.lines, since, [hunk.change for hunk in review.in_state(State.ACCEPTED)])
@@ -176,7 +185,7 @@ class Aftermath:
         while True:
             watch.stirred.clear()
             now = self._read(review.path)
-            if now and now is not seen:
+            if now and now is not seen and not (promised and _is_half_written(now, promised)):
                 if promise and promised and now.raw == well_formed(promised.raw):
                     await self._is_kept(review, promise, now)
                     promise.on_kept()
