@@ -47,6 +47,12 @@ async def test_a_reply_streams_and_a_cancel_ends_the_turn(zed, model):
     assert await turn == "cancelled"
     await until(lambda: reply.abandoned)
 
+    model.will(reply := held([says("Unwanted")]))
+    turn = zed.prompt("Go on")
+    await until(lambda: reply.holding)
+    turn.cancel()  # The SDK sends `$/cancel_request`.
+    await until(lambda: reply.abandoned)
+
     model.will(cut([says("Half"), says("way")], error=529), says("Whole."), stops("refusal"), fails(400, message="Bad"))
     assert await zed.prompt("Again") == "end_turn"
     assert "Trying" in zed.said

@@ -18,7 +18,7 @@ from pillion.cli.agent.channel import PAGE, Channel, Event, Live, new_key
 from pillion.cli.agent.events import still_counting
 from pillion.cli.agent.feed import Feed
 from pillion.errors import PillionError
-from pillion.tasks import Tasks
+from pillion.tasks import Tasks, log_failure
 
 _STOP_REASONS: dict[str, schema.StopReason] = {
     "interrupted": "cancelled",
@@ -116,8 +116,14 @@ class Seat:
         """The feed's thread waits here, so an editor that reads slowly falls behind in the log and not in memory."""
 
         async def act() -> None:
-            action()
-            await self._flush()
+            try:
+                action()
+                await self._flush()
+            except ConnectionError:
+                raise
+            except Exception as error:  # It would end the feed, and leave the editor waiting for ever.
+                log_failure("an update", error)
+                self._lost(PillionError(f"this turn cannot be shown here. Try `pillion attach {self.id[:8]}`."))
 
         with contextlib.suppress(RuntimeError, CancelledError, ConnectionError):  # The editor has gone.
             asyncio.run_coroutine_threadsafe(act(), self._loop).result()

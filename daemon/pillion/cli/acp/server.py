@@ -18,6 +18,7 @@ from pillion.cli.acp.seat import Seat
 from pillion.cli.agent.channel import Channel
 from pillion.cli.link import Link, refuse_under_agent
 from pillion.errors import PillionError
+from pillion.tasks import Tasks
 
 _FAILED = -32603  # In ACP, -32000 would mean that the user must log in.
 _NOT_FOUND = -32002
@@ -64,26 +65,33 @@ class Server:
     def __init__(self, options: dict[str, object]) -> None:
         self._options = options
         self._seats: dict[str, Seat] = {}
-        self._opening: dict[str, str | None] = {}
+        self._serving: dict[str, tuple[object, str]] = {}  # By request: its method and session.
+        self._tasks = Tasks()
 
     def on_connect(self, editor: Client) -> None:
         self._editor = editor
 
     def close(self) -> None:
         """Turns go on, as they do when a terminal is closed."""
+        self._tasks.cancel()
         for seat in self._seats.values():
             seat.close()
 
     def observe(self, event: StreamEvent) -> None:
         """An editor drops updates for a session that it has not heard of, so they begin once our answer has left."""
         message, id = event.message, repr(event.message.get("id"))
-        if event.direction is StreamDirection.INCOMING:
-            if message.get("method") in _OPENING and isinstance(params := message.get("params"), dict):
-                self._opening[id] = params.get("sessionId")
-        elif "method" not in message and id in self._opening:
-            named = self._opening.pop(id)
-            if "result" in message and (seat := self._seats.get(message["result"].get("sessionId", named))):
-                seat.follow()
+        is_incoming = event.direction is StreamDirection.INCOMING
+        match message:
+            case {"method": "$/cancel_request", "params": {"requestId": cancelled}} if is_incoming:
+                method, session = self._serving.get(repr(cancelled), ("", ""))
+                if method == "session/prompt":  # The SDK only stops waiting, and the turn would go on unseen.
+                    self._tasks.start(self.cancel(session))
+            case {"method": method, "id": _, "params": dict(params)} if is_incoming:
+                self._serving[id] = (method, str(params.get("sessionId")))
+            case _ if not is_incoming and "method" not in message:
+                method, session = self._serving.pop(id, ("", ""))
+                if method in _OPENING and "result" in message:
+                    self._seats[message["result"].get("sessionId", session)].follow()
 
     async def initialize(self, **_: object) -> schema.InitializeResponse:
         sessions = schema.SessionCapabilities(

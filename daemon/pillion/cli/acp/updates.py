@@ -1,5 +1,6 @@
 """What each event of a session's log becomes on an editor's screen. It does no I/O."""
 
+import json
 import os
 from collections.abc import Container
 from typing import Any
@@ -136,7 +137,7 @@ class Updates:
             if block["type"] == "thinking" and block["thinking"] and not self._streamed:
                 self._outbox.append(schema.AgentThoughtChunk(content=text(block["thinking"])))
             elif block["type"] == "tool_use":
-                self._inputs[block["id"]] = block["input"]
+                self._inputs[block["id"]] = json.loads(well_formed(json.dumps(block["input"], ensure_ascii=False)))
         self._say(_beyond(reply_text(event), self._streamed))
         self._messages, self._streamed = self._messages + 1, ""
         self._cost += event["cost_usd"] or 0
