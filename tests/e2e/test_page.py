@@ -27,6 +27,7 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+@pytest.mark.timeout(400)
 async def test_a_phone_pairs_watches_drops_answers_reviews_and_is_revoked(project, model):
     path = str(project.write("cart.py", CART))
     project.write("check.sh", "echo 2 passed | tee -a log\n")
@@ -41,8 +42,9 @@ async def test_a_phone_pairs_watches_drops_answers_reviews_and_is_revoked(projec
     await expect(page.get_by_text("again at checkout.")).to_be_visible()
     await expect(button(page, "Interrupt")).to_be_visible()
 
+    # On the island the browser thinks itself offline all along, so only the heartbeat can find this out.
     await page.context.set_offline(True)
-    await expect(page.get_by_text("Offline")).to_be_visible()
+    await expect(page.get_by_text("Offline")).to_be_visible(timeout=90_000)
     reply.release()
     await desk.next("question")
     await page.context.set_offline(False)
@@ -53,6 +55,7 @@ async def test_a_phone_pairs_watches_drops_answers_reviews_and_is_revoked(projec
 
     await page.context.set_offline(True)
     await button(page, "Allow").tap()
+    await page.evaluate("dispatchEvent(new Event('offline'))")
     await expect(page.get_by_text("1 waiting to be sent")).to_be_visible()
     await photograph(page, "phone-offline")
     await page.context.set_offline(False)

@@ -137,6 +137,7 @@ async def test_denied_text_reaches_no_device_even_under_a_rule_that_came_later(p
             await phone.call("reviews/answer", id=id, choice="accept")
     await desk.call("sessions/interrupt")
     await project.do("down")
+    (project.root / "notes.txt").unlink()
     await read_everything()
     assert SECRET not in "".join(phone.heard)
 

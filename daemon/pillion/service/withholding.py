@@ -1,5 +1,6 @@
 """What a paired device may see. Rules are judged afresh on the way out, since they may be newer than the log."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from pillion.policy.sensitive import is_secret
 from pillion.service.reports import review_report
 from pillion.service.services import Services
 from pillion.store.sessions import SessionRow
+from pillion.text.content import well_formed
 from pillion.workspace.gate import Gate
 from pillion.workspace.review import Review
 from pillion.workspace.workspace import Workspace
@@ -44,6 +46,7 @@ _LIVE = ("revision", "state", "text", "questions", "tasks", "agents")
 _TEXTS = ("content", "summary", "text", "plan")
 _LONGEST_RESULT = 4000
 _WORD = re.compile(r"[^\s'\"<>|;&=()]+")
+_FILE_NAME = re.compile(r"[\w./~-]{0,200}\.\w{1,20}")
 _MOST_WORDS = 100
 
 
@@ -52,15 +55,19 @@ def live_for_device(live: dict[str, Any]) -> dict[str, Any]:
 
 
 def events_for_device(services: Services, row: SessionRow, events: list[Event]) -> list[Event]:
-    shown, judges = [], None
-    for event in events:
+    judges = functools.cache(lambda: _judges(services, row))
+
+    @functools.cache
+    def is_denied(path: Path) -> bool:
+        return is_secret(path) or any(judge.denial(path) for judge in judges())
+
+    def sifted(event: Event) -> Event:
         visible = _visible(event)
-        if any(name in visible for name in _TEXTS) and (paths := list(_paths(event, row.cwd))):
-            judges = judges or _judges(services, row)
-            if any(is_secret(path) or judge.denial(path) for path in paths for judge in judges):
-                visible = {name: value for name, value in visible.items() if name not in _TEXTS} | {"withheld": True}
-        shown.append(visible)
-    return shown
+        if any(name in visible for name in _TEXTS) and any(map(is_denied, _paths(event, row))):
+            return {name: value for name, value in visible.items() if name not in _TEXTS} | {"withheld": True}
+        return visible
+
+    return list(map(sifted, events))
 
 
 def is_withheld(judge: Judge, review: Review) -> bool:
@@ -87,13 +94,15 @@ def _visible(event: Event) -> Event:
     return visible
 
 
-def _paths(event: Event, cwd: Path) -> Iterator[Path]:
+def _paths(event: Event, row: SessionRow) -> Iterator[Path]:
     yield from map(Path, event.get("paths", ()))
-    if event["type"] == "tool_result":  # A command does not say what it read, but it may name it.
-        words = _WORD.findall(event["subject"])[:_MOST_WORDS]
-        folders = {cwd, Path(event.get("cwd") or cwd)}
-        named = (folder / os.path.expanduser(word) for word in words if "\0" not in word for folder in folders)
-        yield from filter(os.path.isfile, named)
+    if event["type"] == "tool_result":  # A command or a failure does not say what it read, but it may name it.
+        subject = well_formed(event["subject"]).replace("\0", " ")
+        for folder in {row.root, row.cwd, Path(event.get("cwd") or row.cwd)}:
+            for word in [subject, *_WORD.findall(subject)[:_MOST_WORDS]]:
+                path = folder / os.path.expanduser(word)
+                if _FILE_NAME.fullmatch(word) or os.path.lexists(path):  # It may have been deleted since.
+                    yield path
 
 
 def _judges(services: Services, row: SessionRow) -> list[Judge]:

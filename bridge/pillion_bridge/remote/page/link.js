@@ -117,7 +117,7 @@ export class Link extends EventTarget {
       if (this.state === "online") this.#patience = Math.min(this.#patience + 1, 4 * MISSED_BEATS);
       this.#lose();
     } else if (this.state === "online") {
-      this.once("ping").catch(() => {});
+      this.once("ping").then(() => (this.#patience = MISSED_BEATS), () => {});
     }
   }
 

@@ -1,0 +1,31 @@
+import re
+from unittest.mock import MagicMock
+
+from pillion import dial
+from pillion.service.devices import DeviceControl
+from pillion.service.reviews import ReviewControl
+from pillion.service.sessions import SessionControl
+from pillion.store.devices import Device
+from tests.kit.programs import CHECKOUT
+
+DOC = (CHECKOUT / "docs/session-protocol.md").read_text()
+ROWS = re.findall(r"^\| `(\w+/\w+)` \|(.*?)\|(.*?)\|", DOC, re.MULTILINE)
+
+
+def test_the_docs_name_every_method_and_param():
+    anything = MagicMock()
+    methods = SessionControl(*[anything] * 3).methods | ReviewControl(*[anything] * 5).methods
+    documented = {name: set(re.findall(r"`(\w+)`", params)) for name, _, params in ROWS}
+    assert documented.keys() == methods.keys()
+    assert {name for name, method in methods.items() if method.params.model_fields.keys() - documented[name]} == set()
+
+
+def test_the_docs_say_what_a_device_may_call():
+    full, viewing = (DeviceControl(MagicMock(), Device(1, "a", only, 0, 0)).methods for only in (False, True))
+    rights = {name: "view" if viewing[name].params is full[name].params else "full" for name in full}
+    assert rights == {name: right.strip() for name, right, _ in ROWS if right.strip()} | {"overview": "view"}
+
+
+def test_the_docs_and_the_page_have_the_daemons_version():
+    assert f"Version {dial.PROTOCOL}." in DOC
+    assert f"const PROTOCOL = {dial.PROTOCOL};" in (CHECKOUT / "bridge/pillion_bridge/remote/page/link.js").read_text()
