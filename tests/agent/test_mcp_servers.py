@@ -217,6 +217,23 @@ async def test_a_subagent_shares_its_parents_server(served, cast):
     assert f'"content": "{before}"' in cast.heard("general-purpose")
 
 
+async def test_reconnecting_takes_the_environment_of_the_client_that_asks(served, session):
+    needy = {"command": "sh", "args": ["-c", '[ "$TOKEN" ] && exec "$0" "$@"', CRUDE["command"], *CRUDE["args"]]}
+    first = await served(ready=False, needy=needy)
+    await states(first, needy="failed")
+
+    second = await session(resume=first.id, env=PATIENT | {"TOKEN": "t0k"})
+
+    assert "connected, 7 tools" in (await second.turn("/mcp reconnect needy"))["text"]
+
+
+async def test_a_server_on_stdio_that_knows_only_the_newest_revision(served, model):
+    client = await served(new=CRUDE | {"env": {"REVISION": "2026-07-28"}})
+    model.will(calls("mcp__new__files_read"))
+    await client.turn("go")
+    assert client.results == ["files.read"]
+
+
 @pytest.mark.alone
 async def test_a_server_ends_with_a_daemon_that_is_killed(project, served):
     await served(ready=False, hung={"command": "sh", "args": ["-c", "echo $$ > pid; exec sleep 600"]})

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 
+REVISION = os.environ.get("REVISION")  # If set, it knows no handshake.
 ANY = {"type": "object"}
 TOOLS = {
     "reply": ANY,
@@ -22,6 +23,8 @@ def answer(method, params):
         case "initialize", _:
             able = {"tools": {}, "resources": {}}
             return {"protocolVersion": "2024-11-05", "capabilities": able, "serverInfo": {"name": "x", "version": "1"}}
+        case "server/discover", _ if REVISION:
+            return {"supportedVersions": [REVISION], "capabilities": {"tools": {}}}
         case "tools/list", _:
             at = int(params.get("cursor") or 0)
             page = [{"name": name, "inputSchema": TOOLS[name]} for name in list(TOOLS)[at : at + 3]]
@@ -42,5 +45,9 @@ while len(sys.argv) > 1 and not os.path.exists(sys.argv[1]):  # It is not ready 
 print("Listening on stdio...", flush=True)
 for line in sys.stdin:
     if "id" in (request := json.loads(line)):
-        result = answer(request["method"], request.get("params") or {})
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+        if REVISION and request["method"] == "initialize":
+            reply = {"error": {"code": -32601, "message": "Method not found"}}
+        else:
+            newer = {"resultType": "complete", "ttlMs": 0, "cacheScope": "public"} if REVISION else {}
+            reply = {"result": answer(request["method"], request.get("params") or {}) | newer}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)

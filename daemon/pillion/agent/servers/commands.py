@@ -50,7 +50,10 @@ async def _details(seat: Seat, server: Server) -> list[str]:
     lines += [f"  {full_name(server, one.name)}  {brief(one.description)}" for one in offer.tools]
     lines += [f"  /{full_name(server, one.name)}  {brief(one.description)}" for one in offer.prompts]
     if server.status is Status.CONNECTED:
-        lines += [f"  {line}" for line in await resources_of(seat.place, server)]
+        try:
+            lines += [f"  {line}" for line in await resources_of(seat.place, server)]
+        except PillionError as error:
+            lines.append(f"Its resources cannot be listed: {error}")
     return lines
 
 

@@ -42,6 +42,7 @@ class Pool:
             if name not in self.servers:
                 self.servers[name] = Server(spec, environment)
                 self.servers[name].changed.connect(self.changed)
+            self.servers[name].next_environment = environment
 
     def named(self, name: str) -> Server | None:
         found = (one for one in self.servers.values() if one.spec.prefix == f"mcp__{name}")

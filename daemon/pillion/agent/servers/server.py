@@ -55,9 +55,7 @@ class Server:
         self.spec = spec
         self.offer = Offer()  # It outlasts a failure, so that a call can start the server again.
         self.changed: Signal[[Server]] = Signal()
-        self._environment = {**environment, "CLAUDE_PROJECT_DIR": str(spec.folder)}
-        # The model's key goes to a program that is set up to get it, and never to an address.
-        self._known = inherited(self._environment) if spec.url else self._environment
+        self.next_environment = environment  # For its next start.
         self._begin()
 
     @property
@@ -128,6 +126,9 @@ class Server:
             asking.cancel()
 
     def _begin(self) -> None:
+        self._environment = {**self.next_environment, "CLAUDE_PROJECT_DIR": str(self.spec.folder)}
+        # The model's key goes to a program that is set up to get it, and never to an address.
+        self._known = inherited(self._environment) if self.spec.url else self._environment
         self._run = run = _Run()
         _connections.start(self._serve(run))
 
