@@ -129,6 +129,8 @@ class Control:
         if workspace := self._registry.get(self._root(params.folder)):
             workspace.add_search_path(self._caller.search_path)
             self._checking[workspace].reconsider()
+            for agent in workspace.agents:
+                agent.context_changed()  # The built-in agent stops the project's MCP servers.
 
     async def _context(self, params: _Context) -> Json:
         preview = AgentView(workspace := self._workspace(), "preview", preview=True)

@@ -64,13 +64,16 @@ export class SessionView {
   #stayAtEnd(column) {
     const scroll = this.#scroll;
     let top = 0;
+    const isNear = () => scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < NEAR_THE_END;
     scroll.addEventListener("scroll", () => {
-      const isNear = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < NEAR_THE_END;
-      this.#isAtEnd = isNear || (this.#isAtEnd && scroll.scrollTop >= top);
+      this.#isAtEnd = isNear() || (this.#isAtEnd && scroll.scrollTop >= top);
       top = scroll.scrollTop;
     });
-    column.addEventListener("click", () => (this.#isAtEnd &&= !document.activeElement.closest("details, .review")));
-    const observer = new ResizeObserver(() => this.#isAtEnd && (scroll.scrollTop = scroll.scrollHeight));
+    // What the user has just unfolded must not be scrolled away.
+    column.addEventListener("click", ({ target }) => (this.#isAtEnd &&= !target.closest("summary, .diff")), true);
+    const observer = new ResizeObserver(() => {
+      if ((this.#isAtEnd ||= isNear())) scroll.scrollTop = scroll.scrollHeight;
+    });
     [column, scroll].forEach((element) => observer.observe(element));
     this.#signal.addEventListener("abort", () => observer.disconnect());
   }
