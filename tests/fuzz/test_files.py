@@ -11,6 +11,7 @@ import yaml
 
 from pillion.cli.inventory import book_for, findings
 from pillion.config.frontmatter import BadPage, parse
+from pillion.config.members import with_member, without_member
 from pillion.config.survey import survey
 from pillion.errors import PillionError
 from pillion.policy import jsonc, lint
@@ -122,7 +123,7 @@ def test_no_settings_and_no_page_breaks_the_rest_of_a_setup_or_lifts_a_deny_rule
 
 
 def test_a_rule_denies_at_least_what_it_would_allow_and_a_literal_one_just_its_file():
-    names = ["a", "A", "b.c", ".d", "[a]", "a*", "a b", "{a,b}", "é", "!a", "(a)", "a?", "#a"]
+    names = ["a", "A", "b.c", ".d", "[a]", "a*", "a b", "{a,b}", "é", "!a", "(a)", "a?", "#a", "a ", "a\\"]
     tokens = [*names, *"*?[]{},!^-\\/~.()", "**", "**/", "/**", "../", "[:alpha:]", "[z-a]", "//"]
     layer = Layer(Path("x"), (Path("/nowhere"),), (Path("/nowhere"),))
     for chance in rounds(2000):
@@ -151,7 +152,9 @@ def test_frontmatter_is_read_or_its_line_is_named():
 
 def test_frontmatter_that_a_yaml_library_wrote_means_what_that_library_reads():
     def words(chance):
-        return garbled(chance, "some words", PUNCTUATION).replace("\udc80", "")
+        return (
+            garbled(chance, "some words", PUNCTUATION).replace("\udc80", "").replace("\xa0", "")
+        )  # It is an indent here.
 
     for chance in rounds(500):
         with given({"description": words(chance), "paths": [words(chance)], "hooks": {"a": words(chance)}}) as fields:
@@ -201,3 +204,16 @@ def test_a_patch_gives_the_file_that_it_was_made_from_and_a_spoilt_one_a_reason(
         with given((old, spoilt := garbled(chance, diff, tokens))), contextlib.suppress(PillionError):
             for file in patch.parse(spoilt):
                 file.applied_to(chance.choice([None, Text("".join(old))]))
+
+
+def test_adding_a_server_to_a_file_and_removing_it_changes_nothing_else():
+    remarks = ["// a, }\n", "/* { */", "/*\n*/", " ", "\n", "\t"]
+    for chance in rounds(500):
+        before = {"mcpServers": {name: {"x": "}"} for name in chance.sample("abc", chance.randint(0, 3))}, "z": []}
+        tokens = re.findall(r'"[^"]*"|\S', json.dumps(before).replace("}}", chance.choice(["}}", "},}"])))
+        with given("".join(one + chance.choice(["", "", *remarks]) for one in tokens)) as text:
+            added = with_member(text, ["mcpServers", "new"], 1)
+            assert jsonc.loads(added) == before | {"mcpServers": before["mcpServers"] | {"new": 1}}
+            gone = chance.choice(["new", *before["mcpServers"]])
+            left = {name: value for name, value in jsonc.loads(added)["mcpServers"].items() if name != gone}
+            assert jsonc.loads(without_member(added, ["mcpServers", gone])) == before | {"mcpServers": left}

@@ -56,7 +56,7 @@ def rival_warnings(folder: Path, port: int | None) -> Iterator[str]:
 
 def _wrapped(text: str) -> list[str]:
     """A pipe gets whole lines, for grep."""
-    width = max(shutil.get_terminal_size().columns - 9, 30) if sys.stdout.isatty() else len(text) + 1
+    width = max(shutil.get_terminal_size().columns - 9, 30) if sys.stdout.isatty() else sys.maxsize
     return textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
 
 

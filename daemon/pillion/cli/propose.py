@@ -1,5 +1,6 @@
 """`pillion propose`."""
 
+import codecs
 import sys
 from argparse import Namespace
 
@@ -50,4 +51,9 @@ def _read_stdin(args: Namespace) -> str:
         check_size(len(data), f"the new text for {args.file}")
     elif len(data) > limits.MESSAGE_BYTES:
         raise PillionError(f"the patch is larger than {limits.MESSAGE_BYTES // limits.MB} MB, the limit.")
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # As PowerShell's `>` writes it.
+        try:
+            return data.decode("utf-16")
+        except UnicodeError:
+            raise PillionError("the patch begins as UTF-16, but is not valid as that.") from None
     return data.decode("utf-8", "surrogateescape")

@@ -164,7 +164,7 @@ def _load(text: str, first: int) -> object:
     try:
         # Only the parser's events are used. PyYAML's own builder has no limit on depth or on aliases.
         events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        builder = _Builder(events, first)
+        builder = _Builder(events, first, first + text.rstrip().count("\n"))
         values = [builder.build(event, 0) for event in events if isinstance(event, yaml.NodeEvent)]
     except (yaml.YAMLError, UnicodeError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "a character is not allowed")
@@ -174,15 +174,15 @@ def _load(text: str, first: int) -> object:
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], first: int) -> None:
+    def __init__(self, events: Iterator[Any], first: int, last: int) -> None:
         self._events = events
-        self._first = first
+        self._first, self._last = first, last  # Lines. YAML counts U+2028 as a break too.
         self._anchors: dict[str, tuple[object, int, int]] = {}  # A value, its size, and how deep it goes.
         self._size = 0
         self._deepest = 0
 
     def build(self, event: Any, depth: int) -> object:
-        kind, line, size = type(event).__name__, self._first + event.start_mark.line, self._size
+        kind, line, size = type(event).__name__, min(self._first + event.start_mark.line, self._last), self._size
         value: object
         if kind == "AliasEvent":
             if event.anchor not in self._anchors:

@@ -8,6 +8,7 @@ from pathlib import Path
 from pillion.policy.rules import ReadRule, deciding_rule, parse_read_rules
 from pillion.policy.settings import LONGEST_PATTERN
 
+_QUOTES = " \"'\u2018\u2019\u201c\u201d"
 _PATTERN = re.compile(r"(?:\{[^{}]*+\}|[^,])++")
 
 
@@ -21,7 +22,7 @@ class Patterns:
     @classmethod
     def of(cls, folder: Path, lists: Iterable[str], *, floating: bool = False) -> "Patterns":
         """If they are `floating`, one with no slash matches at any depth."""
-        written = tuple(filter(None, (one.strip(" \"'") for text in lists for one in _PATTERN.findall(text))))
+        written = tuple(filter(None, (one.strip(_QUOTES) for text in lists for one in _PATTERN.findall(text))))
 
         def rules(patterns: Iterable[str]) -> tuple[ReadRule, ...]:
             return parse_read_rules(

@@ -1,8 +1,8 @@
 """Deny rules that look protective and can never match."""
 
+import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from pillion.policy.layers import Layer
 from pillion.policy.rules import split_rule
@@ -56,9 +56,9 @@ def _fault(rule: str, tool: str, path: str, layer: Layer, has_relative_rule: boo
 
 def _misplaced(tool: str, path: str, layer: Layer) -> str | None:
     top = re.match(r"/([^/*?\[]+)", path)
-    if not top or any((anchor / top[1]).exists() for anchor in layer.anchors):
+    if not top or any(os.path.exists(anchor / top[1]) for anchor in layer.anchors):
         return None
-    if Path("/", top[1]).exists():
+    if os.path.exists(f"/{top[1]}"):
         return f"one leading slash means {layer.anchors[0]}. For an absolute path write {tool}(/{path})"
     if set(layer.anchors).isdisjoint(layer.working):
         return f"here one leading slash means {layer.anchors[0]}. For the project write {tool}(.{path})"

@@ -145,6 +145,8 @@ class SettingsFiles:
             if is_link:
                 raise BrokenSettings(str(path), "it is a link to a file that does not exist") from None
             return self._while_rewritten(path)
+        except ValueError:
+            raise BrokenSettings(ascii(str(path)), "no file can have that name") from None
         except OSError as error:
             raise BrokenSettings(str(path), str(error.strerror).lower()) from None
         self._known[path] = (stamp, settings)

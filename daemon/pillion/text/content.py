@@ -71,7 +71,10 @@ class Text:
 
     @cached_property
     def is_utf8(self) -> bool:
-        return well_formed(self.raw) == self.raw
+        try:
+            return self.raw.isascii() or bool(self.raw.encode())
+        except UnicodeEncodeError:
+            return False
 
     def has_form_of(self, other: "Text") -> bool:
         """Whether both have a BOM or neither, and their lines end alike."""

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from pillion.errors import PillionError
-from pillion.text.content import Text
+from pillion.text.content import Text, well_formed
 from pillion.text.diff import Lines
 
 _HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
@@ -67,7 +67,24 @@ class FilePatch:
                 may_fit = earliest <= start < len(lines) and lines[start] == wanted[0]
                 if may_fit and lines[start : start + len(wanted)] == wanted:
                     return start
-        raise PillionError(f"the hunk at line {section.patch_line} of the patch does not fit {self.path}.")
+        why = _misfit(wanted, lines, near)
+        raise PillionError(f"the hunk at line {section.patch_line} of the patch does not fit {self.path}{why}.")
+
+
+def _misfit(wanted: Lines, lines: Lines, at: int) -> str:
+    """The first difference where the hunk says that it belongs. The worst are those that cannot be seen."""
+    if len(lines) == 1 and "\r" in lines[0]:
+        return ", whose lines end in CR alone"
+    for number, (theirs, ours) in enumerate(zip(wanted, lines[at : at + len(wanted)], strict=False), at + 1):
+        if theirs == ours:
+            continue
+        if theirs.rstrip("\n") == ours.rstrip("\n"):
+            return ": only one of them has a final newline"
+        if theirs.split() == ours.split():
+            return f": line {number} differs in its spaces or tabs"
+        is_encoding = (well_formed(theirs) == theirs) != (well_formed(ours) == ours)
+        return f": line {number} differs{', and is UTF-8 in only one of them' * is_encoding}"
+    return ", which ends too soon"
 
 
 def _plain(line: str) -> str:
@@ -75,7 +92,10 @@ def _plain(line: str) -> str:
 
 
 def parse(patch: str) -> list[FilePatch]:
-    lines = re.findall(r".*\n|.+", patch.removeprefix("\ufeff"))
+    if re.search(r"^\x1b\[[0-9;]*+m@@ ", patch, re.MULTILINE):
+        raise PillionError("the patch has colour codes in it. Make it with `git diff --no-color`.")
+    patch = patch.removeprefix("\ufeff")
+    lines = re.findall(r".*\n|.+", patch if "\n" in patch else patch.replace("\r", "\n"))
     files: list[FilePatch] = []
     announced: FilePatch | None = None  # Git names an empty file in its own header only.
     at = 0
@@ -87,13 +107,14 @@ def parse(patch: str) -> list[FilePatch]:
                 raise PillionError(f"line {at} of the patch {reason}.")
         if line.startswith("diff --git "):
             names = line.removeprefix("diff --git ")
-            announced = FilePatch(_name(names[len(names) // 2 + 1 :]).partition("/")[2], is_from_git=True)
+            old, new = (_name(f"{one}\t") for one in (names[: len(names) // 2], names[len(names) // 2 + 1 :]))
+            announced = FilePatch(new if old == new else new.partition("/")[2], is_from_git=True)
             files.append(announced)
         elif announced and line.startswith(("new file mode", "deleted file mode")):
             announced.creates, announced.deletes = line.startswith("new"), line.startswith("deleted")
             announced.executable = line.endswith("755")
         elif line.startswith("--- ") and at < len(lines) and lines[at].startswith("+++ "):
-            file = _named(_name(line[4:]), _name(lines[at].rstrip("\r\n")[4:]))
+            file = _named(_name(line[4:]), _name(lines[at].rstrip("\r\n")[4:]), announced)
             if announced:
                 file.executable, file.is_from_git = files.pop().executable, True
             files.append(file)
@@ -109,15 +130,18 @@ def parse(patch: str) -> list[FilePatch]:
     return files
 
 
-def _named(old: str, new: str) -> FilePatch:
+def _named(old: str, new: str, announced: FilePatch | None) -> FilePatch:
     creates, deletes = old == "/dev/null", new == "/dev/null"
     prefixed = (creates or old.startswith("a/")) and (deletes or new.startswith("b/"))
     path = old if deletes else new
+    if announced and announced.path in (path, path.partition("/")[2]):  # Git can be set to other prefixes, or none.
+        return FilePatch(announced.path, creates, deletes)
     return FilePatch(path[2:] if prefixed else path, creates, deletes)
 
 
 def _name(header: str) -> str:
-    name = header.partition("\t")[0]
+    name, tab, _ = header.partition("\t")
+    name = name if tab else name.rstrip(" ")  # Git and diff put a tab after a name that has spaces.
     if len(name) > 1 and name[0] == name[-1] == '"':
         try:
             escaped = codecs.decode(name[1:-1].encode("utf-8", "surrogateescape"), "unicode_escape")
