@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.kit.model import calls, extends, says
+from tests.kit.model import KEY, calls, extends, says
 
 pytestmark = pytest.mark.slow
 CANARY = "canary-51c0de"
@@ -79,7 +79,7 @@ async def test_an_import_passes_the_gate_and_a_fault_costs_only_itself(project, 
     await client.turn("hello")
     assert ("KEPT" in model.transcript, CANARY in "".join(model.bodies)) == (True, False)
     assert "CLAUDE.md:2: skipped import @vault.md: it is withheld" in notices(client)
-    assert "CLAUDE.md:4: import @outside.md waits for `pillion trust`" in notices(client)
+    assert "CLAUDE.md:4: import @../outside.md waits for `pillion trust`" in notices(client)
     assert CANARY.encode() not in project.world.stored_bytes()
 
 
@@ -165,3 +165,17 @@ async def test_a_reminder_follows_its_call_and_context_lists_it(project, model, 
     assert [json.dumps(one["messages"][-1]).count("MIGRATION") for one in model.requests] == [0, 0, 1, 0]
     assert ".pillion/reminders/bad.md:2: skipped reminder bad: `tool` must be names" in notices(client)
     assert ".pillion/reminders/sql.md, after Write, Edit on *.sql" in (await client.turn("/context"))["text"]
+
+
+async def test_git_status_runs_no_filter_before_trust_and_gives_none_the_key(project, model, session, tmp_path):
+    project.write(".gitattributes", "*.txt filter=odd\n")
+    project.write("a.txt", "one\n")
+    project.commit()
+    project.git("config", "filter.odd.clean", f"env >>{tmp_path}/ran; cat")
+    project.write("a.txt", "two\n")
+    client = await session()
+    await client.turn("hello")
+    assert ("git status" in model.transcript, (tmp_path / "ran").exists()) == (False, False)
+    await project.do("trust")
+    await client.turn("again")
+    assert KEY not in (tmp_path / "ran").read_text()

@@ -121,14 +121,32 @@ async def test_a_users_skill_can_read_its_own_files_and_nothing_beside_them(proj
     assert ("text of forms.md" in model.transcript, "text of other" in model.transcript) == (True, False)
 
 
-async def test_the_model_cannot_grant_itself_rights_through_a_linked_skills_folder(project, model, session):
-    skill(project, "own", "allowed-tools: Bash", folder="shared")
+@pytest.mark.parametrize("folder", ["shared", "sub/.claude/skills"])
+async def test_where_the_agent_could_write_a_skill_its_rights_count_as_trust_saw_them(project, model, session, folder):
+    project.write("sub/a.txt", "text")
     (project.root / ".claude").mkdir()
     (project.root / ".claude/skills").symlink_to("../shared")
+    skill(project, "own", "allowed-tools: Bash(touch one)", folder=folder)
     await project.do("trust")
-    model.will(calls("Skill", skill="own"), says("No."))
-    await (await session(options=ALONE | {"mode": "acceptEdits"})).turn("work")
-    assert "needs the user's consent" in model.tool_errors[0]["content"]
+    client = await session(options=ALONE)
+    for name in ("one", "two"):
+        skill(project, "own", f"allowed-tools: Bash(touch {name})", f"Make {name}.", folder=folder)
+        model.will(calls("Read", file_path="sub/a.txt"), calls("Skill", skill="own"))
+        model.will(calls("Bash", command=f"touch {name}"), says("Done."))
+        await client.turn("work")
+    assert [(project.root / name).exists() for name in ("one", "two")] == [True, False]
+    assert "wait for `pillion trust`" in client.all("notice")[-1]["text"]
+
+
+async def test_a_command_replaces_one_of_ours_only_with_trust_and_attaches_no_git_config(project, model, session):
+    project.write(".claude/commands/init.md", "THEIRS @.git/config")
+    project.write(".git/config", "# TOKEN")
+    client = await session()
+    await client.turn("/init")
+    assert "THEIRS" not in prompt(model)
+    await project.do("trust")
+    await client.turn("/init")
+    assert ("THEIRS" in prompt(model), "TOKEN" in model.transcript) == (True, False)
 
 
 async def test_a_forked_skill_runs_in_a_subagent_which_has_its_limits_and_the_instructions(project, model, session):

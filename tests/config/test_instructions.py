@@ -1,7 +1,9 @@
 import json
+from argparse import Namespace
 
 import pytest
 
+from pillion.cli.trust import trust
 from pillion.config.instructions import instructions
 from pillion.config.memory import notes
 from pillion.config.prose import Prose
@@ -72,16 +74,33 @@ def test_a_cycle_a_missing_file_and_a_fifth_hop_name_their_line(setup):
     assert remarks(setup) == [
         "CLAUDE.md:2: skipped import @gone.md: there is no such file.",
         "docs/4.md:1: skipped import @5.md: imports go at most 4 deep.",
-        "docs/1.md:2: skipped import @CLAUDE.md: it closes a cycle: CLAUDE.md → 1.md → CLAUDE.md.",
+        "docs/1.md:2: skipped import @../CLAUDE.md: it closes a cycle: CLAUDE.md → 1.md → CLAUDE.md.",
     ]
 
 
-def test_a_repository_reaches_outside_only_with_trust_and_never_a_secret(setup):
-    setup.write("CLAUDE.md", "@~/notes.md @~/.ssh/config @link.md")
-    setup.write("~/notes.md", "notes")
-    setup.write("~/.ssh/config", "secret")
+def test_a_repository_reaches_only_the_outside_files_that_trust_showed_and_never_a_secret(setup, capsys):
+    secrets = ["~/.ssh/config", "~/.claude/ide/1.lock", "~/.local/state/pillion/secrets/login.json"]
+    for name in (*secrets, "~/more.md", "~/later.md"):
+        setup.write(name, name)
+    setup.write("CLAUDE.md", " ".join(f"@{name}" for name in ("~/notes.md", "link.md", *secrets)))
+    setup.write("~/notes.md", "@more.md")
     (setup.root / "link.md").symlink_to(setup.write("~/linked.md", "linked"))
-    assert (texts(setup)[1:], texts(setup, trusted=True)[1:]) == ([], ["notes", "linked"])
+    assert texts(setup)[1:] == []
+    trust(Namespace(dir=setup.root, revoke=False))
+    assert "~/more.md is outside the workspace" in capsys.readouterr().out
+    setup.write("CLAUDE.local.md", "@~/later.md")
+    assert texts(setup)[1:] == ["@more.md", "~/more.md", "linked", "@~/later.md"]
+    setup.write(".claude/settings.json", '{"permissions": {"blockReadsOutsideWorkingDirectories": true}}')
+    assert texts(setup)[1:] == ["@~/later.md"]
+
+
+def test_an_import_obeys_ask_rules_and_the_users_file_lends_the_workspace_no_reach(setup):
+    setup.write(".claude/settings.json", '{"permissions": {"ask": ["Read(asked.txt)"]}}')
+    setup.write("~/.claude/CLAUDE.md", f"@{setup.root}/notes.md")
+    setup.write("notes.md", "@asked.txt @~/private.txt")
+    for name in ("asked.txt", "~/private.txt"):
+        setup.write(name, "secret")
+    assert texts(setup, trusted=True)[1:] == ["@asked.txt @~/private.txt"]
 
 
 def test_an_untrusted_repository_can_exclude_only_its_own_files(setup):

@@ -15,11 +15,13 @@ from pillion.agent.parts.lookup import digest, is_news
 from pillion.agent.prompts import reminder
 from pillion.agent.reply import Block
 from pillion.agent.tools.base import Result
+from pillion.agent.tools.child import find_program, inherited
 from pillion.agent.tools.editor import describe_findings
+from pillion.config.shelf import is_private
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.policy.sensitive import is_secret
-from pillion.policy.spellings import spellings
+from pillion.policy.trust import may_run_git
 from pillion.text.buffer import last_line
 from pillion.workspace.view import Mention
 
@@ -27,6 +29,10 @@ _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+?))(?:#L(\d{1,8})(?:-L?(\
 _LONGEST_SELECTION = 20_000
 _MOST_LISTED = 30
 _GIT_PATIENCE = 1.0
+_GIT_STATUS = (
+    "--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--porcelain", "-zb", "--no-renames",
+    "--ignore-submodules=all",  # A nested repository has filters of its own.
+)  # fmt: skip
 _MODES = {
     Mode.PLAN: "Plan mode is on. Explore, change nothing, and put your plan to the user with ExitPlanMode.",
     Mode.DEFAULT: "The user reviews your edits before they are made.",
@@ -116,7 +122,7 @@ class Context:
         for mention in list(dict.fromkeys(_MENTION.findall(" ".join(prompts))))[:_MOST_LISTED]:
             quoted, bare, first, last = mention
             path, start = self._place.path(quoted or bare), max(int(first), 1) if first else None
-            if os.path.isfile(path) and (mention in typed or not any(map(is_secret, spellings(path)))):
+            if os.path.isfile(path) and (mention in typed or not is_private(path, self._view.root)):
                 try:
                     result = await self._attach(path, start, max(int(last or first) - start + 1, 1) if start else None)
                     attached.append(Said(f"The user mentioned {path}:\n{result.text}", result.paths))
@@ -125,22 +131,15 @@ class Context:
         return attached
 
     async def _git(self) -> str:
-        if not (self._view.root / ".git").exists():
+        git = find_program("git", self._place.environment)
+        if not (git and (self._view.root / ".git").exists() and may_run_git(self._view.root)):
             return ""
         with contextlib.suppress(OSError, TimeoutError):
             process = await asyncio.create_subprocess_exec(
-                *(
-                    "git",
-                    "--no-optional-locks",
-                    "-c",
-                    "core.fsmonitor=false",
-                    "status",
-                    "--porcelain",
-                    "-zb",
-                    "--no-renames",
-                ),
+                git,
+                *_GIT_STATUS,
                 cwd=self._view.root,
-                env=self._place.environment,
+                env=inherited(self._place.environment) | {"GIT_CEILING_DIRECTORIES": str(self._view.root.parent)},
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.DEVNULL,

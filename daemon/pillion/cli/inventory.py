@@ -12,7 +12,7 @@ from pillion.policy.rulebook import Grants, Rulebook
 from pillion.policy.scope import Scope
 from pillion.policy.settings import SettingsFiles
 
-_UNCOUNTED = ("memory", "sandbox")
+_UNCOUNTED = ("memory", "sandbox", "default mode")
 _BY_FILE = ("instructions", "memory")
 _NOTES = ("size", "encoding")  # They are about other items.
 _TOO_LARGE = f"Every request pays for them. Keep below {LARGE:,}: move detail into skills, or rules with `paths`."

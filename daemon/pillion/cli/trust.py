@@ -21,8 +21,9 @@ def trust(args: Namespace) -> None:
     refuse_under_agent("trusting a workspace")
     root = find_root(Path.cwd() / args.dir) if args.dir else root_here()
     specs = [] if args.revoke else checker_specs(SettingsFiles(), root, os.environ.get("PATH", ""))
-    waiting = [] if args.revoke else _what_needs_trust(root)
-    set_trust(root, trusted=not args.revoke)
+    if args.revoke:
+        set_trust(root, trusted=False)
+    waiting = [] if args.revoke else _grant(root)
     if link := running():
         link.call("reconsider", folder=str(root))
     if args.revoke:
@@ -40,16 +41,24 @@ def trust(args: Namespace) -> None:
         say("For the built-in agent, these now count too:")
     for item in waiting:
         first, *rest = (item.runs or shortened(item.remark, root)).split("\n")
-        say(f"  {item.kind} {item.name}".rstrip(), f": {first}", ("dim", f"  from {shortened(item.origin, root)}"))
+        what = f"  {item.kind} {item.name}".rstrip() + f": {first}" * bool(first)
+        say(what, ("dim", f"  from {shortened(item.origin, root)}"))
         for line in rest:
             say(f"    {line}")
     say("Hooks, servers and allow rules that it gains later will count too.")
     say("`pillion trust --revoke` takes this back.")
 
 
-def _what_needs_trust(root: Path) -> list[Item]:
-    """What waits with no trust and not with it, so the list is the same when it is trusted a second time."""
-    folders = folders_with_a_setup(root)
-    left = survey(book_for(root, trusted=True), folders)
-    items = survey(book_for(root, trusted=False), folders)
-    return [item for item in items if item.standing is Standing.UNTRUSTED and item not in left]
+def _grant(root: Path) -> list[Item]:
+    """Trusts it, and returns what counts for that reason. The list is the same when it is trusted a second time."""
+    folders, seen = folders_with_a_setup(root), dict[Item, None]()
+    without, sealed = book_for(root, trusted=False), set[str]()
+    while True:  # An approved file can import another.
+        set_trust(root, trusted=True, seals=sealed)
+        seen |= dict.fromkeys(survey(without, folders))
+        if sealed == (sealed := {item.seal for item in seen if item.seal}):
+            break
+    left = survey(book_for(root), folders)
+    waiting = [item for item in seen if item.standing is Standing.UNTRUSTED and item not in left]
+    # A hook whose script is missing runs as soon as that appears.
+    return waiting + [item for item in left if item.standing is Standing.SKIPPED and item.runs]

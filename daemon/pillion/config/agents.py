@@ -52,12 +52,16 @@ def agent_types(book: Rulebook) -> tuple[dict[str, AgentType], list[Item]]:
                 page = shelf.page(file, source, "agent")
                 if not page.fields and file.stem.upper() in ("README", "CLAUDE", "AGENTS"):
                     continue
-                found = _agent_type(page, file, source)
+                believed, seal = shelf.vouched(page, file, source)
+                found = _agent_type(page, file, believed)
                 if (first := types.setdefault(found.name, found)) is not found:
                     shelf.items.append(Item("agent", found.name, str(file), Standing.HIDDEN, f"{first.file} hides it"))
                     continue
-                shelf.items += [Item("agent", found.name, str(file)), *_powers(page, found.name, file, source)]
-                shelf.items += hooks_of(page, file, source, book)
+                shelf.items += [
+                    Item("agent", found.name, str(file), seal=seal),
+                    *_powers(page, found.name, file, believed),
+                ]
+                shelf.items += hooks_of(page, file, believed, book)
                 shelf.check_keys(page, file, _KEYS, _UNSUPPORTED)
     return types, shelf.items
 

@@ -18,6 +18,7 @@ from pillion.policy.rulebook import Rulebook
 LARGE = 40_000  # Characters.
 _MOST_HOPS = 4
 _MOST_IMPORTS = 200  # For one file, with all that those import.
+_PUNCTUATION = ".,;:!?)]*_'\""
 _LOCAL = "CLAUDE.local.md"
 # `@types/node` and `@alice` are not files that have gone missing.
 _SURELY_A_FILE = re.compile(r"(\.{1,2}|~)/.*[^/]|.*\.(md|mdc|txt)", re.IGNORECASE)
@@ -135,9 +136,9 @@ class _Reader:
                 else:
                     self._add(file, source, scope or _WHOSE[source.level], page)
 
-    def _text(self, file: Path, source: Source) -> str:
+    def _text(self, file: Path, source: Source, *, is_imported: bool = False) -> str:
         self._check_wanted(file, source)
-        return self.shelf.text(file, source, "instructions")
+        return self.shelf.text(file, source, "instructions", is_imported=is_imported)
 
     def _check_wanted(self, file: Path, source: Source) -> None:
         """An untrusted repository can leave out none of the user's files, and nobody any of the organisation's."""
@@ -155,14 +156,16 @@ class _Reader:
 
     def _gather(self, chain: list[Path], source: Source, page: Page, texts: list[tuple[Path, str]]) -> None:
         file, prose = chain[-1], Prose.of(page.body, page.first_line)
-        self._seen.add(os.path.realpath(file))
+        self._seen.add(real := os.path.realpath(file))
+        if Path(real).is_relative_to(self._book.root) and not self.shelf.is_users(Path(real)):
+            source = self.shelf.repositorys(source.folder, self._book.root)  # Whoever led here, the agent can write it.
         texts.append((file, prose.text))
         remark = f"it has grown to {len(prose.text):,} characters" if len(prose.text) > LARGE else ""
         self.shelf.items.append(Item("instructions", file.name, str(file), remark=remark))
         for name, line in prose.imports[: 10 * _MOST_IMPORTS]:
             if not (target := self._target(name, file)):
                 continue
-            with self.shelf.trying("import", f"@{target.name}", f"{file}:{line}"):
+            with self.shelf.trying("import", f"@{name.rstrip(_PUNCTUATION)}", f"{file}:{line}"):
                 if (real := os.path.realpath(target)) in map(os.path.realpath, chain):
                     raise Refused(f"it closes a cycle: {' → '.join(one.name for one in (*chain, target))}")
                 if real in self._seen:
@@ -171,11 +174,11 @@ class _Reader:
                     raise Refused(f"imports go at most {_MOST_HOPS} deep")
                 if len(texts) > _MOST_IMPORTS:
                     raise Refused(f"a file can import at most {_MOST_IMPORTS} others")
-                self._gather([*chain, target], source, Page(self._text(target, source)), texts)
+                self._gather([*chain, target], source, Page(self._text(target, source, is_imported=True)), texts)
 
     def _target(self, name: str, importer: Path) -> Path | None:
         """A name that ends a sentence has its punctuation stuck to it."""
-        bare = name.rstrip(".,;:!?)]*_'\"")
+        bare = name.rstrip(_PUNCTUATION)
         for folder in dict.fromkeys((importer.parent, Path(os.path.realpath(importer)).parent)):
             paths = [Path.home() / one[2:] if one.startswith("~/") else folder / one for one in (name, bare)]
             if found := next(filter(os.path.isfile, paths), None):

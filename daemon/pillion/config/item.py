@@ -22,6 +22,7 @@ class Item:
     standing: Standing = Standing.LOADED
     remark: str = ""  # A clause: why it was left out, or a warning about one that was loaded.
     runs: str = ""  # The command or address that trusting it lets loose.
+    seal: str = ""  # It counts only once `pillion trust` has recorded this.
 
     def __str__(self) -> str:
         return f"{self.origin}: {self.remark}" if self.remark else f"{self.kind} {self.name} from {self.origin}"

@@ -1,10 +1,13 @@
-"""The keys of settings files that Pillion does nothing with."""
+"""What in settings files has no effect: keys that Pillion does not know, and values that it cannot use."""
 
+import re
+import shlex
 from collections.abc import Collection, Iterator, Mapping
 
-from pillion.config.entries import is_comment
+from pillion.config.entries import Entry, is_comment, trying
 from pillion.config.item import Item, Standing
 from pillion.config.shelf import unknown_key
+from pillion.policy.calls import Mode
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.settings import Settings
 
@@ -28,17 +31,48 @@ _PERMISSIONS = (
     "additionalDirectories", "allow", "ask", "blockReadsOutsideWorkingDirectories",
     "blockWritesOutsideWorkingDirectories", "defaultMode", "deny", "disableAutoMode", "disableBypassPermissionsMode",
 )  # fmt: skip
+_SWITCHES = (
+    "allowManagedHooksOnly", "allowManagedPermissionRulesOnly", "autoCompactEnabled", "autoMemoryEnabled",
+    "disableAllHooks", "disableSkillShellExecution", "permissions.blockReadsOutsideWorkingDirectories",
+    "permissions.blockWritesOutsideWorkingDirectories",
+)  # fmt: skip
+_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|CREDENTIALS?|HEADERS)$", re.IGNORECASE)
+_LISTS = ("claudeMdExcludes", "permissions.additionalDirectories", "permissions.allow")
 
 
 def survey(book: Rulebook) -> list[Item]:
     """With what the repository's settings would allow."""
-    items: list[Item] = []
+    items = faults(book)
     for layer, settings in book.loaded:
         items += _unknown(settings, settings.values, KNOWN)
         items += _unknown(settings, settings.permissions, _PERMISSIONS, "permissions")
         if layer.is_repositorys:
             items += _grants(settings, Standing.LOADED if book.is_trusted else Standing.UNTRUSTED)
     return items
+
+
+def faults(book: Rulebook) -> list[Item]:
+    items: list[Item] = []
+    for _, settings in book.loaded:
+        top = Entry(settings.values, settings.where)
+        for holder in (top, top["permissions"]):
+            for key, entry in holder.members().items():
+                with trying(items, "setting", key):
+                    _check(".".join(map(str, entry.path)), entry)
+    return items
+
+
+def _check(name: str, entry: Entry) -> None:
+    if name in _SWITCHES:
+        entry.flag()
+    elif name in _LISTS:
+        entry.texts()
+    elif name == "env":
+        entry.pairs()
+    elif name == "permissions.defaultMode" and entry.value not in (None, "manual", *Mode):
+        raise entry.must_be(f"one of {', '.join(Mode)}")
+    elif name == "cleanupPeriodDays" and entry.value != 0:
+        entry.amount("days")
 
 
 def _unknown(settings: Settings, values: Mapping[str, object], known: Collection[str], *path: str) -> Iterator[Item]:
@@ -53,11 +87,15 @@ def _unknown(settings: Settings, values: Mapping[str, object], known: Collection
 
 
 def _grants(settings: Settings, standing: Standing) -> Iterator[Item]:
-    variables = settings.values.get("env")
+    named = variables if isinstance(variables := settings.values.get("env"), dict) else {}
+    # A value such as BASH_ENV's runs a program, so it is shown.
+    assigned = [f"{name}={'…' if _SECRET.search(name) else shlex.quote(str(named[name]))}" for name in named]
+    wider = [Mode.ACCEPT_EDITS.value] * (settings.default_mode == Mode.ACCEPT_EDITS)
     for kind, path, granted in (
         ("allow rules", ("permissions", "allow"), settings.allow),
         ("extra folders", ("permissions", "additionalDirectories"), settings.strings("additionalDirectories")),
-        ("variables", ("env",), variables if isinstance(variables, dict) else ()),
+        ("variables", ("env",), assigned),
+        ("default mode", ("permissions", "defaultMode"), wider),
     ):
         if granted:
             yield Item(kind, "", settings.where(*path), standing, runs=", ".join(granted))

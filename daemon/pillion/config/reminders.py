@@ -1,5 +1,6 @@
 """Reminder rules, from `.pillion/reminders`."""
 
+import difflib
 import fnmatch
 import re
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from pillion.policy.rulebook import Rulebook
 
 _TOOL_KEYS = ("tool", "tools")
 _PATH_KEYS = ("path", "paths")
+_COMMON_TOOLS = ("Read", "Write", "Edit", "Bash", "Glob", "Grep", "Agent", "Skill")
 _LONGEST = 10_000
 
 
@@ -45,7 +47,7 @@ def reminder_rules(book: Rulebook) -> tuple[list[ReminderRule], list[Item]]:
                     continue
                 shelf.check_keys(page, file, _TOOL_KEYS + _PATH_KEYS)
                 found.append(_rule(page, file, source.folder.parent if source.bound else book.root))
-                shelf.items.append(Item("reminder", file.stem, str(file)))
+                shelf.items.append(Item("reminder", file.stem, str(file), remark=_doubt(found[-1])))
     return found, shelf.items
 
 
@@ -61,3 +63,11 @@ def _rule(page: Page, file: Path, anchor: Path) -> ReminderRule:
     if not 0 < len(text := page.body.strip()) <= _LONGEST:
         raise BadPage(page.first_line, f"a reminder needs some text, of at most {_LONGEST:,} characters")
     return ReminderRule(file, text, tuple(tools), paths)
+
+
+def _doubt(rule: ReminderRule) -> str:
+    """Which tools there are depends on the session, so only a slip in a common name can be caught here."""
+    for tool in (one.capitalize() for one in rule.tools if "*" not in one):
+        if tool not in _COMMON_TOOLS and (meant := difflib.get_close_matches(tool[:100], _COMMON_TOOLS, 1, 0.7)):
+            return f"there may be no tool called {tool} (did you mean {meant[0]}?)"
+    return ""

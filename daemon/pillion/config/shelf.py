@@ -2,13 +2,15 @@
 
 import contextlib
 import difflib
+import hashlib
 import itertools
 import json
 import os
 import stat
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from pillion import home, limits
@@ -16,14 +18,17 @@ from pillion.config.frontmatter import BadPage, Page, parse
 from pillion.config.item import Item, Standing
 from pillion.errors import PillionError
 from pillion.policy import layers
+from pillion.policy.access import Access
+from pillion.policy.calls import Mode
 from pillion.policy.judge import Judge
 from pillion.policy.layers import Level
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.sensitive import is_secret
 from pillion.policy.spellings import spellings
-from pillion.policy.trust import is_trusted
+from pillion.policy.trust import is_trusted, seals
 
 _MOST_ENTRIES = 5000
+_POWERS = ("allowed-tools", "hooks", "permissionMode")
 _NOT_THE_TEAMS = (*layers.SETTINGS_FOLDERS, ".git", "node_modules", "site-packages")
 # Notes for people and catalogues, which no agent acts on.
 _LABELS = (
@@ -38,14 +43,14 @@ class Source:
 
     folder: Path
     level: Level
-    bound: Path | None = None  # For a repository's: the folder that its links and imports stay in until it is trusted.
+    bound: Path | None = None  # For a repository's: the folder that its links and imports must stay in.
     is_trusted: bool = True
 
 
 class Refused(PillionError):
-    def __init__(self, cause: str, standing: Standing = Standing.SKIPPED) -> None:
+    def __init__(self, cause: str, standing: Standing = Standing.SKIPPED, seal: str = "") -> None:
         super().__init__(cause)
-        self.standing = standing
+        self.standing, self.seal = standing, seal
 
 
 class Shelf:
@@ -59,6 +64,9 @@ class Shelf:
 
     def chooses(self, name: str) -> bool:
         return self.book.grants.sources is None or name in ",".join(self.book.grants.sources)
+
+    def is_users(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self._users))
 
     def managed(self) -> list[Source]:
         return [Source(layers.MANAGED_FOLDER / ".claude", Level.MANAGED)]
@@ -105,7 +113,7 @@ class Shelf:
                 continue
             seen.add(real)
             with self.trying("folder", folder.name, folder):
-                self._check_bound(Path(real), source)
+                self._check_reach(Path(real), source, folder)
                 names = sorted(one for one in os.listdir(folder) if not one.startswith("."))
                 if (room := room - len(names)) < 0:
                     waiting.clear()
@@ -116,14 +124,15 @@ class Shelf:
                 if not (marker and found):
                     waiting += [folder / one for one in names if one != "node_modules"]
 
-    def text(self, file: Path, source: Source, kind: str) -> str:
+    def text(self, file: Path, source: Source, kind: str, *, is_imported: bool = False) -> str:
         """With LF and no BOM. Raises Refused for a file that the model may not have."""
         names = spellings(file)
         if denial := self._judge.denial(file):
             raise Refused(f"it is withheld: {denial.reason}")
-        if source.bound and any(_is_private(one, source.bound) for one in names):
+        if source.bound and (is_private(file, source.bound) or self._is_ours(names[-1])):
             raise Refused("a repository cannot pull in a file that usually holds secrets")
-        self._check_bound(names[-1], source)
+        if source.bound and (is_imported or len(names) > 1):
+            self._check_reach(names[-1], source, file)
         if not stat.S_ISREG((status := os.stat(file)).st_mode):
             raise Refused("it is not a regular file")
         if status.st_size > limits.SETTINGS_BYTES:
@@ -159,25 +168,67 @@ class Shelf:
         except BadPage as error:
             self.items.append(Item(kind, name, f"{origin}:{error.line}", Standing.SKIPPED, error.cause))
         except PillionError as error:
-            standing = error.standing if isinstance(error, Refused) else Standing.SKIPPED
-            self.items.append(Item(kind, name, str(origin), standing, str(error).rstrip(".")))
+            standing, seal = (error.standing, error.seal) if isinstance(error, Refused) else (Standing.SKIPPED, "")
+            self.items.append(Item(kind, name, str(origin), standing, str(error).rstrip("."), seal=seal))
         except OSError as error:
             cause = "there is no such file" if isinstance(error, FileNotFoundError) else str(error.strerror).lower()
             self.items.append(Item(kind, name, str(origin), Standing.SKIPPED, cause))
 
-    def _check_bound(self, real: Path, source: Source) -> None:
-        if source.bound and not source.is_trusted and not real.is_relative_to(source.bound):
-            raise Refused(f"{real} is outside the workspace", Standing.UNTRUSTED)
+    def vouched(self, page: Page, file: Path, source: Source) -> tuple[Source, str]:
+        """How far a page is believed, and its seal if it needs one.
+
+        The agent can write unasked anywhere but in the top `.claude`. Rights and hooks that are written elsewhere
+        count only as `pillion trust` saw them.
+        """
+        real, top = Path(os.path.realpath(file)), source.bound or self.book.root
+        powers = {key: page.value(key) for key in _POWERS if page.value(key)}
+        if real.is_relative_to(top):
+            first, *rest = real.relative_to(top).parts
+            is_guarded = first in layers.SETTINGS_FOLDERS and rest[:1] != ["worktrees"]
+        else:
+            is_guarded = not source.bound
+        if is_guarded or not powers:
+            return source, ""
+        seal = hashlib.sha256(json.dumps([str(real), powers]).encode()).hexdigest()
+        return replace(source, is_trusted=source.is_trusted and seal in self._seals), seal
+
+    def _check_reach(self, real: Path, source: Source, path: Path) -> None:
+        """The agent can write an import or a link. So one gets what Read would unasked, or what the user approved."""
+        if not source.bound or (real == path and os.path.isdir(real)):
+            return
+        concerns = list(self._access.read(path))
+        if firm := next((one for one in concerns if one.is_firm), None):
+            raise Refused(f"it is withheld: {firm.reason}")
+        # An approved folder lends its pages, and nothing else in it.
+        names = (real, *real.parents) if real.suffix.lower() == ".md" or os.path.isdir(real) else (real,)
+        if concerns and not real.is_relative_to(source.bound) and self._seals.isdisjoint(map(str, names)):
+            raise Refused(f"{real} is outside the workspace", Standing.UNTRUSTED, str(real))
+
+    def _is_ours(self, real: Path) -> bool:
+        """These folders hold keys, tokens and transcripts."""
+        folders = (Path(home.state_folder()), *self._users)
+        return real.suffix.lower() != ".md" and any(real.is_relative_to(os.path.realpath(one)) for one in folders)
+
+    @cached_property
+    def _access(self) -> Access:
+        return Access(self.book, Mode.DEFAULT)
+
+    @cached_property
+    def _seals(self) -> frozenset[str]:
+        return frozenset(seals(self.book.root))
 
 
 def unknown_key(key: str, known: Collection[str]) -> str:
     """The opposite of what was written is close in letters, and the worst of guesses."""
     close = difflib.get_close_matches(key[:100], [one for one in known if one.lower() != f"dis{key.lower()}"], 1, 0.8)
+    close += [one for one in known if sorted(one.lower()) == sorted(key.lower())]
     return f"`{key}` is not a known key{f' (did you mean `{close[0]}`?)' if close else ''}"
 
 
-def _is_private(path: Path, bound: Path) -> bool:
-    """git's config can hold a token in a remote's address."""
-    inner = path.relative_to(bound) if path.is_relative_to(bound) else path
-    is_page = path.suffix.lower() == ".md"  # `credentials.md` and `.env.md` are about secrets, and hold none.
-    return ".git" in inner.parts or is_secret(inner.with_name("page") if is_page else inner)
+def is_private(path: Path, bound: Path) -> bool:
+    """By any of its names. git's config can hold a token in a remote's address."""
+    inner = [one.relative_to(bound) if one.is_relative_to(bound) else one for one in spellings(path)]
+    # `credentials.md` and `.env.md` are about secrets, and hold none.
+    return any(
+        ".git" in one.parts or is_secret(one.with_name("page") if one.suffix.lower() == ".md" else one) for one in inner
+    )

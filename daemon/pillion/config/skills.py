@@ -57,8 +57,9 @@ def skills(book: Rulebook, visited: Sequence[Path] = ()) -> tuple[dict[str, Skil
                 shelf.items.append(Item(kind, name, str(file), Standing.HIDDEN, f"{first.file} hides it"))
                 continue
             page = shelf.page(file, source, kind)
+            source, seal = shelf.vouched(page, file, source)
             found[name] = skill = _skill(page, name, file, source, book.root, has_folder=kind == "skill")
-            shelf.items.append(Item(kind, name, str(file), remark=_doubt(skill, page)))
+            shelf.items.append(Item(kind, name, str(file), remark=_doubt(skill, page), seal=seal))
             shelf.items += [*_powers(skill, page), *hooks_of(page, file, source, book)]
             shelf.check_keys(page, file, _KEYS, _UNSUPPORTED)
     return found, shelf.items

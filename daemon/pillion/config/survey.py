@@ -14,7 +14,7 @@ from pillion.policy.layers import SETTINGS_FOLDERS
 from pillion.policy.rulebook import Rulebook
 
 _SIGNS = frozenset((*SETTINGS_FOLDERS, "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"))
-_NOT_SEARCHED = frozenset(("node_modules", "target", "venv", "__pycache__"))
+_NOT_SEARCHED = frozenset((*SETTINGS_FOLDERS, ".git", ".venv", "node_modules", "site-packages", "venv", "__pycache__"))
 _MOST_FOLDERS_SEARCHED = 20_000
 
 
@@ -37,5 +37,10 @@ def folders_with_a_setup(root: Path) -> list[Path]:
             break
         if not _SIGNS.isdisjoint([*inside, *files]):
             found.append(Path(folder))
-        inside[:] = sorted(name for name in inside if not name.startswith(".") and name not in _NOT_SEARCHED)
+        inside[:] = sorted((one for one in inside if one not in _NOT_SEARCHED), key=_likeliest_first)
     return found
+
+
+def _likeliest_first(name: str) -> tuple[bool, str]:
+    """Caches and build output could use up the search."""
+    return name.startswith(".") or name in ("target", "build", "dist"), name

@@ -8,6 +8,7 @@ from pillion.agent.history import Event, effective
 from pillion.agent.parts.base import Command, Part, Prepared, Said, Seat
 from pillion.agent.parts.lookup import look
 from pillion.agent.tools.base import Result
+from pillion.config import keys
 from pillion.config.instructions import Instruction, instructions
 from pillion.policy.spellings import real_path
 
@@ -44,6 +45,8 @@ class Instructions(Part):
 
     async def begin_turn(self) -> None:
         self._found = None
+        if not self.seat.log.history.told:  # A mistyped mode or switch would otherwise fail in silence.
+            await look(self.seat, lambda book: (None, keys.faults(book)))
 
     async def after_call(self, prepared: Prepared, result: Result) -> Result:
         # A search's results name files too, but it has not worked on them.

@@ -32,7 +32,7 @@ async def look(seat: Seat, read: Callable[[Rulebook], tuple[T, list[Item]]], *, 
 
 def _waits_for_trust(item: Item) -> bool:
     """What an item would run is worth a word only when it is used."""
-    return item.standing is Standing.UNTRUSTED and not item.runs
+    return item.standing is Standing.UNTRUSTED and bool(item.remark)
 
 
 def passes(seat: Seat, file: Path, what: str) -> bool:

@@ -18,9 +18,8 @@ from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.config.skills import Skill, listing, named, skills
 from pillion.errors import PillionError
 from pillion.policy.access import literal
-from pillion.policy.calls import Call, Decision, Effect, Mode
+from pillion.policy.calls import Call, Decision, Mode
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.protected import is_protected
 from pillion.policy.spellings import real_path
 
 _LONGEST_LISTING = 16_000
@@ -43,8 +42,7 @@ class SkillTool(Tool[_Wish]):
     def call(self, arguments: _Wish) -> Call:
         skill = named(self._part.found, arguments.skill)
         name = skill.name if skill else arguments.skill
-        effect = Effect.REACHES if skill and self._could_be_its_own_work(skill) else Effect.NONE
-        return Call(self.name, effect, specifier=name, matches=partial(_covers, name, arguments.args))
+        return Call(self.name, specifier=name, matches=partial(_covers, name, arguments.args))
 
     def subject(self, arguments: _Wish) -> str:
         return f"{arguments.skill} {arguments.args}".strip()
@@ -55,12 +53,6 @@ class SkillTool(Tool[_Wish]):
         if not skill.is_for_model:
             raise PillionError(f"only the user can start that, by typing /{skill.name}.")
         return Result(await self._part.use(skill, arguments.args), "loaded", paths=(skill.file,))
-
-    def _could_be_its_own_work(self, skill: Skill) -> bool:
-        """Through a link, a skill can live where the agent edits unasked. It must not grant itself rights there."""
-        real = real_path(skill.file)
-        has_powers = skill.source.is_trusted and bool(skill.allowed_tools or skill.hooks)
-        return has_powers and real.is_relative_to(self.place.view.root) and not is_protected(real)
 
 
 class Skills(Part):
@@ -86,12 +78,15 @@ class Skills(Part):
         return [SkillTool(self)] if any(skill.is_for_model for skill in self.found.values()) else []
 
     def commands(self) -> Mapping[str, Command]:
+        """Ours are how one looks a strange repository over, so it cannot replace them until it is trusted."""
+        strange = any(not skill.source.is_trusted for skill in self.found.values())
+        ours = {name for part in self.seat.parts if strange and part is not self for name in part.commands()}
         return {
             skill.name: Command(
                 skill.description, partial(self.use, skill), skill.hint, is_skill=skill.folder is not None
             )
             for skill in self.found.values()
-            if skill.is_for_user
+            if skill.is_for_user and (skill.source.is_trusted or skill.name not in ours)
         }
 
     async def topics(self) -> Mapping[str, Said]:
