@@ -8,6 +8,7 @@ from pillion.config.entries import Entry, is_comment, trying
 from pillion.config.item import Item, Standing
 from pillion.config.shelf import unknown_key
 from pillion.policy.calls import Mode
+from pillion.policy.layers import own_settings_file
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.settings import Settings
 
@@ -16,7 +17,7 @@ KNOWN = frozenset((
     "autoMemoryEnabled", "autoMode", "checkers", "claudeMd", "claudeMdExcludes", "cleanupPeriodDays", "disableAllHooks",
     "disableSkillShellExecution", "disabledMcpjsonServers", "enableAllProjectMcpServers", "enabledMcpjsonServers",
     "env", "hooks", "mcpServers", "model", "permissions", "sandbox", "withholdSensitiveFiles", "allowedHttpHookUrls",
-    "httpHookAllowedEnvVars", "allowedMcpServers", "deniedMcpServers", "disableAutoMode",
+    "httpHookAllowedEnvVars", "allowedMcpServers", "deniedMcpServers", "disableAutoMode", "notifyCommand",
 ))  # fmt: skip
 _CLAUDES = frozenset((
     "agent", "alwaysThinkingEnabled", "apiKeyHelper", "attribution", "autoUpdatesChannel", "availableModels",
@@ -37,6 +38,7 @@ _SWITCHES = (
     "permissions.blockWritesOutsideWorkingDirectories",
 )  # fmt: skip
 _SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|CREDENTIALS?|HEADERS)$", re.IGNORECASE)
+_ONLY_OURS = ("cleanupPeriodDays", "notifyCommand", "withholdSensitiveFiles")
 _LISTS = ("claudeMdExcludes", "permissions.additionalDirectories", "permissions.allow")
 
 
@@ -46,6 +48,10 @@ def survey(book: Rulebook) -> list[Item]:
     for layer, settings in book.loaded:
         items += _unknown(settings, settings.values, KNOWN)
         items += _unknown(settings, settings.permissions, _PERMISSIONS, "permissions")
+        for key in _ONLY_OURS if layer.source != own_settings_file() else ():
+            if key in settings.values:
+                remark = f"`{key}` counts only in {own_settings_file()}"
+                items.append(Item("key", key, settings.where(key), Standing.UNSUPPORTED, remark))
         if layer.is_repositorys:
             items += _grants(settings, Standing.LOADED if book.is_trusted else Standing.UNTRUSTED)
     return items

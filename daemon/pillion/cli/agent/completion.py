@@ -13,6 +13,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
+from pillion.cli.link import Route
 from pillion.text.display import printable
 
 _MENTION = re.compile(r"(?:^|\s)@([^\s@]*)\Z")
@@ -23,6 +24,8 @@ _LONGEST_WORD = 500
 
 
 def _files() -> list[str]:
+    if Route.current.host:  # The files here are not the session's.
+        return []
     # A repository's config could name a program as its fsmonitor, and nothing of a repository's runs before trust.
     command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
