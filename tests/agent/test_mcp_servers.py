@@ -196,7 +196,7 @@ async def test_the_users_own_server_runs_nothing_of_an_untrusted_project(project
     assert (project.root / "imported").exists()
 
 
-async def test_a_server_that_appears_is_announced(project, session, model):
+async def test_a_server_that_appears_is_announced_and_ends_with_the_trust(project, session, model):
     await project.do("trust")
     client = await session(options=BYPASS, env=PATIENT)
     project.write(".mcp.json", json.dumps({"mcpServers": {"crude": CRUDE | {"env": {"NODE_OPTIONS": "x"}}}}))
@@ -204,6 +204,9 @@ async def test_a_server_that_appears_is_announced(project, session, model):
     await client.turn("go")
     assert "crude is new or changed" in notices(client)
     assert "(sets NODE_OPTIONS)" in notices(client)
+
+    await project.do("trust", "--revoke")
+    await until(lambda: not is_alive(int(client.results[0])))
 
 
 async def test_a_subagent_shares_its_parents_server(served, cast):

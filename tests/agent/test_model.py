@@ -193,6 +193,19 @@ async def test_no_room_for_a_reply_calls_for_compaction(chat, model):
         await chat.send()
 
 
+async def test_media_that_the_api_refuses_is_left_out_from_then_on(chat, model):
+    def picture(data):
+        return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+
+    model.will(call := calls("Read"), fails(400, message="Could not process image"))
+    await chat.send(picture("GOOD"))
+    await chat.send(result_of(call) | {"content": [says("a.png"), picture("TORN")]})
+    await chat.send()
+
+    assert len(model.requests) == 4
+    assert [word in model.transcript for word in ("GOOD", "TORN", "The API refused this image")] == [True, False, True]
+
+
 async def test_web_searches_are_in_the_cost(chat, model):
     model.usage |= {"server_tool_use": {"web_search_requests": 3}}
     assert (await chat.send()).cost_usd == pytest.approx(0.03012)

@@ -5,6 +5,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
 from pillion.agent.telemetry.config import read_config
+from pillion.errors import PillionError
 from tests.kit.cast import delegates
 from tests.kit.model import KEY, calls, fails
 from tests.kit.receiver import Receiver
@@ -122,9 +123,23 @@ async def test_a_collector_that_cannot_be_used_is_reported_and_costs_no_turn(ses
     assert cause in client.all("notice")[0]["text"]
 
 
+@slow
+async def test_long_texts_go_in_posts_that_a_collector_takes(project, session, model, collector):
+    project.write("wide.txt", ("界" * 1000 + "\n") * 50)
+    model.will([calls("Read", file_path="wide.txt") for _ in range(15)])
+    more = {"OTEL_LOG_TOOL_CONTENT": "1", "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}
+    await (await session(env=collector.env | more, options={"max_turns": 1})).turn("go")
+
+    await until(lambda: collector.posts and b"pillion.turn_end" in collector.posts[-1].body)
+    sizes = [len(post.body) for post in collector.posts]
+    assert max(sizes) < 4_000_000 < sum(sizes)
+
+
 def test_claude_codes_variables_count_unless_ours_says_no():
     theirs = {"CLAUDE_CODE_ENABLE_TELEMETRY": "1", "OTEL_METRICS_EXPORTER": "otlp"}
     theirs["OTEL_EXPORTER_OTLP_ENDPOINT"] = "https://example.invalid/"
 
     assert [target.url for target in read_config(theirs).targets] == ["https://example.invalid/v1/metrics"]
     assert read_config(theirs | {"PILLION_ENABLE_TELEMETRY": "0"}) is None
+    with pytest.raises(PillionError, match="OTEL_LOGS_EXPORTER must be"):
+        read_config(theirs | {"OTEL_LOGS_EXPORTER": "otpl"})

@@ -6,16 +6,18 @@ from collections.abc import Set
 from pillion.agent.reply import Block, Message, Request
 
 _THINKING = ("thinking", "redacted_thinking")
+_MEDIA = ("image", "document")
+_NO_MEDIA = {"type": "text", "text": "[The API refused this image or PDF, so it is left out.]"}
 
 
-def encode(request: Request, *, model: str, max_tokens: int, caching: bool, unbound: Set[int]) -> bytes:
-    """`unbound` holds the fingerprints of thinking blocks to leave out."""
+def encode(request: Request, *, model: str, max_tokens: int, caching: bool, refused: Set[int]) -> bytes:
+    """`refused` holds the fingerprints of thinking blocks and media to leave out."""
     tools = list(request.tools)
     system = [{"type": "text", "text": request.system}] if request.system.strip() else []
     messages = [{**message, "content": _blocks(message)} for message in request.messages]
-    if unbound:
+    if refused:
         for message in messages:
-            message["content"] = [block for block in message["content"] if _fingerprint(block) not in unbound]
+            message["content"] = _without(refused, message["content"])
         messages = [message for message in messages if message["content"]]
     if caching:
         # The API looks back only about 20 blocks from a breakpoint, so the last request's is marked again.
@@ -32,11 +34,36 @@ def encode(request: Request, *, model: str, max_tokens: int, caching: bool, unbo
 
 def thinking_in(request: Request) -> set[int]:
     blocks = (block for message in request.messages for block in _blocks(message))
-    return {fingerprint for block in blocks if (fingerprint := _fingerprint(block)) is not None}
+    return {_fingerprint(block) for block in blocks if block["type"] in _THINKING}
 
 
-def _fingerprint(block: Block) -> int | None:
-    return hash(block.get("signature") or block.get("data")) if block["type"] in _THINKING else None
+def media_to_blame(request: Request, named: int | None, refused: Set[int]) -> set[int]:
+    """That of the message which the API named, or else of the newest that still has any."""
+    for message in [*(request.messages[named : named + 1] if named is not None else ()), *request.messages[::-1]]:
+        blocks = [one for block in _blocks(message) for one in (block, *_inside(block))]
+        if found := {_fingerprint(block) for block in blocks if block["type"] in _MEDIA} - refused:
+            return found
+    return set()
+
+
+def _without(refused: Set[int], blocks: list[Block]) -> list[Block]:
+    kept: list[Block] = []
+    for block in blocks:
+        if inside := _inside(block):
+            kept.append(block | {"content": _without(refused, inside)})
+        elif block["type"] not in (*_THINKING, *_MEDIA) or _fingerprint(block) not in refused:
+            kept.append(block)
+        elif block["type"] in _MEDIA:
+            kept.append(_NO_MEDIA)
+    return kept
+
+
+def _inside(block: Block) -> list[Block]:
+    return block["content"] if block["type"] == "tool_result" and isinstance(block.get("content"), list) else []
+
+
+def _fingerprint(block: Block) -> int:
+    return hash(block.get("signature") or block.get("source", block).get("data"))
 
 
 def _blocks(message: Message) -> list[Block]:

@@ -58,6 +58,15 @@ class Failure(Exception):
     def is_unbound_thinking(self) -> bool:
         return self.status == 400 and "bound to a different conversation" in self.cause
 
+    @property
+    def is_bad_media(self) -> bool:
+        is_named = re.search(r"\b(images?|pdfs?|documents?)\b", self.cause, re.IGNORECASE)
+        return self.status == 400 and bool(is_named) and not self.cause.startswith("tools.")
+
+    @property
+    def message_number(self) -> int | None:
+        return int(found[1]) if (found := re.match(r"messages\.(\d{1,9})\.", self.cause)) else None
+
     def delay(self, attempt: int) -> float:
         if self.retry_after is not None:
             return min(self.retry_after, LONGEST_WAIT)

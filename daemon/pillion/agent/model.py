@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pillion.agent.assembly import Assembly
-from pillion.agent.body import encode, thinking_in
+from pillion.agent.body import encode, media_to_blame, thinking_in
 from pillion.agent.capacity import Capacities
 from pillion.agent.endpoint import Endpoint, find_endpoint, has_credential
 from pillion.agent.failures import Failure, allowed_retries
@@ -45,7 +45,7 @@ class ModelClient:
         self._lines: dict[Endpoint, _Line] = {}  # The one used last comes last.
         self._opening = asyncio.Lock()
         self._stored_key = StoredKey()
-        self._unbound: set[int] = set()
+        self._refused: set[int] = set()
 
     async def reply(
         self, request: Request, environment: Mapping[str, str], on_progress: Callable[[Progress], None]
@@ -86,16 +86,19 @@ class ModelClient:
         for attempt in itertools.count(1):
             most = line.capacities.of(model).max_tokens
             max_tokens = min(most, room or most)
-            body = encode(request, model=model, max_tokens=max_tokens, caching=caching, unbound=self._unbound)
+            body = encode(request, model=model, max_tokens=max_tokens, caching=caching, refused=self._refused)
             try:
                 return await _attempt(line, model, body, on_progress)
             except Failure as caught:
                 failure = caught
             overloads += failure.is_overload
             delay = failure.delay(attempt)
-            if failure.is_unbound_thinking and (thinking := thinking_in(request) - self._unbound):
+            if failure.is_unbound_thinking and (thinking := thinking_in(request) - self._refused):
                 # The system prompt or tools changed under a resumed session, which would otherwise fail for ever.
-                self._unbound |= thinking
+                self._refused |= thinking
+                max_retries, delay = max_retries + 1, 0
+            elif failure.is_bad_media and (media := media_to_blame(request, failure.message_number, self._refused)):
+                self._refused |= media  # It stays in the history, and would fail every later turn.
                 max_retries, delay = max_retries + 1, 0
             elif attempt <= max_retries + 1 and (fewer := failure.most_tokens) and fewer < max_tokens:
                 line.capacities.ask(model)  # Our guess was wrong, or the window is nearly full.

@@ -39,6 +39,9 @@ def read_config(environment: Mapping[str, str]) -> Config | None:
         return None
     exporters = {signal: environment.get(f"OTEL_{signal.upper()}_EXPORTER", "") for signal in _SIGNALS}
     wanted = [signal for signal, named in exporters.items() if "otlp" in named or not any(exporters.values())]
+    for signal, named in exporters.items():
+        if signal not in wanted and named.strip() not in ("", "none", "console", "prometheus"):
+            raise PillionError(f"OTEL_{signal.upper()}_EXPORTER must be otlp or none.")
     resource = {"service.name": "pillion"} | _pairs(environment.get("OTEL_RESOURCE_ATTRIBUTES", ""))
     interval = environment.get("OTEL_LOGS_EXPORT_INTERVAL", "").strip()
     return Config(

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from pillion.agent.network import client_for
 from pillion.agent.telemetry.config import Config, Target
@@ -14,7 +14,7 @@ from pillion.errors import PillionError
 from pillion.tasks import Tasks, happens
 
 _MOST_WAITING = 2048
-_BATCH = 32  # With the longest texts, this stays below the 4 MB that collectors usually take.
+_BATCH_CHARACTERS = 600_000  # At six bytes each in JSON, this is below the 4 MB that collectors usually take.
 _TIMEOUT = 10.0
 _DELAYS = (1.0, 4.0)
 _PASSING = (429, 502, 503, 504)
@@ -57,10 +57,9 @@ class Outbox:
         from pillion.agent.telemetry.otlp import encode
 
         own = [record for record in records if record.signal == target.signal]
-        size = _BATCH if target.signal == "logs" else _MOST_WAITING
         try:
-            for at in range(0, len(own), size):
-                body = await asyncio.to_thread(encode, target, self.config.resource, own[at : at + size], span)
+            for batch in _batches(own) if target.signal == "logs" else filter(None, [own]):
+                body = await asyncio.to_thread(encode, target, self.config.resource, batch, span)
                 await self._persist(target, body)
         except PillionError as error:
             self._complain(f"Telemetry did not reach {without_secrets(target.url)}: {str(error).rstrip('.')}.")
@@ -84,3 +83,15 @@ class Outbox:
             raise _Passing(f"the request failed with {type(error).__name__}") from None
         if status >= 300:
             raise (_Passing if status in _PASSING else PillionError)(f"it answered with HTTP {status}")
+
+
+def _batches(records: Sequence[Record]) -> Iterator[list[Record]]:
+    batch, size = list[Record](), 0
+    for record in records:
+        weight = sum(len(name) + len(str(value)) for name, value in record.attributes.items())
+        if batch and size + weight > _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+        batch.append(record)
+        size += weight
+    yield from filter(None, [batch])
