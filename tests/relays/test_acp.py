@@ -125,6 +125,26 @@ async def test_it_is_an_ordinary_session_that_others_join_and_answer(zed, projec
     assert (await zed.gets("current_mode_update"))["currentModeId"] == "plan"
 
 
+async def test_an_overlap_that_begins_later_is_shown_and_so_is_a_conflict(zed, project, model, agent):
+    rewrite(project, model)
+    turn = zed.prompt("Raise the rate")
+    asked = await zed.asked()
+    await agent.propose("cart.py", OLD.replace("1", "3"))
+
+    async def is_marked():
+        return "overlaps" in (await project.reviews())[0]["hunks"][0]["remark"]
+
+    await until(is_marked)
+    asked.choose("Accept")
+    again = await zed.asked()
+    assert ("overlaps a change by claude-code" in str(again.call), project.read("cart.py")) == (True, OLD)
+    project.write("cart.py", OLD.replace("1", "7"))
+    again.choose("Accept")
+    await turn
+    assert "was not written" in str(zed.calls[-1])
+    await until(lambda: "cart.py has a conflict" in zed.said)
+
+
 async def test_nothing_is_accepted_by_leaving_and_the_question_comes_back(zed, project, model):
     rewrite(project, model)
     turn = zed.prompt("Raise the rate")
@@ -205,6 +225,9 @@ async def test_files_in_a_prompt_pass_the_gate_and_each_session_has_its_own_fold
     assert "pay.txt was not attached" in zed.said
     with pytest.raises(RequestError, match="text and files"):
         await zed.prompt(schema.ImageContentBlock(data="", mime_type="image/png"))
+
+    with pytest.raises(RequestError, match="limit of 10 MB"):
+        await zed.prompt("x" * 11_000_000)
 
     other = new_project("other")
     await zed.new(other.write("sub/a.txt", "").parent)

@@ -1,10 +1,13 @@
 import json
 import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from pillion_bridge.link import far as far_end
 from tests.kit.agent import Refusal, dial
 from tests.kit.far import Far
 from tests.kit.waiting import until
@@ -22,6 +25,7 @@ async def test_paths_are_mapped_both_ways_and_text_is_not(project, editor, far):
     agent = await far.agent(cwd=far.root, pid=1)
     text = json.dumps({"path": f"{project.root}/x", "uri": f"file://{far.root}/y"})
     doc = await editor.open(ODD, text)
+    assert (await agent.ask("checkDocumentDirty", filePath=ODD))["filePath"] == ODD
     await doc.select(text)
     assert (await agent.hears_selection(text))["filePath"] == str(far.root / ODD)
     assert (await agent.ask("getCurrentSelection"))["text"] == text
@@ -62,7 +66,7 @@ async def test_the_far_end_has_a_bridge_tokens_rights_and_the_gate_judges_the_lo
     for name in ("pay.txt", "sub/../pay.txt", "alias"):
         with pytest.raises(Refusal, match=f"{far.root}/{name} is withheld"):
             await (await agent.propose(name, "x\n")).answer()
-    for name in (project.write("open.txt", "x\n"), "../app/open.txt", f"{far.root}-2/open.txt"):
+    for name in (project.write("open.txt", "x\n"), "..", "../app/open.txt", f"{far.root}-2/open.txt"):
         with pytest.raises(Refusal, match="outside the linked folder"):
             await (await agent.propose(name, "y\n")).answer()
     assert "CANARY" not in "".join(agent.frames)
@@ -82,19 +86,54 @@ async def test_it_says_when_the_two_ends_differ(project, editor, tmp_path):
     project.write("stale.py", "old\n")
     shutil.copytree(project.root, tmp_path / "copy")
     project.write("stale.py", "new\n")
+    project.write("missing.py", "new\n")
     far = await Far(project, tree=tmp_path / "copy").link()
-    assert b"differ from those here: stale.py." in await far.process.stderr.readline()
+    assert b"differ from those here: missing.py, stale.py." in await far.process.stderr.readline()
 
     agent = await far.agent()
     with pytest.raises(Refusal, match=r"stale\.py differs between the two ends"):
         await (await agent.propose("stale.py", "older\n")).answer()
     await editor.is_told("stale.py differs on box")
+    gemini = await far.gemini()
+    await gemini.propose("stale.py", "older\n")  # An error would make a yes in its terminal fail.
+    assert await project.reviews() == []
+
+    proposal = await agent.propose("same.py", "b\n")
+    await project.review()
+    (tmp_path / "copy/same.py").write_text("a\nfar work\n")
+    await project.do("review", "accept", (await project.review())["id"])
+    assert (await proposal.answer())[0] == "DIFF_REJECTED"
+    await agent.call("closeAllDiffTabs")
+    await gemini.propose("new.py", "b\n")
+    (tmp_path / "copy/new.py").write_text("far work\n")
+    await project.do("review", "accept", (await project.review())["id"])
+    assert await gemini.verdict() is None
+    await editor.is_told("new.py changed on box during its review")
+
+    (tmp_path / "copy/same.py").write_text("a\n")
     await agent.propose("same.py", "b\n")
     assert (await project.review())["path"].endswith("same.py")
 
     far.process.send_signal(signal.SIGINT)
     assert (await far.process.wait(), far.discovery_files) == (0, [])
     await editor.is_told("same.py withdrawn")
+
+
+def test_the_far_end_puts_a_deleted_lock_back_unless_a_newer_link_has_taken_over(tmp_path):
+    def start():
+        env, pipe = {"HOME": str(tmp_path), "TMPDIR": str(tmp_path)}, subprocess.PIPE
+        return subprocess.Popen([sys.executable, "-I", far_end.__file__], stdin=pipe, stdout=pipe, env=env, bufsize=0)
+
+    def tell(process, do):
+        process.stdin.write(json.dumps({"do": do, "root": str(tmp_path), "token": "t"}).encode() + b"\n")
+        process.stdout.readline()
+        return [json.loads(file.read_text())["pid"] for file in tmp_path.glob(".claude/ide/*")]
+
+    with start() as old, start() as new:
+        assert tell(old, "start") == [old.pid]
+        shutil.rmtree(tmp_path / ".claude")
+        assert tell(old, "ping") == [old.pid]
+        assert tell(new, "start") == tell(old, "ping") == [new.pid]
 
 
 @pytest.mark.alone

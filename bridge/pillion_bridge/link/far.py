@@ -22,8 +22,9 @@ NAME = "Pillion link"
 CHUNK = 1 << 16
 SILENCE = 90  # Seconds. A command that ssh began outlives a cut connection, and its lock file would mislead agents.
 _MOST_QUEUED = 2048  # Chunks, for one agent that does not read.
-_SAMPLE_FILES = 200
+SAMPLE_FILES = 200
 _SAMPLE_BYTES = 1 << 20
+_IDENTITY = ("ideName", "workspaceFolders", "workspacePath")
 
 
 def digest(path: str) -> str:
@@ -47,18 +48,28 @@ def _small_files(root: str) -> Iterator[str]:
                     yield path
 
 
-def _publish(path: str, content: dict[str, object], pattern: str, folder_key: str) -> None:
-    """Take the place of any earlier link to the same folder: of two matches, an agent may choose neither."""
+def sample_names(root: str) -> list[str]:
+    return [os.path.relpath(path, root) for path in itertools.islice(_small_files(root), SAMPLE_FILES)]
+
+
+def _rivals(path: str, content: dict[str, object]) -> Iterator[str]:
+    """The files of other links to the same folder. Of two matches, an agent may choose neither."""
+    for other in glob.glob(os.path.join(glob.escape(os.path.dirname(path)), "*" + os.path.splitext(path)[1])):
+        with contextlib.suppress(OSError, ValueError, AttributeError), open(other) as file:
+            found = json.load(file)
+            if other != path and all(found.get(key) == content.get(key) for key in _IDENTITY):
+                yield other
+
+
+def _publish(path: str, content: dict[str, object]) -> None:
     folder = os.path.dirname(path)
     os.makedirs(folder, 0o700, exist_ok=True)
     if os.lstat(folder).st_uid != os.getuid() and os.stat(os.path.dirname(folder)).st_mode & 0o002:
         raise PermissionError(0, "it belongs to another user", folder)
     os.chmod(folder, 0o700)
-    for other in glob.glob(os.path.join(glob.escape(folder), pattern)):
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError), open(other) as file:
-            found = json.load(file)
-            if found["ideName"] == NAME and found[folder_key] == content[folder_key] and other != path:
-                os.unlink(other)
+    for other in list(_rivals(path, content)):
+        with contextlib.suppress(OSError):
+            os.unlink(other)
     descriptor, draft = tempfile.mkstemp(dir=folder)
     with open(descriptor, "w") as file:
         json.dump(content, file)
@@ -71,7 +82,7 @@ class Far:
         self._streams: dict[int, tuple[socket.socket, queue.Queue[bytes]]] = {}
         self._ids = itertools.count(1)
         self._ports: dict[str, int] = {}
-        self._published: set[str] = set()
+        self._published: dict[str, dict[str, object]] = {}
 
     def run(self) -> None:
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
@@ -100,6 +111,11 @@ class Far:
         elif frame["do"] == "digest":
             self._say("digest", id=frame["id"], text=digest(frame["path"]))
         elif frame["do"] == "ping":
+            # Claude Code deletes a lock whose process it cannot see, as from outside a container with this folder.
+            for path, content in self._published.items():
+                if not os.path.exists(path) and not list(_rivals(path, content)):
+                    with contextlib.suppress(OSError):
+                        _publish(path, content)
             self._say("ping")
         elif frame["do"] in ("data", "close") and (stream := self._streams.get(frame["id"])):
             try:
@@ -114,8 +130,7 @@ class Far:
         for link, _ in list(self._streams.values()):
             _hang_up(link)
         self._ports = self._ports or {kind: self._listen(kind) for kind in ("claude", "gemini")}
-        files = itertools.islice(_small_files(root), _SAMPLE_FILES)
-        sample = {os.path.relpath(path, root): digest(path) for path in files}
+        sample = {name: digest(os.path.join(root, name)) for name in sample_names(root)}
 
         claude = os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude")
         lock = os.path.join(claude, "ide", f"{self._ports['claude']}.lock")
@@ -123,10 +138,10 @@ class Far:
         discovery = os.path.join(temporary, f"gemini-ide-{os.getuid()}", f"gemini-ide-server-{os.getpid()}-{port}.json")
         both: dict[str, object] = {"pid": os.getpid(), "ideName": NAME, "authToken": token}
         about = {"port": port, "workspacePath": root, "ideInfo": {"name": "pillion", "displayName": NAME}}
-        self._published.update((lock, discovery))
+        self._published = {lock: {**both, "workspaceFolders": [root], "transport": "ws"}, discovery: {**both, **about}}
         with self._speaking:  # No agent that finds the files is announced before we are.
-            _publish(lock, {**both, "workspaceFolders": [root], "transport": "ws"}, "*.lock", "workspaceFolders")
-            _publish(discovery, {**both, **about}, "*.json", "workspacePath")
+            for path, content in self._published.items():
+                _publish(path, content)
             self._say("ready", roots=[root, spelled], text=socket.gethostname(), ports=self._ports, sample=sample)
 
     def _listen(self, kind: str) -> int:

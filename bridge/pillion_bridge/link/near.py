@@ -21,8 +21,8 @@ from pillion.workspace.view import AgentView
 from pillion_bridge.connection import AgentConnection
 from pillion_bridge.gemini.http import Endpoint, Session
 from pillion_bridge.gemini.session import GeminiSession
-from pillion_bridge.link.far import digest
-from pillion_bridge.link.interpreter import Admit, Ends, Interpreter
+from pillion_bridge.link.far import SAMPLE_FILES, digest, sample_names
+from pillion_bridge.link.interpreter import Admit, Ends, Interpreter, Recheck
 from pillion_bridge.link.paths import Paths
 from pillion_bridge.link.streams import Streams
 from pillion_bridge.link.websocket import converse
@@ -95,8 +95,6 @@ class Near:
         if differing := await asyncio.to_thread(self._differing, ready.sample):
             more = f" and {len(differing) - _MOST_NAMED} more" * (len(differing) > _MOST_NAMED)
             self._alarm(f"Files on {name} differ from those here: {', '.join(differing[:_MOST_NAMED])}{more}.")
-        elif not ready.sample and any(one.is_file() for one in self._root.glob("[!.]*")):
-            self._alarm(f"{self._paths.there} on {name} holds none of the files here.")
         try:
             while line := await reader.readline():
                 match frame := _Frame.model_validate_json(line):
@@ -130,24 +128,44 @@ class Near:
         return None
 
     def _differing(self, sample: dict[str, str]) -> list[str]:
+        if len(sample) < SAMPLE_FILES:  # It is the whole tree, so whatever it lacks is missing there.
+            sample = dict.fromkeys(sample_names(str(self._root)), "") | sample
         return [name for name, there in sample.items() if self._digest_here(self._root / name) not in (None, there)]
 
-    async def _compare(self, view: AgentView, path: Path) -> None:
-        # Whether a withheld file matches a digest is a fact about its text. The gate refuses its diff next.
-        if not view.readable([path], "diff") or (before := await asyncio.to_thread(self._digest_here, path)) is None:
-            return
-        asked = self._digests[id := next(self._ids)] = asyncio.get_running_loop().create_future()
+    async def _digest_there(self, path: Path) -> str | None:
+        asked: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._digests[id := next(self._ids)] = asked
         try:
             await self._say("digest", id=id, path=str(self._paths.there / path.relative_to(self._root)))
-            there = await asyncio.wait_for(asked, _DIGEST_PATIENCE)
+            async with asyncio.timeout(_DIGEST_PATIENCE):
+                return await asked
         except TimeoutError:
-            raise PillionError(f"the link to {self._name} does not answer.") from None
+            return None
         finally:
             del self._digests[id]
-        if there != before and there != await asyncio.to_thread(self._digest_here, path):  # It may just be saved.
-            name = os.path.relpath(path, self._root)
+
+    async def _match(self, path: Path, earlier: str) -> str | None:
+        """The far file's digest, if it has the text that the file here has now or had `earlier`."""
+        there = await self._digest_there(path)
+        return there if there == earlier or there == await asyncio.to_thread(self._digest_here, path) else None
+
+    async def _compare(self, view: AgentView, path: Path) -> Recheck | None:
+        # Whether a withheld file matches a digest is a fact about its text. The gate refuses its diff next.
+        if not view.readable([path], "diff") or (before := await asyncio.to_thread(self._digest_here, path)) is None:
+            return None
+        name = os.path.relpath(path, self._root)
+        if (matched := await self._match(path, before)) is None:
             self._alarm(f"{name} differs on {self._name}, so its change is not reviewed here. Answer in the terminal.")
             raise PillionError(f"{name} differs between the two ends of the link. {_ADVICE}")
+
+        async def recheck() -> bool:
+            if is_stale := await self._match(path, matched) is None:
+                self._alarm(
+                    f"{name} changed on {self._name} during its review, so the agent was told to write nothing."
+                )
+            return not is_stale
+
+        return recheck
 
     def _alarm(self, headline: str) -> None:
         self._warn(printable(headline), _ADVICE)

@@ -12,7 +12,6 @@ from pillion.errors import PillionError
 # Only these fields are mapped. A path inside a file's text, or a selection, is that text's own business.
 _PLACES = frozenset(("filePath", "fileUrl", "fileName", "path", "rootPath", "uri", "old_file_path", "new_file_path"))
 _SCHEME = "file://"
-_MOST_REMEMBERED = 512
 
 
 class Paths:
@@ -21,7 +20,6 @@ class Paths:
         self.here = here
         self.there = Path(there[0])
         self._spellings = sorted(map(Path, there), key=lambda one: -len(one.parts))
-        self._as_said: dict[str, str] = {}  # Agents want a name back exactly as they sent it.
 
     def inward(self, named: str) -> str:
         """The local name for a far path or URI."""
@@ -33,18 +31,11 @@ class Paths:
         if local is None:
             raise PillionError(f"{raw} is outside the linked folder {self.there}.")
         try:
-            mapped = str(local) if raw == named else local.as_uri()
+            return str(local) if raw == named else local.as_uri()
         except UnicodeError:
             raise PillionError("that is not the name of a file.") from None
-        self._as_said.pop(mapped, None)
-        self._as_said[mapped] = named
-        if len(self._as_said) > _MOST_REMEMBERED:
-            del self._as_said[next(iter(self._as_said))]
-        return mapped
 
     def outward(self, named: str) -> str:
-        if named in self._as_said:
-            return self._as_said[named]
         path = Path(raw := named.removeprefix(_SCHEME))
         if not path.is_relative_to(self.here):
             return named
@@ -57,8 +48,9 @@ class Paths:
         """The spelling below the folder is kept, since the gate judges a path as spelled too."""
         path = self.there / raw
         for folder in self._spellings:
-            if path.is_relative_to(folder) and not os.path.normpath(below := path.relative_to(folder)).startswith(
-                "../"
+            if (
+                path.is_relative_to(folder)
+                and ".." not in Path(os.path.normpath(below := path.relative_to(folder))).parts
             ):
                 return self.here / below
         return None

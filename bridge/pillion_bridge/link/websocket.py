@@ -36,9 +36,13 @@ async def converse(
             wire.send_text(message.encode())
             await flush()
 
+    async def read(patience: float | None) -> bytes:
+        async with asyncio.timeout(patience):
+            return await reader.read(limits.MB)
+
     agent, parts = None, []
     try:
-        while data := await asyncio.wait_for(reader.read(limits.MB), None if agent else _HANDSHAKE_PATIENCE):
+        while data := await read(None if agent else _HANDSHAKE_PATIENCE):
             wire.receive_data(data)
             await flush()
             for event in wire.events_received():

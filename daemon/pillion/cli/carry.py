@@ -88,9 +88,10 @@ class _Carrier:
             self._to_far.write(line)
             await self._to_far.drain()
 
-    async def _read(self) -> bytes:
+    async def _read(self, patience: float | None = None) -> bytes:
         try:
-            return await self._from_far.readline()
+            async with asyncio.timeout(patience):  # Python 3.11's `wait_for` can swallow a cancellation.
+                return await self._from_far.readline()
         except ValueError:
             raise PillionError(f"{self._name} said something that is not part of a link.") from None
 
@@ -101,7 +102,7 @@ class _Carrier:
 
     async def _pass_inward(self) -> None:
         try:
-            while (line := await asyncio.wait_for(self._read(), SILENCE)).endswith(b"\n"):
+            while (line := await self._read(SILENCE)).endswith(b"\n"):
                 if line.startswith(b'{"do": "fault"'):
                     raise PillionError(f"the far end cannot use {_text(line)}.")
                 if writer := self._to_daemon:

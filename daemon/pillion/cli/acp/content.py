@@ -44,6 +44,6 @@ def diffs(review: Report, hunks: Iterable[Report]) -> list[Content]:
         is_new = review["action"] == "create"
         old = None if is_new else side(hunk, "old")
         shown.append(schema.FileEditToolCallContent(path=review["path"], old_text=old, new_text=side(hunk, "new")))
-        if hunk["remark"] and not is_new:
+        if hunk["remark"] not in ("", "new file"):
             shown.append(verbatim(hunk["remark"]))
     return shown

@@ -8,7 +8,10 @@ from urllib.parse import unquote, urlsplit
 
 from acp import RequestError, schema
 
+from pillion import limits
+
 INVALID_PARAMS = -32602
+_LONGEST_PROMPT = 10 * limits.MB
 _LINES = re.compile(r"L(\d+)(?:[:-]L?(\d+))?")
 
 
@@ -25,6 +28,8 @@ def prompt_text(blocks: Sequence[object]) -> str:
                 text += " " * bool(text[-1:].strip()) + f"{_mention(block.resource.uri)} "
             case _:
                 raise RequestError(INVALID_PARAMS, "A prompt can hold text and files. Save this, and mention its file.")
+    if len(text) > _LONGEST_PROMPT:
+        raise RequestError(INVALID_PARAMS, "The prompt is over the limit of 10 MB. Put it in a file, and mention that.")
     return text.strip()
 
 
@@ -34,6 +39,8 @@ def _mention(uri: str) -> str:
     parts = urlsplit(uri)
     path, lines = unquote(parts.path), _LINES.fullmatch(parts.fragment)
     quoted = f'"{path}"' if re.search(r"[\s#]|[.,;:!?)]$", path) else path
+    if quoted != path and ('"' in path or "\n" in path):  # No mention can spell it. The model can still Read it.
+        return json.dumps(path, ensure_ascii=False)
     return f"@{quoted}#L{lines[1]}-{lines[2] or lines[1]}" if lines else f"@{quoted}"
 
 

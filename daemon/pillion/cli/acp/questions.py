@@ -11,6 +11,12 @@ from pillion.cli.hunks import Report
 
 Options = dict[str, tuple[str, schema.PermissionOptionKind]]
 
+_WHOLE_REVIEW: Options = {
+    "accept": ("Accept", "allow_once"),
+    "always": ("Accept, and stop asking about edits", "allow_always"),
+    "reject": ("Reject", "reject_once"),
+}
+_EACH: Options = {"each": ("Go hunk by hunk", "reject_once")}  # Not an `allow`, which an editor may choose by itself.
 _ONE_HUNK: Options = {"accept": ("Accept", "allow_once"), "reject": ("Reject", "reject_once")}
 
 
@@ -84,26 +90,27 @@ class Question:
         return labels
 
     async def _review(self, id: str) -> None:
-        review = await self._call("reviews/show", id=id)
-        if not (hunks := _open_hunks(review)):
-            return
-        options: Options = {
-            "accept": ("Accept", "allow_once"),
-            "always": ("Accept, and stop asking about edits", "allow_always"),
-            "reject": ("Reject", "reject_once"),
-        }
-        if len(hunks) > 1:  # Not an `allow`, which an editor may be set to choose by itself.
-            options["each"] = ("Go hunk by hunk", "reject_once")
-        choice = await self._choose(diffs(review, hunks), options)
-        if choice == "always":  # First, or the next edit could be asked about.
-            await self._call("sessions/set", id=self._session, mode="acceptEdits")
-        if choice != "each":
-            await self._call("reviews/answer", id=id, choice="reject" if choice == "reject" else "accept")
-            return
+        one_by_one = False
         while hunks := _open_hunks(review := await self._call("reviews/show", id=id)):
-            place = markdown(f"Hunk {hunks[0]['index']} of {len(review['hunks'])}")
-            choice = await self._choose([place, *diffs(review, hunks[:1])], _ONE_HUNK)
-            await self._call("reviews/answer", id=id, choice=choice, hunk=hunks[0]["index"], seen="open")
+            options = _WHOLE_REVIEW | (_EACH if len(hunks) > 1 else {})
+            place = []
+            if one_by_one:
+                hunks, options = hunks[:1], _ONE_HUNK
+                place = [markdown(f"Hunk {hunks[0]['index']} of {len(review['hunks'])}")]
+            choice = await self._choose([*place, *diffs(review, hunks)], options)
+            if choice == "each":
+                one_by_one = True
+            elif choice == "reject" or not _has_news(hunks, await self._call("reviews/show", id=id)):
+                if choice == "always":  # First, or the next edit could be asked about.
+                    await self._call("sessions/set", id=self._session, mode="acceptEdits")
+                which = {"hunk": hunks[0]["index"], "seen": "open"} if one_by_one else {}
+                await self._call("reviews/answer", id=id, choice="reject" if choice == "reject" else "accept", **which)
+
+
+def _has_news(shown: list[Report], now: Report) -> bool:
+    """A request cannot change once it is put. If another agent has come to these lines since, it is put again."""
+    pairs = ((hunk, now["hunks"][hunk["index"] - 1]) for hunk in shown)
+    return any(old["new"] != new["new"] or new["remark"] not in ("", old["remark"]) for old, new in pairs)
 
 
 def _open_hunks(review: Report) -> list[Report]:

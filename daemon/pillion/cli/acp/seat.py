@@ -11,6 +11,7 @@ from typing import Any
 from acp import Client, RequestError, schema
 from pydantic import ValidationError
 
+from pillion.cli.acp.content import fenced
 from pillion.cli.acp.questions import Question, Unanswered
 from pillion.cli.acp.selectors import Selectors
 from pillion.cli.acp.updates import Updates
@@ -45,6 +46,7 @@ class Seat:
         self._loop = asyncio.get_running_loop()
         self._errands = ThreadPoolExecutor(1)  # Calls go in order, so that a cancel cannot overtake its prompt.
         self._tasks = Tasks()
+        self._flushing = asyncio.Lock()
         self._updates = Updates(channel.session["cwd"], self.selectors)
         self._after: int = channel.session["seq"]
         self._has_title = bool(channel.session["title"])
@@ -130,8 +132,9 @@ class Seat:
 
     async def _flush(self) -> None:
         then, self._after_flush = self._after_flush, []
-        for update in self._updates.drain():
-            await self._editor.session_update(session_id=self.id, update=update)
+        async with self._flushing:
+            for update in self._updates.drain():
+                await self._editor.session_update(session_id=self.id, update=update)
         for action in then:
             action()
 
@@ -161,6 +164,8 @@ class Seat:
         if event["type"] == "prompt" and not self._has_title:
             self._has_title = True
             self._tasks.start(self._entitle())
+        elif event["type"] == "tool_result" and event.get("report") and self._feed:
+            self._tasks.start(self._tell_of_conflicts(event["report"]["path"]))
         elif event["type"] == "question":
             self._questions[event["id"]] = event
         elif event["type"] == "answer":
@@ -170,6 +175,14 @@ class Seat:
         with contextlib.suppress(PillionError):
             read = await self.call("sessions/read", id=self.id, after=2**62)
             await self._editor.session_update(session_id=self.id, update=schema.SessionInfoUpdate(title=read["title"]))
+
+    async def _tell_of_conflicts(self, path: str) -> None:
+        with contextlib.suppress(PillionError):
+            for review in await self.call("reviews/list", wake=False):
+                if (review["kind"], review["path"]) == ("conflict", path):
+                    what = f"{review['name']} has a conflict, and both sides are kept."
+                    self._updates.remark(fenced(f"{what} Answer review {review['id']} with `pillion review`."))
+            await self._flush()
 
     def _ask(self, open_ids: list[str]) -> None:
         for id in self._asking.keys() - open_ids:  # It was answered elsewhere. The SDK takes the request back.

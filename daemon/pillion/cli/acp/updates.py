@@ -157,7 +157,7 @@ class Updates:
         if review := event.get("report"):
             content = diffs(review, (hunk for hunk in review["hunks"] if hunk["state"] == "accepted"))
         is_brief = event["name"] == "Read" and not event["is_error"]
-        content.append(verbatim(event["summary"] if content or is_brief else result_text(event)))
+        content.append(verbatim(event["summary"] if is_brief else result_text(event)))
         self._call(
             event["id"], event["name"], event["subject"], "failed" if event["is_error"] else "completed", content
         )
