@@ -75,12 +75,14 @@ class Typist:
         return f"{gone} as {word} in {name}"
 
     async def save(self):
-        """Editors warn before they overwrite a changed file. Only with Pillion there is it safe to insist."""
+        """Editors warn before they overwrite a changed file. It is safe to insist once Pillion has seen the file."""
         name, doc = self._pick()
+        before = doc.on_disk
         reply = await self.editor.request("textDocument/willSaveWaitUntil", {"textDocument": doc.id, "reason": 1})
         on_disk = doc.on_disk
         is_forced = on_disk != self._loaded[name] and not words(on_disk) <= words(doc.text)
-        if is_forced and not (reply.get("result") == [] and self._stage.is_calm and self._random.random() < 0.5):
+        is_guarded = reply.get("result") == [] and self._stage.is_calm and on_disk == before
+        if is_forced and not (is_guarded and self._random.random() < 0.5):
             return None
         doc.path.write_bytes(doc.text.encode())
         self._loaded[name] = doc.text

@@ -264,3 +264,9 @@ def test_a_write_keeps_its_author_though_nobody_holds_its_text(tmp_path):
     assert aftermath.author_of(disk.read(file)) == "claude-code"
     file.write_text("another's\n")
     assert aftermath.author_of(disk.read(file)) == "disk"
+
+
+async def test_a_buffer_whose_name_no_file_could_have_is_served(editor, agent):
+    doc = await editor.open("n" * 300, shown="text\n")
+    await doc.type(0, "more ")
+    assert await doc.select("more text")

@@ -47,7 +47,7 @@ class Disk:
     def read_to_change(self, path: Path) -> Text | None:
         """Like `read`, but refuses a file that could not be written."""
         text = self.read(path)
-        place = next(place for place in (path, *path.parents) if place.exists())
+        place = next(place for place in (path, *path.parents) if os.path.exists(place))
         # Root may write anything, but a file marked read-only was marked for a reason.
         if not place.stat().st_mode & 0o222 or not os.access(place, os.W_OK):
             what = "read-only" if text else "in a read-only folder"

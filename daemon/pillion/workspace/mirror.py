@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -80,7 +81,7 @@ class Mirror:
             return
         self._changed_at, self._misses = time.monotonic(), 0
         self._stirred.set()
-        if not self._path.exists():
+        if not os.path.exists(self._path):
             self._notices.warn(f"{self._name} was deleted on disk.", "Your buffer is untouched.")
         elif not self._standing.source or (self._standing.unseen and not self.ahead):
             self._ask_to_reload()

@@ -1,5 +1,6 @@
 """How one buffer stands to its file: which changes on disk are its own saves, and which it has not seen."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -57,7 +58,7 @@ class Standing:
         elif document.base is not None:
             self._note(self.source)
         elif lines is None:
-            self._set_base(shown if path.exists() else [""])
+            self._set_base(shown if os.path.exists(path) else [""])
         else:
             self.is_guess = True
             self._set_base(lines)
