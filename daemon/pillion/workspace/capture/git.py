@@ -8,6 +8,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from pillion.policy.trust import may_run_git
+
 # The untracked cache spares a second look at folders that have not changed.
 _CONFIG = (
     "core.fsmonitor=false",
@@ -30,6 +32,8 @@ class Differences:
 
 
 def git(root: Path, *arguments: str, index: Path | None = None, stdin: bytes = b"") -> bytes:
+    if not may_run_git(root):
+        raise NoGit
     environment = dict(os.environ, GIT_CEILING_DIRECTORIES=str(root.parent))
     environment |= {"GIT_INDEX_FILE": str(index)} if index else {"GIT_OPTIONAL_LOCKS": "0"}
     command = ["git", *(word for setting in _CONFIG for word in ("-c", setting)), *arguments]
