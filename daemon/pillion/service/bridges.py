@@ -67,7 +67,8 @@ class Bridges:
             bridge.close()
             log.info("closed %s", workspace.root)
             if row := self._rows.get(workspace.root):
-                self._remember(replace(row, is_open=False))
+                with contextlib.suppress(PillionError):  # On a full disk. The next daemon will open it again.
+                    self._remember(replace(row, is_open=False))
 
     def _remember(self, row: WorkspaceRow) -> None:
         if self._rows.get(row.root) != row:

@@ -36,7 +36,7 @@ class Notices:
     def warn(self, headline: str, detail: str = "", *, once: bool = False) -> None:
         """Tell every editor, or else the next one to come, and keep it for `pillion status`."""
         notice = Notice(headline, detail, warning=True)
-        if once and any(told == notice and notice.at - told.at < _REPEAT_AFTER for told in self.recent):
+        if once and any(told == notice and abs(notice.at - told.at) < _REPEAT_AFTER for told in self.recent):
             return
         self.recent.append(notice)
         if not self._editors:

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.store.tables import ReviewTable
-from pillion.tasks import Signal
+from pillion.tasks import Signal, Tasks, log
 from pillion.workspace.review import Kind, Review, State, Status
+
+_RETRY_EVERY = 1.0
 
 
 class Reviews:
@@ -17,7 +19,13 @@ class Reviews:
         self._open: dict[str, Review] = {}
         self._by_path: dict[Path, dict[str, Review]] = {}
         self._texts_stored: set[str] = set()
+        self._tasks = Tasks()
+        self.held: list[Review] = []  # Waiting for the store to take them.
+        self.held_back: Signal[[Review, PillionError]] = Signal()
         self.changed: Signal[[Review]] = Signal()
+
+    def close(self) -> None:
+        self._tasks.cancel()
 
     def __iter__(self) -> Iterator[Review]:
         return iter(list(self._open.values()))
@@ -51,7 +59,11 @@ class Reviews:
         """Take up what an earlier daemon left. Returns the proposals, which need an agent to go on."""
         proposals = []
         for row in self._table.live(self._root):
-            review = Review.from_stored(row.id, row.body, row.texts)
+            try:
+                review = Review.from_stored(row.id, row.body, row.texts)
+            except (ValueError, LookupError, TypeError):
+                log.warning("review %d is damaged in the database, and is left out", row.id)
+                continue
             if row.texts:
                 self._texts_stored.add(review.id)
             if review.kind is Kind.PROPOSED:
@@ -67,11 +79,32 @@ class Reviews:
         self.save_all([review])
 
     def save_all(self, reviews: Sequence[Review]) -> None:
-        with self._table.together():
-            for review in reviews:
-                self._store(review)
+        before = [(review.id, review.id in self._texts_stored) for review in reviews]
+        try:
+            with self._table.together():
+                for review in reviews:
+                    self._store(review)
+        except PillionError:
+            for review, (id, had_texts) in zip(reviews, before, strict=True):  # A failed commit frees their ids.
+                self._texts_stored.discard(review.id)
+                self._texts_stored.update([id] * had_texts)
+                review.id = id
+            raise
         for review in reviews:
             self.publish(review)
+
+    def insist(self, review: Review) -> bool:
+        """Save a review that has the only copy of some text, or else hold it until it can be. Says if it was saved."""
+        try:
+            self.save(review)
+        except PillionError as error:
+            if review not in self.held:
+                self.held.append(review)
+                self.held_back(review, error)
+            self._tasks.later(_RETRY_EVERY, lambda: self.insist(review))
+            return False
+        self.held = [one for one in self.held if one is not review]
+        return True
 
     def _store(self, review: Review) -> None:
         review.is_private = review.is_private or (not review.is_captured and self.is_private(review.path))

@@ -5,8 +5,9 @@ import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from pillion.errors import PillionError
 from pillion.store.tables import SentTable
-from pillion.tasks import Tasks
+from pillion.tasks import Tasks, log
 
 _FLUSH_DELAY = 0.5
 
@@ -46,5 +47,8 @@ class SentLog:
 
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []
-        if waiting:
-            self._table.add(self._root, [json.dumps(asdict(entry)) for entry in waiting])
+        try:
+            if waiting:
+                self._table.add(self._root, [json.dumps(asdict(entry)) for entry in waiting])
+        except PillionError as error:  # A full disk must not keep a workspace from closing.
+            log.warning("%d entries are missing from `pillion sent`: %s", len(waiting), error)
