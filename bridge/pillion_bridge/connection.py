@@ -144,7 +144,8 @@ class AgentConnection:
                 continue
             await self._push_selection(view)
             while self._mentions:
-                mention = self._mentions.popleft()
+                if not view.still_offers(mention := self._mentions.popleft()):
+                    continue
                 if mention.annotated:  # It stands in for a bare cursor, so moving about the file keeps it.
                     self._pushed, self._pushed_in_turn = replace(mention.annotated, text=""), view.active_at
                     await self.peer.notify("selection_changed", selection_json(mention.annotated))

@@ -127,7 +127,8 @@ class Peer:
             await refuse(None, PARSE_ERROR, f"the message is not JSON: {error}")
             return None
         id = message.get("id") if isinstance(message, dict) else None
-        if isinstance(id, bool) or not isinstance(id, int | str | None):
+        is_null = id is None and isinstance(message, dict) and {"id", "method"} <= message.keys()
+        if is_null or isinstance(id, bool) or not isinstance(id, int | str | None):
             await refuse(None, INVALID_REQUEST, '"id" must be a number or a string')
         elif not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
             await refuse(id, INVALID_REQUEST, 'a message must be one object with "jsonrpc": "2.0"')

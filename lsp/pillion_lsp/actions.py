@@ -20,6 +20,7 @@ from pillion.workspace.workspace import Workspace
 from pillion_lsp import hunks, messages, places
 from pillion_lsp.checked import checked
 from pillion_lsp.diagnostics import from_typed
+from pillion_lsp.painter import to_draw
 from pillion_lsp.session import Session
 
 _MOST_HUNKS_IN_A_MENU = 5
@@ -93,13 +94,12 @@ class Actions:
         commands += _fix_commands(workspace, document, span, seen)
         if is_plain:
             commands += _send_commands(workspace, document, span if selection else None)
-        if params.context.only and types.CodeActionKind.QuickFix not in params.context.only:
-            return []
         kinds = {messages.SEND_COMMAND: types.CodeActionKind.Refactor}
-        return [
+        actions = [
             types.CodeAction(command.title, kinds.get(command.command, types.CodeActionKind.QuickFix), command=command)
             for command in commands
         ]
+        return [action for action in actions if not params.context.only or action.kind in params.context.only]
 
     async def _hover(self, params: types.HoverParams) -> types.Hover | None:
         if self._client.habits.has_plugin or not (found := self._session.find(params.text_document.uri)):
@@ -114,7 +114,7 @@ class Actions:
         workspace, document = found
         return [
             types.CodeLens(types.Range(at := types.Position(one.lines(document)[0], 0), at), command)
-            for one in await place(workspace.reviews, document)
+            for one in await to_draw(workspace, document.path, document)
             for command in hunks.hunk_commands(one.review, one.hunk)
         ]
 

@@ -9,8 +9,9 @@ from lsprotocol import types
 
 from pillion.errors import PillionError
 from pillion.tasks import Tasks, log_failure
+from pillion.workspace.differ import give_way
 from pillion.workspace.document import Document
-from pillion.workspace.placement import place, place_unopened
+from pillion.workspace.placement import Placed, place, place_unopened
 from pillion.workspace.review import State
 from pillion.workspace.workspace import Workspace
 from pillion_lsp import hunks, messages, places
@@ -18,6 +19,7 @@ from pillion_lsp.client import Client
 
 _AFTER_TYPING = 0.15
 _MOST_FILES_SHOWN = 500  # Past this, a file's hunks are drawn once it is opened.
+_MOST_HUNKS_SHOWN = 1000  # Of one file. The next ones are drawn as these are answered.
 _TOP = types.Range(types.Position(0, 0), types.Position(0, 0))
 _STALLED = "This file has changed on disk. The code action `Load changes from disk` merges that in."
 
@@ -104,16 +106,13 @@ class Painter:
     async def _for_plugin(self, uri: str, path: Path, document: Document | None) -> object:
         version, drawn = document.version if document else None, list[object]()
         for workspace in self._workspaces():
-            placed = await place(workspace.reviews, document) if document else place_unopened(workspace.reviews, path)
-            drawn += map(hunks.for_plugin, placed)
+            drawn += map(hunks.for_plugin, await to_draw(workspace, path, document))
         return drawn and {"uri": uri, "version": version, "hunks": drawn}
 
     async def _as_diagnostics(self, uri: str, path: Path, document: Document | None) -> object:
         marks = []
         for workspace in self._workspaces():
-            for one in (
-                await place(workspace.reviews, document) if document else place_unopened(workspace.reviews, path)
-            ):
+            for one in await to_draw(workspace, path, document):
                 where = types.Range(at := types.Position(one.start, 0), at)
                 if document:
                     where = places.whole_lines(document.buffer, *one.lines(document), self._client.habits.encoding)
@@ -140,3 +139,11 @@ class Painter:
         if status != self._status:
             self._status = status
             self._client.notify(messages.STATUS, status)
+
+
+async def to_draw(workspace: Workspace, path: Path | None, document: Document | None) -> list[Placed]:
+    await give_way(*(review.anchor for review in workspace.reviews.of(path)))
+    placed = await place(workspace.reviews, document) if document else place_unopened(workspace.reviews, path)
+    if len(placed) > _MOST_HUNKS_SHOWN:
+        placed = [one for one in placed if one.hunk.state is State.OPEN][:_MOST_HUNKS_SHOWN]
+    return placed

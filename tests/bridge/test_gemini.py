@@ -38,8 +38,10 @@ async def test_only_the_holder_of_the_private_token_gets_in(project, gemini):
     assert not discovery_files(project)
 
 
-async def test_bad_requests_get_their_cause_and_the_session_goes_on(project, gemini):
-    assert "not JSON" in (await gemini.http.post(gemini.url, content=b"{oops")).text
+async def test_bad_requests_get_their_cause_and_the_session_goes_on(project, editor, gemini):
+    for body, cause in [(b"{oops", "not JSON"), (b'{"jsonrpc": "2.0", "id": null, "method": "ping"}', "must be")]:
+        response = await gemini.http.post(gemini.url, content=body)
+        assert (response.status_code, cause in response.text) == (400, True)
     answer = {"jsonrpc": "2.0", "id": 1, "method": "reviews/answer"}
     assert "unknown method" in (await gemini.http.post(gemini.url, json=answer)).text
     assert (await gemini.http.get(gemini.url)).status_code == 409
@@ -49,9 +51,12 @@ async def test_bad_requests_get_their_cause_and_the_session_goes_on(project, gem
     assert b"400" in await reader.readline()
     writer.close()
     project.write("picture.png", b"\x89PNG\0")
-    for name, cause in [("picture.png", "binary"), ("../elsewhere.py", "outside the workspace")]:
-        with pytest.raises(Refusal, match=cause):
-            await gemini.propose(name, "x\n")
+    with pytest.raises(Refusal, match="binary"):
+        await gemini.propose("picture.png", "x\n")
+    await editor.is_told("gemini-cli was refused", "binary")
+    await gemini.propose("../elsewhere.py", "x\n")  # An error would break its own prompt too.
+    await editor.is_told("in its terminal", "outside the workspace")
+    assert (gemini.verdicts, await project.reviews()) == ([], [])
     assert await gemini.request("ping") == {}
 
 
@@ -115,6 +120,18 @@ async def test_each_way_that_a_diff_can_end(project, editor, gemini):
     await gemini.close()
     await doc.has_hunks(0)
     assert (doc.on_disk, (await project.status())["agents"]) == (CART, [])
+
+
+async def test_a_write_in_place_is_not_judged_halfway(project, editor, agent, gemini):
+    doc = await editor.open("cart.py", CART)
+    await gemini.propose("cart.py", CART.replace("1", "2"))
+    await doc.choose("Accept all")
+    text = await gemini.verdict()
+    with doc.path.open("w") as file:
+        await agent.call("getDiagnostics")  # That makes the daemon look.
+        file.write(text)
+    await doc.shows(text)
+    assert await project.reviews() == []
 
 
 async def test_an_emptied_proposal_is_never_taken_for_a_plain_yes(project, editor, gemini):

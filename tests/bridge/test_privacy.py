@@ -1,12 +1,13 @@
 """The gate holds alike whichever way an agent comes in."""
 
-import contextlib
 import json
 
 import pytest
 
+from tests.kit.acp import AcpEditor
 from tests.kit.agent import Refusal
 from tests.kit.client import Client
+from tests.kit.far import Far
 from tests.kit.gemini import FakeGemini
 from tests.kit.mcp_client import McpClient
 from tests.kit.model import Model, calls, says
@@ -31,10 +32,10 @@ class ClaudeCode:
             await self.agent.call(tool)
 
     async def is_refused(self, name):
-        path = f"{self.root}/{name}"
+        uri = f"{self.root.as_uri()}/{name}" if "%" in name else f"file://{self.root}/{name}"
         for tool, arguments in {
-            "getDiagnostics": {"uri": f"file://{path}"},
-            "openDiff": {"old_file_path": f"file://{path}", "new_file_contents": "KEY=\n"},
+            "getDiagnostics": {"uri": uri},
+            "openDiff": {"old_file_path": uri, "new_file_contents": "KEY=\n"},
         }.items():
             with pytest.raises(Refusal, match="withheld"):
                 await self.agent.call(tool, **arguments)
@@ -55,8 +56,23 @@ class GeminiCli(ClaudeCode):
         await self.agent.request("ping")  # It cannot ask, and is only ever told.
 
     async def is_refused(self, name):
-        with pytest.raises(Refusal, match="withheld") if "%" not in name else contextlib.nullcontext():
-            await self.agent.propose(name, "KEY=\n")  # It names paths, so with a percent sign this is another file.
+        if "%" in name:  # It names paths and not URIs, so this is another file, and a new one.
+            await self.agent.propose(name, "KEY=\n")
+            await self.agent.call("closeDiff", filePath=f"{self.agent.root}/{name}")
+            return
+        with pytest.raises(Refusal, match="withheld"):
+            await self.agent.propose(name, "KEY=\n")
+
+
+class LinkedClaudeCode(ClaudeCode):
+    async def connect(self, project):
+        far = await Far(project).link()
+        self.agent, self.root = await far.agent(), far.root
+
+
+class LinkedGeminiCli(GeminiCli):
+    async def connect(self, project):
+        self.agent = await (await Far(project).link()).gemini()
 
 
 class Stdio(ClaudeCode):
@@ -115,7 +131,20 @@ class BuiltIn:
         return "".join(self.model.bodies)
 
 
-@pytest.mark.parametrize("adapter", [ClaudeCode, GeminiCli, Stdio, BuiltIn])
+class Acp(BuiltIn):
+    async def open(self, project):
+        self.editor = await AcpEditor.start(project, self.model)
+        await self.editor.new()
+
+    async def prompt(self):
+        await self.editor.prompt("Look")
+
+    @property
+    def heard(self):
+        return super().heard + str(self.editor.frames)
+
+
+@pytest.mark.parametrize("adapter", [ClaudeCode, GeminiCli, Stdio, BuiltIn, Acp, LinkedClaudeCode, LinkedGeminiCli])
 async def test_private_text_reaches_no_agent(project, editor, adapter):
     def complaint(doc):
         return {"range": doc.range_of(CANARY), "message": f"odd value {CANARY}", "severity": 2, "source": "lint"}

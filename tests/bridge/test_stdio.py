@@ -34,11 +34,16 @@ async def test_a_model_sees_what_the_user_sees(project, editor):
 
     page = await mcp.call("read_buffer", path="cart.py", line_count="2")
     assert page == f"{doc.path}, lines 1-2 of 6, with unsaved changes (go on with first_line 3):\n# mine\nrate = 1"
+    project.write("src/runs.txt", "x\nx\nx\n")
+    project.deny("Edit(locked.py)")
     for tool, arguments, cause in [
         ("read_buffer", {"path": "cart.py", "first_line": 9}, "only 6 lines"),
         ("read_buffer", {"path": "../../elsewhere"}, "outside the workspace"),
         ("read_buffer", {"file": "cart.py"}, "path: Field required"),
-        ("propose_edit", {"path": "cart.py", "old_text": "= 0", "new_text": "= 1"}, "2 times"),
+        ("propose_edit", {"path": "cart.py", "old_text": "= 0", "new_text": "= 1"}, "more than once"),
+        ("propose_edit", {"path": "runs.txt", "old_text": "x\nx", "new_text": "y"}, "more than once"),
+        ("propose_edit", {"path": "locked.py", "content": "x\n"}, r"denied by Edit\(locked.py\)"),
+        ("show_in_editor", {"path": "x" * 300}, "not a file|too long"),
         ("propose_edit", {"path": "cart.py", "old_text": "absent", "new_text": ""}, "is not in"),
         ("propose_edit", {"path": "cart.py", "old_text": "rate"}, "either"),
         ("propose_edit", {"path": "cart.py", "content": "\0"}, "binary"),
@@ -80,6 +85,40 @@ async def test_a_review_outlasts_the_clients_timeout_and_typing_survives(project
     await mcp.close()
     await editor.is_told("tax.py", "withdrawn")
     assert (await project.reviews(), (project.root / "new").exists()) == ([], False)
+
+
+async def test_what_a_model_has_not_read_is_never_undone_and_two_agents_lose_nothing(project, editor, agent):
+    mcp, doc = await McpClient.start(project), await editor.open("cart.py", CART)
+
+    async def accepted(**wish):
+        await mcp.call("propose_edit", path="cart.py", wait_seconds=0, **wish)
+        await doc.choose("Accept all")
+        return await mcp.call("await_review")
+
+    await mcp.call("read_buffer", path="cart.py")
+    await doc.type(line=2, text="mine = 1\n\n")
+    await accepted(old_text="rate = 1", new_text="rate = 2")
+    wished = CART.replace("rate = 1", "rate = 2").replace("label = 0", "label = 5")
+    assert "changes that you had not read" in await accepted(content=wished)
+    await doc.shows(wished.replace("total", "mine = 1\n\ntotal"))
+    assert "had not read" in await mcp.call("propose_edit", path="cart.py", content=wished)
+
+    for number in (2, 3):  # These lines are in the buffer alone.
+        await mcp.call("propose_edit", path="cart.py", old_text="mine = 1", new_text=f"mine = {number}", wait_seconds=0)
+    for review in await project.reviews():
+        await project.do("review", "accept", review["id"])
+    assert ["conflict" in await mcp.call("await_review") for _ in range(2)] == [False, True]
+    await doc.choose("Keep both", line=2)
+    await doc.shows(wished.replace("total", "mine = 2\nmine = 3\n\ntotal"))
+
+    await mcp.call("propose_edit", path="new.json", content='{"a": 1}\n', wait_seconds=0)
+    second = await agent.propose("new.json", '{"b": 1}\n')
+    await project.review(count=2)
+    for review in await project.reviews():
+        await project.do("review", "accept", review["id"])
+    assert ((await second.answer())[0], project.read("new.json")) == ("DIFF_REJECTED", '{"a": 1}\n')
+    await project.do("review", "accept", (await project.review("conflict"))["id"])
+    assert project.read("new.json") == '{"b": 1}\n'
 
 
 @pytest.mark.alone

@@ -36,9 +36,16 @@ class Diffs(Toolset):
 
     async def _open(self, params: _Open) -> list[str]:
         named = params.filePath
-        if named not in self._reviews:
-            check_room_for_diff(len(self._reviews))
-        proposed = self._view.check_proposal(Path(named), params.newContent)
+        if not self._view.holds(Path(named)):
+            # After an error from us, a yes in its terminal fails too. After silence, that prompt works.
+            self._view.warn(f"Answer {self._view.name} in its terminal:", f"{named} is outside the workspace.")
+            return []
+        try:
+            check_room_for_diff(len(self._reviews.keys() - {named}))
+            proposed = await self._view.check_proposal(Path(named), params.newContent)
+        except PillionError as error:
+            self._refused(error)
+            raise
         self._withdraw(named)
         self._reviews[named] = self._tasks.start(self._review(named, proposed))
         return []
@@ -47,6 +54,9 @@ class Diffs(Toolset):
         self._withdraw(params.filePath)
         # The user has answered in the terminal. On a yes, any content here would be written in place of what they saw.
         return [json.dumps({"content": None})]
+
+    def _refused(self, error: PillionError) -> None:
+        self._view.warn(f"{self._view.name} was refused its change:", str(error))
 
     def _withdraw(self, named: str) -> None:
         if review := self._reviews.pop(named, None):
@@ -57,7 +67,7 @@ class Diffs(Toolset):
             text = await self._view.review(Path(named), proposed, carries_answers=False)
         except PillionError as error:
             text = None
-            self._view.warn(f"{self._view.name} was refused its change:", str(error))
+            self._refused(error)
         del self._reviews[named]
         if text is None:
             await self._notify("ide/diffRejected", {"filePath": named})

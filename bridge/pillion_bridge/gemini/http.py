@@ -17,7 +17,7 @@ import h11
 from pillion import limits
 from pillion.tasks import Tasks, happens
 from pillion_bridge.loopback import refusal
-from pillion_bridge.rpc import INVALID_REQUEST, Peer
+from pillion_bridge.rpc import INVALID_REQUEST, PARSE_ERROR, Peer
 from pillion_bridge.toolset import VERSIONS
 
 _MOST_SESSIONS = 64
@@ -153,7 +153,7 @@ class Endpoint:
             raise _Refused(HTTPStatus.NOT_FOUND, "that session has ended: send `initialize` again")
         elif request.method == b"POST":
             reply = await line.session.peer.answer(body)
-            await wire.respond(HTTPStatus.OK if reply else HTTPStatus.ACCEPTED, reply or "")
+            await wire.respond(_status_of(reply), reply or "")
         elif request.method == b"GET":
             await self._stream(wire, line)
         elif request.method == b"DELETE":
@@ -202,3 +202,10 @@ class Endpoint:
             line.session.close()
             if line.stream:
                 line.stream.writer.transport.abort()
+
+
+def _status_of(reply: str | None) -> HTTPStatus:
+    if not reply:
+        return HTTPStatus.ACCEPTED
+    is_unread = json.loads(reply).get("error", {}).get("code") in (PARSE_ERROR, INVALID_REQUEST)
+    return HTTPStatus.BAD_REQUEST if is_unread else HTTPStatus.OK

@@ -8,11 +8,11 @@ from pydantic import ConfigDict, Field
 
 from pillion.errors import PillionError
 from pillion.tasks import Tasks, happens
-from pillion.text.content import Text, well_formed
+from pillion.text.content import Text, body, well_formed
 from pillion.text.display import count
 from pillion.workspace.capture.feedback import describe_verdicts
-from pillion.workspace.editing import Changed, Reading
-from pillion.workspace.review import State
+from pillion.workspace.editing import Changed, Reading, with_accepted
+from pillion.workspace.review import Review, State
 from pillion.workspace.view import AgentView
 from pillion_bridge.rpc import Params
 from pillion_bridge.toolset import MOST_OPEN_DIFFS, check_room_for_diff
@@ -106,29 +106,33 @@ class Edits:
         return [proposal.outcome]
 
     async def _see_through(self, proposal: _Proposal, params: Propose) -> None:
-        def posed(id: str) -> None:
-            proposal.id = id
+        def posed(review: Review) -> None:
+            proposal.id = review.id
             proposal.is_posed.set()
 
         try:
-            read, new = await self._change(proposal.path, params)
+            path, files = proposal.path, self._view.files
+            self._view.check_editable(path)
+            shown = await files.read(path)
+            read, new = self._change(path, shown, params)
             self._view.begin_turn()
-            changed = await self._view.files.propose(proposal.path, read, new, lambda review: posed(review.id))
-            if changed.review:
-                self._remember(changed.review.path, changed.known if changed.review.path in self._known else None)
-            proposal.outcome = _report(changed)
+            changed = await files.propose(path, read, new, posed, lambda: self._view.check_editable(path))
+            if changed.review and (known := self._known.get(changed.review.path)):
+                self._remember(changed.review.path, await with_accepted(known, changed.review) or known)
+            is_behind = params.content is not None and read and shown and body(read.lines) != body(shown.text.lines)
+            proposal.outcome = _report(changed, is_behind=bool(is_behind))
         except PillionError as error:
             proposal.outcome = error
         finally:
             proposal.is_posed.set()
             proposal.is_over.set()
 
-    async def _change(self, path: Path, params: Propose) -> tuple[Text | None, Text]:
+    def _change(self, path: Path, shown: Reading | None, params: Propose) -> tuple[Text | None, Text]:
         """The text that the change was made from, and the new one."""
         given = (params.old_text is not None, params.new_text is not None, params.content is not None)
         if given not in ((True, True, False), (False, False, True)):
             raise PillionError("give either old_text and new_text, or content.")
-        shown, on_disk = await self._view.files.read(path), self._view.files.on_disk(path)
+        on_disk = self._view.files.on_disk(path)
         if params.content is not None:
             # A model that has not read the buffer has read the disk, and must not undo typing that it never saw.
             return self._known.get(shown.path, on_disk) if shown else None, _text(params.content)
@@ -137,16 +141,15 @@ class Edits:
         old, new = ((text or "").replace("\r\n", "\n") for text in (params.old_text, params.new_text))
         for read in filter(None, (shown.text, on_disk)):
             text = well_formed("\n".join(read.lines))
-            if (found := text.count(old)) > 1:
-                raise PillionError(f"old_text stands {found} times in {path}. Add the lines around the one you mean.")
-            if found:
+            if (at := text.find(old)) >= 0:
+                if text.find(old, at + 1) >= 0:
+                    raise PillionError(f"old_text stands more than once in {path}. Add the lines around the one.")
                 return read, _text(text.replace(old, new))
         raise PillionError(f"old_text is not in {path}. read_buffer gives its current text.")
 
-    def _remember(self, path: Path, text: Text | None) -> None:
+    def _remember(self, path: Path, text: Text) -> None:
         self._known.pop(path, None)
-        if text:
-            self._known[path] = text
+        self._known[path] = text
         for oldest in list(self._known)[:-_MOST_REMEMBERED]:
             del self._known[oldest]
 
@@ -155,9 +158,10 @@ def _text(content: str) -> Text:
     return Text.decode(well_formed(content).encode(), "the new text")
 
 
-def _report(changed: Changed) -> str:
+def _report(changed: Changed, *, is_behind: bool) -> str:
+    behind = " The file has changes that you had not read, and those were kept: call read_buffer." * is_behind
     if not (review := changed.review):
-        return "Nothing changed: the file has that text already."
+        return f"Nothing changed{'.' if behind else ': the file has that text already.'}{behind}"
     accepted = len(review.in_state(State.ACCEPTED))
     if not accepted:
         effect = "The file is unchanged."
@@ -167,6 +171,6 @@ def _report(changed: Changed) -> str:
         effect = "That is in their unsaved buffer, and reaches the disk when they save."
     else:
         effect = "That is written to the file."
-    head = f"Review {review.id}: the user accepted {accepted} of {count(len(review.hunks), 'hunk')}. {effect}"
+    head = f"Review {review.id}: the user accepted {accepted} of {count(len(review.hunks), 'hunk')}. {effect}{behind}"
     told = describe_verdicts([(review, hunk) for hunk in review.hunks if not hunk.is_plain_yes])
     return f"{head} Do not redo what they refused.\n{told}" if told else head

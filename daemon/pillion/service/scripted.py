@@ -1,6 +1,7 @@
 """`pillion propose`: changes from a script, which Pillion itself writes once they are accepted."""
 
 import asyncio
+import os
 from pathlib import Path
 
 from pillion.errors import PillionError
@@ -30,7 +31,7 @@ def read_patch(workspace: Workspace, cwd: Path, text: str) -> list[Wish]:
 async def propose_all(workspace: Workspace, name: str, wishes: list[Wish]) -> list[Json]:
     """Nothing goes up for review unless every file can."""
     for path, text, _ in wishes:
-        if text is None and path.is_symlink():
+        if text is None and os.path.islink(path):
             raise PillionError(f"{path} is a symbolic link, and its removal cannot be reviewed.")
         workspace.disk.read_to_change(_inside(workspace, path))
     author = Author(printable(name)[:40])

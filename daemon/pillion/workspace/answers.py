@@ -138,7 +138,7 @@ class Answers:
 
     async def _resolve(self, review: Review, hunk: Hunk, choice: Choice) -> None:
         """Settle one conflict in its buffer. The disk gets only the agent's lines, or what no buffer can take."""
-        candidates = [document for document in self._documents if document.path == review.path]
+        candidates = self._documents.of(review.path)
         document = min(candidates, key=lambda one: (one is not review.document, not one.is_dirty), default=None)
         mirror = self._documents.mirror(document) if document else None
         now = self._disk.read(review.path)

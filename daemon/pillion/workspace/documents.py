@@ -21,6 +21,7 @@ class Documents:
         self._notices = notices
         self._on_clash = on_clash
         self._mirrors: dict[Document, Mirror | None] = {}
+        self._by_path: dict[Path | None, list[Document]] = {}
         self._just_closed: tuple[Document, Mirror] | None = None
         self.selection: Selection | None = None
         self.selection_changed: Signal[[]] = Signal()
@@ -35,7 +36,10 @@ class Documents:
         return iter(sorted(self._mirrors, key=lambda document: -document.focused_at))
 
     def latest(self, path: Path) -> Document | None:
-        return next((document for document in self if document.path == path), None)
+        return max(self.of(path), key=lambda document: document.focused_at, default=None)
+
+    def of(self, path: Path) -> list[Document]:
+        return self._by_path.get(path, [])
 
     def mirror(self, document: Document) -> Mirror | None:
         return self._mirrors.get(document)
@@ -50,6 +54,7 @@ class Documents:
                 mirror.flight = closed[1].flight
                 mirror.after_edit()
         self._mirrors[document] = mirror
+        self._by_path[document.path] = [*self._by_path.get(document.path, ()), document]
         self.opened_or_closed()
 
     def remove(self, document: Document) -> None:
@@ -58,6 +63,8 @@ class Documents:
             if mirror.flight:
                 mirror.flight.orphan()
                 self._just_closed = (document, mirror)
+        if others := [one for one in self._by_path.pop(document.path) if one is not document]:
+            self._by_path[document.path] = others
         if self.selection and self.selection.document is document:
             self.select(None)
         self.opened_or_closed()
@@ -88,8 +95,8 @@ class Documents:
             self.selection_changed()
 
     def look(self, path: Path) -> None:
-        for document, mirror in self._mirrors.items():
-            if mirror and document.path == path:
+        for document in self.of(path):
+            if mirror := self.mirror(document):
                 mirror.look()
                 if mirror.ahead:
                     self.changed_on_disk(path)

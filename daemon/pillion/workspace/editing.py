@@ -1,5 +1,6 @@
 """Files as a model reads and changes them through our tools: unsaved text included, and through reviews."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,15 +70,17 @@ class Editing:
 
     def read_bytes(self, path: Path, limit: int) -> bytes:
         real = self._permit(path, "file")
-        if not real.is_file():
+        if not os.path.isfile(real):
             raise PillionError(f"{path} is not a file.")
         if real.stat().st_size > limit:
             raise PillionError(f"{path} is larger than {limit / limits.MB:g} MB, the limit for such a file.")
         return real.read_bytes()
 
-    async def propose(self, path: Path, read: Text | None, new: Text, posed: Callable[[Review], object]) -> Changed:
-        """A change that the user is always asked about."""
-        return await self.change(path, read, new, Manner(on_question=posed))
+    async def propose(
+        self, path: Path, read: Text | None, new: Text, posed: Callable[[Review], object], recheck: Callable[[], object]
+    ) -> Changed:
+        """A change that the user is always asked about. `recheck` may raise to call it off once they have answered."""
+        return await self.change(path, read, new, Manner(on_question=posed, on_answer=lambda _: recheck()))
 
     async def change(self, path: Path, read: Text | None, new: Text, manner: Manner) -> Changed:
         """Make the change from `read` to `new`, and no other. `read` is None for a new file."""
@@ -143,7 +146,7 @@ class Editing:
         verdict = await self._workspace.proposals.write(self._author, path, new, manner, origin=origin)
         if verdict.review is None:
             return Changed(None, None)
-        known = await _known(read, verdict.review) if verdict.after else None
+        known = await with_accepted(read, verdict.review) if verdict.after else None
         return Changed(verdict.review, known, has_conflict=verdict.has_conflict)
 
     async def _put_in_buffer(
@@ -156,17 +159,28 @@ class Editing:
         review = Review(shown.path, self._author.name, Kind.PROPOSED, shown.text, hunks_making(lines, changes))
         review.is_private = self.is_private(path)
         await self._workspace.proposals.decide(review, manner)
+        has_conflict = False
         if accepted := [hunk.change for hunk in review.in_state(State.ACCEPTED)]:
-            document = self._workspace.documents.latest(shown.path)
-            if not document or not (mirror := self._workspace.documents.mirror(document)):
-                raise PillionError(f"the buffer was closed, so nothing changed. Review {review.id} has the edit.")
-            await mirror.settled()
-            revision, now = document.buffer.revision, body(document.buffer.lines)
-            merged = await merge_texts(body(lines), now, body(apply(lines, accepted)))
-            if merged.conflicts:
-                raise PillionError("the user has typed in those lines since, so nothing changed. Read the file again.")
+            turn = await self._workspace.proposals.take_turn(shown.path)
+            try:
+                has_conflict = await self._merge_into_buffer(review, apply(lines, accepted))
+            finally:
+                turn.release()
+        return Changed(review, await with_accepted(read, review), is_in_buffer=True, has_conflict=has_conflict)
+
+    async def _merge_into_buffer(self, review: Review, wanted: list[str]) -> bool:
+        """Returns whether that has opened a conflict."""
+        document = self._workspace.documents.latest(review.path)
+        if not document or not (mirror := self._workspace.documents.mirror(document)):
+            raise PillionError(f"the buffer was closed, so nothing changed. Review {review.id} has the edit.")
+        await mirror.settled()
+        revision, now = document.buffer.revision, list(body(document.buffer.lines))
+        merged = await merge_texts(body(review.anchor.lines), now, body(wanted))
+        if merged.changes:
             await mirror.put(merged.changes, revision)
-        return Changed(review, await _known(read, review), is_in_buffer=True)
+        if merged.conflicts:
+            self._workspace.proposals.conflict(review, now, merged.conflicts, document)
+        return bool(merged.conflicts)
 
 
 async def _mirrors_to(disk: Text, written: Text, buffer: Text, wanted: list[Change]) -> bool:
@@ -176,7 +190,8 @@ async def _mirrors_to(disk: Text, written: Text, buffer: Text, wanted: list[Chan
     return not merged.conflicts and apply(lines, merged.changes) == body(apply(buffer.lines, wanted))
 
 
-async def _known(read: Text, review: Review) -> Text | None:
+async def with_accepted(read: Text, review: Review) -> Text | None:
+    """What an agent knows of a file that it has read, once it has heard the verdict."""
     anchor, accepted = review.anchor.lines, [hunk.change for hunk in review.in_state(State.ACCEPTED)]
     merged = merge(anchor, await changes_between(anchor, read.lines), accepted)
     return None if merged.conflicts else read.changed(merged.changes)

@@ -20,8 +20,8 @@ class Gate:
         self._launches: dict[int, Scope] = {}
         self.claude_folders: list[Path] = []  # Those of the user's editors and commands here.
 
-    def judge(self, scopes: Iterable[Scope] = ()) -> Judge:
-        return Judge(self._files, self._root, self._with_users(scopes))
+    def judge(self, scopes: Iterable[Scope] = (), tool: str = "Read") -> Judge:
+        return Judge(self._files, self._root, self._with_users(scopes), tool)
 
     def expect(self, pid: int, scope: Scope) -> None:
         """`pillion claude` is about to become an agent with this scope."""
@@ -49,7 +49,8 @@ class Gate:
 
     def settings_files(self, scopes: Iterable[Scope], paths: Iterable[Path]) -> set[Path]:
         """Every file, existing or not, that could change a verdict on `paths`."""
-        folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(self._root)}
+        above = {folder for parent in {path.parent for path in paths} for folder in (parent, *parent.parents)}
+        folders = {folder for folder in above if folder.is_relative_to(self._root)}
         found = [layer for folder in folders for layer in layers.folder_layers(folder)]
         try:
             found += layers.general_layers(self._root, self._with_users(scopes))

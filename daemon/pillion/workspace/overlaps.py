@@ -12,6 +12,7 @@ from pillion.text.diff import Change
 from pillion.workspace.differ import changes_between
 from pillion.workspace.disk import Disk
 from pillion.workspace.notices import Notices
+from pillion.workspace.placement import follow_all
 from pillion.workspace.review import Action, Hunk, Kind, Review, State, Status
 from pillion.workspace.reviews import Reviews
 
@@ -109,17 +110,11 @@ def _standing(review: Review) -> list[Hunk]:
 
 def _touching(one: Review, other: Review, moves: list[Change]) -> Iterator[tuple[Hunk, Hunk]]:
     """`moves` lead from the anchor of `one` to that of `other`."""
-    starts, ends = [move.start for move in moves], [move.end for move in moves]
-    shifts = [0, *itertools.accumulate(move.growth for move in moves)]
     theirs = _standing(other)
     places = [other.extent(hunk) for hunk in theirs]
     their_ends = [place.end for place in places]
-    for ours in _standing(one):
-        extent = one.extent(ours)
-        above = bisect.bisect_right(ends, extent.start)
-        inside = max(above, bisect.bisect_left(starts, extent.end))
-        start = min([extent.start, *starts[above:inside][:1]]) + shifts[above]
-        end = max([extent.end, *ends[above:inside][-1:]]) + shifts[inside]
+    own = _standing(one)
+    for ours, (start, end) in zip(own, follow_all(map(one.extent, own), moves), strict=True):
         for at in range(bisect.bisect_left(their_ends, start), len(theirs)):
             place = places[at]
             if place.start > end:

@@ -11,14 +11,16 @@ from pillion.policy.spellings import real_path
 from pillion.tasks import Signal, Tasks
 from pillion.text.cells import by_cell
 from pillion.text.content import Text, body
-from pillion.text.diff import Change, follow
+from pillion.text.diff import Change, Lines
 from pillion.text.display import count
 from pillion.text.merge import merge
 from pillion.text.notebook import is_notebook
 from pillion.workspace.aftermath import Aftermath, Promise
-from pillion.workspace.differ import changes_between
+from pillion.workspace.differ import changes_between, give_way, lines_of
 from pillion.workspace.disk import Disk
+from pillion.workspace.document import Document
 from pillion.workspace.notices import Notices
+from pillion.workspace.placement import follow_all
 from pillion.workspace.review import Action, Kind, Review, State, Status, hunks_making
 from pillion.workspace.reviews import Reviews
 
@@ -95,7 +97,7 @@ class Proposals:
             if earlier := author.unwritten.pop(path, None):
                 await _carry_decisions(earlier, review)
             await self.decide(review, None)
-            turn = await self._take_turn(path)
+            turn = await self.take_turn(path)
         except asyncio.CancelledError:
             self.aftermath.watch(review, author)
             raise
@@ -123,7 +125,7 @@ class Proposals:
         if review is None:
             return Verdict(None, proposed, proposed, is_whole=True)
         await self.decide(review, manner)
-        turn = await self._take_turn(path)
+        turn = await self.take_turn(path)
         try:
             verdict = await self._rebase(review, proposed)
             if verdict.changes_file:
@@ -142,7 +144,9 @@ class Proposals:
         now = origin or self._disk.read_to_change(path)
         anchor = now or Text("")
         if now and proposed:
-            action, changes = Action.EDIT, await changes_between(now.lines, now.recognise(proposed.lines))
+            old, new = await lines_of(now), await lines_of(proposed)
+            await give_way(now)
+            action, changes = Action.EDIT, await changes_between(old, now.recognise(new))
         else:
             action = Action.CREATE if proposed else Action.DELETE
             changes = [Change(0, len(anchor.lines), (proposed or Text("")).lines)] if now or proposed else []
@@ -151,6 +155,7 @@ class Proposals:
         changes = by_cell(anchor.lines, changes) if is_notebook(path.name) else changes
         review = Review(path, author.name, Kind.PROPOSED, anchor, hunks_making(anchor.lines, changes), action)
         review.is_private = self._reviews.is_private(named)
+        await give_way(now, proposed)
         return review
 
     async def decide(self, review: Review, manner: Manner | None) -> None:
@@ -192,7 +197,7 @@ class Proposals:
         if review.status is Status.WITHDRAWN:
             raise PillionError(f"review {review.id} was withdrawn, since its workspace closed. Nothing was written.")
 
-    async def _take_turn(self, path: Path) -> asyncio.Lock:
+    async def take_turn(self, path: Path) -> asyncio.Lock:
         """Wait until earlier answers for the file are on disk, so that this one can build on them."""
         turn = self._turns.setdefault(path, asyncio.Lock())
         await turn.acquire()
@@ -220,9 +225,13 @@ class Proposals:
         if not accepted:
             return Verdict(review, now, now, is_whole=False)
         is_whole = len(accepted) == len(review.hunks) and all(hunk.original is None for hunk in accepted)
-        if review.action is Action.CREATE and now is None and proposed:
-            edits = await changes_between(proposed.lines, accepted[0].new)
-            return Verdict(review, None, proposed.changed(edits), is_whole)
+        if review.action is Action.CREATE and proposed:
+            new = proposed.changed(await changes_between(proposed.lines, accepted[0].new))
+            if not (now := self._disk.read(path)) or not now.raw:
+                return Verdict(review, now, new, is_whole)
+            if clashes := now.lines != new.lines:  # Two files of one name have no common text to merge by.
+                await self._open_conflict(review, now, [Change(0, len(now.lines), new.lines)])
+            return Verdict(review, now, now, is_whole and not clashes, clashes)
         if review.action is Action.DELETE and now in (None, review.anchor):
             return Verdict(review, now, None, is_whole=True)
         if now is None or review.action is Action.DELETE:
@@ -242,18 +251,25 @@ class Proposals:
         lines = body(now.lines)
         changes = await changes_between(lines, body(now.changed(conflicts).lines))
         if changes:
-            anchor = Text("\n".join(lines))
-            self._reviews.save(Review(review.path, review.agent, Kind.CONFLICT, anchor, hunks_making(lines, changes)))
-            self._notices.warn(
-                f"Conflict in {self._disk.name(review.path)}: both sides are kept.",
-                f"Lines that you accepted from {review.agent} had changed on disk meanwhile.",
-            )
+            self.conflict(review, lines, changes)
+
+    def conflict(self, review: Review, lines: Lines, changes: list[Change], document: Document | None = None) -> None:
+        """Keep both sides of accepted changes whose lines, on disk or in `document`, are no longer as they were."""
+        conflict = Review(
+            review.path, review.agent, Kind.CONFLICT, Text("\n".join(lines)), hunks_making(lines, changes)
+        )
+        conflict.document, conflict.is_private = document, review.is_private
+        self._reviews.insist(conflict)
+        self._notices.warn(
+            f"Conflict in {self._disk.name(review.path)}: both sides are kept.",
+            f"Lines that you accepted from {review.agent} had changed{' on disk' * (not document)} meanwhile.",
+        )
 
 
 async def _carry_decisions(earlier: Review, review: Review) -> None:
     """Give each hunk the answer that the same change, in the same place, has already had."""
     moves = await changes_between(earlier.anchor.lines, review.anchor.lines)
-    answered = {follow(hunk.change.start, hunk.change.end, moves): hunk for hunk in earlier.hunks}
+    answered = dict(zip(follow_all((hunk.change for hunk in earlier.hunks), moves), earlier.hunks, strict=True))
     for hunk in review.hunks:
         same = answered.get((hunk.change.start, hunk.change.end))
         if same and same.old == hunk.old and hunk.new in (same.new, same.original):

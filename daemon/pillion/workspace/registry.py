@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from pillion.workspace.watcher import Watcher
 from pillion.workspace.workspace import Workspace
 
 IDLE_SECONDS = 30 * 60
+_REWATCH_DELAY = 0.01
+_REWATCH_REST = 10  # Times the work of the last, so that opening a thousand files is not a thousand surveys.
 
 
 class Registry:
@@ -24,6 +27,7 @@ class Registry:
         self._tasks = Tasks()
         self._watcher = Watcher(self._disk_changed)
         self._rewatch_due = False
+        self._rewatch_delay = _REWATCH_DELAY
         self.opened: Signal[[Workspace]] = Signal()  # Also each time that a client asks for it again.
         self.closed: Signal[[Workspace]] = Signal()
 
@@ -89,21 +93,28 @@ class Registry:
     def _rewatch_soon(self) -> None:
         if not self._rewatch_due:
             self._rewatch_due = True
-            self._tasks.later(0.01, self._rewatch)
+            self._tasks.later(self._rewatch_delay, self._rewatch)
 
     def _rewatch(self) -> None:
         self._rewatch_due = False
-        self._interests = {}
+        began, before, self._interests = time.thread_time(), self._interests, {}
         folders: set[Path] = set()
         for workspace in self:
             files, settings = workspace.interests()
             settings |= {Path(os.path.realpath(path)) for path in settings if os.path.islink(path)}
             self._interests[workspace] = (files, settings)
-            for path in files | settings:
-                folders.add(next(folder for folder in path.parents if os.path.isdir(folder)))
-                folders.update(folder for folder in path.parents if folder.is_relative_to(workspace.root))
-        self._watcher.cover(folders)
-        self._refresh({Path("/")})  # For what happened before these files were of interest.
+            for parent in {path.parent for path in files | settings}:
+                folders.add(next(folder for folder in (parent, *parent.parents) if os.path.isdir(folder)))
+                folders.update(one for one in (parent, *parent.parents) if one.is_relative_to(workspace.root))
+        is_new_watch = self._watcher.cover(folders)
+        for workspace, (files, settings) in self._interests.items():
+            # For what happened before these files were of interest, or between two watches.
+            known_files, known_settings = (() if is_new_watch else before.get(workspace)) or (set(), set())
+            for path in files - known_files:
+                workspace.refresh(path)
+            if settings - known_settings:
+                workspace.refresh_rules()
+        self._rewatch_delay = min(max(_REWATCH_DELAY, _REWATCH_REST * (time.thread_time() - began)), 1.0)
 
     def _disk_changed(self, paths: set[Path]) -> None:
         wanted = (path for groups in self._interests.values() for group in groups for path in group)

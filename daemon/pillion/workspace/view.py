@@ -13,11 +13,11 @@ from pillion.policy.scope import Scope
 from pillion.policy.spellings import real_path
 from pillion.tasks import Signal
 from pillion.text.buffer import Span, last_line
-from pillion.text.content import Text, well_formed
+from pillion.text.content import Text, check_size, well_formed
 from pillion.text.diff import follow
 from pillion.text.display import count
 from pillion.workspace.capture.feedback import take_feedback
-from pillion.workspace.differ import changes_between
+from pillion.workspace.differ import changes_between, give_way
 from pillion.workspace.document import Document
 from pillion.workspace.editing import Editing
 from pillion.workspace.findings import Batch, Findings, Freshness
@@ -209,6 +209,14 @@ class AgentView:
         self._named(path, what)
         return self._start / path
 
+    def check_editable(self, path: Path) -> None:
+        """Edit rules, for a change that Pillion writes for an outside agent."""
+        if denial := self._workspace.gate.judge(self.scopes, "Edit").denial(path):
+            raise PillionError(f"{path} may not be changed{f': {denial.reason}' * (not os.path.islink(path))}.")
+
+    def holds(self, path: Path) -> bool:
+        return real_path(self._start / path).is_relative_to(self.root)
+
     def still_offers(self, mention: Mention) -> bool:
         """Whether a mention that has waited may still leave: its buffer is open, and no new rule denies it."""
         document = self._workspace.documents.latest(mention.path)
@@ -243,7 +251,7 @@ class AgentView:
         """Show a file, and in it a line or the text from `first` to `last`. False if that place is not there."""
         real = self._named(path, "open")
         document = self._workspace.documents.latest(real)
-        if not document and not real.is_file():
+        if not document and not os.path.isfile(real):
             raise PillionError(f"{path} is not a file.")
         span = None
         if first or line:
@@ -258,14 +266,27 @@ class AgentView:
 
     async def propose(self, path: Path, contents: str) -> str | None:
         """Put new text up for review. Returns what the agent is to write, or None for nothing."""
-        return await self.review(path, self.check_proposal(path, contents))
+        return await self.review(path, await self._proposed(path, contents))
 
-    def check_proposal(self, path: Path, contents: str) -> Text:
+    async def check_proposal(self, path: Path, contents: str) -> Text:
         """The new text, unless it cannot be reviewed."""
+        proposed = await self._proposed(path, contents)
+        self._workspace.disk.read_to_change(self._named(path, "diff"))
+        await give_way(proposed)
+        return proposed
+
+    async def _proposed(self, path: Path, contents: str) -> Text:
         self.active_at = time.monotonic()
-        real = self._named(path, "diff")
-        proposed = Text.decode(well_formed(contents).encode(), f"the new text for {self._workspace.disk.name(real)}")
-        self._workspace.disk.read_to_change(real)
+        name = f"the new text for {self._workspace.disk.name(self._named(path, 'diff'))}"
+        check_size(len(contents), name)  # Before it is copied.
+        await give_way(contents)
+        try:
+            data = contents.encode()
+        except UnicodeEncodeError:
+            data = well_formed(contents).encode()
+        await give_way(contents)
+        proposed = Text.decode(data, name)
+        await give_way(proposed)
         return proposed
 
     async def review(self, path: Path, proposed: Text, *, carries_answers: bool = True) -> str | None:
@@ -323,7 +344,7 @@ class AgentView:
         if not anywhere and not real.is_relative_to(self.root):
             raise PillionError(f"{path} is outside the workspace {self.root}.")
         judge = judge or self._judge()
-        others = [one.spelled for one in self._workspace.documents if one.path == real and one.spelled]
+        others = [one.spelled for one in self._workspace.documents.of(real) if one.spelled]
         for name in dict.fromkeys([path, *others]):
             if denial := judge.denial(name):
                 self.record(what, str(real), withheld=denial)

@@ -24,7 +24,7 @@ from pillion.workspace.mirror import Clash
 from pillion.workspace.notices import Notices
 from pillion.workspace.overlaps import Overlaps
 from pillion.workspace.proposals import Proposals
-from pillion.workspace.review import Kind
+from pillion.workspace.review import Kind, Review
 from pillion.workspace.reviews import Reviews
 from pillion.workspace.sent import SentLog
 from pillion.workspace.view import AgentView
@@ -52,6 +52,7 @@ class Workspace:
         self.rules_changed: Signal[[]] = Signal()
         self._fault: str | None = None
 
+        self.reviews.held_back.connect(self._report_held)
         self.documents.selection_changed.connect(self._share_selection)
         self.documents.opened_or_closed.connect(self.interests_changed)
         self.documents.opened_or_closed.connect(self._share_files)
@@ -64,6 +65,7 @@ class Workspace:
         for document in self.documents:
             self.documents.remove(document)
         self.proposals.close()
+        self.reviews.close()
         self.capture.close()
         self._overlaps.close()
         self.sent.close()
@@ -71,7 +73,7 @@ class Workspace:
     @property
     def is_in_use(self) -> bool:
         would_end = any(review.kind is Kind.PROPOSED or review.is_private for review in self.reviews)
-        return bool(self.editors or self.agents) or would_end or self.capture.is_active
+        return bool(self.editors or self.agents or self.reviews.held) or would_end or self.capture.is_active
 
     def attach(self, editor: Editor) -> None:
         self.editors.append(editor)
@@ -159,6 +161,10 @@ class Workspace:
             name = self.disk.name(path) if path else "this buffer"
             self.notices.warn(f"{name} is withheld from agents:", f"{self._shorten(denial.reason)}.", once=True)
 
+    def _report_held(self, review: Review, error: PillionError) -> None:
+        detail = f"Until that is mended, lines that it has lost are in Pillion's memory alone: {error}"
+        self.notices.warn(f"A review of {self.disk.name(review.path)} cannot be stored.", detail)
+
     def _report_broken(self, reason: str) -> None:
         detail = "Editor context is withheld until that is fixed."
         self.notices.warn(f"{self._shorten(reason)}.", detail, once=True)
@@ -170,7 +176,7 @@ class Workspace:
         return [scope for agent in self.agents for scope in agent.scopes] + self.capture.scopes
 
     def _is_private(self, path: Path) -> bool:
-        names = {path, *(one.spelled for one in self.documents if one.path == path and one.spelled)}
+        names = {path, *(one.spelled for one in self.documents.of(path) if one.spelled)}
         return any(self.gate.is_private(name, self._scopes()) for name in names)
 
     def _share_selection(self) -> None:

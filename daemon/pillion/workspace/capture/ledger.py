@@ -1,16 +1,18 @@
 """One applied review for each file: all that agents have done to it since the user last kept it."""
 
+import bisect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from pillion import limits
 from pillion.text.content import Text
-from pillion.text.diff import Change, follow, inverse
+from pillion.text.diff import inverse
 from pillion.text.merge import merge
 from pillion.workspace.capture.baseline import Found, Version
 from pillion.workspace.differ import changes_between
 from pillion.workspace.disk import Disk
+from pillion.workspace.placement import follow_all, merge_each
 from pillion.workspace.review import Action, Hunk, Kind, Review, Source, State, Status, hunks_undone_by
 from pillion.workspace.reviews import Reviews
 
@@ -71,7 +73,8 @@ class Ledger:
         hunks = review.in_state(State.OPEN)
         if review.action is Action.EDIT and now:
             since = await changes_between(review.anchor.lines, now.lines)
-            merges = [(hunk, merge(review.anchor.lines, since, [hunk.undo])) for hunk in hunks if hunk.is_lines]
+            of_lines = [hunk for hunk in hunks if hunk.is_lines]
+            merges = zip(of_lines, merge_each(review.anchor.lines, since, (one.undo for one in of_lines)), strict=True)
             covered = [hunk for hunk, merged in merges if (merged.changes if by_commit else merged.shared)]
             covered += [hunk for hunk in hunks if not hunk.is_lines] * (by_commit and now == review.anchor)
         elif by_commit:
@@ -164,17 +167,20 @@ async def _credit_earlier_hunks(review: Review, earlier: Review, before: Text) -
     """A hunk that this change did not touch still belongs to whoever wrote it."""
     fresh = inverse(before.lines, await changes_between(before.lines, review.anchor.lines))
     moves = await changes_between(earlier.anchor.lines, review.anchor.lines)
-    places = [(follow(one.start, one.undo.end, moves), one) for one in earlier.in_state(State.OPEN) if one.is_lines]
-
-    def touches(hunk: Hunk, other: Change | tuple[int, int]) -> bool:
-        start, end = (other.start, other.end) if isinstance(other, Change) else other
-        return start <= hunk.undo.end and hunk.start <= end
-
+    standing = [one for one in earlier.in_state(State.OPEN) if one.is_lines]
+    places = list(follow_all((one.undo for one in standing), moves))
+    changed = [(change.start, change.end) for change in fresh]
     for hunk in review.hunks:
-        under = [one for place, one in places if hunk.is_lines and touches(hunk, place)]
-        if under and not any(touches(hunk, change) for change in fresh):
+        under = standing[_touching(hunk, places)] if hunk.is_lines else []
+        if under and not changed[_touching(hunk, changed)]:
             hunk.source = under[0].source
         names = [name for one in under if one.source for name in (one.source.agent, *one.includes.split(" and "))]
         others = [name for name in dict.fromkeys(names) if name and hunk.source and name != hunk.source.agent]
         hunk.includes = " and ".join(others)
     review.agent = ", ".join(dict.fromkeys(hunk.source.agent for hunk in review.hunks if hunk.source))
+
+
+def _touching(hunk: Hunk, places: list[tuple[int, int]]) -> slice:
+    """Which of `places`, which are in order, meet the hunk's lines."""
+    first = bisect.bisect_left(places, hunk.start, key=lambda place: place[1])
+    return slice(first, bisect.bisect_right(places, hunk.undo.end, key=lambda place: place[0]))
