@@ -1,6 +1,7 @@
 """Checking what an outside agent really writes against what the user answered."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -115,26 +116,26 @@ class Aftermath:
         promised = promise.text if promise else None
         try:
             if watch.rejected and not promise:
-                self._keep_watching(review)
+                self._set_watched(review, True)
             if promise:
                 try:
                     is_kept = await self._await_write(watch, promise)
                 finally:
                     promise.on_over()
                 if not is_kept:
-                    self._keep_watching(review)
+                    self._set_watched(review, True)
                     await self._await_stray_write(watch, promise, promised)
             elif watch.rejected:
                 await self._await_stray_write(watch, None, None)
-            review.is_watched = False
-            self._reviews.save(review)
+            self._set_watched(review, False)
         finally:
             self._watches.remove(watch)
             self.paths_changed()
 
-    def _keep_watching(self, review: Review) -> None:
-        review.is_watched = True
-        self._reviews.save(review)
+    def _set_watched(self, review: Review, is_watched: bool) -> None:
+        review.is_watched = is_watched
+        with contextlib.suppress(PillionError):  # On a full disk the watch goes on, though it cannot outlive us.
+            self._reviews.save(review)
 
     async def _await_write(self, watch: _Watch, promise: Promise) -> bool:
         review = watch.review
@@ -210,7 +211,8 @@ class Aftermath:
                 return
 
     def _reopen(self, applied: Review, what: str) -> None:
-        self._reviews.save(applied)
+        if not self._reviews.insist(applied):
+            return
         self._notices.warn(
             f"{self._disk.name(applied.path)} got {what}.",
             f"{applied.agent} wrote it. Reject it in review {applied.id} to restore the file.",

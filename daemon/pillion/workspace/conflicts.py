@@ -17,7 +17,8 @@ def open_conflict(reviews: Reviews, notices: Notices, disk: Disk, clash: Clash, 
         path, author, Kind.CONFLICT, Text("\n".join(clash.lines)), hunks_making(clash.lines, clash.conflicts)
     )
     review.document = clash.document
-    reviews.save(review)
+    if not reviews.insist(review):
+        return
     for earlier in outdated:
         earlier.status = Status.WITHDRAWN
         reviews.save(earlier)

@@ -66,7 +66,7 @@ class Disk:
             if after is None:
                 path.unlink()
                 return
-            path.parent.mkdir(parents=True, exist_ok=True)
+            self._make_folders(path)
             write_atomically(path, after.encode(), mode=0o755 if executable else None, last_check=check_unchanged)
         except OSError as error:
             raise PillionError(f"cannot write {self.name(path)}: {error.strerror}.") from None
@@ -89,7 +89,12 @@ class Disk:
             if after is None:
                 path.unlink()
                 return
-            path.parent.mkdir(parents=True, exist_ok=True)
+            self._make_folders(path)
             write_atomically(path, after.encode(), mode=mode, last_check=check_unchanged)
         except OSError as error:
             raise PillionError(f"cannot write {self.name(path)}: {error.strerror}.") from None
+
+    def _make_folders(self, path: Path) -> None:
+        if path.is_relative_to(self._root) and not self._root.is_dir():
+            raise PillionError(f"the workspace {self._root} no longer exists, so {self.name(path)} was not written.")
+        path.parent.mkdir(parents=True, exist_ok=True)
