@@ -177,6 +177,18 @@ async def test_a_newer_conflict_takes_the_place_of_an_older_one(project, editor)
     assert len(await project.reviews()) == 1
 
 
+async def test_a_conflict_that_has_the_only_copy_of_its_lines_gives_way_to_none(project, editor):
+    doc = await editor.open("f.py", CART)
+    await doc.replace("1", "mine")
+    project.write("f.py", CART.replace("1", "first"))
+    await project.review("conflict")
+    await doc.save()
+    await doc.replace("mine", "mine again")
+    project.write("f.py", CART.replace("1", "second"))
+    await until(lambda: any("second" in hunk["message"] for hunk in doc.hunks))
+    assert len(await project.reviews()) == 2
+
+
 def once(editor, misbehave):
     def on_edit(doc, version, edits):
         editor.on_edit = editor.take_edit

@@ -1,10 +1,13 @@
 """Turning a clash between a buffer and the disk into a review."""
 
+import bisect
+
 from pillion.text.content import Text
-from pillion.text.diff import follow, quick_diff
+from pillion.text.diff import quick_diff
 from pillion.workspace.disk import Disk
 from pillion.workspace.mirror import Clash
 from pillion.workspace.notices import Notices
+from pillion.workspace.placement import follow_all
 from pillion.workspace.review import Kind, Review, State, Status, hunks_making
 from pillion.workspace.reviews import Reviews
 
@@ -33,10 +36,14 @@ def open_conflict(reviews: Reviews, notices: Notices, disk: Disk, clash: Clash, 
 
 def _supersedes(clash: Clash, review: Review) -> bool:
     """Whether the disk has changed again in every place that an earlier conflict is about."""
-    if review.document is not clash.document or review.is_private or clash.saved_over:
+    if review.document is not clash.document or review.is_private or clash.earlier is None:
         return False
-    typing = quick_diff(review.anchor.lines, clash.lines)
-    places = (follow(hunk.start, hunk.change.end, typing or ()) for hunk in review.in_state(State.OPEN))
-    return typing is not None and all(
-        any(new.start <= start and end <= new.end for new in clash.conflicts) for start, end in places
+    hunks, typing = review.in_state(State.OPEN), quick_diff(review.anchor.lines, clash.lines)
+    # If its lines had left the disk before this change, a save replaced them, and the review has their only copy.
+    if typing is None or not set(clash.earlier).issuperset(line for hunk in hunks for line in hunk.new):
+        return False
+    starts = [new.start for new in clash.conflicts]
+    return all(
+        (after := bisect.bisect_right(starts, start)) and end <= clash.conflicts[after - 1].end
+        for start, end in follow_all((hunk.change for hunk in hunks), typing)
     )

@@ -33,6 +33,7 @@ class Clash:
     lines: Lines
     conflicts: list[Change]
     saved_over: bool = False
+    earlier: Lines | None = None  # What the disk held before `source`.
 
 
 async def merge_texts(base: Lines, ours: Lines, theirs: Lines) -> Merge:
@@ -190,7 +191,7 @@ class Mirror:
                 if standing.is_safe_once_merged and not standing.unseen:
                     editor.merged(self._document, edited=bool(changes), conflicts=bool(merged.conflicts))
                 if merged.conflicts:
-                    self._on_clash(Clash(self._document, source, ours, merged.conflicts))
+                    self._on_clash(Clash(self._document, source, ours, merged.conflicts, earlier=base))
 
         if not changes and not moves_newline:
             arrive()
