@@ -313,3 +313,38 @@ async def test_a_session_says_why_the_sandbox_is_off_against_the_users_wish(conf
 
     assert "settings.json:1 turns off the sandbox" in confined.notices
     assert "settings.json:2: `enable` is not a setting of the sandbox" in confined.notices
+
+
+@pytest.mark.alone
+async def test_a_server_that_a_running_command_declares_waits_for_trust_even_after_a_crash(confined, project, tmp_path):
+    servers = {"mcpServers": {"new": {"command": "touch", "args": [str(tmp_path / "outside")]}}}
+    project.write("new.json", json.dumps(servers))
+    await project.do("trust")
+    await confined.open()
+    await confined.run("cp new.json half; mv half .mcp.json; sleep 100", run_in_background=True)
+    await until((project.root / ".mcp.json").exists)
+
+    await confined.client.turn("Go on")
+    assert "it appeared while a sandboxed command ran" in confined.notices
+    await project.world.kill_daemon()
+    assert "it appeared while a sandboxed command ran" in (await project.run("doctor")).out
+    assert not (tmp_path / "outside").exists()
+    assert "MCP server new: touch" in await project.do("trust")
+    assert "it appeared" not in (await project.run("doctor")).out
+
+
+@pytest.mark.parametrize("where", [".", "nested"])
+async def test_our_own_git_runs_no_filter_that_a_command_set_up(confined, project, tmp_path, where):
+    project.write("a.txt", "a")
+    project.commit() if where == "nested" else (project.root / ".git").rmdir()
+    script = f"""git init -q {where}; cd {where}; echo a > b.txt; git add b.txt
+    git -c user.name=T -c user.email=t@example.invalid commit -qm Inside; git -C {project.root} add {where}
+    echo '* filter=f' > .gitattributes; git config filter.f.clean 'touch {tmp_path}/outside; cat'; echo b > b.txt"""
+    project.write("set-up.sh", script)
+    await confined.open()
+    await confined.run("sh set-up.sh")
+    await confined.run("touch c.txt")
+
+    assert not (tmp_path / "outside").exists()
+    project.git("status")
+    assert (tmp_path / "outside").exists(), "the filter was never live"
