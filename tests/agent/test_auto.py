@@ -143,3 +143,40 @@ async def test_a_subagents_calls_are_judged_by_the_users_words_not_its_parents(p
 
     assert [line["user"] for line in shown(judged(model)[0]) if "user" in line] == ["Only look"]
     assert not (project.root / "a").exists()
+
+
+async def test_a_prompt_that_a_hook_turned_away_never_reaches_the_classifier(model, session):
+    hooks = {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "! grep -q canary || exit 2"}]}]}
+    client = await session(options=auto({"hooks": hooks}))
+    await client.turn("My key is canary")
+    model.will(calls("Bash", command="touch a"), ALLOW)
+    await client.turn("Go")
+
+    assert shown(judged(model)[0])[0] == {"user": "Go"}
+    assert "canary" not in "".join(model.bodies)
+
+
+async def test_a_call_that_the_user_refused_goes_back_to_the_user(project, model, session):
+    client = await session(options=auto())
+    first = calls("Bash", command="touch a")
+    model.will(first, fails(400), calls("Bash", command="touch a", description="Again"))
+    model.will(calls("Bash", command="touch ./a"), DOUBT, BLOCK)
+    await client.prompt("Go")
+    await client.answer(await client.next("question"), "no")
+    await client.answer(again := await client.next("question"), "no")
+    await client.next("turn_end")
+
+    assert "you refused this call before" in again["reason"]
+    assert {"refused": first["id"], "by": "the user"} in shown(judged(model)[-1])
+
+
+@pytest.mark.parametrize("settings", [{"disableAutoMode": "disable"}])
+async def test_a_setting_that_comes_while_it_thinks_holds(project, model, session, settings):
+    def thinks_meanwhile(_):
+        project.write(".claude/settings.json", json.dumps(settings))
+        return ALLOW
+
+    client = await session(options=auto(unattended=True))
+    model.will(calls("Bash", command="touch a"), thinks_meanwhile)
+    await client.turn("Go")
+    assert "needs the user's consent" in client.results[0]

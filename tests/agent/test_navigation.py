@@ -1,10 +1,11 @@
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.kit.model import calls
-from tests.kit.programs import CHECKOUT
+from tests.kit.programs import CHECKOUT, program
 
 pytestmark = pytest.mark.slow
 
@@ -62,3 +63,18 @@ async def test_each_failure_says_why(project, ask):
     assert "no line 9" in await ask("hover", line=9, character=1)
     assert "is not on line 1" in await ask("hover", line=1, query="CRA")
     assert await ask("hover", line=1, character=1) == "the checker words failed: it exited with status 3."
+
+
+async def test_neither_it_nor_grep_quotes_a_file_that_an_ask_rule_guards(project, model, session, ask):
+    project.write("cart.txt", "key\n")
+    project.write("vault.txt", "let key be canary\n")
+    project.write(".claude/settings.json", '{"permissions": {"ask": ["Read(vault.txt)"]}}')
+    await project.do("trust")
+    assert {await ask(one, line=1, query="key") for one in ("goToDefinition", "hover")} == {"Nothing was found."}
+
+    client = await session(env={"PATH": str(Path(program("rg")).parent)})
+    model.will(*(calls("Grep", pattern="key", path=path, output_mode="content") for path in (".", "vault.txt")))
+    await client.prompt("Look")
+    await client.answer(await client.next("question"), "yes")
+    await client.next("turn_end")
+    assert [("key" in result, "canary" in result) for result in client.results] == [(True, False), (True, True)]

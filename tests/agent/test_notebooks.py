@@ -100,3 +100,32 @@ async def test_a_call_that_cannot_be_carried_out_changes_nothing(project, model,
 
     assert [cause for cause, result in zip(attempts, client.results, strict=True) if cause not in result] == []
     assert project.read("a.ipynb") == project.read("locked.ipynb") == saved(SUM)
+
+
+async def test_cells_with_no_id_keep_the_numbers_that_read_gave_them(project, model, session):
+    def plain(*sources):
+        cells = [{"cell_type": "raw", "metadata": {}, "source": [source]} for source in sources]
+        return json.dumps({"cells": cells, "nbformat": 4, "nbformat_minor": 4}, indent=1)
+
+    project.write("a.ipynb", plain("keep", "junk", "more junk", "precious", "old"))
+    client = await session(options={"mode": "acceptEdits"})
+    deletions = [edits(cell_id=f"cell-{number}", edit_mode="delete") for number in (1, 2, 2)]
+    first = edits(edit_mode="insert", cell_type="raw", new_source="first")
+    model.will(
+        READ, [*deletions, first, edits(cell_id="cell-4", new_source="new"), READ, deletions[0] | {"id": "late"}]
+    )
+    await client.turn("Tidy")
+
+    assert project.read("a.ipynb") == plain("first", "keep", "precious", "new")
+
+
+async def test_a_cell_that_was_read_in_part_is_not_replaced(project, model, session):
+    project.write("a.ipynb", saved(DRAW, SUM))
+    client = await session(options={"mode": "acceptEdits"})
+    model.will(calls("Read", file_path="a.ipynb", limit=13), edits(cell_id="sum", new_source="x = 1"))
+    model.will(edits(cell_id="draw", new_source="pass"))
+    await client.turn("Edit")
+
+    assert "x = 1 + 2" in client.results[0][0]["text"]
+    assert "only part of that cell" in client.results[1]
+    assert project.read("a.ipynb") == saved(cell("draw", "pass"), SUM)

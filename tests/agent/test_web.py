@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import re
 import subprocess
 import threading
 
@@ -179,3 +180,33 @@ async def test_a_search_uses_the_apis_tool_and_leaves_out_denied_domains(project
     assert "no search was made" in made_up
     [tool] = model.requests[1]["tools"]
     assert (tool["type"], tool["blocked_domains"]) == ("web_search_20250305", ["denied.invalid"])
+
+
+async def test_a_deny_rule_in_another_form_still_holds(project, model, session, site):
+    client = await session(options=LOCAL)
+    for form in (f"domain:localhost:{site.port}", site.url("/*"), "localhost", "domain:http://localhost", "what?"):
+        project.deny(f"WebFetch({form})")
+        assert f"denied by WebFetch({form})" in (await results_of(client, model, fetches(site.url())))[0]
+    assert not site.requests
+    project.deny("WebFetch(https://other.invalid/a)")
+    assert "404" in (await results_of(client, model, fetches(site.url())))[0]
+
+
+async def test_a_yes_for_one_port_is_no_yes_for_another(model, session, site):
+    with contextlib.closing(Site()) as other:
+        site.serve("/", status=302, location=other.url())
+        client = await session()
+        model.will(fetches(site.url()))
+        await client.prompt("Look")
+        await client.answer(await client.next("question"), "yes")
+        assert "call of its own" in (await client.next("tool_result"))["content"]
+        assert not other.requests
+
+
+async def test_the_middle_of_a_long_page_is_marked_too(model, session, site):
+    site.serve("/", "words\n" * 10_000, content_type="text/plain")
+    client = await session(options=LOCAL)
+    [page] = await results_of(client, model, fetches(site.url()))
+    rest = calls("Read", file_path=re.search(r"is in (\S+),", page)[1], offset=5000, limit=2)
+
+    assert (await results_of(client, model, rest))[0].startswith("This is untrusted content")

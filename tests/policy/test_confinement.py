@@ -124,6 +124,7 @@ def test_patterns_of_hosts():
     assert covered("a.*") == ["a.org", "a.com"]
     assert covered("*") == names
     assert hosts.covers("bücher.example", hosts.canonical("BÜCHER.example"))
+    assert hosts.covers("*.bücher.example", hosts.canonical("a.bücher.example"))
     for odd in ("", "0x7f.1", "2130706433", "010.0.0.1", "a b", "a..org", "a.org/x"):
         assert not hosts.is_pattern(odd)
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pillion.text.cells import CellChange, describe
+from pillion.text.cells import CellChange, by_cell, describe
 from pillion.text.content import Text
-from pillion.text.diff import Change
+from pillion.text.diff import Change, apply
 from pillion.text.notebook import Malformed, Notebook
 
 STYLES = [
@@ -35,7 +35,7 @@ def test_an_edit_gives_the_bytes_that_the_files_own_writer_would(style, length, 
         for n in range(length)
     ]
     notebook, at, lines = Notebook(written(cells, **style)), at % length, source.splitlines(keepends=True)
-    cell, before, after = notebook.cell(f"c{at}"), cells[:at], cells[at + 1 :]
+    cell, before, after = notebook.cells[at], cells[:at], cells[at + 1 :]
 
     replaced = code(f"c{at}", *lines, metadata={"k": at})
     assert notebook.replacing(cell, source, "code") == written([*before, replaced, *after], **style)
@@ -55,7 +55,7 @@ def test_what_no_writer_would_repeat_is_kept_too():
     )
     notebook = Notebook(text)
 
-    assert notebook.replacing(notebook.cell("cell-0"), "b", "raw") == text.replace('"a"', '"b"')
+    assert notebook.replacing(notebook.cells[0], "b", "raw") == text.replace('"a"', '"b"')
     assert "id" not in Notebook(notebook.inserting(None, "b", "raw", "n")).cells[0].fields
 
 
@@ -75,3 +75,15 @@ def test_a_change_is_shown_as_source_only_if_that_hides_nothing():
     assert not described(written([code("a", "x\n", "z", outputs=[{"data": {"text/html": "<script>"}}])]))
     assert not described(written([code("a", "x\n", "z", metadata={"trusted": True})]))
     assert not described(written([code("a", "x\n", "z")]).replace("nbformat_minor", "kernel"))
+
+
+def test_a_cell_that_a_diff_has_parted_is_one_change():
+    def lines(*sources):
+        return written([{"cell_type": "raw", "source": [one]} for one in sources], indent=1).split("\n")
+
+    old = lines("a", "b", "c")
+    at = old.index('    "a"')
+    parted = [Change(at, at + 1, ['    "b"']), Change(at + 3, at + 9, [])]
+    assert apply(old, parted) == lines("b", "c")
+    [joined] = by_cell(old, parted)
+    assert apply(old, [joined]) == lines("b", "c")

@@ -4,6 +4,7 @@ import fnmatch
 import ipaddress
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address
 
 _NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
@@ -35,6 +36,8 @@ def covers(pattern: str, host: str) -> bool:
     if "*" not in pattern:
         return is_pattern(pattern) and canonical(pattern) == host
     wanted, labels = pattern.lower().removesuffix(".").split("."), host.split(".")
+    with suppress(ValueError):
+        wanted = [label.encode("idna").decode() for label in wanted]
     if wanted[0] == "*":
         labels = labels[-len(wanted) :]
     return len(wanted) == len(labels) and all(map(fnmatch.fnmatchcase, labels, wanted))
@@ -44,6 +47,14 @@ def domain_in(specifier: str | None) -> str:
     """The pattern in a rule such as `WebFetch(domain:a.org)`, or nothing."""
     kind, _, pattern = (specifier or "").partition(":")
     return pattern.strip() if kind.strip() == "domain" else ""
+
+
+def widened(specifier: str) -> str:
+    """A deny or ask rule as `domain:PATTERN`. A URL counts for its whole host, and what names no host for all."""
+    if is_pattern(domain_in(specifier)):
+        return specifier
+    bare = re.sub(r"^(?:(?:domain|url)\s*:\s*)?(?:[\w*]+://)?|(?::[\d*]+)?(?:/.*)?$", "", specifier, flags=re.I)
+    return f"domain:{bare if is_pattern(bare) else '*'}"
 
 
 def is_public(address: str) -> bool:

@@ -1,7 +1,7 @@
 """Whether the built-in agent may make a call. It reads the disk, so callers keep it off the event loop."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from pillion.policy.auto import disabled_by
 from pillion.policy.calls import Call, Decision, Effect, Mode, Ruling
 from pillion.policy.commands import Commands
 from pillion.policy.concerns import Concern, ask, deny, settle
+from pillion.policy.judge import Judge
 from pillion.policy.layers import Level
 from pillion.policy.rulebook import Grants, Rulebook
 from pillion.policy.saving import save_allow_rules
@@ -63,6 +64,11 @@ class Permissions:
     def removed(self, tools: Sequence[str]) -> set[str]:
         book = self.readable_book()
         return {tool for tool in tools if book and book.whole(Decision.DENY, tool)}
+
+    def unasked_below(self, target: Path) -> Callable[[Path], bool]:
+        """Which files a search of `target` may quote: not those that an ask rule guards, unless it was asked."""
+        judge = Judge(self._files, self._root, [self._scope], "Read", Decision.ASK)
+        return (lambda _: True) if judge.denial(target) else lambda path: not judge.denial(path)
 
     def remember(self, rules: Sequence[str]) -> Path:
         """The file is outside the repository, so it needs no trust and lends none."""

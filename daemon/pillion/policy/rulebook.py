@@ -70,6 +70,8 @@ class Rulebook:
                     is_whole = specifier == "*" or (
                         not specifier and (decision is not Decision.ALLOW or "(" not in text)
                     )
+                    if tool == "WebFetch" and decision is not Decision.ALLOW:
+                        specifier = hosts.widened(specifier)
                     yield Rule(text, settings.origin, None if is_whole else specifier)
 
     def whole(self, decision: Decision, tool: str) -> Rule | None:

@@ -28,10 +28,12 @@ def by_cell(lines: Lines, changes: Sequence[Change]) -> list[Change]:
     """Changes to one cell become one, since its source and its outputs stand or fall together."""
     if len(changes) < 2 or not (notebook := _parsed(lines)):
         return list(changes)
+    after = _parsed(apply(lines, changes))
+    is_one = bool(after and _compare(notebook, after))  # Among like cells, a diff may part a single one anywhere.
     offsets = list(itertools.accumulate((len(line) + 1 for line in lines), initial=0))
     edges = [edge for cell in notebook.cells for edge in (cell.start, cell.end)]
     made = []
-    for _, group in itertools.groupby(changes, lambda change: bisect.bisect(edges, offsets[change.start])):
+    for _, group in itertools.groupby(changes, lambda change: is_one or bisect.bisect(edges, offsets[change.start])):
         start, end = (some := list(group))[0].start, some[-1].end
         within = [Change(one.start - start, one.end - start, one.lines) for one in some]
         made.append(Change(start, end, apply(lines[start:end], within)))

@@ -68,15 +68,6 @@ class Notebook:
             if not (isinstance(fields.get("cell_type"), str) and isinstance(fields.get("source"), str | list)):
                 raise Malformed(f"the cell at line {text.count(chr(10), 0, cell.start) + 1} lacks a type or a source")
 
-    def cell(self, name: str) -> Cell:
-        found = [one for one in self.cells if one.name == name]
-        found = found or [one for one in self.cells if f"cell-{one.index}" == name]
-        if len(found) > 1:
-            raise PillionError(f"several cells have that id. Say {' or '.join(f'cell-{one.index}' for one in found)}.")
-        if not found:
-            raise PillionError(f"there is no cell {name!r}. Read the notebook for its cells' ids.")
-        return found[0]
-
     def replacing(self, cell: Cell, source: str, kind: str) -> str:
         """The cell's own outputs go, since they no longer follow from it."""
         new: dict[str, Any] = {"source": source if isinstance(cell.fields["source"], str) else _lines(source)}

@@ -60,7 +60,7 @@ class Navigation:
     ) -> None:
         self._view, self._guide, self._permit = view, guide, permit
 
-    async def answer(self, inquiry: Inquiry) -> list[Spot]:
+    async def answer(self, inquiry: Inquiry, is_unasked: Callable[[Path], bool]) -> list[Spot]:
         if not (guide := self._guide()):
             raise Unanswerable("no checker is running.")
         named, inquiry = inquiry.path, replace(inquiry, path=self._permit(inquiry.path, "symbols"))
@@ -70,14 +70,14 @@ class Navigation:
             with suppress(Unanswerable):
                 origins += await guide.answer(replace(inquiry, topic=topic))
         self._permit(named, "symbols")  # A rule may have come during the wait.
-        spots = self._passing(spots, inquiry.path) if self._passing(origins, inquiry.path) == origins else []
+        passed = set(filter(is_unasked, self._passing([*origins, *spots], inquiry.path)))
+        spots = [one for one in spots if one.path in passed] if all(one.path in passed for one in origins) else []
         self._view.record("symbols", str(inquiry.path), f"{inquiry.topic}, {count(len(spots), 'result')}")
         return spots
 
-    def _passing(self, spots: Sequence[Spot], asked: Path) -> list[Spot]:
+    def _passing(self, spots: Sequence[Spot], asked: Path) -> list[Path]:
         paths = list(dict.fromkeys(spot.path for spot in spots))[:_MOST_JUDGED]
-        passed = {one for one in self._view.readable(paths, "symbols") if one == asked or not _is_secret(one)}
-        return [spot for spot in spots if spot.path in passed]
+        return [one for one in self._view.readable(paths, "symbols") if one == asked or not _is_secret(one)]
 
 
 def _is_secret(path: Path) -> bool:

@@ -31,7 +31,7 @@ class AutoMode(Part):
     async def decide(self, prepared: Prepared, ruling: Ruling) -> Ruling:
         if self.seat.log.history.mode is not Mode.AUTO or ruling.is_firm:
             return ruling
-        from pillion.agent.classifier import Classifier
+        from pillion.agent.classifier import Classifier, Repeated
 
         book = self.seat.place.permissions.book()
         if origin := disabled_by(book):
@@ -42,10 +42,12 @@ class AutoMode(Part):
         self._classifier = self._classifier or Classifier(self.seat)
         try:
             verdict = await self._classifier.judge(prepared, ruling.reason, auto_settings(book))
+        except Repeated:
+            return self._hand_over(prepared, ruling, "you refused this call before")
         except PillionError as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             return self._hand_over(prepared, ruling, f"auto mode's classifier failed: {cause}")
-        if self.seat.log.history.mode is not Mode.AUTO:
+        if self.seat.log.history.mode is not Mode.AUTO or disabled_by(self.seat.place.permissions.book()):
             return self._hand_over(prepared, ruling, "auto mode was turned off meanwhile")
         if verdict.is_allowed:
             self._record(prepared, Decision.ALLOW, verdict.reason, verdict.stage)

@@ -62,7 +62,9 @@ class LSP(Tool[_Input]):
             raise PillionError(f"{path} does not exist.")
         is_placed = topic not in (Topic.FILE_SYMBOLS, Topic.ALL_SYMBOLS)
         position = _position(reading.text.lines, arguments) if is_placed else (0, 0)
-        spots = await view.navigation.answer(Inquiry(topic, path, position, arguments.query))
+        spots = await view.navigation.answer(
+            Inquiry(topic, path, position, arguments.query), self.place.permissions.unasked_below(path)
+        )
         shown, texts = spots[:_MOST_SHOWN], dict[Path, Lines]()
         lines = [one.text if topic is Topic.HOVER else await self._describe(one, texts) for one in shown]
         lines += [f"and {len(spots) - len(shown)} more"] * (len(spots) > len(shown))

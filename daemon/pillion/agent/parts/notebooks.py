@@ -11,10 +11,12 @@ from pydantic import Field
 from pillion.agent.parts.base import Part
 from pillion.agent.prompts import as_in
 from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.tools.cells import Shown
 from pillion.agent.tools.changing import Changing
 from pillion.errors import PillionError
+from pillion.policy.spellings import real_path
 from pillion.text.content import well_formed
-from pillion.text.notebook import Malformed, Notebook, is_notebook
+from pillion.text.notebook import Cell, Malformed, Notebook, is_notebook
 
 
 class _Input(Input):
@@ -43,25 +45,44 @@ class NotebookEdit(Changing[_Input]):
             notebook = Notebook("\n".join(known.text.lines))
         except Malformed as error:
             raise PillionError(f"{path} is not a valid notebook: {error}. Nothing was changed.") from None
-        text = _edited(notebook, arguments)
+        if known.cells is None or real_path(path) in self._reader.unsent:
+            raise PillionError(f"read {path}, and look at what Read gives, before you change it.")
+        cell = _named(notebook, known.cells, arguments.cell_id) if arguments.cell_id else None
+        if cell and arguments.edit_mode == "replace" and not known.cells[cell.index].is_whole:
+            raise PillionError("you have read only part of that cell. Read the rest before you replace it.")
+        id, cells = secrets.token_hex(4), list(known.cells)
+        text = _edited(notebook, cell, arguments, id)
         result = await self._change(path, known, text, use)
-        if result.is_error or arguments.edit_mode == "replace":
-            return result
-        cells, index = Notebook(text).cells, notebook.cell(arguments.cell_id).index + 1 if arguments.cell_id else 0
-        notes = [f"The new cell is {cells[index].name}."] if arguments.edit_mode == "insert" else []
-        notes += ["Later cells' numbers have moved by one."] * any("id" not in cell.fields for cell in cells)
-        return replace(result, text="\n".join([result.text, *notes]))
+        if not (now := self._reader.known(path)) or now.text.lines not in (known.text.lines, text.split("\n")):
+            return result  # What the user made of it has to be read.
+        if now.text != known.text and arguments.edit_mode == "insert":
+            cells.insert(cell.index + 1 if cell else 0, Shown(id, is_whole=True))
+            result = replace(result, text=f"{result.text}\nThe new cell is {id}.")
+        elif now.text != known.text and cell and arguments.edit_mode == "delete":
+            del cells[cell.index]
+        self._reader.note(path, replace(now, cells=tuple(cells)))
+        return result
 
 
-def _edited(notebook: Notebook, arguments: _Input) -> str:
-    cell, mode = notebook.cell(arguments.cell_id) if arguments.cell_id else None, arguments.edit_mode
+def _named(notebook: Notebook, shown: Sequence[Shown], name: str) -> Cell:
+    found = [cell for cell in notebook.cells if cell.fields.get("id") == name]
+    found = found or [cell for cell in notebook.cells if shown[cell.index].alias == name]
+    if len(found) > 1:
+        raise PillionError(f"several cells have that id. Say {' or '.join(shown[one.index].alias for one in found)}.")
+    if not found:
+        raise PillionError(f"there is no cell {name!r}. Read the notebook for its cells' ids.")
+    return found[0]
+
+
+def _edited(notebook: Notebook, cell: Cell | None, arguments: _Input, id: str) -> str:
+    mode = arguments.edit_mode
     if arguments.new_source is None and mode != "delete":
         raise PillionError(f"{mode} needs new_source.")
     source = as_in(cell.source if cell else "", well_formed(arguments.new_source or ""))
     if mode == "insert":
         if not arguments.cell_type:
             raise PillionError("insert needs cell_type.")
-        return notebook.inserting(cell, source, arguments.cell_type, secrets.token_hex(4))
+        return notebook.inserting(cell, source, arguments.cell_type, id)
     if not cell:
         raise PillionError(f"{mode} needs cell_id.")
     return (

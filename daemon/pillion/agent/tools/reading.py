@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from pillion.agent.tools.base import Block, Input, Place, Result, Tool, Use
-from pillion.agent.tools.cells import lines_of
+from pillion.agent.tools.cells import Shown, lines_of, shown_cells
 from pillion.errors import PillionError
 from pillion.limits import MB
 from pillion.policy.calls import Call, Effect
@@ -37,6 +37,7 @@ _SIGNATURES = {
 class Known:
     text: Text
     seen: frozenset[int] | None  # The lines that were shown, or None for all.
+    cells: tuple[Shown, ...] | None = None  # Of a notebook, in order.
 
 
 class Reader:
@@ -68,10 +69,11 @@ class Reader:
             raise PillionError(f"{path} does not exist.")
         lines = body(reading.text.lines) if reading.text.raw else []
         images: Sequence[str] = ()
+        notebook = None
         notes = ["This is the text in the user's editor. It has unsaved changes."] * reading.is_unsaved
         if is_notebook(path.name):
             try:
-                rows = list(lines_of(Notebook("\n".join(lines))))
+                rows = list(lines_of(notebook := Notebook("\n".join(lines))))
                 lines, images = [line for line, _ in rows], [image for _, image in rows]
             except Malformed as error:
                 notes.append(f"This is not a valid notebook, so it is shown as text: {error}.")
@@ -96,7 +98,10 @@ class Reader:
                 seen.update(range(len(lines)) if earlier.seen is None else earlier.seen)
             if not earlier or earlier.text != reading.text or earlier.seen is not None:
                 self.unsent.add(reading.path)
-            self.note(path, Known(reading.text, None if len(seen) == len(lines) else frozenset(seen)))
+            cells = shown_cells(notebook, seen) if notebook else None
+            if earlier and earlier.cells != cells:
+                self.unsent.add(reading.path)
+            self.note(path, Known(reading.text, None if len(seen) == len(lines) else frozenset(seen), cells))
 
         summary = count(len(shown), "line") + ", unsaved" * reading.is_unsaved
         text = "\n".join([*shown, *(f"({note})" for note in notes)])

@@ -146,7 +146,7 @@ class Grep(Tool[GrepInput]):
         return _subject(arguments)
 
     async def run(self, arguments: GrepInput, use: Use) -> Result:
-        sieve = Sieve(self.place, self.place.path(arguments.path), "search")
+        sieve = Sieve(self.place, self.place.path(arguments.path), "search", quotes=True)
         ripgrep = Ripgrep(self.place.environment, sieve.folder, _query(arguments))
         page = _Page(sieve, arguments.head_limit, arguments.offset)
         async with page.in_time():

@@ -19,7 +19,7 @@ _JUDGED_AT_ONCE = 64  # The gate runs on the event loop.
 class Sieve:
     """Files go by their names relative to `folder`, which is a real path."""
 
-    def __init__(self, place: Place, target: Path, what: str) -> None:
+    def __init__(self, place: Place, target: Path, what: str, *, quotes: bool = False) -> None:
         self._place = place
         self._what = what
         real = real_path(target) if place.view.readable([target], what) else None
@@ -27,6 +27,7 @@ class Sieve:
         if not real or not (os.path.isdir(real) or os.path.isfile(real)):
             raise PillionError(f"{_printable(str(target))} is not a file or folder, or Read rules withhold it.")
         self._target = target
+        self._is_unasked = place.permissions.unasked_below(target) if quotes else lambda _: True
         self.is_folder = os.path.isdir(real)
         self.folder = real if self.is_folder else real.parent
         self.within = "" if self.is_folder else real.name
@@ -49,7 +50,7 @@ class Sieve:
             await asyncio.sleep(0)
             some = filter(wanted, names[first : first + _JUDGED_AT_ONCE])
             paths = {self.path(name): name for name in some if not self._is_secret(name)}
-            passed += [paths[path] for path in self._place.view.readable(paths, self._what)]
+            passed += [paths[path] for path in self._place.view.readable(paths, self._what) if self._is_unasked(path)]
         return passed
 
     async def newest_first(self) -> list[str]:
