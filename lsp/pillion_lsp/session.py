@@ -1,5 +1,6 @@
 """Which workspaces one editor takes part in, and which of them holds each of its buffers."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pygls.lsp.server import LanguageServer
@@ -48,6 +49,7 @@ class Session:
     def add_folder(self, uri: str) -> None:
         if folder := places.to_path(uri):
             self._has_folders |= self._enter(folder)
+            self._settle()
 
     def remove_folder(self, uri: str) -> None:
         folder = places.to_path(uri)
@@ -62,9 +64,10 @@ class Session:
         if not self._has_folders and document.path and not self._root_holding(document.path):
             near = document.path.is_relative_to(self._cwd) and self._cwd not in (Path("/"), Path.home())
             self._enter(self._cwd if near else next(place for place in document.path.parents if place.is_dir()))
+            self._settle()
         if (root := self._root_for(document)) and not self._registry.get(root):
             self._registry.open_for(root, self._caller)
-        self._settle()
+        self._settle([document])
         self.painter.reopened(document)
 
     def close_document(self, uri: str) -> None:
@@ -105,8 +108,8 @@ class Session:
         """A buffer from elsewhere goes with the editor's first workspace, where it counts as outside."""
         return (document.path and self._root_holding(document.path)) or next(iter(self._roots.values()), None)
 
-    def _settle(self) -> None:
-        for document in self.client.documents.values():
+    def _settle(self, only: Sequence[Document] = ()) -> None:
+        for document in only or self.client.documents.values():
             root = self._root_for(document)
             wanted = next((workspace for workspace in self.workspaces if workspace.root == root), None)
             if (current := self._homes.get(document)) is wanted:
