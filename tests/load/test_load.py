@@ -1,0 +1,36 @@
+"""scripts/load in miniature. It asserts what is done and what is left, and nothing about time."""
+
+import pytest
+
+from tests.bench.core import source_code, with_edits
+from tests.kit.waiting import until
+from tests.load.crowd import Crowd, Size
+from tests.load.daemon import Daemon
+from tests.load.measures import beside_a_diff
+
+pytestmark = [pytest.mark.slow, pytest.mark.alone]
+
+
+async def test_a_crowd_is_served_beside_a_hard_diff_and_leaves_nothing_behind(world, tmp_path):
+    daemon, crowd = await Daemon.start(world), Crowd(world, tmp_path, Size(2, 5, pace=0.1, words=20), seed=1)
+    try:
+        await crowd.gather()
+        before = await daemon.vitals()
+        crowd.start()
+        text = source_code(1_000_000)
+        await beside_a_diff(crowd, text, with_edits(text, 1000))
+        await crowd.has_done(reviews=10, turns=4)
+        await crowd.rest()
+        for project in crowd.projects:
+            await project.close()
+            await project.do("down")
+
+        async def has_let_go():
+            now = await daemon.vitals()
+            return (now.workspaces, now.agents, now.reviews) == (0, 0, 0) and now.tasks <= before.tasks
+
+        await until(has_let_go, explain=daemon.vitals)
+    finally:
+        await crowd.close()
+        await daemon.stop()
+    assert "ERROR" not in (world.state / "daemon.log").read_text()
