@@ -19,7 +19,8 @@ _LEAST_TIME = 0.01
 
 
 def lines(count, every=0, mark="edited"):
-    return "".join(f"value_{n} = {mark if every and n % every == 0 else n}\n" for n in range(count))
+    """Each is as long as the next, so ten times the lines are ten times the bytes."""
+    return "".join(f"value_{n} = {mark if every and n % every == 0 else n}".ljust(24) + "\n" for n in range(count))
 
 
 async def reviewed(project, editor, size, every):
@@ -130,7 +131,7 @@ async def searched_files(project, editor, size):
 
 
 JOBS = {
-    "hundred lines under review": (file_size, 200),
+    "hundred lines under review": (file_size, 500),
     "hunks in a proposal": (hunks, 500),
     "hunks written unasked, twice": (unasked_hunks, 500),
     "hunks undone by hand": (hunks_undone_by_hand, 500),

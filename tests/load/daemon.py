@@ -59,7 +59,9 @@ def _run():
     out = os.dup(1)
 
     def tell():
+        gc.unfreeze()
         gc.collect()
+        gc.unfreeze()  # What the daemon sets aside is not listed.
         kinds = list(map(type, gc.get_objects()))
         counts = len(asyncio.all_tasks()), *map(kinds.count, (Workspace, AgentView, Review))
         os.write(out, b"%d %d %d %d\n" % counts)

@@ -6,7 +6,7 @@ import os
 from dataclasses import asdict
 from pathlib import Path
 
-from pillion import __version__
+from pillion import __version__, limits
 from pillion.errors import PillionError
 from pillion.policy.scope import Scope
 from pillion.policy.spellings import real_path
@@ -24,7 +24,7 @@ from pillion.workspace.caller import Caller
 from pillion.workspace.roots import find_root
 from pillion.workspace.view import AgentView
 from pillion.workspace.workspace import Workspace
-from pillion_bridge.rpc import Method, Params, Peer
+from pillion_bridge.rpc import REFUSED, Method, Params, Peer
 
 _MOST_IN_FLIGHT = 16  # Each may hold a reply that the client has not read.
 
@@ -92,6 +92,8 @@ class Control:
         try:
             while line := await reader.readline():
                 await peer.receive(line)
+        except ValueError:  # From `readline`.
+            await peer.refuse(None, REFUSED, f"a line is longer than {limits.LINE_BYTES // limits.MB} MB, the limit.")
         finally:
             peer.close()
             self._sessions.close()

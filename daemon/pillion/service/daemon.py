@@ -20,6 +20,7 @@ from pillion.agent.host import Host
 from pillion.errors import PillionError
 from pillion.service.bridges import Bridges
 from pillion.service.checking import Checking
+from pillion.service.collector import Collector
 from pillion.service.control import Control
 from pillion.service.logs import start_logging
 from pillion.service.notifying import Notifier
@@ -64,6 +65,7 @@ class Daemon:
         self._is_retiring = False
         self._clients: set[asyncio.Task[Any]] = set()
         self._stop = asyncio.Event()
+        self._registry.closed.connect(Collector().reconsider)
 
     async def run(self, on_ready: Callable[[], None]) -> None:
         loop = asyncio.get_running_loop()
@@ -79,7 +81,7 @@ class Daemon:
         path = Path(home.socket_file())
         home.make_private(str(path.parent))
         path.unlink(missing_ok=True)  # Safe, since only the holder of the daemon's lock gets here.
-        server = await asyncio.start_unix_server(self._serve, path, limit=4 * limits.MESSAGE_BYTES)
+        server = await asyncio.start_unix_server(self._serve, path, limit=limits.LINE_BYTES)
         log.info("version %s started as process %d", __version__, os.getpid())
         on_ready()
         self._agent.scheduler.start()

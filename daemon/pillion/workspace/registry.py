@@ -24,6 +24,7 @@ class Registry:
         self._open: dict[Path, Workspace] = {}
         self._idle: dict[Workspace, asyncio.Task[None]] = {}
         self._interests: dict[Workspace, tuple[set[Path], set[Path]]] = {}
+        self._above: set[Path] = set()  # Every folder on the way to a file of interest.
         self._tasks = Tasks()
         self._watcher = Watcher(self._disk_changed)
         self._rewatch_due = False
@@ -99,13 +100,16 @@ class Registry:
         self._rewatch_due = False
         began, before, self._interests = time.thread_time(), self._interests, {}
         folders: set[Path] = set()
+        self._above = set()
         for workspace in self:
             files, settings = workspace.interests()
             settings |= {Path(os.path.realpath(path)) for path in settings if os.path.islink(path)}
             self._interests[workspace] = (files, settings)
             for parent in {path.parent for path in files | settings}:
-                folders.add(next(folder for folder in (parent, *parent.parents) if os.path.isdir(folder)))
-                folders.update(one for one in (parent, *parent.parents) if one.is_relative_to(workspace.root))
+                way = (parent, *parent.parents)
+                self._above.update(way)
+                folders.add(next(folder for folder in way if os.path.isdir(folder)))
+                folders.update(folder for folder in way if folder.is_relative_to(workspace.root))
         is_new_watch = self._watcher.cover(folders)
         for workspace, (files, settings) in self._interests.items():
             # For what happened before these files were of interest, or between two watches.
@@ -117,18 +121,16 @@ class Registry:
         self._rewatch_delay = min(max(_REWATCH_DELAY, _REWATCH_REST * (time.thread_time() - began)), 1.0)
 
     def _disk_changed(self, paths: set[Path]) -> None:
-        wanted = (path for groups in self._interests.values() for group in groups for path in group)
-        if not paths.isdisjoint(folder for path in wanted for folder in path.parents):
+        moved = paths & self._above
+        if moved:
             self._watcher.forget()
             self._rewatch_soon()
-        self._refresh(paths)
 
-    def _refresh(self, changed: set[Path]) -> None:
-        def is_touched(path: Path) -> bool:
-            return path in changed or not changed.isdisjoint(path.parents)
+        def touched(wanted: set[Path]) -> set[Path]:
+            return (paths & wanted) | {path for path in (wanted if moved else ()) if not moved.isdisjoint(path.parents)}
 
         for workspace, (files, settings) in self._interests.items():
-            for path in filter(is_touched, files):
+            for path in touched(files):
                 workspace.refresh(path)
-            if any(map(is_touched, settings)):
+            if touched(settings):
                 workspace.refresh_rules()

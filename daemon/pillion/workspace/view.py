@@ -66,6 +66,7 @@ class AgentView:
         self._preview = preview
         self._refused_selection: float | None = None
         self._listed: set[tuple[str, Denial | None]] = set()
+        self._chip_is_withheld: bool | None = None
         self.root = workspace.root
         self.files = Editing(workspace, self._author, lambda path, what: self._named(path, what, anywhere=True))
         self.navigation = Navigation(self, lambda: workspace.diagnostics.checkers, self._named)
@@ -77,6 +78,7 @@ class AgentView:
         self.context_changed: Signal[[]] = Signal()
         self.files_changed: Signal[[]] = Signal()
         self.mentioned: Signal[[Mention]] = Signal()
+        self.context_changed.connect(self._forget_chip)
 
     @property
     def name(self) -> str:
@@ -129,9 +131,14 @@ class AgentView:
         if not selection or not selection.text:
             return None
         name = self.files.name(Path(_where(selection.document)))
-        if self._judge().withheld(selection.document.spelled) or selection.made_at == self._refused_selection:
+        if self._chip_is_withheld is None:  # It is asked for with every word that streams, and is only for show.
+            self._chip_is_withheld = bool(self._judge().withheld(selection.document.spelled))
+        if self._chip_is_withheld or selection.made_at == self._refused_selection:
             return {"name": name, "withheld": True}
         return {"name": name, "lines": [selection.span[0][0] + 1, last_line(selection.span) + 1]}
+
+    def _forget_chip(self) -> None:
+        self._chip_is_withheld = None
 
     def unsaved_files(self) -> list[str]:
         judge = self._judge()
