@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.kit.cast import use
 from tests.kit.model import KEY, calls, extends, says
 
 pytestmark = pytest.mark.slow
@@ -179,3 +180,16 @@ async def test_git_status_runs_no_filter_before_trust_and_gives_none_the_key(pro
     await project.do("trust")
     await client.turn("again")
     assert KEY not in (tmp_path / "ran").read_text()
+
+
+async def test_a_file_in_a_worktree_wakes_what_its_original_would(project, model, session):
+    project.write("api/CLAUDE.md", "API rule")
+    project.write(".claude/rules/api.md", "---\npaths: api/*.py\n---\nPATH rule")
+    project.write(".pillion/reminders/api.md", "---\npath: api/*.py\n---\nREMINDER rule")
+    project.write("api/cart.py", "total = 0\n")
+    project.commit()
+    model.will(use("EnterWorktree", name="side"), calls("Read", file_path="api/cart.py"), says("Read."))
+    client = await session(options={"mode": "bypassPermissions"})
+    await client.turn("look")
+    assert "worktrees/side" in client.all("tool_result")[-1]["paths"][0]
+    assert re.findall(r"[A-Z]+(?= rule)", news(model)) == ["API", "PATH", "REMINDER"]

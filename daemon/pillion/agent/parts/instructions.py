@@ -6,7 +6,7 @@ from pathlib import Path
 from pillion.agent.conversation import CHARACTERS_PER_TOKEN
 from pillion.agent.history import Event, effective
 from pillion.agent.parts.base import Command, Part, Prepared, Said, Seat
-from pillion.agent.parts.lookup import look
+from pillion.agent.parts.lookup import in_main_tree, look
 from pillion.agent.tools.base import Result
 from pillion.config import keys
 from pillion.config.instructions import Instruction, instructions
@@ -40,7 +40,7 @@ class Instructions(Part):
         return {"init": Command("write a CLAUDE.md for this project", self._init)}
 
     def visit(self, files: Iterable[Path]) -> None:
-        if new := [file for file in files if file not in self.visited]:
+        if new := [file for one in files if (file := in_main_tree(self.seat, one)) not in self.visited]:
             self.visited, self._found = [*self.visited, *new][-_MOST_VISITED:], None
 
     async def begin_turn(self) -> None:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from pillion.agent.parts.base import Seat
 from pillion.config.item import Item, Standing
+from pillion.policy.judge import WORKTREES
 from pillion.policy.rulebook import Rulebook
 
 T = TypeVar("T")
@@ -38,6 +39,14 @@ def _waits_for_trust(item: Item) -> bool:
 def passes(seat: Seat, file: Path, what: str) -> bool:
     """A rule may have come since the file was read."""
     return bool(seat.place.view.readable([file], what))
+
+
+def in_main_tree(seat: Seat, file: Path) -> Path:
+    """What the set-up says of a file holds for its copy in one of the agent's worktrees."""
+    root = seat.place.view.root
+    return (
+        root.joinpath(*file.relative_to(root / WORKTREES).parts[1:]) if file.is_relative_to(root / WORKTREES) else file
+    )
 
 
 def is_news(seat: Seat, topic: str, text: str) -> bool:

@@ -1,9 +1,10 @@
 """Text that follows a matching call."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from pillion.agent.parts.base import Part, Prepared, Seat
-from pillion.agent.parts.lookup import look, passes
+from pillion.agent.parts.lookup import in_main_tree, look, passes
 from pillion.agent.tools.base import Result
 from pillion.config.reminders import ReminderRule, reminder_rules
 from pillion.policy.spellings import spellings
@@ -20,10 +21,13 @@ class ReminderRules(Part):
     async def after_batch(self, done: Sequence[tuple[Prepared, Result]]) -> None:
         """Once for a reply, however many of its calls match."""
         made = [prepared.tool.call(prepared.arguments) for prepared, _ in done if self._rules]
-        named = [(call.tool, spellings(call.path) if call.path else []) for call in made]
+        named = [(call.tool, self._names_of(call.path)) for call in made]
         for rule in self._rules:
             if any(rule.matches(*call) for call in named) and passes(self.seat, rule.file, "reminder"):
                 self.seat.say(f"Instructions from {rule.file} ({rule.occasion}):\n{rule.text}", [rule.file])
 
     def account(self) -> Sequence[str]:
         return [f"Reminder: {self.seat.place.view.files.name(rule.file)}, {rule.occasion}" for rule in self._rules]
+
+    def _names_of(self, path: Path | None) -> list[Path]:
+        return [in_main_tree(self.seat, name) for name in spellings(path)] if path else []
