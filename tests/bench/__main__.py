@@ -6,7 +6,7 @@ import functools
 import tempfile
 from pathlib import Path
 
-from tests.bench import agent, capture, core, hooks, peer
+from tests.bench import agent, capture, core, growth, hooks, peer, remote
 from tests.kit.world import Project, World
 
 MEASURES = {
@@ -18,6 +18,8 @@ MEASURES = {
     "capture": capture.capture,
     "events": agent.events,
     "tools": hooks.tool_search,
+    "rejoin": remote.rejoin,
+    "growth": growth.growth,
 }
 
 

@@ -183,11 +183,11 @@ class Pipeline:
         for part in self._seat.parts:
             if ruling.decision is Decision.ASK:
                 ruling = heed(await part.decide(prepared, ruling))
-        if ruling.decision is Decision.ASK and self._log.history.mode is Mode.DONT_ASK:
-            return Ruling(Decision.DENY, f"{ruling.reason}, and dontAsk mode asks nothing")
         if ruling.decision is Decision.ALLOW and was.decision is Decision.ASK:  # The rules may have changed meanwhile.
             now = await self._judge(prepared)
-            return now if now.decision is Decision.DENY else ruling
+            ruling = now if now.decision is Decision.DENY or now.is_firm else ruling
+        if ruling.decision is Decision.ASK and self._log.history.mode is Mode.DONT_ASK:
+            return Ruling(Decision.DENY, f"{ruling.reason}, and dontAsk mode asks nothing")
         return ruling
 
     def _withdraw(self, id: str) -> None:

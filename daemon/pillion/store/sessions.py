@@ -35,7 +35,7 @@ class SessionTable:
             sql.execute("INSERT INTO contents SELECT ?, hash, data FROM contents WHERE session = ?", (row.id, copy_of))
 
     def get(self, id: str) -> SessionRow | None:
-        return next(iter(self._select("id = ?", id)), None)
+        return next(iter(self._select("id = ?", id)), None) if id.isascii() else None
 
     def latest(self, root: Path | None) -> list[SessionRow]:
         """Without subagents' sessions."""

@@ -14,7 +14,7 @@ from prompt_toolkit.filters import Condition
 
 from pillion import __version__
 from pillion.cli.agent import keys, paint, progress
-from pillion.cli.agent.channel import Channel, new_key
+from pillion.cli.agent.channel import Channel, new_key, rejoining
 from pillion.cli.agent.completion import PromptCompleter
 from pillion.cli.agent.frame import Frame
 from pillion.cli.agent.history import PromptHistory
@@ -161,9 +161,11 @@ class Terminal:
         view = self.view
         view.close()
         if view.status.is_busy or view.status.live.get("agents"):
-            view.transcript.say([("", "The turn goes on. To join it: "), ("bold", f"pillion attach {view.id[:8]}")])
+            view.transcript.say(
+                [("", "The turn goes on. To join it: "), ("bold", rejoining(view.id, "pillion attach"))]
+            )
         elif view.is_used:
-            view.transcript.say([("dim", f"To go on with this session: pillion --resume {view.id[:8]}")])
+            view.transcript.say([("dim", f"To go on with this session: {rejoining(view.id)}")])
         for one in view.status.live.get("schedules", ()):
             view.transcript.say(
                 [("yellow", f"Schedule {one['id']} goes on. To end it: pillion schedule remove {one['id']}")]
