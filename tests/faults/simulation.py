@@ -110,6 +110,8 @@ class Simulation:
         try:
             what = await move()
         except Refused as refusal:
+            assert not re.search("unknown method|Field required|Input should", str(refusal)), refusal
+            self.ledger.counts["refusals"] += 1
             what = f"is refused: {refusal}"
         except ConnectionError:
             self.ledger.counts["calls cut or turned away"] += 1
@@ -181,6 +183,7 @@ class Simulation:
 
     async def await_words(self, name, wanted, *, in_buffers):
         """A line can be in the daemon's hands alone for a moment, on its way into a conflict."""
+        await self._forgive_overwrites()
 
         async def lost():
             found = await self.stored_words(name)
@@ -209,6 +212,7 @@ class Simulation:
             while page := (await self.terminal.call("sessions/read", id=id, after=len(events)))["events"]:
                 events += page
             ledger.check_log(id, events)
+            ledger.counts["events stored"] = len(ledger.events)
         while model.bodies:
             ledger.check_secrecy(model.bodies.pop(), "a request to the model")
             ledger.counts["model requests searched"] += 1

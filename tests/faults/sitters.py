@@ -40,7 +40,7 @@ class Sitter:
 
     @property
     def moves(self):
-        return {self.answer: 13, self.prompt: 2, self.read: 3, self.interrupt: 0.2, self.drop: 0.5}
+        return {self.answer: 13, self.prompt: 2, self.read: 3, self.watch: 1.5, self.interrupt: 0.2, self.drop: 0.5}
 
     async def drop(self):
         self.line.drop()
@@ -48,7 +48,7 @@ class Sitter:
 
     async def answer(self):
         stage = self._stage
-        if not (listed := await self.line.call("reviews/list")):
+        if not (listed := await stage.terminal.call("reviews/list")):
             return None
         review = await self.line.call("reviews/show", id=self._random.choice(listed)["id"])
         if not (hunks := [hunk for hunk in review["hunks"] if hunk["state"] == "open"]):
@@ -60,7 +60,7 @@ class Sitter:
         state = "rejected" if choice == "reject" else "accepted"
         self._ledger.answers += [(review["id"], hunk["index"], state) for hunk in hunks]
         self._ledger.counts["undos"] += (review["kind"], choice) == ("applied", "reject")
-        self._ledger.counts[f"{review['kind']} reviews answered"] += 1
+        self._ledger.counts[f"{review['kind']} reviews answered from the {self.name}"] += 1
         return f"{choice} {[hunk['index'] for hunk in hunks]} of {review['kind']} {review['id']}"
 
     async def _join(self, id):
@@ -100,6 +100,15 @@ class Sitter:
         assert not events or events[-1]["seq"] == self._cursors[id]
         self._ledger.saw(id, events)
         return f"{len(events)} events"
+
+    async def watch(self):
+        """Until the agent asks or ends. Otherwise few daemons would live to make their first request."""
+        if not self._stage.sessions:
+            return None
+        id, live = await self._join(self._stage.sessions[-1]), {"revision": None, "state": "running"}
+        while live["state"] == "running":
+            live = (await self.line.call("sessions/events", id=id, after=1 << 40, seen=live["revision"]))["live"]
+        return live["state"]
 
     async def interrupt(self):
         with contextlib.suppress(IndexError, Refused):

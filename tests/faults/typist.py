@@ -92,7 +92,6 @@ class Typist:
             self._ledger.counts["forced saves"] += 1
             await self.editor.settled()
             self._stage.note(f"{self.name} forces {name}: {on_disk.split()} to {doc.text.split()}")
-            self._stage.terminal.drop()
             await self._stage.await_words(name, words(on_disk) - words(doc.text), in_buffers=False)
         return f"{name}{' by force' * is_forced}: {doc.text.split()}"
 

@@ -186,12 +186,12 @@ class Mirror:
         def arrive() -> None:
             self._mishap = None
             if standing.saves == saves and theirs is not base:
+                if merged.conflicts:  # First: the new base outlives a crash, and says that these lines were seen.
+                    self._on_clash(Clash(self._document, source, ours, merged.conflicts, earlier=base))
                 standing.caught_up(theirs)
                 self._stirred.set()
                 if standing.is_safe_once_merged and not standing.unseen:
                     editor.merged(self._document, edited=bool(changes), conflicts=bool(merged.conflicts))
-                if merged.conflicts:
-                    self._on_clash(Clash(self._document, source, ours, merged.conflicts, earlier=base))
 
         if not changes and not moves_newline:
             arrive()
