@@ -110,7 +110,8 @@ class Simulation:
         try:
             what = await move()
         except Refused as refusal:
-            assert not re.search("unknown method|Field required|Input should", str(refusal)), refusal
+            if re.search("unknown method|Field required|Input should", str(refusal)):  # The move itself is wrong.
+                raise
             self.ledger.counts["refusals"] += 1
             what = f"is refused: {refusal}"
         except ConnectionError:
