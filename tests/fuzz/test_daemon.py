@@ -1,6 +1,7 @@
 """Misshapen messages to a real daemon. It may refuse each, but never fails inside, and goes on serving."""
 
 import asyncio
+import copy
 import json
 import re
 
@@ -8,6 +9,7 @@ import pytest
 
 from pillion_bridge.rpc import INTERNAL_ERROR
 from tests.kit.client import Client
+from tests.kit.device import Device
 from tests.kit.model import Model, calls, says
 from tests.kit.mutants import given, misshapen, rounds
 from tests.kit.waiting import PATIENCE
@@ -95,35 +97,51 @@ async def test_an_agents_calls(project, editor, agent):
     assert doc.on_disk == "a = 1\n"
 
 
-async def test_a_session_clients_calls(project, model):
+def session_calls(chance, id, events):
+    question = next((event["id"] for event in reversed(events) if event["type"] == "question"), "none")
+    prompt = next((event["seq"] for event in events if event["type"] == "prompt"), 1)
+    mine, key = {"id": id}, str(chance.random())
+    return [
+        ("sessions/prompt", mine | {"text": chance.choice(["hi @a.py#L1", "/memory", "/context"]), "key": key}),
+        ("sessions/answer", mine | {"question": question, "key": key, "choice": "no", "text": "a", "answers": {}}),
+        ("sessions/set", mine | {"mode": "plan", "model": "opus"}),
+        ("sessions/rewind", mine | {"to": prompt, "files": True, "conversation": True}),
+        ("sessions/events", mine | {"after": 1, "seen": 0}),
+        ("sessions/read", mine | {"after": 1, "before": 9, "count": 3}),
+        ("sessions/interrupt", mine),
+        ("sessions/list", {"all": True}),
+        ("sessions/delete", {"id": "none"}),
+    ]
+
+
+async def exchange(client, request):
+    if isinstance(client, Device):
+        await client.socket.send(json.dumps(request))
+        return await client.receive()
+    client.writer.write(json.dumps(request).encode() + b"\n")
+    return json.loads(await asyncio.wait_for(client.reader.readline(), PATIENCE))
+
+
+@pytest.mark.parametrize("who", ["terminal", "device"])
+async def test_a_session_clients_calls(project, model, who):
     model.always(lambda request: says("ok") if "tool_result" in json.dumps(request) else calls("Bash", command="zok"))
-    client = await Client.open(project, model)
-    for chance in rounds(400):
+    client, here = await Client.open(project, model), {"cwd": str(project.root), "lazily": False, "id": None}
+    if who == "device":
+        project.propose("a.py", stdin="a = 1\n")
+        review, session, client = {"id": (await project.review())["id"]}, client.id, await Device.pair(project)
+        await client.join(resume=session)
+        answer = review | {"choice": "reject", "hunk": 2, "seen": "open", "reason": "no", "key": "k"}
+        own = [("sessions/open", here), ("reviews/show", review), ("reviews/answer", answer)]
+    else:
+        own = [("sessions/open", here | {"environment": {"A": "b"}, "options": OPTIONS})]
+    for chance in rounds(300):
         events = (await client.call("sessions/events", after=0))["events"]
-        question = next((event["id"] for event in reversed(events) if event["type"] == "question"), "none")
-        prompt = next((event["seq"] for event in events if event["type"] == "prompt"), 1)
-        key, mine = str(chance.random()), {"id": client.id}
-        method, params = chance.choice(
-            [
-                ("open", {"environment": {"A": "b"}, "options": OPTIONS}),
-                ("open", {"environment": {}, "resume": client.id, "fork": True, "id": None, "latest": False}),
-                ("prompt", mine | {"text": chance.choice(["hi @a.py#L1", "/memory", "/context"]), "key": key}),
-                ("answer", mine | {"question": question, "key": key, "choice": "no", "text": "a", "answers": {}}),
-                ("set", mine | {"mode": "plan", "model": "opus"}),
-                ("rewind", mine | {"to": prompt, "files": True, "conversation": True}),
-                ("events", mine | {"after": 1, "seen": 0}),
-                ("read", mine | {"after": 1}),
-                ("interrupt", mine),
-                ("list", {"all": True}),
-                ("delete", {"id": "none"}),
-            ]
-        )
-        params = misshapen(chance, params) if chance.random() < 0.8 else params
-        if method == "open" and isinstance(params, dict) and isinstance(params.get("environment"), dict):
+        again = ("sessions/open", {"environment": {}, "resume": client.id, "fork": True, "latest": False})
+        method, params = chance.choice([*own, again, *session_calls(chance, client.id, events)])
+        params = misshapen(chance, params) if chance.random() < 0.8 else copy.deepcopy(params)
+        if isinstance(params, dict) and isinstance(params.get("environment"), dict):
             params["environment"] |= project.world.env  # Whatever else it holds, requests go to our own model.
         with given((method, params)):
-            request = {"jsonrpc": "2.0", "id": 1, "method": f"sessions/{method}", "params": params}
-            client.writer.write(json.dumps(request).encode() + b"\n")
-            reply = json.loads(await asyncio.wait_for(client.reader.readline(), PATIENCE))
+            reply = await exchange(client, {"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
             assert reply.get("error", {}).get("code") != INTERNAL_ERROR
-            client.id = reply["result"]["id"] if method == "open" and "result" in reply else client.id
+            client.id = reply["result"]["id"] if method == "sessions/open" and "result" in reply else client.id

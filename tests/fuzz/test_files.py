@@ -159,7 +159,7 @@ def test_frontmatter_that_a_yaml_library_wrote_means_what_that_library_reads():
     for chance in rounds(500):
         with given({"description": words(chance), "paths": [words(chance)], "hooks": {"a": words(chance)}}) as fields:
             style = {"allow_unicode": chance.random() < 0.5, "default_style": chance.choice([None, '"', "|"])}
-            header = yaml.safe_dump(fields, **style) + "\n"
+            header = yaml.safe_dump(fields, **style).removesuffix("...\n") + "\n"
             page, fields = parse(f"---\n{header}---\nbody"), yaml.safe_load(header)
             assert ({key: page.value(key) for key in page.fields}, page.body) == (fields, "body")
 

@@ -83,9 +83,9 @@ async def test_a_request_gets_one_well_formed_reply_and_never_an_internal_error(
     for chance in rounds(3000):
         shaped = misshapen(chance, request)
         with given(chance.choice([json.dumps(shaped), garbled(chance, json.dumps(request), TOKENS)])) as text:
-            reply = await peer.answer(chance.choice([text, as_bytes(text)]))
+            reply = await peer.answer(sent := chance.choice([text, as_bytes(text)]))
             if reply is None:
-                assert json.loads(as_bytes(text)).get("id") is None
+                assert json.loads(sent).get("id") is None
             else:
                 reply = strictly(reply.encode())
                 assert ("result" in reply) != ("error" in reply)
