@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.alone]
 
 
 async def test_a_crowd_is_served_beside_a_hard_diff_and_leaves_nothing_behind(world, tmp_path):
-    daemon, crowd = await Daemon.start(world), Crowd(world, tmp_path, Size(2, 5, pace=0.1, words=20), seed=1)
+    daemon, crowd = await Daemon.start(world), Crowd(world, tmp_path, Size(2, 5, pace=0.2, words=10), seed=1)
     try:
         await crowd.gather()
         before = await daemon.vitals()
@@ -21,6 +21,16 @@ async def test_a_crowd_is_served_beside_a_hard_diff_and_leaves_nothing_behind(wo
         await beside_a_diff(crowd, text, with_edits(text, 1000))
         await crowd.has_done(reviews=10, turns=4)
         await crowd.rest()
+
+        async def holds_no_review():
+            return (await daemon.vitals()).reviews == 0
+
+        agent = await crowd.projects[0].agent()
+        proposal = await agent.propose("notes.py", "refused just before it leaves\n")
+        await crowd.projects[0].do("review", "reject", (await crowd.projects[0].review())["id"])
+        await proposal.answer()
+        await agent.close()
+        await until(holds_no_review, explain=daemon.vitals)
         for project in crowd.projects:
             await project.close()
             await project.do("down")

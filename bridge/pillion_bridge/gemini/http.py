@@ -97,6 +97,7 @@ class _Line:
         self.id = secrets.token_urlsafe(16)
         self.stream: _Wire | None = None
         self.has_stream = asyncio.Event()
+        self.deadline: asyncio.Task[None] | None = None  # For the stream to open.
         self.session = open_session(self._send)
 
     async def _send(self, message: str) -> None:
@@ -167,7 +168,7 @@ class Endpoint:
             raise _Refused(HTTPStatus.TOO_MANY_REQUESTS, f"{_MOST_SESSIONS} sessions are open already, the limit")
         line = _Line(self._open_session)
         self._lines[line.id] = line
-        self._tasks.later(_STREAM_PATIENCE, lambda: None if line.stream else self._end(line))
+        line.deadline = self._tasks.later(_STREAM_PATIENCE, lambda: self._end(line))
         reply = await line.session.peer.answer(body)
         if reply and "protocolVersion" in json.loads(reply).get("result", {}):
             await wire.respond(HTTPStatus.OK, reply, [(_SESSION, line.id)])
@@ -179,6 +180,8 @@ class Endpoint:
         if line.stream:
             raise _Refused(HTTPStatus.CONFLICT, "this session has an event stream already")
         line.stream, hung_up = wire, asyncio.Event()
+        if line.deadline:
+            line.deadline.cancel()
 
         async def listen() -> None:
             with contextlib.suppress(OSError):

@@ -30,6 +30,7 @@ class Author:
     name: str
     # Answers that the author has not managed to write in this turn, by file.
     unwritten: dict[Path, Review] = field(default_factory=dict)
+    refused: set[Path] = field(default_factory=set)  # Files for which it was last told to write nothing.
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,12 +84,19 @@ class Proposals:
 
     def begin_turn(self, author: Author) -> None:
         author.unwritten.clear()
+        author.refused.clear()
         self.aftermath.forget(author)
+
+    def leave(self, author: Author) -> None:
+        """It has heard these answers. One that it has not heard may still be overruled in its terminal."""
+        for path in author.refused:
+            self.aftermath.forget(author, path)
 
     async def ask(self, author: Author, named: Path, proposed: Text) -> Verdict:
         """Review a change that the author will write itself. Cancelling this withdraws it."""
         path = real_path(named)
         self.aftermath.forget(author, path)
+        author.refused.discard(path)
         review = await self._open(author, named, proposed)
         if review is None:
             now = self._disk.read(path)
@@ -107,6 +115,8 @@ class Proposals:
             if verdict.changes_file and verdict.after:
                 author.unwritten[path] = review
                 promise = Promise(verdict.after, lambda: author.unwritten.pop(path, None), turn.release)
+            else:
+                author.refused.add(path)
             return verdict
         finally:
             if promise is None:

@@ -107,6 +107,7 @@ class AgentView:
         self._workspace.notices.warn(headline, detail)
 
     def leave(self) -> None:
+        self._workspace.proposals.leave(self._author)
         self._workspace.dismiss(self)
 
     def selection(self) -> Selected | None:
