@@ -181,8 +181,8 @@ class Aftermath:
 
     async def _await_stray_write(self, watch: _Watch, promise: Promise | None, promised: Text | None) -> None:
         """Look out for rejected hunks, and for a promised text that comes late and undoes newer work."""
-        review = watch.review
-        seen = None
+        review, clock = watch.review, asyncio.get_running_loop().time
+        seen, deadline = None, clock() + _LONGEST_WATCH
         while True:
             watch.stirred.clear()
             now = self._read(review.path)
@@ -207,7 +207,7 @@ class Aftermath:
                     self._reopen(applied, "a hunk that you rejected")
                     return
             seen = now
-            if watch.is_last_look or not await happens(watch.stirred, _LONGEST_WATCH):
+            if watch.is_last_look or clock() > deadline or not await happens(watch.stirred, deadline - clock()):
                 return
 
     def _reopen(self, applied: Review, what: str) -> None:
