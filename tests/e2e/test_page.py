@@ -159,6 +159,18 @@ async def test_at_a_desktop_the_keyboard_is_enough_and_text_stays_text(project, 
     await expect(page.get_by_text("0 of 1 task done")).to_be_visible()
     await page.get_by_role("link", name="scout").first.click()
     await expect(page.get_by_role("link", name="its lead")).to_be_visible()
+
+    await page.get_by_role("link", name="New session").click()
+    await page.context.set_offline(True)
+    await page.evaluate("dispatchEvent(new Event('offline'))")
+    await page.get_by_label("Prompt").fill("Words to keep")
+    await button(page, "Send").click()
+    await page.get_by_role("link", name="turn 0.").click()
+    await project.do("down")
+    await page.context.set_offline(False)
+    await page.evaluate("dispatchEvent(new Event('online'))")
+    await page.get_by_role("link", name="Not sent").click()
+    await expect(page.get_by_label("Prompt")).to_have_value("Words to keep")
     assert page.faults == []
 
 

@@ -142,13 +142,23 @@ async def test_denied_text_reaches_no_device_even_under_a_rule_that_came_later(p
     assert SECRET not in "".join(phone.heard)
 
 
-async def test_a_sessions_own_denials_hold_for_devices_when_nobody_is_attached(project, model, session):
-    desk = await session()
-    model.will(calls("Read", file_path=str(project.write("notes.txt", f"{SECRET}\n"))), says("Done."))
-    await desk.turn("look")
+@pytest.mark.parametrize("mode", ["default", "acceptEdits"])
+async def test_a_sessions_own_denials_hold_for_devices_when_nobody_is_attached(project, model, session, mode):
+    desk, path = await session(options={"mode": mode}), str(project.write("notes.txt", f"{SECRET}\nb\n"))
+    model.will(calls("Read", file_path=path), calls("Edit", file_path=path, old_string="b", new_string="c"))
+    await desk.prompt("look")
+    if mode == "default":
+        await desk.call("reviews/answer", id=(await desk.next("question"))["review"], choice="accept")
+    await desk.next("turn_end")
     await session(resume=desk.id, options={"disallowed_tools": ["Read(./notes.txt)"]})
     await project.do("down")
+    await project.do("up")
     viewer = await Device.pair(project, "--view-only")
     await viewer.join(resume=desk.id)
     assert (await viewer.next("tool_result"))["withheld"]
+    reviews = await project.json("review", "list", "--all")
+    assert {(await viewer.call("reviews/show", id=one["id"])).get("withheld") for one in reviews} == {True}
     assert SECRET not in "".join(viewer.heard)
+
+    project.propose("notes.txt", stdin="another author's\n")
+    assert (await viewer.call("reviews/show", id=(await project.review())["id"]))["hunks"]

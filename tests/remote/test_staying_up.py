@@ -46,6 +46,9 @@ async def test_the_users_own_command_is_told_what_waits_and_no_text(new_project,
     assert (await note(2))["link"] == f"{url}#review={review}"
     await project.do("review", "accept", review)
     assert (await note(3))["event"] == "turn_end"
+    await project.do("stop")
+    await (await Client.open(project, model, borrows=True)).prompt("marker")
+    assert (await note(4))["title"].endswith("a turn waits for an API key")
     assert "marker" not in told.read_text()
     assert not (home / "oops").exists()
 

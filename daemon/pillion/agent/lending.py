@@ -15,6 +15,7 @@ from pillion.store.secrets import login_file
 from pillion.store.sessions import SessionRow, SessionTable
 from pillion.workspace.registry import Registry
 
+WAITS_FOR_KEY = "This turn waits for an API key."
 _CONFIG_FOLDER = "CLAUDE_CONFIG_DIR"
 _MOST_REMEMBERED = 200
 
@@ -72,6 +73,6 @@ class Loan:
         if has_credential(self.environment) or login_file().exists():
             return None
         return (
-            "This turn waits for an API key. On the machine that has the files, run "
+            f"{WAITS_FOR_KEY} On the machine that has the files, run "
             f"`pillion attach {self.row.id[:8]}` in a shell that has one. `pillion login` stores one for next time."
         )

@@ -1,6 +1,5 @@
 """The part of the session protocol that a paired device gets, for one of its connections."""
 
-import itertools
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,7 +11,7 @@ from pillion.service.reports import Json
 from pillion.service.reviews import Answering, Named
 from pillion.service.services import Services
 from pillion.service.sessions import Following, Opening, Reading, SessionControl, Setting, session_report
-from pillion.service.withholding import events_for_device, is_withheld, live_for_device, review_for_device
+from pillion.service.withholding import ReviewSieve, events_for_device, live_for_device
 from pillion.store.devices import Device
 from pillion.store.sessions import SessionRow
 from pillion.tasks import Signal
@@ -80,7 +79,7 @@ class DeviceControl:
     def _look(self) -> Json:
         sessions = self._services.agent.sessions
         rows = sorted((row for row in sessions.table.latest(None) if row.title), key=lambda row: not row.is_busy)
-        reviews = (summary for workspace in self._registry for summary in _summaries(workspace))
+        reviews = (summary for workspace in self._registry for summary in _summaries(self._services, workspace))
         return {
             "workspaces": [str(root) for root in self._registry.roots],
             "sessions": list(map(self._listed, rows[:_MOST_LISTED])),
@@ -92,6 +91,7 @@ class DeviceControl:
         questions = self._sessions.describe(row)["questions"] if sessions.loaded(row.id) else []
         return session_report(sessions, row) | {
             "updated": row.updated // 60 * 60,  # Or every event of a busy session would send the whole list again.
+            "is_asking": bool(questions),
             "reviews": [one["review"] for one in questions if one["kind"] == "review"],
         }
 
@@ -102,18 +102,18 @@ class DeviceControl:
             opened = self._sessions.describe(self._sessions.stored(params.resume))
         else:
             await _refuse(params)
-        return self._sifted(opened["id"], opened, "questions")
+        return await self._sifted(opened["id"], opened, "questions")
 
     async def _events(self, params: Following) -> Json:
         news = await self._sessions.events(params)
-        return self._sifted(params.id, news, "events") | {"live": live_for_device(news["live"])}
+        return await self._sifted(params.id, news, "events") | {"live": live_for_device(news["live"])}
 
     async def _read(self, params: Reading) -> Json:
         page = await self._sessions.read(params)
-        return self._sifted(page["id"], page, "events")
+        return await self._sifted(page["id"], page, "events")
 
-    def _sifted(self, id: str, reply: dict[str, Any], events: str) -> Json:
-        return reply | {events: events_for_device(self._services, self._sessions.stored(id), reply[events])}
+    async def _sifted(self, id: str, reply: dict[str, Any], events: str) -> Json:
+        return reply | {events: await events_for_device(self._services, self._sessions.stored(id), reply[events])}
 
     async def _set(self, params: _Setting) -> None:
         if params.mode not in _MODES:
@@ -127,23 +127,24 @@ class DeviceControl:
 
     async def _show(self, params: Named) -> Json:
         workspace = self._holder(params.id)
-        return review_for_device(workspace, workspace.reviews.find(params.id), with_text=True)
+        return ReviewSieve(self._services, workspace).report(workspace.reviews.find(params.id), with_text=True)
 
     async def _answer(self, params: Answering) -> Json:
         workspace = self._holder(params.id)
-        if is_withheld(workspace.judge(), workspace.reviews.find(params.id)):
+        if ReviewSieve(self._services, workspace).withholds(workspace.reviews.find(params.id)):
             raise PillionError(f"review {params.id} is withheld from devices. Answer it where the files are.")
         await self._services.reviews.answer(workspace, params, self._device.name)
-        return review_for_device(workspace, workspace.reviews.find(params.id))
+        return ReviewSieve(self._services, workspace).report(workspace.reviews.find(params.id))
 
 
 async def _refuse(_: Params) -> NoReturn:
     raise PillionError("this device is view-only.")
 
 
-def _summaries(workspace: Workspace) -> list[Json]:
-    judge = workspace.judge()
-    reviews = itertools.islice(sorted(workspace.reviews, key=lambda one: one.kind == "applied"), _MOST_LISTED)
+def _summaries(services: Services, workspace: Workspace) -> list[Json]:
+    if not (reviews := sorted(workspace.reviews, key=lambda one: one.kind == "applied")[:_MOST_LISTED]):
+        return []
+    sieve = ReviewSieve(services, workspace)
     return [
         {
             "id": review.id,
@@ -153,7 +154,7 @@ def _summaries(workspace: Workspace) -> list[Json]:
             "kind": review.kind,
             "open": len(review.in_state(State.OPEN)),
             "version": "withheld"
-            if is_withheld(judge, review)
+            if sieve.withholds(review)
             else str(hash(tuple((hunk.state, hunk.reason, *hunk.new) for hunk in review.hunks))),
         }
         for review in reviews

@@ -27,7 +27,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("pillion")
 
-_TITLES = {"question": "a question waits", "review": "a review waits", "turn_end": "the turn has ended"}
+_TITLES = {
+    "question": "a question waits",
+    "key": "a turn waits for an API key",
+    "review": "a review waits",
+    "turn_end": "the turn has ended",
+}
 _GATHER = 0.3  # What comes together is told once, and what is settled at once is not told at all.
 _PATIENCE = 30.0
 
@@ -71,11 +76,15 @@ class Notifier:
             alike.add(review.id)
 
     def _saw_event(self, session: "Session", event: "Event") -> None:
+        from pillion.agent.lending import WAITS_FOR_KEY  # Loaded by now, and an idle daemon does without it.
+
         about, place = (event["type"], session.root, session.id), f"session={session.id}"
         if session.parent:  # Its questions are put in its parent's log too.
             return
         if event["type"] == "question" and event["kind"] != "review":  # A review speaks for itself.
             self._add(about, _Note(place, lambda: event["id"] not in session.log.history.answers))
+        elif event["type"] == "notice" and event["text"].startswith(WAITS_FOR_KEY):
+            self._add(("key", session.root, session.id), _Note(place, lambda: not session.is_running))
         elif event["type"] == "turn_end" and event["outcome"] != "interrupted":
             self._add(about, _Note(place, lambda: True))
 

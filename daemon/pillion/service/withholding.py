@@ -1,8 +1,8 @@
 """What a paired device may see. Rules are judged afresh on the way out, since they may be newer than the log."""
 
+import asyncio
 import functools
-import os
-import re
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +12,11 @@ from pillion import home
 from pillion.agent.options import Options
 from pillion.policy.judge import Judge
 from pillion.policy.sensitive import is_secret
+from pillion.policy.spellings import real_path
+from pillion.service.named import named_files
 from pillion.service.reports import review_report
 from pillion.service.services import Services
 from pillion.store.sessions import SessionRow
-from pillion.text.content import well_formed
 from pillion.workspace.gate import Gate
 from pillion.workspace.review import Review
 from pillion.workspace.workspace import Workspace
@@ -45,21 +46,17 @@ _FIELDS = {
 _LIVE = ("revision", "state", "text", "questions", "tasks", "agents")
 _TEXTS = ("content", "summary", "text", "plan")
 _LONGEST_RESULT = 4000
-_WORD = re.compile(r"[^\s'\"<>|;&=()]+")
-_FILE_NAME = re.compile(r"[\w./~-]{0,200}\.\w{1,20}")
-_MOST_WORDS = 100
 
 
 def live_for_device(live: dict[str, Any]) -> dict[str, Any]:
     return {name: live[name] for name in _LIVE if name in live}
 
 
-def events_for_device(services: Services, row: SessionRow, events: list[Event]) -> list[Event]:
-    judges = functools.cache(lambda: _judges(services, row))
-
-    @functools.cache
-    def is_denied(path: Path) -> bool:
-        return is_secret(path) or any(judge.denial(path) for judge in judges())
+async def events_for_device(services: Services, row: SessionRow, events: list[Event]) -> list[Event]:
+    if not any(event.get("paths") or event["type"] == "tool_result" for event in events):
+        return list(map(_visible, events))
+    judges = _judges(services, row)
+    is_denied = functools.cache(lambda path: _is_denied(judges, path))
 
     def sifted(event: Event) -> Event:
         visible = _visible(event)
@@ -67,17 +64,41 @@ def events_for_device(services: Services, row: SessionRow, events: list[Event]) 
             return {name: value for name, value in visible.items() if name not in _TEXTS} | {"withheld": True}
         return visible
 
-    return list(map(sifted, events))
+    return await asyncio.to_thread(lambda: list(map(sifted, events)))  # A command's wildcards walk the disk.
 
 
-def is_withheld(judge: Judge, review: Review) -> bool:
-    return review.is_private or any(is_secret(one) or judge.denial(one) for one in (review.path, review.origin) if one)
+class ReviewSieve:
+    """For one reply. A session's own rules cover its reviews, also once nobody is attached to it."""
+
+    def __init__(self, services: Services, workspace: Workspace) -> None:
+        self._workspace = workspace
+        table = services.agent.sessions.table
+        self._rows = [row for lead in table.latest(workspace.root) for row in (lead, *table.children(lead.id))]
+        self._judge = workspace.judge()
+        self._judges_of = functools.cache(functools.partial(_judges, services))
+        self._began = functools.cache(
+            lambda id: min((json.loads(one)["at"] for one in table.events(id, 0, 1)), default=0)
+        )
+
+    def withholds(self, review: Review) -> bool:
+        # A proposal does not name its session, so any that was under way when it was made may be the author.
+        named = {hunk.source.session for hunk in review.hunks if hunk.source}
+        authors = [
+            row
+            for row in self._rows
+            if row.id in named or (not named and row.updated >= review.created >= self._began(row.id))
+        ]
+        judges = [self._judge, *(judge for row in authors for judge in self._judges_of(row))]
+        return review.is_private or any(_is_denied(judges, one) for one in (review.path, review.origin) if one)
+
+    def report(self, review: Review, *, with_text: bool = False) -> dict[str, Any]:
+        if self.withholds(review):
+            return review_report(self._workspace, review) | {"hunks": [], "withheld": True}
+        return review_report(self._workspace, review, with_text=with_text)
 
 
-def review_for_device(workspace: Workspace, review: Review, *, with_text: bool = False) -> dict[str, Any]:
-    if is_withheld(workspace.judge(), review):
-        return review_report(workspace, review) | {"hunks": [], "withheld": True}
-    return review_report(workspace, review, with_text=with_text)
+def _is_denied(judges: list[Judge], path: Path) -> bool:
+    return any(map(is_secret, (path, real_path(path)))) or any(judge.denial(path) for judge in judges)
 
 
 def _visible(event: Event) -> Event:
@@ -96,13 +117,9 @@ def _visible(event: Event) -> Event:
 
 def _paths(event: Event, row: SessionRow) -> Iterator[Path]:
     yield from map(Path, event.get("paths", ()))
-    if event["type"] == "tool_result":  # A command or a failure does not say what it read, but it may name it.
-        subject = well_formed(event["subject"]).replace("\0", " ")
-        for folder in {row.root, row.cwd, Path(event.get("cwd") or row.cwd)}:
-            for word in [subject, *_WORD.findall(subject)[:_MOST_WORDS]]:
-                path = folder / os.path.expanduser(word)
-                if _FILE_NAME.fullmatch(word) or os.path.lexists(path):  # It may have been deleted since.
-                    yield path
+    if event["type"] == "tool_result":
+        folders = {row.root, row.cwd, Path(event.get("cwd") or row.cwd)}
+        yield from named_files(event["subject"], folders, is_command=event["name"] == "Bash")
 
 
 def _judges(services: Services, row: SessionRow) -> list[Judge]:

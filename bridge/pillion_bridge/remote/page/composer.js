@@ -6,6 +6,27 @@ const MODES = { default: "Asks first", acceptEdits: "Accepts edits", plan: "Plan
 const OTHER_MODES = { auto: "Auto mode", dontAsk: "Never asks", bypassPermissions: "Bypasses permissions" };
 const LONGEST_PROMPT = 900_000; // In bytes, within the daemon's limit on a device's message.
 const MOST_HINTS = 6;
+const REFUSED = "pillion.refused";
+
+const draftKey = (place) => `pillion.draft.${place}`;
+
+/** A refused prompt goes back to the draft of its session, or of the new one, whichever view is open. */
+export function keepRefused({ method, params, cwd }) {
+  if (method !== "sessions/prompt") return;
+  const key = draftKey(cwd ?? params.id);
+  sessionStorage.setItem(key, [sessionStorage.getItem(key), params.text].filter(Boolean).join("\n"));
+  const href = `#${new URLSearchParams(cwd ? { new: cwd } : { session: params.id })}`;
+  const refused = { ...JSON.parse(sessionStorage.getItem(REFUSED) ?? "{}"), [key]: href };
+  sessionStorage.setItem(REFUSED, JSON.stringify(refused));
+}
+
+/** Those that are still drafts. Their session or workspace may no longer be listed. */
+export function refusedDrafts() {
+  const refused = Object.entries(JSON.parse(sessionStorage.getItem(REFUSED) ?? "{}"));
+  const kept = refused.filter(([key]) => sessionStorage.getItem(key));
+  sessionStorage.setItem(REFUSED, JSON.stringify(Object.fromEntries(kept)));
+  return kept.map(([key, href]) => ({ href, text: sessionStorage.getItem(key) }));
+}
 
 export class Composer {
   commands = [];
@@ -17,8 +38,8 @@ export class Composer {
   #send;
 
   /** `actions` has `send(text)`, `interrupt()` and `setMode(mode)`. */
-  constructor(draftKey, actions) {
-    [this.#draftKey, this.#send] = [`pillion.draft.${draftKey}`, actions.send];
+  constructor(place, actions) {
+    [this.#draftKey, this.#send] = [draftKey(place), actions.send];
     this.#stop = button("Interrupt", actions.interrupt, "", { hidden: true });
     this.#mode.addEventListener("change", () => actions.setMode(this.#mode.value));
     this.#box.value = sessionStorage.getItem(this.#draftKey) ?? "";
@@ -33,15 +54,23 @@ export class Composer {
     const controls = h(".controls", this.#mode, this.#stop, h("button.primary", "Send"));
     const onsubmit = (event) => this.#submit(event);
     this.element = h("form.composer.acts", { onsubmit }, h(".column", this.#hints, h(".box", this.#box, controls)));
-    requestAnimationFrame(() => this.#changed());
+    requestAnimationFrame(() => this.#box.isConnected && this.#changed());
   }
 
   focus() {
     this.#box.focus();
   }
 
-  takeBack(text) {
-    this.#box.value = [text, this.#box.value].filter(Boolean).join("\n");
+  /** The draft was changed from outside. */
+  reload() {
+    this.#box.value = sessionStorage.getItem(this.#draftKey) ?? "";
+    this.#changed();
+  }
+
+  /** A new session now exists, and its draft goes with it. */
+  moveTo(place) {
+    sessionStorage.removeItem(this.#draftKey);
+    this.#draftKey = draftKey(place);
     this.#changed();
   }
 

@@ -11,7 +11,7 @@ function when(seconds) {
   return then.toLocaleString([], isToday ? { timeStyle: "short" } : { month: "short", day: "numeric" });
 }
 
-export function overviewList({ workspaces, sessions, reviews }, current) {
+export function overviewList({ workspaces, sessions, reviews }, refused, current) {
   const entry = (href, kind, name, about) =>
     h(
       `a.entry.${kind}`,
@@ -21,7 +21,10 @@ export function overviewList({ workspaces, sessions, reviews }, current) {
     );
   const review = ({ id, kind, name, open, agent }) =>
     entry(`#review=${id}`, kind === "applied" ? "applied" : "waiting", name, `${count(open, "hunk")} ${KINDS[kind]} ${agent}`);
-  const session = ({ id, state, title, updated }) => entry(`#session=${id}`, state, title, STATES[state] ?? when(updated));
+  const session = ({ id, state, title, updated, is_asking }) => {
+    const about = state === "waiting" && !is_asking ? "Paused: open it to go on, or to see why" : STATES[state];
+    return entry(`#session=${id}`, state, title, about ?? when(updated));
+  };
   const section = (root) => {
     const href = `#${new URLSearchParams({ new: root })}`;
     const add = h("a.add.acts", { href, "data-key": href, "aria-label": `New session in ${baseName(root)}` }, "+ New");
@@ -37,6 +40,7 @@ export function overviewList({ workspaces, sessions, reviews }, current) {
   };
   const needy = [...reviews, ...sessions.filter((one) => one.state === "waiting")];
   const roots = new Set([...needy.map((one) => one.root), ...workspaces, ...sessions.map((one) => one.root)]);
-  if (roots.size) return [...roots].map(section);
-  return h("p.empty", "No workspace is open. ", h("code", "pillion up"), " opens one.");
+  const drafts = refused.map(({ href, text }) => entry(href, "waiting", text.slice(0, 100), "Not sent"));
+  if (roots.size) return [drafts, [...roots].map(section)];
+  return [drafts, h("p.empty", "No workspace is open. ", h("code", "pillion up"), " opens one.")];
 }

@@ -1,5 +1,6 @@
 // The frame: pairing, the list, and whichever session or review the address names.
 
+import { keepRefused, refusedDrafts } from "./composer.js";
 import { button, fill, h, refill, sentence, toast } from "./dom.js";
 import { Link } from "./link.js";
 import { overviewList } from "./list.js";
@@ -96,7 +97,7 @@ function drawList() {
   document.title = waiting ? `(${waiting}) Answer needed · Pillion` : "Pillion";
   back.ariaLabel = "Sessions and reviews";
   fill(back, waiting && h("span.badge", waiting));
-  refill(list, overviewList(app.overview, location.hash));
+  refill(list, overviewList(app.overview, refusedDrafts(), location.hash));
 }
 
 function route() {
@@ -137,6 +138,10 @@ async function followOverview() {
 
 link.addEventListener("change", drawLink);
 app.outbox.addEventListener("change", drawLink);
+app.outbox.addEventListener("refused", ({ detail }) => {
+  keepRefused(detail); // This listener is the first, so an open view finds the draft there.
+  drawList();
+});
 addEventListener("hashchange", () => {
   route();
   if (!stage.contains(document.activeElement)) (location.hash ? title : list.querySelector("a"))?.focus();

@@ -41,7 +41,7 @@ export class SessionView {
     this.#cwd ??= app.outbox.letters.find((letter) => letter.params.id === id)?.cwd;
     // These two mean "now", so they are not kept for when the link is back.
     const now = (method, params) => app.link.once(method, { id, ...params }).catch((error) => toast(error.message));
-    this.#composer = new Composer(cwd ?? id, {
+    this.#composer = new Composer(this.#cwd ?? id, {
       send: (text) => this.#send(text),
       interrupt: () => now("sessions/interrupt"),
       setMode: (mode) => now("sessions/set", { mode }).then(() => this.#composer.showMode(this.#session.mode)),
@@ -85,9 +85,10 @@ export class SessionView {
   }
 
   #refused({ method, params }) {
-    if (method !== "sessions/prompt" || params.id !== this.#id) return;
+    if (method !== "sessions/prompt") return;
     this.#unseen.delete(params.key);
-    this.#composer.takeBack(params.text);
+    this.#composer.reload();
+    if (this.#cwd) history.replaceState(null, "", `#${new URLSearchParams({ new: this.#cwd })}`);
   }
 
   #drawSending() {
@@ -97,6 +98,7 @@ export class SessionView {
     fill(this.#sending, unseen.map((letter) => prompt(letter, "Sending…")));
     if (this.#cwd && unseen.length > pending.length) {
       this.#cwd = null;
+      this.#composer.moveTo(this.#id);
       this.#follow();
     }
   }
