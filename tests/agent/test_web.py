@@ -10,6 +10,7 @@ import pytest
 
 from pillion.agent.routes import Target
 from pillion.agent.web import fetching
+from pillion.agent.web.markdown import to_markdown
 from pillion.errors import PillionError
 from tests.kit.model import calls, says, stops
 from tests.kit.programs import program
@@ -210,3 +211,19 @@ async def test_the_middle_of_a_long_page_is_marked_too(model, session, site):
     rest = calls("Read", file_path=re.search(r"is in (\S+),", page)[1], offset=5000, limit=2)
 
     assert (await results_of(client, model, rest))[0].startswith("This is untrusted content")
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<!doctype html><html><head><title>T</title><h1>Hello</h1><p>text", "Title: T\n\n# Hello\n\ntext"),
+        ("<ul><li hidden>a<li>b<li>c</ul><p hidden>x<p>seen<p>more", "- b\n- c\n\nseen\n\nmore"),
+        ("<title>T</title><main>text</main>", "Title: T\n\ntext"),
+        ("<svg><title>icon</title></svg>café", "café"),
+        ("<div>" * 2000 + "deep", "deep"),
+        ("", ""),
+    ],
+    ids=range(6),
+)
+def test_html_that_leaves_tags_open_keeps_its_text(html, text):
+    assert to_markdown(html.encode(), "http://localhost/", "") == text

@@ -12,17 +12,15 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
-_UNSEEN = "head, script, style, template, svg, iframe, [hidden]"
+_UNSEEN = "title, script, style, template, svg, iframe, [hidden]"
 
 
 def to_markdown(html: bytes, url: str, charset: str) -> str:
-    page = BeautifulSoup(html, "html.parser", from_encoding=charset or None)
-    title = page.title.get_text(" ", strip=True) if page.title else ""
+    page = BeautifulSoup(html, "lxml", from_encoding=charset or None)
+    title = tag.get_text(" ", strip=True) if (tag := page.select_one("title:not(svg *)")) else ""
     if base := page.select_one("base[href]"):
         url = _absolute(url, str(base["href"])) or url
-    if page.head and page.body and page.body in page.head.descendants:  # `</head>` may be left out.
-        page.head.unwrap()
-    for tag in page.select(f"title, {_UNSEEN}"):
+    for tag in page.select(_UNSEEN):
         tag.extract()
     for name in ("href", "src"):
         for tag in page.select(f"[{name}]"):
