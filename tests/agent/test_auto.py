@@ -170,7 +170,7 @@ async def test_a_call_that_the_user_refused_goes_back_to_the_user(project, model
     assert {"refused": first["id"], "by": "the user"} in shown(judged(model)[-1])
 
 
-@pytest.mark.parametrize("settings", [{"disableAutoMode": "disable"}])
+@pytest.mark.parametrize("settings", [{"disableAutoMode": "disable"}, {"permissions": {"ask": ["Bash(touch a)"]}}])
 async def test_a_setting_that_comes_while_it_thinks_holds(project, model, session, settings):
     def thinks_meanwhile(_):
         project.write(".claude/settings.json", json.dumps(settings))
