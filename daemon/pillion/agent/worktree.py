@@ -12,6 +12,7 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.files import write_atomically
 from pillion.policy.judge import WORKTREES
+from pillion.policy.trust import may_run_git
 from pillion.workspace.capture.git import NoGit, git, names_in
 
 _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
@@ -38,6 +39,10 @@ class Worktree:
         """From HEAD, unless it is there already."""
         if Path(os.path.realpath(self.path)) != self.path:
             raise PillionError(f"{self.path} leads elsewhere through a link, so no worktree can go there.")
+        if not may_run_git(self._root):
+            raise PillionError(
+                "this repository's git config can run programs, so a worktree waits for `pillion trust`."
+            )
         try:
             git(self._root, "rev-parse", "--verify", "HEAD")
         except NoGit:

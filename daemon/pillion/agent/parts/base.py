@@ -109,9 +109,9 @@ class Seat:
             self._noticed.update([text] * once)
             self.log.append("notice", text=text)
 
-    def show(self, text: str) -> None:
-        """Give the user a command's output, as plain lines."""
-        self.log.append("output", text=text)
+    def show(self, text: str, paths: Sequence[Path] = ()) -> None:
+        """Give the user a command's output, as plain lines. `paths` are the files that it quotes."""
+        self.log.append("output", text=text, paths=list(map(str, paths)))
 
     async def consult(self, request: Request, purpose: str) -> Reply:
         """A request outside the conversation. Its cost counts towards the turn's."""

@@ -85,5 +85,6 @@ class Memory(Part):
         await instructions.topics()
         lines = [*(instructions.account() or ["There are no instructions. /init writes a CLAUDE.md."])]
         lines += self.account() or [_OFF]
-        self.seat.show("\n".join([*lines, "", self._notes.text if self._notes else ""]).strip())
+        notes = self._notes or Said("")
+        self.seat.show("\n".join([*lines, "", notes.text]).strip(), notes.paths)
         return None
