@@ -85,6 +85,6 @@ class Memory(Part):
         await instructions.topics()
         lines = [*(instructions.account() or ["There are no instructions. /init writes a CLAUDE.md."])]
         lines += self.account() or [_OFF]
-        notes = self._notes or Said("")
-        self.seat.show("\n".join([*lines, "", notes.text]).strip(), notes.paths)
+        text, paths = (self._notes.text, [self._notes.file]) if self._notes else ("", [])
+        self.seat.show("\n".join([*lines, "", text]).strip(), paths)
         return None
