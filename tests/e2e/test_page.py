@@ -175,7 +175,7 @@ async def test_at_a_desktop_the_keyboard_is_enough_and_text_stays_text(project, 
 
 
 async def test_a_scheduled_run_asks_with_nobody_there_and_the_page_answers_later(project, model):
-    model.will(calls("Bash", command="touch built"), says("Built."))
+    model.will(calls("Bash", command="echo first" + "\n" * 60 + "touch built"), says("Built."))
     made = await project.json("schedule", "add", "0 9 1 1 *", "nightly build", env=model.env)
     await project.do("schedule", "run", made["id"])
 
@@ -192,6 +192,8 @@ async def test_a_scheduled_run_asks_with_nobody_there_and_the_page_answers_later
     assert page.url.startswith("https://")
     await page.get_by_role("link", name="Needs an answer").tap()
     await expect(page.get_by_text("From schedule")).to_be_visible()
+    await expect(page.get_by_text("Allow Bash?")).to_be_in_viewport()
+    await expect(button(page, "Allow")).not_to_be_in_viewport()
     assert not (project.root / "built").exists()
     await button(page, "Allow").tap()
     assert await until(outcome) == "done"

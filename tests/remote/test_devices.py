@@ -1,8 +1,10 @@
 import json
+import re
 import uuid
 
 import pytest
 
+from tests.kit.cast import last_result
 from tests.kit.client import Refused
 from tests.kit.device import Device
 from tests.kit.model import calls, says
@@ -162,3 +164,39 @@ async def test_a_sessions_own_denials_hold_for_devices_when_nobody_is_attached(p
 
     project.propose("notes.txt", stdin="another author's\n")
     assert (await viewer.call("reviews/show", id=(await project.review())["id"]))["hunks"]
+
+
+async def test_withheld_output_does_not_come_round_by_a_task_or_a_saved_copy(project, model, session):
+    project.write(".env", f"KEY={SECRET}\n" * 5000)
+    desk = await session(options={"allowed_tools": ["Bash", "Read(./.env)"]})
+    model.will(
+        calls("Bash", command="head -1 .env", run_in_background=True),
+        lambda request: calls("TaskOutput", task_id=re.search(r"task (\w+)", last_result(request))[1]),
+        calls("Bash", command="cat .env"),
+        lambda request: calls("Read", file_path=re.search(r"is in (\S+),", last_result(request))[1], limit=1),
+    )
+    await desk.turn("go")
+    assert [SECRET in result for result in desk.results] == [False, True, True, True]
+    viewer = await Device.pair(project, "--view-only")
+    await viewer.join(resume=desk.id)
+    await viewer.next("turn_end")
+    assert SECRET not in "".join(viewer.heard)
+
+
+async def test_a_viewer_sees_a_question_that_was_left_open_and_an_answer_to_edited_text_fails(project, model, session):
+    desk = await session()
+    model.will(calls("Bash", command="touch a"))
+    await desk.prompt("go")
+    question = await desk.next("question")
+    await project.do("down")
+    viewer = await Device.pair(project, "--view-only")
+    await viewer.join(resume=desk.id)
+    await viewer.catch_up()
+    assert [one["id"] for one in viewer.opened["questions"]] == viewer.live["questions"] == [question["id"]]
+
+    project.propose("b.txt", stdin="seen\n")
+    id, phone = (await project.review())["id"], await Device.pair(project)
+    digest = (await phone.call("reviews/show", id=id))["digest"]
+    await desk.call("reviews/edit", id=id, hunk=1, text="unseen\n")
+    with pytest.raises(Refused, match="edited after you saw it"):
+        await phone.call("reviews/answer", id=id, choice="accept", digest=digest)

@@ -11,6 +11,7 @@ from pillion.cli.output import clock, has_colour, say, say_json
 from pillion.errors import PillionError
 from pillion.text.display import count
 
+_HOUR = 3600
 _HALVES = {(0, 0): " ", (1, 0): "▀", (0, 1): "▄", (1, 1): "█"}
 
 
@@ -27,8 +28,12 @@ def remote(args: Namespace) -> None:
     refuse_under_agent("remote access")
     if args.off:
         was_on = Link().call("remote/off")
-        say("The page is no longer served. Devices stay paired." if was_on else "Remote access was not on.")
+        say("The page is no longer served." if was_on else "Remote access was not on.")
+        if was_on:
+            say("Devices stay paired. To serve them beyond loopback again, repeat --listen, --public-url or --cert.")
         return
+    if args.valid_for > _HOUR:
+        raise PillionError(f"--valid-for can be {_HOUR} seconds at most.")
     offer = Link().call(
         "remote/invite", site=_site(args), name=args.name, view_only=args.view_only, seconds=args.valid_for
     )

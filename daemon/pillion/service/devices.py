@@ -88,7 +88,7 @@ class DeviceControl:
 
     def _listed(self, row: SessionRow) -> Json:
         sessions = self._services.agent.sessions
-        questions = self._sessions.describe(row)["questions"] if sessions.loaded(row.id) else []
+        questions = self._sessions.describe(row)["questions"] if sessions.state(row) == "waiting" else []
         return session_report(sessions, row) | {
             "updated": row.updated // 60 * 60,  # Or every event of a busy session would send the whole list again.
             "is_asking": bool(questions),

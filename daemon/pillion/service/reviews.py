@@ -1,18 +1,21 @@
 """The session protocol's reviews, for one client's connection."""
 
 import asyncio
+import hashlib
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
+from pillion.errors import PillionError
 from pillion.service.news import LastSeen
 from pillion.service.reports import Json, review_report
 from pillion.store.tables import ReviewTable
 from pillion.workspace.answers import Answer, Choice
 from pillion.workspace.registry import Registry
-from pillion.workspace.review import State
+from pillion.workspace.review import Review, State
 from pillion.workspace.reviews import no_such_review, root_of_review
 from pillion.workspace.workspace import Workspace
 from pillion_bridge.rpc import Method, Params
@@ -34,6 +37,7 @@ class Answering(Named):
     hunk: int | None = None
     seen: Literal["open", "accepted", "rejected"] | None = None
     reason: str = ""
+    digest: str | None = None
     key: str | None = Field(None, max_length=100)
 
 
@@ -44,6 +48,11 @@ class _Redo(Named):
 class _Edit(Named):
     hunk: int
     text: str
+
+
+def digest_of(review: Review) -> str:
+    """Of what accepting would write."""
+    return hashlib.sha256(json.dumps([hunk.new for hunk in review.hunks]).encode()).hexdigest()[:16]
 
 
 class ReviewDesk:
@@ -62,6 +71,8 @@ class ReviewDesk:
         """Returns the hunk's earlier state, if the answer names one."""
 
         async def give() -> State | None:
+            if params.digest and params.digest != digest_of(workspace.reviews.find(params.id)):
+                raise PillionError(f"review {params.id} was edited after you saw it, so this answer was not taken.")
             was = None if params.hunk is None else workspace.reviews.find(params.id).hunk(params.hunk).state
             seen = State(params.seen) if params.seen else None
             choice = Choice(params.choice)

@@ -16,6 +16,7 @@ from pillion.policy.spellings import real_path
 from pillion.service.news import any_of
 from pillion.service.reports import Json
 from pillion.store.sessions import SessionRow
+from pillion.text.content import well_formed
 from pillion.workspace.caller import Caller
 from pillion_bridge.rpc import Method, Params
 
@@ -130,7 +131,7 @@ class SessionControl:
         self._attached = None
 
     def stored(self, id: str) -> SessionRow:
-        if not (row := self._sessions.table.get(id)):
+        if not (row := self._sessions.table.get(id := well_formed(id))):
             raise PillionError(f"there is no session {id}. It may have been deleted.")
         return row
 
@@ -140,7 +141,9 @@ class SessionControl:
             row = self._sessions.find(self._here, params.resume)
         elif params.latest and not (row := next((one for one in table.latest(self._here) if one.title), None)):
             raise PillionError(f"there is no earlier session in {self._here or 'any workspace'}.")
-        elif self._away and params.id and (made := table.get(params.id)):  # The reply was lost, so it asks again.
+        elif (
+            self._away and params.id and (made := table.get(well_formed(params.id)))
+        ):  # The reply was lost, so it asks again.
             return made
         if row and not params.fork:
             if params.id:
@@ -186,10 +189,17 @@ class SessionControl:
         """What can be said of a session without loading it."""
         known = {"id": row.id, "title": row.title, "cwd": str(row.cwd), "root": str(row.root), "parent": row.parent}
         if not (session := self._sessions.loaded(row.id)):
-            return known | {"seq": self._sessions.table.last_seq(row.id), "questions": []}
+            return known | {"seq": self._sessions.table.last_seq(row.id), "questions": self._left_open(row)}
         history = session.log.history
         questions = [history.questions[id] for id in history.open_questions]
         return known | {"seq": session.log.seq, "questions": questions, "model": history.model, "mode": history.mode}
+
+    def _left_open(self, row: SessionRow) -> "list[Event]":
+        """The questions at the end of a turn that a restart cut short."""
+        start = max(self._sessions.table.last_seq(row.id) - _PAGE, 0)
+        events = self._page(row.id, start, _PAGE) if row.is_busy else []
+        answered = {event["question"] for event in events if event["type"] == "answer"}
+        return [event for event in events if event["type"] == "question" and event["id"] not in answered]
 
     def _loaded(self, id: str) -> "Session":
         if not (session := self._sessions.loaded(id)):
@@ -210,10 +220,10 @@ class SessionControl:
     async def events(self, params: Following) -> dict[str, Any]:
         while True:
             if self._is_lazy and not self._sessions.loaded(params.id):
-                state = self._sessions.state(self.stored(params.id))
+                row = self.stored(params.id)
                 if (events := self._page(params.id, params.after, _PAGE)) or params.seen != 0:
-                    live: Json = {"revision": 0, "state": state, "text": "", "selection": None, "questions": []}
-                    return {"events": events, "live": live}
+                    live: Json = {"revision": 0, "state": self._sessions.state(row), "text": "", "selection": None}
+                    return {"events": events, "live": live | {"questions": [one["id"] for one in self._left_open(row)]}}
                 await any_of([self._host.stored])
             elif (session := self._loaded(params.id)).log.seq > params.after or session.log.revision != params.seen:
                 return {"events": session.log.after(params.after), "live": session.live()}

@@ -10,11 +10,13 @@ from typing import Any
 
 from pillion import home
 from pillion.agent.options import Options
+from pillion.agent.parts.overflow import folder_of
 from pillion.policy.judge import Judge
 from pillion.policy.sensitive import is_secret
 from pillion.policy.spellings import real_path
 from pillion.service.named import named_files
 from pillion.service.reports import review_report
+from pillion.service.reviews import digest_of
 from pillion.service.services import Services
 from pillion.store.sessions import SessionRow
 from pillion.workspace.gate import Gate
@@ -32,6 +34,8 @@ _FIELDS = {
     "tool_result": ("id", "name", "subject", "is_error", "summary", "review"),
     "question": ("id", "kind", "agent", "tool", "subject", "reason", "always", "review", "name", "questions", "plan"),
     "answer": ("question", "choice", "text", "answers", "by"),
+    "verdict": ("id", "name", "subject", "decision", "reason"),
+    "task": ("id", "subject", "status", "owner", "blocked_by"),
     "retry": ("attempt", "max_retries", "delay", "error", "model"),
     "settings": ("mode", "model"),
     "rewind": ("to", "cut", "files", "conversation"),
@@ -60,7 +64,8 @@ async def events_for_device(services: Services, row: SessionRow, events: list[Ev
 
     def sifted(event: Event) -> Event:
         visible = _visible(event)
-        if any(name in visible for name in _TEXTS) and any(map(is_denied, _paths(event, row))):
+        is_second_hand = event["type"] == "tool_result" and event["name"] == "TaskOutput"  # It names no command.
+        if any(name in visible for name in _TEXTS) and (is_second_hand or any(map(is_denied, _paths(event, row)))):
             return {name: value for name, value in visible.items() if name not in _TEXTS} | {"withheld": True}
         return visible
 
@@ -94,11 +99,13 @@ class ReviewSieve:
     def report(self, review: Review, *, with_text: bool = False) -> dict[str, Any]:
         if self.withholds(review):
             return review_report(self._workspace, review) | {"hunks": [], "withheld": True}
-        return review_report(self._workspace, review, with_text=with_text)
+        return review_report(self._workspace, review, with_text=with_text) | {"digest": digest_of(review)}
 
 
 def _is_denied(judges: list[Judge], path: Path) -> bool:
-    return any(map(is_secret, (path, real_path(path)))) or any(judge.denial(path) for judge in judges)
+    real = real_path(path)
+    is_copy = real.is_relative_to(real_path(folder_of("")))  # Of a long result, and nothing says of which.
+    return is_copy or is_secret(path) or is_secret(real) or any(judge.denial(path) for judge in judges)
 
 
 def _visible(event: Event) -> Event:
@@ -107,6 +114,8 @@ def _visible(event: Event) -> Event:
     if event["type"] == "message" and event["role"] == "assistant":  # Its calls quote the files that they edit.
         texts = [block["text"] for block in event["content"] if block["type"] == "text"]
         visible["content"] = [{"type": "text", "text": text} for text in texts]
+    elif event["type"] == "turn_end" and event["outcome"] not in ("error", "stopped"):
+        del visible["text"]  # It repeats a reply or an output, without that event's `paths`.
     elif event["type"] == "tool_result":
         content = event["content"]
         text = content if isinstance(content, str) else "\n".join(one.get("text", "") for one in content)

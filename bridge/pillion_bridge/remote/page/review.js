@@ -89,7 +89,8 @@ export class ReviewCard {
     );
     const reason = [...new Set(reasons.filter(Boolean))].join("\n");
     const which = hunk && { hunk: hunk.index, seen: hunk.state };
-    const isTaken = await this.#app.outbox.send("reviews/answer", { id: this.#id, choice, reason, ...which });
+    const { id, digest } = this.#review;
+    const isTaken = await this.#app.outbox.send("reviews/answer", { id, digest, choice, reason, ...which });
     if (isTaken && hunk) hunk.state = choice === "reject" ? "rejected" : "accepted";
     this.#refresh();
   }

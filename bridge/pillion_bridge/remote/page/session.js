@@ -72,7 +72,14 @@ export class SessionView {
     // What the user has just unfolded must not be scrolled away.
     column.addEventListener("click", ({ target }) => (this.#isAtEnd &&= !target.closest("summary, .diff")), true);
     const observer = new ResizeObserver(() => {
-      if ((this.#isAtEnd ||= isNear())) scroll.scrollTop = scroll.scrollHeight;
+      if (!(this.#isAtEnd ||= isNear())) return;
+      scroll.scrollTop = scroll.scrollHeight;
+      // A card that does not fit is read from its top: its end alone could mislead.
+      const card = this.#asked.firstElementChild;
+      if (card && !card.wasShown && card.getBoundingClientRect().top < scroll.getBoundingClientRect().top) {
+        card.scrollIntoView();
+        [card.wasShown, this.#isAtEnd, top] = [true, false, Infinity];
+      }
     });
     [column, scroll].forEach((element) => observer.observe(element));
     this.#signal.addEventListener("abort", () => observer.disconnect());

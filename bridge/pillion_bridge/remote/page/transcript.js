@@ -37,9 +37,10 @@ const DRAWERS = {
     return call(event.is_error ? "failed" : "done", event, event.summary, h("pre", output), review);
   },
   answer({ choice, by, text, answers = {} }) {
-    const said = Object.values(answers).join("; ") || CHOICES[choice];
+    const said = !Object.keys(answers).length && CHOICES[choice]; // Choices show in their call's result.
     return said && by && note("", `Answered on ${by}: ${said}`, text && `, “${text}”`);
   },
+  verdict: ({ name, decision, reason }) => decision === "deny" && note("warning", `Auto mode refused ${name}: ${reason}`),
   expansion: ({ error }) => error && note("error", sentence(error)),
   output: ({ text }) => text && h("pre", { tabindex: 0 }, text),
   notice: ({ text }) => text && note("warning", text),
