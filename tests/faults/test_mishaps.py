@@ -157,3 +157,19 @@ async def test_a_jump_of_the_clock_answers_nothing_deletes_nothing_and_hides_not
     project.deny("Read(a.txt)")
     await doc.select("one")
     assert not (await agent.ask("getCurrentSelection"))["success"]
+
+
+@pytest.mark.alone
+async def test_after_a_kill_a_conflict_is_still_settled_in_the_editor_where_it_arose(project):
+    editors = [await project.editor(), await project.editor()]
+    clashing, other = await editors[0].open("a.txt", TEXT), await editors[1].open("a.txt")
+    await clashing.replace("one", "mine")
+    project.write("a.txt", TEXT.replace("one", "theirs"))
+    await other.shows(TEXT.replace("one", "theirs"))
+    review = await project.review("conflict")
+
+    await project.world.kill_daemon()
+    await editors[0].settled()
+    await other.replace("two", "typed last")
+    await project.do("review", "accept", review["id"])
+    await clashing.shows(TEXT.replace("one", "theirs"))

@@ -13,6 +13,7 @@ from pillion.text.diff import Change
 from pillion.text.merge import merge
 from pillion.workspace.differ import changes_between
 from pillion.workspace.disk import Disk
+from pillion.workspace.document import Document
 from pillion.workspace.documents import Documents
 from pillion.workspace.review import Action, Hunk, Kind, Review, State, Status
 from pillion.workspace.reviews import Reviews
@@ -33,6 +34,13 @@ class Answer:
     seen: State | None = None  # The hunk's state in the view that answers. If that is out of date, it is late.
     reason: str = ""
     by: str = ""  # The paired device that gave it.
+
+
+def _distance(document: Document, review: Review, hunk: Hunk) -> tuple[bool, int, int, bool]:
+    """A restart forgets which buffer a conflict arose in. Of several, it is the one most like the user's side."""
+    lines = set(document.buffer.lines)
+    in_hunk = len(set(hunk.old) - lines) + len(set(hunk.new) & lines)
+    return document is not review.document, in_hunk, len(lines ^ set(review.anchor.lines)), not document.is_dirty
 
 
 class Answers:
@@ -139,7 +147,7 @@ class Answers:
     async def _resolve(self, review: Review, hunk: Hunk, choice: Choice) -> None:
         """Settle one conflict in its buffer. The disk gets only the agent's lines, or what no buffer can take."""
         candidates = self._documents.of(review.path)
-        document = min(candidates, key=lambda one: (one is not review.document, not one.is_dirty), default=None)
+        document = min(candidates, key=lambda one: _distance(one, review, hunk), default=None)
         mirror = self._documents.mirror(document) if document else None
         now = self._disk.read(review.path)
         if document and mirror and (document.is_dirty or choice is not Choice.ACCEPT or not (now and now.is_utf8)):
