@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from pillion.policy.scope import Scope
 from pillion.tasks import Tasks, happens
-from pillion.workspace.view import AgentView, Mention, Selected
+from pillion.workspace.offers import Mention, Selected
+from pillion.workspace.view import AgentView
 from pillion_bridge.rpc import INVALID_REQUEST, Method, Params, Peer, RpcError
 from pillion_bridge.tools import Tools, selection_json
 from pillion_bridge.toolset import Call, Initialize

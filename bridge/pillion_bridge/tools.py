@@ -14,7 +14,8 @@ from pydantic.alias_generators import to_camel
 from pillion.errors import PillionError
 from pillion.text.buffer import Span
 from pillion.workspace.findings import Batch, Diagnostic, Findings
-from pillion.workspace.view import AgentView, Selected
+from pillion.workspace.offers import Selected
+from pillion.workspace.view import AgentView
 from pillion_bridge.rpc import Params
 from pillion_bridge.toolset import Tool, Toolset, check_room_for_diff
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from pillion.agent.timing import next_time
+from pillion.agent.schedules.timing import next_time
 from pillion.errors import PillionError
 from tests.kit.cast import use
 from tests.kit.model import calls, held, says

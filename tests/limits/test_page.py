@@ -7,10 +7,10 @@ _IS_A_LIMIT = re.compile(r"MOST_|LONGEST|LARGEST|WIDEST|DEEPEST|_BYTES$|KEEP_")
 _UNOBSERVABLE = {
     *("_MOST_NAMED", "_MOST_TOLD", "_LONGEST_REMARK", "_LONGEST_SUMMARY", "_LONGEST_PAUSE", "_LONGEST_TITLE"),
     *("cli/agent/progress", "cli/agent/questions", "cli/agent/stream", "text/display", "workspace/watcher"),
-    *("actions", "asking", "hunks", "home", "agent/scheduler", "policy/jsonc", "workspace/standing"),
+    *("actions", "asking", "hunks", "home", "agent/schedules/scheduler", "policy/jsonc", "workspace/standing"),
     "agent/parts/navigation _LONGEST_LINE",
     "agent/servers/tools _LONGEST_SUBJECT",
-    "agent/team _MOST_DEPARTED",
+    "agent/teams/team _MOST_DEPARTED",
     "agent/tools/ripgrep _LONGEST_RECORD",
     "cli/agent/completion _LONGEST_WORD",
     "cli/agent/completion _MOST_SHOWN",

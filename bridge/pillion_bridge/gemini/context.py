@@ -5,7 +5,8 @@ import os
 import time
 from dataclasses import replace
 
-from pillion.workspace.view import AgentView, Mention, Selected
+from pillion.workspace.offers import Mention, Selected
+from pillion.workspace.view import AgentView
 
 _MOST_FILES = 10
 _LONGEST_SELECTION = 16_384

@@ -11,7 +11,8 @@ from pillion.errors import PillionError
 from pillion.text.buffer import last_line
 from pillion.text.content import body, well_formed
 from pillion.text.display import count
-from pillion.workspace.view import AgentView, Mention, Selected
+from pillion.workspace.offers import Mention, Selected
+from pillion.workspace.view import AgentView
 from pillion_bridge.rpc import Params
 from pillion_bridge.stdio.edits import Arguments, Await, Edits, Propose
 from pillion_bridge.toolset import Tool, Toolset

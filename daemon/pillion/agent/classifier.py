@@ -9,12 +9,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from pillion.agent.api.reply import Reply, Request
 from pillion.agent.history import Event, effective
 from pillion.agent.log import Log
 from pillion.agent.parts.base import Prepared, Seat
 from pillion.agent.parts.discovery import unwrapped
 from pillion.agent.prompts import text_block
-from pillion.agent.reply import Reply, Request
 from pillion.errors import PillionError
 from pillion.policy.auto import AutoSettings
 

@@ -9,11 +9,11 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
+from pillion.agent.api.reply import Block
 from pillion.agent.parts.base import Said, Seat
 from pillion.agent.parts.instructions import Instructions
 from pillion.agent.parts.lookup import digest, is_news
 from pillion.agent.prompts import reminder
-from pillion.agent.reply import Block
 from pillion.agent.tools.base import Result
 from pillion.agent.tools.child import find_program, inherited
 from pillion.agent.tools.editor import describe_findings
@@ -23,7 +23,7 @@ from pillion.policy.calls import Mode
 from pillion.policy.sensitive import is_secret
 from pillion.policy.trust import may_run_git
 from pillion.text.buffer import last_line
-from pillion.workspace.view import Mention
+from pillion.workspace.offers import Mention
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+?))(?:#L(\d{1,8})(?:-L?(\d{1,8}))?)?(?=[.,;:!?)]*(?:\s|$))')
 _LONGEST_SELECTION = 20_000

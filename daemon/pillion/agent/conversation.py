@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pillion.agent.api.reply import Block, Message
 from pillion.agent.prompts import is_reminder
-from pillion.agent.reply import Block, Message
 
 CHARACTERS_PER_TOKEN = 4
 _USUAL_WINDOW = 200_000

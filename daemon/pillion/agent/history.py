@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from pillion.agent.api.reply import Block
 from pillion.agent.conversation import Conversation
 from pillion.agent.prompts import prompt_block
-from pillion.agent.reply import Block
 from pillion.policy.calls import Mode
 
 Event = dict[str, Any]

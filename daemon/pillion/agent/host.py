@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from pillion.agent.clock import Clock
-from pillion.agent.scheduler import Scheduler
-from pillion.agent.timetable import Timetable
+from pillion.agent.schedules.scheduler import Scheduler
+from pillion.agent.schedules.timetable import Timetable
 from pillion.store.database import Database
 from pillion.store.schedules import ScheduleTable
 from pillion.store.sessions import SessionTable

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion.agent.endpoint import has_credential
+from pillion.agent.api.endpoint import has_credential
 from pillion.errors import PillionError
 from pillion.policy.layers import own_settings_file
 from pillion.policy.scope import Scope

@@ -5,15 +5,15 @@ import time
 import uuid
 from dataclasses import asdict
 
+from pillion.agent.api.failures import TooLong
+from pillion.agent.api.reply import Block, CallReady, Progress, Reply, Request, Retrying, TextDelta
 from pillion.agent.context import Context
-from pillion.agent.failures import TooLong
 from pillion.agent.history import Event, is_news
 from pillion.agent.intake import take_in
 from pillion.agent.parts.base import Seat
 from pillion.agent.parts.compaction import Compaction
 from pillion.agent.pipeline import Pipeline
 from pillion.agent.prompts import prompt_block
-from pillion.agent.reply import Block, CallReady, Progress, Reply, Request, Retrying, TextDelta
 from pillion.errors import PillionError
 
 _GO_ON = {

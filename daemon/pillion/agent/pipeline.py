@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from pillion.agent.api.reply import Block
 from pillion.agent.parts.base import Denied, Prepared, Seat
 from pillion.agent.parts.discovery import unwrapped
 from pillion.agent.prompts import defused, text_block
-from pillion.agent.reply import Block
 from pillion.agent.toolbox import Toolbox
 from pillion.agent.tools.base import Result, Tool, Use
 from pillion.errors import PillionError

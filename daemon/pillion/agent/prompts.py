@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pillion.agent.reply import Block
+from pillion.agent.api.reply import Block
 from pillion.text.content import well_formed
 
 SYSTEM = """\

@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from pillion.agent.api.model import DEFAULT_MODEL, ModelClient, resolve_model
 from pillion.agent.attachment import Attachment
 from pillion.agent.context import Context
 from pillion.agent.history import cut_for, effective, is_news
 from pillion.agent.intake import commands
 from pillion.agent.log import Log
 from pillion.agent.loop import Loop
-from pillion.agent.model import DEFAULT_MODEL, ModelClient, resolve_model
 from pillion.agent.options import Options
 from pillion.agent.parts.base import Seat
 from pillion.agent.parts.roster import PARTS
 from pillion.agent.pipeline import Pipeline
 from pillion.agent.prompts import SYSTEM
-from pillion.agent.team import Team
+from pillion.agent.teams.team import Team
 from pillion.agent.toolbox import Toolbox
 from pillion.agent.tools.base import Place, Result
 from pillion.errors import PillionError
@@ -26,7 +26,8 @@ from pillion.policy.permissions import Permissions
 from pillion.store.sessions import SessionRow, SessionTable
 from pillion.tasks import Tasks, log_failure
 from pillion.text.content import well_formed
-from pillion.workspace.view import AgentView, Mention
+from pillion.workspace.offers import Mention
+from pillion.workspace.view import AgentView
 
 _LONGEST_TITLE = 60
 _RETRY_EVERY = 1.0

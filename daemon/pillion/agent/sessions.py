@@ -8,20 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from pillion.agent.api.model import ModelClient
 from pillion.agent.attachment import Attachment
 from pillion.agent.clock import Clock
 from pillion.agent.history import Event
 from pillion.agent.lending import Lender, Loan
 from pillion.agent.log import Log
-from pillion.agent.member import Member, part_from_original
-from pillion.agent.model import ModelClient
 from pillion.agent.options import Options
 from pillion.agent.parts import overflow
-from pillion.agent.roles import known_types
+from pillion.agent.schedules.timetable import Timetable
 from pillion.agent.session import Session
-from pillion.agent.subsession import Subsession
-from pillion.agent.team import Team
-from pillion.agent.timetable import Timetable
+from pillion.agent.teams.member import Member, part_from_original
+from pillion.agent.teams.roles import known_types
+from pillion.agent.teams.subsession import Subsession
+from pillion.agent.teams.team import Team
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode

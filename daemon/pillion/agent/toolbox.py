@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence, Set
 from typing import Any
 
+from pillion.agent.api.reply import Block
 from pillion.agent.parts.base import Seat
 from pillion.agent.parts.discovery import ToolSearch, UseTool
-from pillion.agent.reply import Block
 from pillion.agent.tools.base import Tool
 from pillion.agent.tools.changing import Edit, Write
 from pillion.agent.tools.dialogue import AskUserQuestion, EnterPlanMode, ExitPlanMode

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import PositiveInt
 
-from pillion.agent import timing
 from pillion.agent.host import Host
-from pillion.agent.timetable import Schedule
+from pillion.agent.schedules import timing
+from pillion.agent.schedules.timetable import Schedule
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.service.reports import Json

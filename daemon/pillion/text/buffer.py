@@ -135,3 +135,19 @@ class Buffer:
         lines[-1] = raw[-1]
         lines[0] = lines[0].removeprefix("\ufeff")
         return lines
+
+
+def span_between(text: str, first: str, last: str, *, to_line_end: bool) -> Span | None:
+    if (start := text.find(first)) < 0:
+        return None
+    closing = text.find(last, start) if last else -1
+    end = max(start + len(first), closing + len(last) if closing >= 0 else 0)
+    if to_line_end:
+        end += len(text[end:].partition("\n")[0])
+    opening, ending = ((text.count("\n", 0, at), at - text.rfind("\n", 0, at) - 1) for at in (start, end))
+    return opening, ending
+
+
+def span_of_line(text: str, number: int) -> Span | None:
+    lines = text.split("\n", number + 1)
+    return ((number, 0), (number, len(lines[number].removesuffix("\r")))) if number < len(lines) else None

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from pillion.policy.judge import Denial, Ground, Judge
 from pillion.policy.scope import Scope
 from pillion.policy.spellings import real_path
 from pillion.tasks import Signal
-from pillion.text.buffer import Span, last_line
+from pillion.text.buffer import Span, last_line, span_between, span_of_line
 from pillion.text.content import Text, check_size, well_formed
 from pillion.text.diff import follow
 from pillion.text.display import count
@@ -22,6 +22,7 @@ from pillion.workspace.document import Document
 from pillion.workspace.editing import Editing
 from pillion.workspace.findings import Batch, Findings, Freshness
 from pillion.workspace.navigation import Navigation
+from pillion.workspace.offers import Mention, OpenFile, Selected
 from pillion.workspace.proposals import Author
 from pillion.workspace.sent import Sent
 
@@ -31,30 +32,6 @@ if TYPE_CHECKING:
 # Claude Code gives up on one file's diagnostics after 0.5 s, and on all files' after 2 s.
 _WAIT_FOR_ONE = 0.3
 _WAIT_FOR_ALL = 1.5
-
-
-@dataclass(frozen=True, slots=True)
-class Selected:
-    path: str  # A real path, or the URI of a buffer with no file.
-    span: Span  # In UTF-16 units.
-    text: str
-    made_at: float
-
-
-@dataclass(frozen=True, slots=True)
-class OpenFile:
-    path: str
-    language: str
-    is_dirty: bool
-    is_active: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Mention:
-    path: Path
-    lines: tuple[int, int] | None  # First and last, from 0, as they are on disk.
-    excerpt: Selected  # Those lines as the buffer has them, for an agent whose protocol has no mentions.
-    annotated: Selected | None = None  # Those lines with a note from the user, such as a diagnostic.
 
 
 class AgentView:
@@ -264,7 +241,11 @@ class AgentView:
         span = None
         if first or line:
             text = document.buffer.text if document else self.read(path)
-            span = _find(text, first, last, to_line_end=to_line_end) if first or not line else _line(text, line - 1)
+            span = (
+                span_between(text, first, last, to_line_end=to_line_end)
+                if first or not line
+                else span_of_line(text, line - 1)
+            )
         editor = document.editor if document else self._workspace.active_editor()
         if editor is None:
             raise PillionError("no editor is connected.")
@@ -382,19 +363,3 @@ def _without_withheld(judge: Judge, findings: Findings) -> Findings:
         for item in findings.batch.items
     )
     return replace(findings, batch=Batch(tuple(items))) if denied else findings
-
-
-def _find(text: str, first: str, last: str, *, to_line_end: bool) -> Span | None:
-    if (start := text.find(first)) < 0:
-        return None
-    closing = text.find(last, start) if last else -1
-    end = max(start + len(first), closing + len(last) if closing >= 0 else 0)
-    if to_line_end:
-        end += len(text[end:].partition("\n")[0])
-    opening, ending = ((text.count("\n", 0, at), at - text.rfind("\n", 0, at) - 1) for at in (start, end))
-    return opening, ending
-
-
-def _line(text: str, number: int) -> Span | None:
-    lines = text.split("\n", number + 1)
-    return ((number, 0), (number, len(lines[number].removesuffix("\r")))) if number < len(lines) else None

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from pillion.agent.history import LEAD
-from pillion.agent.member import Member
 from pillion.agent.options import Options
-from pillion.agent.parts.base import Command, Part, Said, Seat
-from pillion.agent.roles import GENERAL, briefing, known_types
+from pillion.agent.parts.base import Command, Part, Said, Seat, SeatedTool
+from pillion.agent.teams.member import Member
+from pillion.agent.teams.roles import GENERAL, briefing, known_types
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.config.agents import AgentType
 from pillion.config.skills import skill_text
@@ -43,7 +43,7 @@ class _Letter(Input):
     shutdown: bool = Field(False, description="End that agent for good, and free its tasks. Only the lead may")
 
 
-class Agent(Tool[_Brief]):
+class Agent(SeatedTool[_Brief]):
     name = "Agent"
     description = (
         "Give a task to a subagent, which has a context of its own and returns only its result. It sees nothing of "
@@ -52,10 +52,6 @@ class Agent(Tool[_Brief]):
     )
     input = _Brief
     is_concurrent = True
-
-    def __init__(self, seat: Seat) -> None:
-        super().__init__(seat.place)
-        self._seat = seat
 
     def call(self, arguments: _Brief) -> Call:
         kind = arguments.subagent_type
@@ -101,14 +97,13 @@ class Agent(Tool[_Brief]):
         return kind, [found[0] for skill in kind.skills if (found := skill_text(book, skill, session))]
 
 
-class SendMessage(Tool[_Letter]):
+class SendMessage(SeatedTool[_Letter]):
     name = "SendMessage"
     description = "Send a message to a teammate or an earlier subagent, which wakes it; or broadcast; or shut one down."
     input = _Letter
 
     def __init__(self, seat: Seat) -> None:
-        super().__init__(seat.place)
-        self._seat = seat
+        super().__init__(seat)
         self.is_deferred = seat.parent is None
 
     def subject(self, arguments: _Letter) -> str:

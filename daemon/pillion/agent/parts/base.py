@@ -5,21 +5,21 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from pillion.agent.api.model import ModelClient
+from pillion.agent.api.reply import Reply, Request
 from pillion.agent.checkpoints import Checkpoints
 from pillion.agent.history import Event
 from pillion.agent.log import Log
-from pillion.agent.model import ModelClient
 from pillion.agent.options import Options
-from pillion.agent.reply import Reply, Request
-from pillion.agent.timetable import Timetable
-from pillion.agent.tools.base import Input, Place, Result, Tool
+from pillion.agent.schedules.timetable import Timetable
+from pillion.agent.tools.base import I, Input, Place, Result, Tool
 from pillion.agent.tools.reading import Reader
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Ruling
 
 if TYPE_CHECKING:
-    from pillion.agent.team import Team
+    from pillion.agent.teams.team import Team
     from pillion.agent.toolbox import Toolbox
 
 P = TypeVar("P", bound="Part")
@@ -118,6 +118,14 @@ class Seat:
         reply = await self.client.reply(request, self.environment, lambda _: None)
         self.log.append("usage", purpose=purpose, model=reply.model, usage=asdict(reply.usage), cost_usd=reply.cost_usd)
         return reply
+
+
+class SeatedTool(Tool[I]):
+    """A tool that needs more of its session than a place to work."""
+
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat.place)
+        self._seat = seat
 
 
 class Part:

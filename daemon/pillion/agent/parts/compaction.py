@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 
+from pillion.agent.api.failures import TooLong
+from pillion.agent.api.reply import Block, Message, Request
 from pillion.agent.conversation import CHARACTERS_PER_TOKEN, Conversation, tokens_in
-from pillion.agent.failures import TooLong
 from pillion.agent.parts.base import Command, Part
 from pillion.agent.prompts import reminder, text_block
-from pillion.agent.reply import Block, Message, Request
 from pillion.errors import PillionError
 
 # Shares of the window.

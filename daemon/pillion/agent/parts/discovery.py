@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import Field
 
-from pillion.agent.parts.base import Part, Said, Seat
-from pillion.agent.reply import Block
+from pillion.agent.api.reply import Block
+from pillion.agent.parts.base import Part, Said, Seat, SeatedTool
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.errors import PillionError
 from pillion.text.display import count
@@ -26,15 +26,11 @@ class _Call(Input):
     input: dict[str, Any] = Field(default_factory=dict)
 
 
-class ToolSearch(Tool[_Query]):
+class ToolSearch(SeatedTool[_Query]):
     name = "ToolSearch"
     description = "Get the descriptions and schemas of deferred tools."
     input = _Query
     is_read_only = True
-
-    def __init__(self, seat: Seat) -> None:
-        super().__init__(seat.place)
-        self._seat = seat
 
     def subject(self, arguments: _Query) -> str:
         return arguments.query

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from pillion.agent.history import Event, effective
-from pillion.agent.parts.base import Part, Seat
+from pillion.agent.parts.base import Part, SeatedTool
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.errors import PillionError
 from pillion.text.display import count
@@ -23,15 +23,11 @@ class _Query(Input):
     seq: int | None = Field(None, description="Instead, give this entry whole")
 
 
-class SearchHistory(Tool[_Query]):
+class SearchHistory(SeatedTool[_Query]):
     name = "SearchHistory"
     description = "Search this session's whole history, with what was cleared or compacted. The newest come first."
     input = _Query
     is_deferred = is_read_only = True
-
-    def __init__(self, seat: Seat) -> None:
-        super().__init__(seat.place)
-        self._log = seat.log
 
     def subject(self, arguments: _Query) -> str:
         return arguments.query or f"entry {arguments.seq}"
@@ -40,7 +36,7 @@ class SearchHistory(Tool[_Query]):
         if not (words := arguments.query.lower().split()) and arguments.seq is None:
             raise PillionError("give a query or a seq.")
         events: list[Event] = []
-        while page := self._log.after(len(events)):
+        while page := self._seat.log.after(len(events)):
             events += page
             await asyncio.sleep(0)
         found: list[tuple[Event, str]] = []

@@ -2,19 +2,18 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import Field
 
-from pillion.agent import timing
-from pillion.agent.parts.base import Command, Part, Seat
-from pillion.agent.timetable import LIFETIME_DAYS, Schedule
+from pillion.agent.parts.base import Command, Part, Seat, SeatedTool
+from pillion.agent.schedules import timing
+from pillion.agent.schedules.timetable import LIFETIME_DAYS, Schedule
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.text.display import count
 
-I = TypeVar("I", bound=Input)  # noqa: E741
 _USUAL_INTERVAL = "10m"
 _LIMITS = {"setting_sources", "strict_mcp_config", "max_turns", "max_tokens", "max_budget_usd"}  # Of the client.
 
@@ -31,18 +30,11 @@ class _Named(Input):
     id: str
 
 
-class _Cron(Tool[I]):
-    is_deferred = True
-
-    def __init__(self, part: "Schedules") -> None:
-        super().__init__(part.seat.place)
-        self._part = part
-
-
-class CronCreate(_Cron[_Create]):
+class CronCreate(SeatedTool[_Create]):
     name = "CronCreate"
     description = "Schedule a prompt for this session, once or again and again. It runs even when the user is away."
     input = _Create
+    is_deferred = True
 
     def parse(self, raw: object) -> _Create:
         """Nobody is asked about a schedule that could never run."""
@@ -58,30 +50,34 @@ class CronCreate(_Cron[_Create]):
 
     async def run(self, arguments: _Create, use: Use) -> Result:
         lasts = arguments.durable or not arguments.recurring
-        made = self._part.add(arguments.cron, arguments.prompt, lasts, is_users=False, is_recurring=arguments.recurring)
+        made = self._seat.part(Schedules).add(
+            arguments.cron, arguments.prompt, lasts, is_users=False, is_recurring=arguments.recurring
+        )
         return Result(f"Schedule {made}", f"Schedule {made.id}, next {timing.shown(made.due, made.zone)}")
 
 
-class CronList(_Cron[Input]):
+class CronList(SeatedTool[Input]):
     name = "CronList"
     description = "List this session's schedules."
     input = Input
+    is_deferred = True
 
     async def run(self, arguments: Input, use: Use) -> Result:
-        own = self._part.own()
+        own = self._seat.part(Schedules).own()
         return Result("\n".join(map(str, own)) or "No schedules.", count(len(own), "schedule"))
 
 
-class CronDelete(_Cron[_Named]):
+class CronDelete(SeatedTool[_Named]):
     name = "CronDelete"
     description = "Cancel one of this session's schedules."
     input = _Named
+    is_deferred = True
 
     def subject(self, arguments: _Named) -> str:
         return arguments.id
 
     async def run(self, arguments: _Named, use: Use) -> Result:
-        seat = self._part.seat
+        seat = self._seat
         seat.timetable.remove(seat.timetable.named(arguments.id, home=seat.log.id))
         return Result("It is cancelled.", "Cancelled")
 
@@ -89,7 +85,7 @@ class CronDelete(_Cron[_Named]):
 class Schedules(Part):
     def __init__(self, seat: Seat) -> None:
         super().__init__(seat)
-        self._tools: list[Tool[Any]] = [CronCreate(self), CronList(self), CronDelete(self)]
+        self._tools: list[Tool[Any]] = [CronCreate(seat), CronList(seat), CronDelete(seat)]
 
     def tools(self) -> Sequence[Tool[Any]]:
         return self._tools

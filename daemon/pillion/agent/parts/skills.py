@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pillion.agent.model import resolve_model
+from pillion.agent.api.model import resolve_model
 from pillion.agent.parts.base import Command, Denied, Part, Prepared, Said, Seat
 from pillion.agent.parts.hooks import Hooks
 from pillion.agent.parts.inline import text_of

@@ -3,16 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import Field
 
-from pillion.agent.board import Board, Status, Task
-from pillion.agent.parts.base import Part, Seat
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.parts.base import Part, Seat, SeatedTool
+from pillion.agent.teams.board import Board, Status, Task
+from pillion.agent.tools.base import I, Input, Result, Tool, Use
 from pillion.text.display import count
 
-I = TypeVar("I", bound=Input)  # noqa: E741
 _LONGEST_SUBJECT = 300
 
 
@@ -45,11 +44,7 @@ def _line(board: Board, task: Task) -> str:
     return f"#{task.id} [{task.status}] {task.subject}{owner}{blockers}"
 
 
-class _OnBoard(Tool[I]):
-    def __init__(self, seat: Seat) -> None:
-        super().__init__(seat.place)
-        self._seat = seat
-
+class _OnBoard(SeatedTool[I]):
     @property
     def _board(self) -> Board:
         return self._seat.team.board

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import Field
 
-from pillion.agent.parts.base import Part, Prepared, Seat
+from pillion.agent.parts.base import Part, Prepared, SeatedTool
 from pillion.agent.parts.overflow import folder_of
 from pillion.agent.routes import Target
 from pillion.agent.tools.base import Input, Result, Tool, Use
@@ -38,15 +38,11 @@ class _Query(Input):
     blocked_domains: list[str] = Field(default_factory=list)
 
 
-class WebFetch(Tool[_Address]):
+class WebFetch(SeatedTool[_Address]):
     name = "WebFetch"
     description = "Fetch a URL from the web. A page comes as Markdown; text, images and PDFs come as they are."
     input = _Address
     is_deferred = is_concurrent = True
-
-    def __init__(self, seat: Seat) -> None:
-        super().__init__(seat.place)
-        self._log = seat.log
 
     def parse(self, raw: object) -> _Address:
         Target.of((arguments := super().parse(raw)).url)
@@ -65,14 +61,14 @@ class WebFetch(Tool[_Address]):
         first, permissions = Target.of(arguments.url), self.place.permissions
 
         def follows(target: Target) -> bool:
-            ruling = permissions.decide(self._call_to(target.host), self._log.history.mode)
+            ruling = permissions.decide(self._call_to(target.host), self._seat.log.history.mode)
             if ruling.decision is Decision.DENY:
                 raise PillionError(f"the page redirects to {target.host}, which is refused: {ruling.reason}.")
             is_alike = (target.scheme, target.port) in ((first.scheme, first.port), ("https", 443))
             return ruling.decision is Decision.ALLOW or (target.host == first.host and is_alike)
 
         allowed = permissions.book().domains(Decision.ALLOW)
-        if use.id in self._log.history.answers and hosts.shows_where_it_leads(first.host):
+        if use.id in self._seat.log.history.answers and hosts.shows_where_it_leads(first.host):
             allowed.append(first.host)  # The user saw it, and said yes.
         page = await fetch(first, follows, allowed, self.place.environment)
         if page.moved_to:
@@ -98,15 +94,11 @@ class WebFetch(Tool[_Address]):
         return Call(self.name, Effect.REACHES, specifier=f"domain:{host}", matches=matches)
 
 
-class WebSearch(Tool[_Query]):
+class WebSearch(SeatedTool[_Query]):
     name = "WebSearch"
     description = "Search the web. It gives links, and a short report on what they say."
     input = _Query
     is_deferred = is_concurrent = True
-
-    def __init__(self, seat: Seat) -> None:
-        super().__init__(seat.place)
-        self._seat = seat
 
     def call(self, arguments: _Query) -> Call:
         return Call(self.name, Effect.REACHES)

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from pillion.agent.handover import Handover, differences, hand_over, is_carried
-from pillion.agent.parts.base import Denied, Part, Prepared, Said, Seat
+from pillion.agent.parts.base import Denied, Part, Prepared, Said, Seat, SeatedTool
+from pillion.agent.teams.handover import Handover, differences, hand_over, is_carried
+from pillion.agent.teams.worktree import Worktree
 from pillion.agent.tools.base import Input, Result, Tool, Use
-from pillion.agent.worktree import Worktree
 from pillion.errors import PillionError
 from pillion.policy.calls import Effect, Mode
 from pillion.policy.judge import WORKTREES
@@ -28,15 +28,11 @@ class _Exit(Input):
     discard_changes: bool = Field(False, description="Bring nothing back")
 
 
-class EnterWorktree(Tool[_Entry]):
+class EnterWorktree(SeatedTool[_Entry]):
     name = "EnterWorktree"
     description = "Go on in a new git worktree of HEAD, apart from the user's files. Only when they ask for one."
     input = _Entry
     is_deferred = True
-
-    def __init__(self, part: "Worktrees") -> None:
-        super().__init__(part.seat.place)
-        self._part = part
 
     def subject(self, arguments: _Entry) -> str:
         return arguments.name or arguments.path or ""
@@ -48,11 +44,11 @@ class EnterWorktree(Tool[_Entry]):
             if path.parent != self.place.view.root / WORKTREES or not path.is_dir():
                 raise PillionError(f"{arguments.path} is not a worktree in {WORKTREES}.")
             name = path.name
-        tree = await self._part.enter(name)
+        tree = await self._seat.part(Worktrees).enter(name)
         return Result(f"You are in {tree.path}, on a branch of its own.", f"{WORKTREES}/{name}")
 
 
-class ExitWorktree(Tool[_Exit]):
+class ExitWorktree(SeatedTool[_Exit]):
     name = "ExitWorktree"
     description = (
         "Leave the worktree. Its changes are put to the user as edits to the main tree. "
@@ -60,10 +56,6 @@ class ExitWorktree(Tool[_Exit]):
     )
     input = _Exit
     is_deferred = True
-
-    def __init__(self, part: "Worktrees") -> None:
-        super().__init__(part.seat.place)
-        self._part = part
 
     def subject(self, arguments: _Exit) -> str:
         return arguments.action
@@ -76,14 +68,14 @@ class ExitWorktree(Tool[_Exit]):
             reason = "it holds work that the main tree does not have"
             return bool((await use.ask({"kind": "permission", "reason": reason, **question}))["choice"] == "yes")
 
-        report = await self._part.leave(may_go, carrying=not arguments.discard_changes)
+        report = await self._seat.part(Worktrees).leave(may_go, carrying=not arguments.discard_changes)
         return Result(report, report.rpartition("\n")[2])
 
 
 class Worktrees(Part):
     def __init__(self, seat: Seat) -> None:
         super().__init__(seat)
-        self._tools: list[Tool[Any]] = [EnterWorktree(self), ExitWorktree(self)]
+        self._tools: list[Tool[Any]] = [EnterWorktree(seat), ExitWorktree(seat)]
         self._report = ""
 
     @property

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from pillion.agent.api.reply import Block
 from pillion.agent.history import Event
-from pillion.agent.reply import Block
 from pillion.agent.telemetry.config import Config
 
 _REDACTED = "<REDACTED>"

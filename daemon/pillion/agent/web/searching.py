@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pillion.agent.api.reply import Block, Request
 from pillion.agent.parts.base import Seat
 from pillion.agent.prompts import text_block
-from pillion.agent.reply import Block, Request
 from pillion.agent.routes import Target
 from pillion.errors import PillionError
 from pillion.policy import hosts

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from pillion.agent.reply import Usage
+from pillion.agent.api.reply import Usage
 
 
 class _Price(NamedTuple):

@@ -7,8 +7,8 @@ import json
 from dataclasses import fields
 from typing import Any
 
-from pillion.agent.failures import Failure
-from pillion.agent.reply import Block, CallReady, Progress, TextDelta, Usage
+from pillion.agent.api.failures import Failure
+from pillion.agent.api.reply import Block, CallReady, Progress, TextDelta, Usage
 
 _TEXT_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
 _FINISHED = ("tool_use", "end_turn")

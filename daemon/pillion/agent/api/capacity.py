@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from pillion.agent.failures import Failure
+from pillion.agent.api.failures import Failure
 from pillion.tasks import Tasks
 
 _LONGEST_REPLY = 64_000  # Asking for more only leaves less of the window for the conversation.

@@ -10,8 +10,8 @@ from urllib.parse import quote
 import anthropic
 import httpx2
 
-from pillion.agent.endpoint import Endpoint
-from pillion.agent.failures import Failure
+from pillion.agent.api.endpoint import Endpoint
+from pillion.agent.api.failures import Failure
 from pillion.agent.network import certificates
 from pillion.errors import PillionError
 

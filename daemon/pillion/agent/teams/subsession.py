@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
+from pillion.agent.api.model import ModelClient
 from pillion.agent.attachment import Attachment
-from pillion.agent.model import ModelClient
 from pillion.agent.options import Options
 from pillion.agent.session import Session
-from pillion.agent.team import Team
+from pillion.agent.teams.team import Team
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.store.sessions import SessionRow
-from pillion.workspace.view import AgentView, Mention
+from pillion.workspace.offers import Mention
+from pillion.workspace.view import AgentView
 
 _USUAL_TURNS = 200
 _BY_RIGHTS = (Mode.PLAN, Mode.DONT_ASK, Mode.DEFAULT, Mode.ACCEPT_EDITS, Mode.AUTO, Mode.BYPASS)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Set
 
-from pillion.agent.reply import Block, Message, Request
+from pillion.agent.api.reply import Block, Message, Request
 
 _THINKING = ("thinking", "redacted_thinking")
 _MEDIA = ("image", "document")

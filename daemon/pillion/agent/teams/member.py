@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Literal
 
-from pillion.agent.board import Board
-from pillion.agent.forwarding import withdraw_questions
 from pillion.agent.history import Event
 from pillion.agent.log import Log
+from pillion.agent.teams.board import Board
+from pillion.agent.teams.forwarding import withdraw_questions
 from pillion.store.sessions import SessionRow
 
 # A message wakes one in any state but the last.

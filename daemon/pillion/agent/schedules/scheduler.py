@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pillion.agent import timing
 from pillion.agent.attachment import Attachment
 from pillion.agent.options import Options
-from pillion.agent.timetable import Schedule
+from pillion.agent.schedules import timing
+from pillion.agent.schedules.timetable import Schedule
 from pillion.errors import PillionError
 from pillion.tasks import Tasks, happens, log, log_failure
 

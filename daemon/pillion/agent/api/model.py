@@ -5,13 +5,13 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pillion.agent.assembly import Assembly
-from pillion.agent.body import encode, media_to_blame, thinking_in
-from pillion.agent.capacity import Capacities
-from pillion.agent.endpoint import Endpoint, find_endpoint, has_credential
-from pillion.agent.failures import Failure, allowed_retries
-from pillion.agent.prices import estimate_cost
-from pillion.agent.reply import Progress, Reply, Request, Retrying
+from pillion.agent.api.assembly import Assembly
+from pillion.agent.api.body import encode, media_to_blame, thinking_in
+from pillion.agent.api.capacity import Capacities
+from pillion.agent.api.endpoint import Endpoint, find_endpoint, has_credential
+from pillion.agent.api.failures import Failure, allowed_retries
+from pillion.agent.api.prices import estimate_cost
+from pillion.agent.api.reply import Progress, Reply, Request, Retrying
 from pillion.store.secrets import StoredKey
 
 _ALIASES = {"opus": "claude-opus-5-6", "sonnet": "claude-sonnet-5-6", "haiku": "claude-haiku-5-5"}
@@ -28,7 +28,7 @@ class _Line:
     """What the sessions that use one endpoint share. Making one blocks."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        from pillion.agent.connection import Connection
+        from pillion.agent.api.connection import Connection
 
         self.endpoint = endpoint
         self.connection = Connection(endpoint)

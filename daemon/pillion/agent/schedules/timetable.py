@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from pillion.agent import timing
+from pillion.agent.schedules import timing
 from pillion.errors import PillionError
 from pillion.store.schedules import ScheduleTable
 from pillion.tasks import Signal

@@ -8,18 +8,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pillion.agent.board import Board
-from pillion.agent.forwarding import forward, match_questions, withdraw_questions
 from pillion.agent.history import LEAD, SCHEDULE, Event, is_news
-from pillion.agent.member import Member, Run, Status
 from pillion.agent.options import Options
 from pillion.agent.parts.base import Seat
+from pillion.agent.teams.board import Board
+from pillion.agent.teams.forwarding import forward, match_questions, withdraw_questions
+from pillion.agent.teams.member import Member, Run, Status
 from pillion.errors import PillionError
 from pillion.store.sessions import SessionRow
 
 if TYPE_CHECKING:
     from pillion.agent.session import Session
-    from pillion.agent.subsession import Subsession
+    from pillion.agent.teams.subsession import Subsession
 
 MOST_RUNNING = 16
 MOST_MESSAGES = 500  # Between two prompts of the user's, since agents can keep each other talking for ever.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pillion.agent.endpoint import Endpoint
+from pillion.agent.api.endpoint import Endpoint
 from pillion.errors import PillionError
 
 LONGEST_WAIT = 120.0

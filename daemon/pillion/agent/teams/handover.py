@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pillion.agent.parts.base import Seat
+from pillion.agent.teams.worktree import Difference, Worktree
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.agent.tools.changing import manner_of
-from pillion.agent.worktree import Difference, Worktree
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.text.content import Text, well_formed

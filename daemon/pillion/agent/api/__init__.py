@@ -1,0 +1,1 @@
+"""The Messages API: requests, replies, retries and costs."""

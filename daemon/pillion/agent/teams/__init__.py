@@ -1,0 +1,1 @@
+"""Subagents, their task list, and their worktrees."""
