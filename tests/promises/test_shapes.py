@@ -21,7 +21,7 @@ async def test_what_commands_print(project, model):
         found.update(shape(printed := json.loads(outcome.out), f"pillion {command}"))
         return printed
 
-    project.deny("Read(secret.txt)")
+    project.deny("Read(secret.txt)", "Write(cart.txt)")  # The second gives doctor something to fix.
     await record("up")
     editor, agent = await project.editor(), await project.agent()
     doc = await editor.open("cart.txt", "rate = 1\n")
@@ -112,7 +112,8 @@ async def test_what_plugins_and_outside_agents_are_sent(project):
     editor.notify("pillion/diagnostics", {"uri": doc.uri, "diagnostics": [item]})
     await editor.settled()
     await agent.propose("cart.txt", "rate = 2\n")
-    await until(lambda: any(one["hunks"] for one in editor.got("pillion/hunks")) and editor.got("pillion/status"))
+    await until(lambda: any(one["hunks"] for one in editor.got("pillion/hunks")))
+    await until(lambda: any(one["agents"] for one in editor.got("pillion/status")))
 
     found = set(shape(agent.heard("selection_changed")[-1], "ide selection_changed"))
     for name in ("pillion/hunks", "pillion/status"):
