@@ -15,7 +15,7 @@ from pillion.errors import PillionError
 _USAGE = """pillion [FLAGS] [PROMPT]     the built-in agent
        pillion -p [FLAGS] [PROMPT]  the same, headless
        pillion COMMAND ..."""
-_EPILOG = "For an outside agent, start with `pillion up`. Exit status: 0 yes, 1 no, 2 an error."
+_EPILOG = "Start with `pillion setup EDITOR`, then `pillion claude` or `pillion`. Exit status: 0 yes, 1 no, 2 an error."
 # What people type when they guess at a command.
 _GUESSES = {
     **dict.fromkeys(("help", "config", "init", "install", "update", "upgrade", "logout", "run"), "--help"),
@@ -38,7 +38,7 @@ def _command_parser() -> tuple[argparse.ArgumentParser, list[str]]:
     parser = _agent_parser()
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", prog="pillion")
     add_flags(parser)  # For the help and for completion.
-    for area in (sessions, schedules, workspaces, agents, mcp, relays, reviews, remote):
+    for area in (agents, reviews, workspaces, sessions, schedules, remote, mcp, relays):
         area.add(commands)
     return parser, list(commands.choices)
 

@@ -1,5 +1,6 @@
 """`pillion remote` and `pillion devices`."""
 
+import contextlib
 import getpass
 import os
 import socket
@@ -51,7 +52,9 @@ def remote(args: Namespace) -> None:
         say("If the browser warns about the certificate, go on only if its SHA-256 fingerprint is")
         say(("bold", offer["fingerprint"]))
     if offer["is_private"]:
-        port, me = offer["port"], f"{getpass.getuser()}@{socket.gethostname()}"
+        port, me = offer["port"], socket.gethostname()
+        with contextlib.suppress(KeyError, OSError):  # In a container, a user may have no name.
+            me = f"{getpass.getuser()}@{me}"
         say()
         say("Only this machine can reach that address. From elsewhere, use one of:")
         say(("dim", f"  ssh -L {port}:127.0.0.1:{port} {me}"))
