@@ -1,6 +1,7 @@
 """Verdicts are model-labelled from Claude Code's public documentation of permission rules."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -158,6 +159,18 @@ def test_a_worktree_obeys_its_main_checkouts_local_settings(home):
     write(home / "main/.git/worktrees/shop/commondir", b"../..\n")
     write(home / "shop/.git", f"gitdir: {home}/main/.git/worktrees/shop\n".encode())
     assert denied(home, ["a", "b"]) == ["a"]
+
+
+@pytest.mark.parametrize("name", [".git", "linked/commondir", "linked/gitdir"])
+def test_a_pipe_among_gits_files_hangs_nothing(home, name):
+    write(home / "shop/.git", b"gitdir: linked\n")
+    write(home / "shop/linked/gitdir", b"../.git\n")
+    (home / "shop" / name).unlink(missing_ok=True)
+    os.mkfifo(home / "shop" / name)
+    deny(home, "project", "Read(a)")
+
+    assert denied(home, ["a", "b"]) == ["a"]
+    assert layers.main_checkout(home / "shop", must_be_mutual=True) == home / "shop"
 
 
 CLEAN = '{\n  "permissions": {\n    "deny": ["Read(//x//y)", "Read(a)"]\n  }\n}\n'

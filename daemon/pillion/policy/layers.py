@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pillion import home
+from pillion import home, limits
 from pillion.policy.scope import Scope
 from pillion.policy.settings import BrokenSettings, Settings, SettingsFiles
 
@@ -124,12 +124,19 @@ def _flag_layers(scope: Scope, start: tuple[Path]) -> Iterator[Layer]:
             yield Layer(file, (file.parent,), start, Level.FLAG)
 
 
+def pointed_to(file: Path, prefix: str = "") -> Path:
+    """The path in one of git's one-line files. An archive or a command can put a pipe there, which would never end."""
+    if not file.is_file() or file.stat().st_size > limits.SETTINGS_BYTES:
+        raise ValueError(file)
+    return file.parent / file.read_text().removeprefix(prefix).strip()
+
+
 def main_checkout(root: Path, *, must_be_mutual: bool = False) -> Path:
     """The checkout that `root` is a git worktree of, or else `root`. Any folder can claim to be one."""
     try:
-        git_folder = root / (root / ".git").read_text().removeprefix("gitdir:").strip()
-        if must_be_mutual and (git_folder / (git_folder / "gitdir").read_text().strip()).resolve() != root / ".git":
+        git_folder = pointed_to(root / ".git", "gitdir:")
+        if must_be_mutual and pointed_to(git_folder / "gitdir").resolve() != root / ".git":
             return root
-        return (git_folder / (git_folder / "commondir").read_text().strip()).resolve().parent
+        return pointed_to(git_folder / "commondir").resolve().parent
     except (OSError, ValueError):
         return root

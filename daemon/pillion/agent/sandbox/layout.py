@@ -117,8 +117,8 @@ def _submodules(folder: Path) -> Iterator[Path]:
 def _shared_git_folders(root: Path) -> Iterator[Path]:
     """A linked worktree commits to its main checkout's folder. That must name it back, or a file could claim any."""
     with suppress(OSError, ValueError):
-        own = (root / (root / ".git").read_text().removeprefix("gitdir:").strip()).resolve()
-        is_named_back = (own / (own / "gitdir").read_text().strip()).resolve() == root / ".git"
+        own = layers.pointed_to(root / ".git", "gitdir:").resolve()
+        is_named_back = layers.pointed_to(own / "gitdir").resolve() == root / ".git"
         if is_named_back and own.parent.name == "worktrees" and _is_git_folder(own.parent.parent):
             yield own.parent.parent
 
