@@ -66,7 +66,7 @@ async def shell(tmp_path):
         )
     )
     yield shell
-    shell.tools["Bash"].close()
+    shell.place.jobs.close()
     await until(lambda: not [one for one in psutil.Process().children() if one.name() in ("sh", "bash")])
     registry.shut_down()
 
@@ -179,7 +179,7 @@ async def test_a_background_task_gives_each_line_once(shell):
 async def test_closing_the_session_ends_its_tasks(shell):
     task = await shell.start(f"{LINGER}; wait")
     pid = await shell.lingering()
-    shell.tools["Bash"].close()
+    shell.place.jobs.close()
     await until(lambda: is_gone(pid))
     with pytest.raises(PillionError, match="no task"):
         await shell.use("TaskOutput", task_id=task)

@@ -12,7 +12,7 @@ from pathlib import Path
 from pillion.agent.api.reply import Block
 from pillion.agent.parts.base import Said, Seat
 from pillion.agent.parts.instructions import Instructions
-from pillion.agent.parts.lookup import digest, is_news
+from pillion.agent.parts.lookup import digest, is_untold
 from pillion.agent.prompts import reminder
 from pillion.agent.tools.base import Result
 from pillion.agent.tools.child import find_program, inherited
@@ -71,7 +71,7 @@ class Context:
             seat.part(Instructions).visit(path for said in (*attached, editor["selection"]) for path in said.paths)
         parts = {topic: said for part in seat.parts for topic, said in (await part.topics()).items()}
         now = {"place": Said(self._describe_place()), "mode": Said(_MODES[history.mode])} | parts | editor
-        news = {topic: said for topic, said in now.items() if is_news(seat, topic, said.text)}
+        news = {topic: said for topic, said in now.items() if is_untold(seat, topic, said.text)}
         for topic in news.keys() & parts.keys():
             for path in news[topic].paths:
                 self._view.record(topic.partition(":")[0], str(path))
@@ -89,7 +89,7 @@ class Context:
         text = selected.text[:_LONGEST_SELECTION] + "\n(cut short)" * (len(selected.text) > _LONGEST_SELECTION)
         lines = f"{selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
         said = f"The user has selected lines {lines} of {selected.path}:\n{text}"
-        if is_news(self._seat, "selection", said):
+        if is_untold(self._seat, "selection", said):
             self._view.gave(selected)
         return Said(said, (Path(selected.path),))
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pillion.agent.api.reply import Block, Message
+from pillion.agent.api.reply import MEDIA, THINKING, Block, Message
 from pillion.agent.prompts import is_reminder
 
 CHARACTERS_PER_TOKEN = 4
@@ -16,7 +16,7 @@ _MASK = "[Cleared to save room. SearchHistory has it.]"
 
 def tokens_in(value: object) -> int:
     """An estimate, for text, blocks or messages."""
-    if isinstance(value, dict) and value.get("type") in ("image", "document"):
+    if isinstance(value, dict) and value.get("type") in MEDIA:
         return _MEDIA_TOKENS
     if isinstance(value, dict) and isinstance(value.get("content"), list):
         return tokens_in(value["content"]) + tokens_in(value | {"content": ""})
@@ -76,7 +76,7 @@ class Conversation:
         current = {id(block) for _, block in self.told.values()}
 
         def thinned(at: int, blocks: Iterable[Block]) -> list[Block]:
-            plain = [block for block in blocks if block["type"] not in ("thinking", "redacted_thinking")]
+            plain = [block for block in blocks if block["type"] not in THINKING]
             return plain if at >= upto else [block if id(block) in current else _masked(block) for block in plain]
 
         return [one | {"content": thinned(at, one["content"])} for at, one in enumerate(self.messages)]

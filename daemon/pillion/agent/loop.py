@@ -64,7 +64,7 @@ class Loop:
             if seat.options.max_tokens and spent.usage.total() >= seat.options.max_tokens:
                 return self.end("max_tokens")
             await self._speak(prompts)
-            self._pipeline.toolbox.results_sent()
+            seat.reader.unsent.clear()
             await self._be_heard(TooLong("") if stop_reason == "model_context_window_exceeded" else None)
 
     async def _be_heard(self, refusal: TooLong | None) -> None:
@@ -124,7 +124,7 @@ class Loop:
         own = [prompt["text"] for prompt in prompts if not prompt.get("sender")]
         is_new = history.conversation.tools is None
         reminders, paths, told = await self._context.reminders(own, is_new=is_new)
-        offer = {"tools": self._pipeline.toolbox.listed()} if is_new else {}
+        offer = {"tools": self._seat.toolbox.listed()} if is_new else {}
         content = [history.results[call["id"]] for call in history.calls] + reminders
         content += map(prompt_block, prompts)
         if content or is_new:
@@ -134,8 +134,8 @@ class Loop:
 
     async def _listen(self) -> None:
         seat, history = self._seat, self._log.history
-        model, fallback = seat.model or history.model, seat.options.fallback_model
-        request = Request(model, seat.system, seat.toolbox.listed(), tuple(history.conversation.messages), fallback)
+        messages = tuple(history.conversation.messages)
+        request = Request(seat.model, seat.system, seat.toolbox.listed(), messages, seat.options.fallback_model)
         began = time.monotonic()
         try:
             reply = await seat.client.reply(request, seat.environment, self._progress)

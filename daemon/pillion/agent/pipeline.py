@@ -13,7 +13,6 @@ from pillion.agent.api.reply import Block
 from pillion.agent.parts.base import Denied, Prepared, Seat
 from pillion.agent.parts.discovery import unwrapped
 from pillion.agent.prompts import defused, text_block
-from pillion.agent.toolbox import Toolbox
 from pillion.agent.tools.base import Result, Tool, Use
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Effect, Mode, Ruling
@@ -26,8 +25,8 @@ _UNKNOWN_OUTCOME = "Interrupted while it ran, so its outcome is unknown. Check b
 
 
 class Pipeline:
-    def __init__(self, seat: Seat, toolbox: Toolbox) -> None:
-        self.toolbox = toolbox
+    def __init__(self, seat: Seat) -> None:
+        self._toolbox = seat.toolbox
         self._seat = seat
         self._place = seat.place
         self._log = seat.log
@@ -56,7 +55,7 @@ class Pipeline:
         """Finish the last reply's calls: those that only read side by side, and the rest in order."""
 
         def is_concurrent(call: Block) -> bool:
-            return bool((tool := self.toolbox.all().get(call["name"])) and (tool.is_read_only or tool.is_concurrent))
+            return bool((tool := self._toolbox.all().get(call["name"])) and (tool.is_read_only or tool.is_concurrent))
 
         for together, group in itertools.groupby(map(unwrapped, self._log.history.unfinished_calls), is_concurrent):
             for calls in [list(group)] if together else [[call] for call in group]:
@@ -78,7 +77,7 @@ class Pipeline:
                 prepared = await self._admit({"id": id, "name": tool, "input": raw})
             else:
                 prepared = await self._intercepted(Prepared(id, tool, tool.parse(raw)))
-            must_ask = await self._get_permission(prepared, prepared.tool.subject(prepared.arguments))
+            must_ask = await self._get_permission(prepared)
             return await self._after(prepared, await self._execute(prepared, must_ask=must_ask))
         except PillionError as error:
             return _failure(str(error))
@@ -96,13 +95,13 @@ class Pipeline:
                 self._finish(call, "", Result(_UNKNOWN_OUTCOME if is_started else why, "interrupted", is_error=True))
 
     def _prepare(self, call: Block) -> Prepared:
-        if not (tool := self.toolbox.all().get(call["name"])):
-            names = ", ".join(tool["name"] for tool in self.toolbox.listed())
+        if not (tool := self._toolbox.all().get(call["name"])):
+            names = ", ".join(tool["name"] for tool in self._toolbox.listed())
             raise PillionError(f"there is no tool called {call['name']}. There are: {names}.")
         return Prepared(call["id"], tool, tool.parse(call["input"]))
 
     async def _admit(self, call: Block) -> Prepared:
-        for part in self._seat.parts if call["name"] not in self.toolbox.all() else ():
+        for part in self._seat.parts if call["name"] not in self._toolbox.all() else ():
             await part.await_tool(call["name"])
         return await self._intercepted(self._prepare(call))
 
@@ -121,19 +120,19 @@ class Pipeline:
         return result
 
     def _rule(self, prepared: Prepared) -> Ruling:
-        return self._place.permissions.decide(prepared.tool.call(prepared.arguments), self._log.history.mode)
+        return self._place.permissions.decide(prepared.call, self._log.history.mode)
 
     async def _judge(self, prepared: Prepared) -> Ruling:
         """Judging a command can mean walking a folder that it would search."""
-        is_command = prepared.tool.call(prepared.arguments).effect is Effect.RUNS
+        is_command = prepared.call.effect is Effect.RUNS
         return await asyncio.to_thread(self._rule, prepared) if is_command else self._rule(prepared)
 
     async def _run(self, call: Block) -> None:
         subject = ""
         try:
             prepared = await self._admit(call)
-            subject = prepared.tool.subject(prepared.arguments)
-            must_ask = await self._get_permission(prepared, subject)
+            subject = prepared.subject
+            must_ask = await self._get_permission(prepared)
             self._log.append("tool_start", id=call["id"], name=call["name"], subject=subject)
             result = await (self._early.pop(call["id"], None) or self._execute(prepared, must_ask=must_ask))
             self._done.append((prepared, result := await self._after(prepared, result)))
@@ -142,14 +141,14 @@ class Pipeline:
         else:
             self._finish(call, subject, result)
 
-    async def _get_permission(self, prepared: Prepared, subject: str) -> bool:
+    async def _get_permission(self, prepared: Prepared) -> bool:
         """Returns whether the tool has still to get the user's consent itself."""
         is_answered = prepared.id in self._log.history.answers  # Before a restart. A refusal then still holds.
         ruling = await self._judge(prepared)
         if prepared.id not in self._log.history.questions:
             ruling = await self._with_parts(prepared, ruling)
         if ruling.decision is Decision.DENY:
-            if path := prepared.tool.call(prepared.arguments).path:
+            if path := prepared.call.path:
                 self._place.view.readable([path], "text")  # For the record of what was withheld.
             raise _refusal(prepared, ruling)
         if ruling.decision is Decision.ALLOW and prepared.id not in self._log.history.questions:
@@ -158,8 +157,8 @@ class Pipeline:
             raise Denied(f"refused: it needs the user's consent ({ruling.reason}), and nobody is here to give it.")
         if prepared.tool.asks_for_itself:
             return True
-        question = {"tool": prepared.tool.name, "subject": subject, "reason": ruling.reason, "always": ruling.always}
-        answer = await self._log.ask(prepared.id, {"kind": "permission", **question})
+        question = {"kind": "permission", "tool": prepared.tool.name, "subject": prepared.subject}
+        answer = await self._log.ask(prepared.id, {**question, "reason": ruling.reason, "always": ruling.always})
         if answer["choice"] not in ("yes", "always"):
             raise Denied(f"the user refused this call.{' They said: ' * bool(answer['text'])}{answer['text']}")
         if (now := await self._judge(prepared)).decision is Decision.DENY:  # Rules and mode can change during the wait.
@@ -224,7 +223,7 @@ class Pipeline:
 
     def _window(self, prepared: Prepared, *, must_ask: bool) -> contextlib.AbstractAsyncContextManager[None]:
         """What a call writes without review is put up for review afterwards."""
-        call, view = prepared.tool.call(prepared.arguments), self._place.view
+        call, view = prepared.call, self._place.view
         if call.effect not in (Effect.RUNS, Effect.EDITS) or must_ask:
             return contextlib.nullcontext()
         view.capture.join(self._log.id, view.name, view.scopes)
@@ -258,7 +257,7 @@ class Pipeline:
 
 def _refusal(prepared: Prepared, ruling: Ruling) -> Denied:
     """The model is not told a rule for a file that it reached only through a link."""
-    path = prepared.tool.call(prepared.arguments).path
+    path = prepared.call.path
     return Denied("refused by a rule." if path and os.path.islink(path) else f"refused: {ruling.reason}.")
 
 

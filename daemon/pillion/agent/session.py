@@ -58,7 +58,7 @@ class Session:
         if not row.parent:  # An agent's file may name tools that we do not have.
             self._toolbox.check()
         self._place.cwd = Path(self.log.history.cwd or row.cwd)
-        self._pipeline = Pipeline(seat, self._toolbox)
+        self._pipeline = Pipeline(seat)
         seat.call = self._pipeline.call
         self._context = Context(seat, self._attach_file)
         seat.system = "\n\n".join(filter(None, (SYSTEM, self._lasting.append_system_prompt)))
@@ -148,7 +148,7 @@ class Session:
             self._turn.cancel()
         self._retries.cancel()
         self._pipeline.discard_early()
-        self._toolbox.close()
+        self._place.jobs.close()
         for part in self.seat.parts:
             part.close()
         self._view.capture.end_soon(self.id)
@@ -284,7 +284,7 @@ class Session:
 
     def _drive(self, client: Attachment) -> None:
         seat, self._driver = self.seat, client
-        seat.options, seat.environment, seat.model, seat.halted = client.options, client.environment, None, None
+        seat.options, seat.environment, seat.turn_model, seat.halted = client.options, client.environment, None, None
         self._place.permissions = self._permissions(client)
         self._place.environment = {**client.environment, **self._place.permissions.variables()}
 

@@ -63,14 +63,6 @@ class Toolbox:
         listed = {tool["name"] for tool in self.listed()}
         return self._allowed(but=listed) if ToolSearch.name in listed else []
 
-    def results_sent(self) -> None:
-        for tool in self._built_in:
-            tool.results_sent()
-
-    def close(self) -> None:
-        for tool in self._built_in:
-            tool.close()
-
     def _every(self) -> list[Tool[Any]]:
         return [*self._built_in, *(tool for part in self._seat.parts for tool in part.tools())]
 

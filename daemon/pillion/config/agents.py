@@ -9,7 +9,7 @@ from pillion.config.frontmatter import BadPage, Page
 from pillion.config.hooks import frontmatter_hooks
 from pillion.config.item import Item, Standing
 from pillion.config.shelf import Shelf, Source
-from pillion.policy.calls import Mode
+from pillion.policy.calls import MODE_NAMES, Mode
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.rules import split_rule
 
@@ -22,7 +22,6 @@ _RENAMED = {
     "Task": ["Agent"], "MultiEdit": ["Edit"], "LS": ["Glob"], "BashOutput": ["TaskOutput"], "KillBash": ["TaskStop"],
     "KillShell": ["TaskStop"], "TodoWrite": ["TaskCreate", "TaskGet", "TaskList", "TaskUpdate"],
 }  # fmt: skip
-_MODES = {"manual": Mode.DEFAULT} | {mode.value: mode for mode in Mode}
 _WIDER_MODES = (Mode.ACCEPT_EDITS, Mode.AUTO, Mode.BYPASS)
 
 
@@ -70,7 +69,7 @@ def _agent_type(page: Page, file: Path, source: Source) -> AgentType:
     for key in ("name", "description"):
         if not page.text(key):
             raise BadPage(1, f"an agent needs `{key}` in its frontmatter")
-    if (named := page.text("permissionMode")) and named not in _MODES:
+    if (named := page.text("permissionMode")) and named not in MODE_NAMES:
         raise page.fault("permissionMode", f"one of {', '.join(Mode)}")
     if (turns := page.text("maxTurns")) and not re.fullmatch(r"[1-9][0-9]{0,8}", turns):
         raise page.fault("maxTurns", "a whole number above 0")
@@ -78,7 +77,7 @@ def _agent_type(page: Page, file: Path, source: Source) -> AgentType:
         raise page.fault("isolation", "`worktree`")
     tools = _current(split_rule(rule)[0] for rule in page.names("tools"))
     has_all = page.value("tools") in (None, "") or "*" in tools or page.text("tools").lower() in ("all", "all tools")
-    mode, hooks = _MODES.get(named), page.mapping("hooks")
+    mode, hooks = MODE_NAMES.get(named), page.mapping("hooks")
     return AgentType(
         " ".join(page.text("name").split()),
         page.text("description"),
@@ -102,7 +101,7 @@ def _current(tools: Iterable[str]) -> tuple[str, ...]:
 
 def _powers(page: Page, name: str, file: Path, source: Source) -> list[Item]:
     standing = Standing.LOADED if source.is_trusted else Standing.UNTRUSTED
-    if _MODES.get(mode := page.text("permissionMode")) not in _WIDER_MODES:
+    if MODE_NAMES.get(mode := page.text("permissionMode")) not in _WIDER_MODES:
         return []
     return [Item("agent mode", name, f"{file}:{page.fields['permissionMode'].line}", standing, runs=mode)]
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pillion import home
-from pillion.config.item import Item, Standing
-from pillion.config.shelf import unknown_key
+from pillion.config.item import Item, Standing, unknown_key
 
 Key = str | int
 
@@ -78,7 +77,7 @@ class Entry:
     def stray_keys(self, known: Collection[str], unsupported: Collection[str] = ()) -> Iterator[Item]:
         for key, one in self.members().items():
             if key not in known and not is_comment(key):
-                remark = f"`{key}` is not supported" if key in unsupported else unknown_key(key, known)
+                remark = unknown_key(key, known, unsupported)
                 yield Item("key", key, one.origin, Standing.UNSUPPORTED, remark)
 
     def _fields(self) -> Mapping[str, object]:

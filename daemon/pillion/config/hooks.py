@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pillion.config.entries import Entry, is_comment, is_web_address, trying, without_secrets
-from pillion.config.item import Item, Standing
-from pillion.config.shelf import unknown_key
+from pillion.config.item import Item, Standing, unknown_key
 from pillion.policy.layers import Level
 from pillion.policy.rulebook import Rulebook
 
@@ -92,7 +91,7 @@ def hooks(book: Rulebook) -> tuple[list[Hook], list[Item]]:
 
 
 def frontmatter_hooks(
-    book: Rulebook, value: Mapping[str, object], origin: str, *, is_trusted: bool = True
+    book: Rulebook, value: Mapping[str, object], origin: str, *, is_trusted: bool
 ) -> tuple[list[Hook], list[Item]]:
     """Those of a skill or a type of agent."""
     items: list[Item] = []

@@ -1,7 +1,9 @@
 """One piece of a set-up and what became of it, for `pillion doctor` and `pillion trust`."""
 
+import difflib
 import enum
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +37,15 @@ class Item:
             Standing.UNTRUSTED: f"{what} waits for `pillion trust`: ",
         }.get(self.standing, "")
         return shortened(f"{self.origin}: {outcome}{self.remark}.", root)
+
+
+def unknown_key(key: str, known: Collection[str], unsupported: Collection[str] = ()) -> str:
+    """The opposite of what was written is close in letters, and the worst of guesses."""
+    if key in unsupported:
+        return f"`{key}` is not supported"
+    close = difflib.get_close_matches(key[:100], [one for one in known if one.lower() != f"dis{key.lower()}"], 1, 0.8)
+    close += [one for one in known if sorted(one.lower()) == sorted(key.lower())]
+    return f"`{key}` is not a known key{f' (did you mean `{close[0]}`?)' if close else ''}"
 
 
 def shortened(text: str, root: Path) -> str:

@@ -5,9 +5,8 @@ import shlex
 from collections.abc import Collection, Iterator, Mapping
 
 from pillion.config.entries import Entry, is_comment, trying
-from pillion.config.item import Item, Standing
-from pillion.config.shelf import unknown_key
-from pillion.policy.calls import Mode
+from pillion.config.item import Item, Standing, unknown_key
+from pillion.policy.calls import MODE_NAMES, Mode
 from pillion.policy.layers import own_settings_file
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.settings import Settings
@@ -75,7 +74,7 @@ def _check(name: str, entry: Entry) -> None:
         entry.texts()
     elif name == "env":
         entry.pairs()
-    elif name == "permissions.defaultMode" and entry.value not in (None, "manual", *Mode):
+    elif name == "permissions.defaultMode" and entry.value not in (None, *MODE_NAMES):
         raise entry.must_be(f"one of {', '.join(Mode)}")
     elif name == "cleanupPeriodDays" and entry.value != 0:
         entry.amount("days")
@@ -88,7 +87,7 @@ def _unknown(settings: Settings, values: Mapping[str, object], known: Collection
         if not path and key in _PERMISSIONS:
             remark = f"`{key}` counts only inside `permissions`"
         else:
-            remark = f"`{key}` is not supported" if key in _CLAUDES else unknown_key(key, known)
+            remark = unknown_key(key, known, _CLAUDES)
         yield Item("key", key, settings.where(*path, key), Standing.UNSUPPORTED, remark)
 
 

@@ -1,7 +1,6 @@
 """Where a set-up's Markdown files are, which of them may be read, and what became of each."""
 
 import contextlib
-import difflib
 import hashlib
 import itertools
 import json
@@ -15,7 +14,7 @@ from pathlib import Path
 
 from pillion import home, limits
 from pillion.config.frontmatter import BadPage, Page, parse
-from pillion.config.item import Item, Standing
+from pillion.config.item import Item, Standing, unknown_key
 from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.access import Access
@@ -157,7 +156,7 @@ class Shelf:
     def check_keys(self, page: Page, file: Path, known: Collection[str], unsupported: Collection[str] = ()) -> None:
         for key, field in page.fields.items():
             if key not in known and key not in _LABELS:
-                remark = f"`{key}` is not supported" if key in unsupported else unknown_key(key, known)
+                remark = unknown_key(key, known, unsupported)
                 self.items.append(Item("key", key, f"{file}:{field.line}", Standing.UNSUPPORTED, remark))
 
     @contextlib.contextmanager
@@ -216,13 +215,6 @@ class Shelf:
     @cached_property
     def _seals(self) -> frozenset[str]:
         return frozenset(seals(self.book.root))
-
-
-def unknown_key(key: str, known: Collection[str]) -> str:
-    """The opposite of what was written is close in letters, and the worst of guesses."""
-    close = difflib.get_close_matches(key[:100], [one for one in known if one.lower() != f"dis{key.lower()}"], 1, 0.8)
-    close += [one for one in known if sorted(one.lower()) == sorted(key.lower())]
-    return f"`{key}` is not a known key{f' (did you mean `{close[0]}`?)' if close else ''}"
 
 
 def is_private(path: Path, bound: Path) -> bool:

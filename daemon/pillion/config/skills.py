@@ -154,10 +154,10 @@ def _powers(skill: Skill, page: Page) -> Iterator[Item]:
             yield Item("inline command", skill.name, f"{skill.file}:{piece.line}", standing, runs=piece.command)
 
 
-def skill_text(book: Rulebook, name: str, session: str = "") -> tuple[str, Path] | None:
-    """For a subagent that starts with a skill: its text and its file. Inline commands are shown, and not run."""
+def skill_text(book: Rulebook, name: str, session: str) -> str | None:
+    """For a subagent that starts with a skill. Inline commands are shown, and not run."""
     if not (skill := named(skills(book)[0], name)) or not skill.is_for_model:
         return None
     pieces = skill.template.filled("", skill.variables(book.root, session))
     text = "".join(piece if isinstance(piece, str) else f"(run `{piece.command}` to see this)" for piece in pieces)
-    return f"The skill {skill.name}, from {skill.file}:\n\n{text.strip()}", skill.file
+    return f"The skill {skill.name}, from {skill.file}:\n\n{text.strip()}"

@@ -15,6 +15,9 @@ class Mode(enum.StrEnum):
     BYPASS = "bypassPermissions"
 
 
+MODE_NAMES = {"manual": Mode.DEFAULT} | {mode.value: mode for mode in Mode}  # As files may spell them.
+
+
 class Effect(enum.Enum):
     NONE = enum.auto()  # It touches no file and runs nothing.
     READS = enum.auto()

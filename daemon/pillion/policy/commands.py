@@ -8,7 +8,7 @@ from pathlib import Path
 from pillion.policy import patterns
 from pillion.policy.access import Access
 from pillion.policy.calls import Decision, Mode
-from pillion.policy.concerns import Concern, ask, deny
+from pillion.policy.concerns import Concern, ask, deny, matched
 from pillion.policy.conduct import Kind, Touch
 from pillion.policy.programs import conduct_of
 from pillion.policy.reach import Reach
@@ -60,9 +60,7 @@ class Commands:
     def _guarded(self, forms: Sequence[Sequence[Word]]) -> Iterator[Concern]:
         for decision, rule, specifier in self._guards:
             if any(patterns.catches(specifier, form) for form in forms):
-                yield (
-                    deny(f"denied by {rule}") if decision is Decision.DENY else ask(f"{rule} asks first", is_firm=True)
-                )
+                yield matched(rule, decision)
             elif any(patterns.might_catch(specifier, form) for form in forms):
                 yield ask(f"once it is expanded, it could match {rule}", is_firm=True)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pillion.policy.calls import Decision, Mode, Ruling
+from pillion.policy.rulebook import Rule
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,11 @@ def deny(reason: str) -> Concern:
 
 def ask(reason: str, *always: str, is_firm: bool = False, is_containable: bool = False) -> Concern:
     return Concern(Decision.ASK, reason, always, is_firm, is_containable and not is_firm)
+
+
+def matched(rule: Rule, decision: Decision) -> Concern:
+    """For a deny or ask rule that covers the call."""
+    return deny(f"denied by {rule}") if decision is Decision.DENY else ask(f"{rule} asks first", is_firm=True)
 
 
 def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:

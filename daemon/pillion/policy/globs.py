@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _CLASSES = {
     "alnum": "a-zA-Z0-9",
     "alpha": "a-zA-Z",
@@ -40,6 +41,12 @@ class Glob:
             elif not (reached := {n + 1 for n in reached if n < len(parts) and segment.match(parts[n])}):
                 break
         return reached - {len(parts)} if self.folders_only and not is_folder else reached
+
+
+def opened_braces(text: str) -> list[str]:
+    """`text` with each choice in its first `{a,b}`, or nothing if it has none. Callers limit how far this goes."""
+    found = _BRACES.search(text)
+    return [text[: found.start()] + choice + text[found.end() :] for choice in found[1].split(",")] if found else []
 
 
 def _regex(segment: str) -> str:

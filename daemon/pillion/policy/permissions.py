@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy import layers
-from pillion.policy.access import Access
+from pillion.policy.access import Access, literal
 from pillion.policy.auto import disabled_by
-from pillion.policy.calls import Call, Decision, Effect, Mode, Ruling
+from pillion.policy.calls import MODE_NAMES, Call, Decision, Effect, Mode, Ruling
 from pillion.policy.commands import Commands
-from pillion.policy.concerns import Concern, ask, deny, settle
+from pillion.policy.concerns import Concern, ask, deny, matched, settle
 from pillion.policy.judge import Judge
 from pillion.policy.layers import Level
 from pillion.policy.rulebook import Grants, Rulebook
@@ -21,7 +21,6 @@ from pillion.policy.settings import SettingsFiles
 
 __all__ = ["Grants", "Permissions"]
 
-_MODES = {"manual": Mode.DEFAULT} | {mode.value: mode for mode in Mode}
 # These run programs, redirect requests or delete the user's data.
 _NEED_TRUST = frozenset(
     ("env", "hooks", "apiKeyHelper", "mcpServers", "checkers", "statusLine", "permissions", "cleanupPeriodDays")
@@ -52,7 +51,7 @@ class Permissions:
         if not (book := self.readable_book()):
             return Mode.DEFAULT
         for layer, settings in book.chosen:
-            mode = _MODES.get(settings.default_mode or "")
+            mode = MODE_NAMES.get(settings.default_mode or "")
             if mode is Mode.BYPASS and (layer.is_repositorys or book.restriction("disableBypassPermissionsMode")):
                 continue
             if mode is Mode.AUTO and (layer.is_repositorys or disabled_by(book)):
@@ -103,6 +102,9 @@ class Permissions:
         """Allow these for as long as this object lasts, which is one turn."""
         self._grants = replace(self._grants, allowed=(*self._grants.allowed, *rules))
 
+    def grant_reading(self, *folders: Path) -> None:
+        self.grant([f"Read(/{literal(folder)}/**)" for folder in dict.fromkeys(folders)])
+
     def book(self) -> Rulebook:
         """The settings as they are now. Raises if one cannot be read."""
         return Rulebook(self._files, self._root, self._scope, self._grants, self._remembered)
@@ -116,10 +118,9 @@ class Permissions:
 
 
 def _concerns(book: Rulebook, call: Call, mode: Mode) -> Iterator[Concern]:
-    if rule := book.whole(Decision.DENY, call.tool):
-        yield deny(f"denied by {rule}")
-    if rule := book.whole(Decision.ASK, call.tool):
-        yield ask(f"{rule} asks first", is_firm=True)
+    for decision in (Decision.DENY, Decision.ASK):
+        if rule := book.whole(decision, call.tool):
+            yield matched(rule, decision)
     access, is_granted = Access(book, mode), bool(book.whole(Decision.ALLOW, call.tool))
     match call.effect:
         case Effect.READS if call.path:
@@ -140,9 +141,7 @@ def _by_name(book: Rulebook, call: Call, *, is_granted: bool) -> Iterator[Concer
             if call.matches is None:  # There is nothing to match such a rule against, so the user is the judge.
                 yield ask(f"{rule} may apply", is_firm=True)
             elif rule.specifier and call.matches(rule.specifier):
-                yield (
-                    deny(f"denied by {rule}") if decision is Decision.DENY else ask(f"{rule} asks first", is_firm=True)
-                )
+                yield matched(rule, decision)
     allowed = [rule.specifier for rule in book.rules(Decision.ALLOW, call.tool) if rule.specifier]
     if call.effect is Effect.REACHES and not is_granted and not (call.matches and any(map(call.matches, allowed))):
         yield ask("no rule allows it", f"{call.tool}({call.specifier})" if call.specifier else call.tool)

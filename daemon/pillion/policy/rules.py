@@ -12,10 +12,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pillion.policy.globs import Glob
+from pillion.policy.globs import Glob, opened_braces
 
 _RULE = re.compile(r"([^(]*)(?:\((.*?)\)?)?", re.DOTALL)
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _WILDCARD = re.compile(r"[*?\[{\\]")
 _MOST_ALTERNATIVES = 256
 
@@ -123,10 +122,7 @@ def _alternatives(pattern: str) -> list[str]:
     for candidate in patterns:
         if len(patterns) > _MOST_ALTERNATIVES:
             return [pattern, re.sub(r"\{[^/]*\}", "*", pattern)]
-        if found := _BRACES.search(candidate):
-            patterns += [
-                candidate[: found.start()] + option + candidate[found.end() :] for option in found[1].split(",")
-            ]
+        patterns += opened_braces(candidate)
     return patterns
 
 

@@ -7,9 +7,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from pillion.policy.globs import opened_braces
+
 _PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|(.)""", re.DOTALL)
 _HOME = re.compile(r"\$(?:HOME\b|\{HOME\})")
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MOST_EXPANSIONS = 5000
 _MOST_ALTERNATIVES = 64
 _MOST_WILD_LEVELS = 4
@@ -34,17 +35,11 @@ def read_word(source: str) -> list[Word]:
         return [_unquote(source)]
     spelled = [source]
     if bare == source and len(source) < _LONGEST_BRACED and not re.search(r"\{[^{},]*\}", source):
-        while len(spelled) <= _MOST_ALTERNATIVES and any(map(_BRACES.search, spelled)):
-            spelled = [option for one in spelled for option in _alternatives(one)]
+        while len(spelled) <= _MOST_ALTERNATIVES and any(map(opened_braces, spelled)):
+            spelled = [option for one in spelled for option in opened_braces(one) or [one]]
     if any("{" in one or "}" in one for one in spelled):
         return [Word(source, is_known=False)]
     return [_unquote(one) for one in spelled if one]
-
-
-def _alternatives(source: str) -> list[str]:
-    if not (found := _BRACES.search(source)):
-        return [source]
-    return [source[: found.start()] + option + source[found.end() :] for option in found[1].split(",")]
 
 
 def _unquote(source: str) -> Word:

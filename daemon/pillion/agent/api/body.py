@@ -3,10 +3,8 @@
 import json
 from collections.abc import Set
 
-from pillion.agent.api.reply import Block, Message, Request
+from pillion.agent.api.reply import MEDIA, THINKING, Block, Message, Request
 
-_THINKING = ("thinking", "redacted_thinking")
-_MEDIA = ("image", "document")
 _NO_MEDIA = {"type": "text", "text": "[The API refused this image or PDF, so it is left out.]"}
 
 
@@ -34,14 +32,14 @@ def encode(request: Request, *, model: str, max_tokens: int, caching: bool, refu
 
 def thinking_in(request: Request) -> set[int]:
     blocks = (block for message in request.messages for block in _blocks(message))
-    return {_fingerprint(block) for block in blocks if block["type"] in _THINKING}
+    return {_fingerprint(block) for block in blocks if block["type"] in THINKING}
 
 
 def media_to_blame(request: Request, named: int | None, refused: Set[int]) -> set[int]:
     """That of the message which the API named, or else of the newest that still has any."""
     for message in [*(request.messages[named : named + 1] if named is not None else ()), *request.messages[::-1]]:
         blocks = [one for block in _blocks(message) for one in (block, *_inside(block))]
-        if found := {_fingerprint(block) for block in blocks if block["type"] in _MEDIA} - refused:
+        if found := {_fingerprint(block) for block in blocks if block["type"] in MEDIA} - refused:
             return found
     return set()
 
@@ -51,9 +49,9 @@ def _without(refused: Set[int], blocks: list[Block]) -> list[Block]:
     for block in blocks:
         if inside := _inside(block):
             kept.append(block | {"content": _without(refused, inside)})
-        elif block["type"] not in (*_THINKING, *_MEDIA) or _fingerprint(block) not in refused:
+        elif block["type"] not in (*THINKING, *MEDIA) or _fingerprint(block) not in refused:
             kept.append(block)
-        elif block["type"] in _MEDIA:
+        elif block["type"] in MEDIA:
             kept.append(_NO_MEDIA)
     return kept
 
@@ -73,6 +71,6 @@ def _blocks(message: Message) -> list[Block]:
 
 def _mark_end(blocks: list[Block]) -> None:
     for at in reversed(range(len(blocks))):
-        if blocks[at].get("type") not in _THINKING and blocks[at].get("text") != "":
+        if blocks[at].get("type") not in THINKING and blocks[at].get("text") != "":
             blocks[at] = {**blocks[at], "cache_control": {"type": "ephemeral"}}
             return

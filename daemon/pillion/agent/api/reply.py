@@ -6,6 +6,8 @@ from typing import Any
 
 Block = dict[str, Any]
 Message = dict[str, Any]
+THINKING = ("thinking", "redacted_thinking")  # Types of block.
+MEDIA = ("image", "document")
 
 
 @dataclass(frozen=True, slots=True)

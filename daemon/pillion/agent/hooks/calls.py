@@ -17,13 +17,13 @@ from pillion.policy.wrappers import unwrapped
 
 
 def call_fields(prepared: Prepared) -> dict[str, Any]:
-    given, path = prepared.raw, prepared.tool.call(prepared.arguments).path
+    given, path = prepared.raw, prepared.call.path
     absolute = {key: str(spellings(path)[0]) for key in ("file_path", "notebook_path") if path and key in given}
     return {"tool_name": prepared.tool.name, "tool_input": given | absolute, "tool_use_id": prepared.id}
 
 
 def response(prepared: Prepared, result: Result) -> object:
-    call = prepared.tool.call(prepared.arguments)
+    call = prepared.call
     if call.effect is Effect.RUNS:  # A command's two streams come to us as one.
         return {"stdout": result.text, "stderr": "", "interrupted": False, "isImage": False}
     if prepared.tool.name.startswith("mcp__"):
@@ -35,7 +35,7 @@ def is_for(hook: Hook, prepared: Prepared) -> bool:
     """A hook may be a guard, so in doubt it runs."""
     if not hook.condition:
         return True
-    call, (name, specifier) = prepared.tool.call(prepared.arguments), split_rule(hook.condition)
+    call, (name, specifier) = prepared.call, split_rule(hook.condition)
     is_kin = {"Edit": Effect.EDITS, "Read": Effect.READS}.get(name) is call.effect
     if not (is_kin or name == call.tool or call.tool.startswith(f"{name.removesuffix('__*')}__")):
         return False

@@ -77,7 +77,7 @@ class Agent(SeatedTool[_Brief]):
             disallowed_tools=list(kind.disallowed_tools),
             append_system_prompt="\n\n".join(filter(None, prompts)),
         )
-        model = arguments.model or kind.model or seat.model or seat.log.history.model
+        model = arguments.model or kind.model or seat.model
         run = seat.team.start(member, options, model, arguments.prompt)
         if arguments.run_in_background or kind.background or is_teammate:
             return Result(
@@ -94,7 +94,7 @@ class Agent(SeatedTool[_Brief]):
         types = known_types(book := self.place.permissions.book())
         if not (kind := types.get(name) or {one.casefold(): its for one, its in types.items()}.get(name.casefold())):
             raise PillionError(f"there is no type of agent called {name}. There are: {', '.join(types)}.")
-        return kind, [found[0] for skill in kind.skills if (found := skill_text(book, skill, session))]
+        return kind, [text for skill in kind.skills if (text := skill_text(book, skill, session))]
 
 
 class SendMessage(SeatedTool[_Letter]):

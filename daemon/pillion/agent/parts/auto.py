@@ -64,5 +64,5 @@ class AutoMode(Part):
         return replace(ruling, reason=f"{ruling.reason}, and {why}")
 
     def _record(self, prepared: Prepared, decision: Decision, reason: str, stage: str | None = None) -> None:
-        call = {"id": prepared.id, "name": prepared.tool.name, "subject": prepared.tool.subject(prepared.arguments)}
+        call = {"id": prepared.id, "name": prepared.tool.name, "subject": prepared.subject}
         self.seat.log.append("verdict", **call, decision=decision, stage=stage, reason=reason)

@@ -16,7 +16,7 @@ from pillion.agent.tools.base import I, Input, Place, Result, Tool
 from pillion.agent.tools.reading import Reader
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
-from pillion.policy.calls import Ruling
+from pillion.policy.calls import Call, Ruling
 
 if TYPE_CHECKING:
     from pillion.agent.teams.team import Team
@@ -47,6 +47,14 @@ class Prepared:
     @property
     def raw(self) -> dict[str, Any]:
         return self.arguments.model_dump(mode="json", exclude_unset=True, by_alias=True)
+
+    @property
+    def call(self) -> Call:
+        return self.tool.call(self.arguments)
+
+    @property
+    def subject(self) -> str:
+        return self.tool.subject(self.arguments)
 
     def given(self, raw: object) -> "Prepared":
         """With other arguments, which are validated."""
@@ -83,11 +91,15 @@ class Seat:
         self.type: AgentType | None = None
         self.options = Options()  # This turn's, as are the next three.
         self.environment: Mapping[str, str] = {}  # The client's. That of `place` has the settings' `env` too.
-        self.model: str | None = None  # In place of the session's.
+        self.turn_model: str | None = None  # In place of the session's.
         self.halted: str | None = None  # Set it to a reason, and the turn ends before its next call or request.
         self.notes: list[Said] = []
         self.client = client
         self._noticed: set[str] = set()
+
+    @property
+    def model(self) -> str:
+        return self.turn_model or self.log.history.model
 
     def part(self, kind: type[P]) -> P:
         return next(part for part in self.parts if isinstance(part, kind))

@@ -52,10 +52,11 @@ class Compaction(Part):
         density = max(now, (refusal and refusal.tokens) or 0) / (talk.overhead(system) + tokens_in(talk.messages))
         room = int(window / density)
         upto = _start_of_recent(talk, _RECENT * room)
+        known_window = window if refusal and refusal.limit else talk.window
         if talk.overhead(system) + tokens_in(talk.masked(upto)) <= _ROOMY * room:
-            await self._begin_anew("auto", window if refusal and refusal.limit else talk.window, upto)
+            await self._begin_anew("auto", known_window, upto)
         else:
-            await self._summarise("auto", window if refusal and refusal.limit else talk.window, room, "")
+            await self._summarise("auto", known_window, room, "")
         return True
 
     @property
@@ -98,7 +99,7 @@ class Compaction(Part):
             asking = [{"role": "user", "content": content}]
             try:
                 reply = await seat.consult(
-                    Request(seat.model or seat.log.history.model, _BRIEF, (), asking, seat.options.fallback_model),
+                    Request(seat.model, _BRIEF, (), asking, seat.options.fallback_model),
                     "compaction",
                 )
             except TooLong:

@@ -50,7 +50,7 @@ class Instructions(Part):
 
     async def after_call(self, prepared: Prepared, result: Result) -> Result:
         # A search's results name files too, but it has not worked on them.
-        if (path := prepared.tool.call(prepared.arguments).path) and result.paths and real_path(path) in result.paths:
+        if (path := prepared.call.path) and result.paths and real_path(path) in result.paths:
             self.visit(dict.fromkeys([real_path(path), real_path(path.parent) / path.name]))
         return result
 

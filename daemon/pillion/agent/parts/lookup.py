@@ -49,7 +49,7 @@ def in_main_tree(seat: Seat, file: Path) -> Path:
     )
 
 
-def is_news(seat: Seat, topic: str, text: str) -> bool:
+def is_untold(seat: Seat, topic: str, text: str) -> bool:
     return digest(text) != seat.log.history.conversation.told.get(topic, ("",))[0]
 
 

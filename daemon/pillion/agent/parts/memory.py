@@ -9,7 +9,6 @@ from pillion.agent.parts.lookup import look, passes
 from pillion.agent.tools.base import Result
 from pillion.config.memory import LIMIT, Notes, notes
 from pillion.errors import PillionError
-from pillion.policy.access import literal
 from pillion.policy.calls import Decision, Effect, Ruling
 from pillion.policy.spellings import real_path
 from pillion.text.display import count
@@ -32,8 +31,7 @@ class Memory(Part):
     async def begin_turn(self) -> None:
         self._notes = await self._read()
         if found := self._notes:
-            folders = dict.fromkeys((found.file.parent, real_path(found.file.parent)))
-            self.seat.place.permissions.grant([f"Read(/{literal(folder)}/**)" for folder in folders])
+            self.seat.place.permissions.grant_reading(found.file.parent, real_path(found.file.parent))
             if found.cut:
                 self.seat.notice(f"{found.file}: {found.cut}. `/memory tidy it` has it shortened.", once=True)
 
@@ -70,7 +68,7 @@ class Memory(Part):
 
     def _note_changed_by(self, prepared: Prepared) -> Path | None:
         """Only Markdown, only right in the folder, and not by way of a link that leads out of it."""
-        call = prepared.tool.call(prepared.arguments)
+        call = prepared.call
         if not self._notes or call.effect is not Effect.EDITS or not call.path:
             return None
         real = real_path(call.path)

@@ -12,7 +12,6 @@ from pillion.agent.parts.base import Part, Prepared
 from pillion.agent.tools.base import Result
 from pillion.agent.tools.reading import Read
 from pillion.files import write_atomically
-from pillion.policy.access import literal
 
 _LONGEST = 30_000
 _LONGEST_READ = 60_000  # Read keeps below this by itself, and can be asked for less. A skill is no use in part.
@@ -30,7 +29,7 @@ def clear(session: str) -> None:
 
 class Overflow(Part):
     async def begin_turn(self) -> None:
-        self.seat.place.permissions.grant([f"Read(/{literal(folder_of(self.seat.log.id))}/**)"])
+        self.seat.place.permissions.grant_reading(folder_of(self.seat.log.id))
 
     async def after_call(self, prepared: Prepared, result: Result) -> Result:
         is_read, text = isinstance(prepared.tool, Read), result.text

@@ -20,7 +20,7 @@ class ReminderRules(Part):
 
     async def after_batch(self, done: Sequence[tuple[Prepared, Result]]) -> None:
         """Once for a reply, however many of its calls match."""
-        made = [prepared.tool.call(prepared.arguments) for prepared, _ in done if self._rules]
+        made = [prepared.call for prepared, _ in done if self._rules]
         named = [(call.tool, self._names_of(call.path)) for call in made]
         for rule in self._rules:
             if any(rule.matches(*call) for call in named) and passes(self.seat, rule.file, "reminder"):

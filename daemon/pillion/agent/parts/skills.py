@@ -13,11 +13,10 @@ from pillion.agent.parts.base import Command, Denied, Part, Prepared, Said, Seat
 from pillion.agent.parts.hooks import Hooks
 from pillion.agent.parts.inline import text_of
 from pillion.agent.parts.instructions import Instructions
-from pillion.agent.parts.lookup import is_news, look, passes
+from pillion.agent.parts.lookup import is_untold, look, passes
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.config.skills import Skill, listing, named, skills
 from pillion.errors import PillionError
-from pillion.policy.access import literal
 from pillion.policy.calls import Call, Decision, Mode
 from pillion.policy.permissions import Grants, Permissions
 from pillion.policy.spellings import real_path
@@ -94,7 +93,7 @@ class Skills(Part):
         if {file.parent for file in self._worked_on} != {file.parent for file in self._visited}:
             await self._read()
         said = self._listing(offered := self._offered())
-        if is_news(seat, "skills", said.text):  # Judging hundreds of files before every request would show.
+        if is_untold(seat, "skills", said.text):  # Judging hundreds of files before every request would show.
             readable = set(seat.place.view.readable(said.paths, "skills"))
             said = self._listing([one for one in offered if one.file in readable])
         return {"skills": said}
@@ -103,7 +102,7 @@ class Skills(Part):
         return bool(self._denials)
 
     async def before_call(self, prepared: Prepared) -> Prepared:
-        book, call = self.seat.place.permissions.book(), prepared.tool.call(prepared.arguments)
+        book, call = self.seat.place.permissions.book(), prepared.call
 
         def refuses(*rules: str) -> bool:
             scope = replace(book.scope, denied=rules)
@@ -140,7 +139,7 @@ class Skills(Part):
         if skill.agent and seat.has_tool("Agent"):
             return await self._hand_over(skill, text)
         if skill.model:
-            seat.model = resolve_model(skill.model)
+            seat.turn_model = resolve_model(skill.model)
         return text
 
     @property
@@ -172,8 +171,7 @@ class Skills(Part):
     def _open_folder(self, skill: Skill) -> None:
         """A skill of the user's own keeps its files outside the workspace."""
         if skill.folder and skill.source.is_trusted:
-            folders = dict.fromkeys((skill.folder, real_path(skill.folder)))
-            self.seat.place.permissions.grant([f"Read(/{literal(folder)}/**)" for folder in folders])
+            self.seat.place.permissions.grant_reading(skill.folder, real_path(skill.folder))
 
     async def _hand_over(self, skill: Skill, text: str) -> str:
         wish = {"description": skill.name, "prompt": text, "subagent_type": skill.agent}

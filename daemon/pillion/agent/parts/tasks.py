@@ -95,17 +95,15 @@ class TaskUpdate(_OnBoard[_Update]):
         metadata = was.metadata | (arguments.metadata or {})
         status = arguments.status or was.status
         owner = was.owner if status != "pending" or was.status == "pending" else None
+        if arguments.owner is not None:
+            owner = team.address(arguments.owner, for_work=True) if arguments.owner else None
         wanted = replace(
             was,
             status=status,
             subject=" ".join((arguments.subject or was.subject).split()),
             description=was.description if arguments.description is None else arguments.description,
             active_form=arguments.activeForm or was.active_form,
-            owner=team.address(arguments.owner, for_work=True)
-            if arguments.owner
-            else owner
-            if arguments.owner is None
-            else None,
+            owner=owner,
             blocked_by=list(
                 dict.fromkeys([*was.blocked_by, *(board.get(id).id for id in arguments.addBlockedBy or ())])
             ),

@@ -138,11 +138,11 @@ class Worktrees(Part):
         return {"worktree": Said(text)}
 
     def intercepts(self, prepared: Prepared) -> bool:
-        is_edit = prepared.tool.call(prepared.arguments).effect is Effect.EDITS
+        is_edit = prepared.call.effect is Effect.EDITS
         return bool(self.seat.log.history.worktree) and is_edit and not is_carried(prepared.tool)
 
     async def before_call(self, prepared: Prepared) -> Prepared:
-        tree, path = self._tree, prepared.tool.call(prepared.arguments).path
+        tree, path = self._tree, prepared.call.path
         folders = real_path(path).parents if path else ()
         if tree and self.seat.place.view.root in folders and tree.path not in folders:
             raise Denied(f"refused: that is in the main tree. Change its copy in {tree.path}.")

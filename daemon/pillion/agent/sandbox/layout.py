@@ -14,6 +14,7 @@ from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.census import take_census
 from pillion.policy.confinement import Confinement
+from pillion.policy.judge import WORKTREES
 from pillion.policy.protected import is_protected
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.sensitive import is_secret
@@ -70,7 +71,7 @@ def right_at(places: Mapping[Path, Right], path: Path) -> Right:
 
 def checkouts(book: Rulebook) -> list[Path]:
     """Where a set-up is read: the working directories, those above the start, and the agent's worktrees."""
-    made = [one for one in _children(book.root / ".claude/worktrees") if Path(os.path.realpath(one)) == one]
+    made = [one for one in _children(book.root / WORKTREES) if Path(os.path.realpath(one)) == one]
     between = [one for one in Path(os.path.realpath(book.start)).parents if one.is_relative_to(book.root)]
     return list(dict.fromkeys([*book.working_folders(), *between, *made]))
 

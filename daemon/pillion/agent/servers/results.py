@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from pillion.agent.api.reply import Block
 from pillion.agent.servers.offer import Piece
-from pillion.agent.tools.base import Block, Result
+from pillion.agent.tools.base import Result
 from pillion.agent.tools.reading import media_block
 from pillion.limits import MB
 from pillion.text.display import count

@@ -10,11 +10,12 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
+from pillion.agent.api.reply import Block
 from pillion.agent.servers.offer import OfferedTool
 from pillion.agent.servers.pool import Pool
 from pillion.agent.servers.results import is_withheld, result_of
 from pillion.agent.servers.server import Server
-from pillion.agent.tools.base import Block, Input, Place, Result, Tool, Use
+from pillion.agent.tools.base import Input, Place, Result, Tool, Use
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Decision, Effect
 from pillion.text.display import count

@@ -86,9 +86,8 @@ async def hand_over(seat: Seat, tree: Worktree, *, carrying: bool = True) -> Han
     readable = set(view.readable([tree.path / one.name for one in found], "worktree"))
     open_ones = [one for one in found if tree.path / one.name in readable]
     if not carrying or len(open_ones) > _MOST_FILES:
-        faults = [f"over {_MOST_FILES} files have changed, so merge it with git." if carrying else "changed."] * len(
-            open_ones
-        )
+        why = f"over {_MOST_FILES} files have changed, so merge it with git." if carrying else "changed."
+        faults = [why] * len(open_ones)
     else:  # All at once, so that the user sees the whole change before answering any of it.
         faults = await asyncio.gather(*(_carry(seat, tree, one) for one in open_ones))
     outcomes = {one.name: fault for one, fault in zip(open_ones, faults, strict=True)}

@@ -7,14 +7,13 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from pillion.agent.api.reply import Block
 from pillion.agent.tools.jobs import Jobs
 from pillion.agent.tools.schema import schema_of
 from pillion.errors import PillionError, describe_invalid
 from pillion.policy.calls import Call, Mode
 from pillion.policy.permissions import Permissions
 from pillion.workspace.view import AgentView
-
-Block = dict[str, Any]  # A content block, as the Messages API spells it.
 
 
 class Input(BaseModel):
@@ -104,9 +103,3 @@ class Tool(Generic[I]):
     async def run(self, arguments: I, use: Use) -> Result:
         """Cancelling this must stop the work at once, child processes too."""
         raise NotImplementedError
-
-    def results_sent(self) -> None:
-        """The model has now been given the results so far."""
-
-    def close(self) -> None:
-        """The session is being put away. Stop whatever runs in the background."""

@@ -46,11 +46,6 @@ class Work(Protocol):
         """Does nothing once it has finished."""
 
 
-def new_id() -> str:
-    """Not a counter: a resumed conversation still holds the ids of earlier tasks."""
-    return secrets.token_hex(3)
-
-
 @dataclass(frozen=True, slots=True)
 class Launch:
     command: str
@@ -65,7 +60,7 @@ class Launch:
 
 class Job:
     def __init__(self, child: Child, trail: IO[bytes]) -> None:
-        self.id = new_id()
+        self.id = secrets.token_hex(3)  # Not a counter: a resumed conversation holds the ids of earlier tasks.
         self.printout = Printout()
         self.status: int | None = None
         self.last_directory: Path | None = None

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from pillion.agent.tools.base import Block, Input, Place, Result, Tool, Use
+from pillion.agent.api.reply import Block
+from pillion.agent.tools.base import Input, Place, Result, Tool, Use
 from pillion.agent.tools.cells import Shown, lines_of, shown_cells
 from pillion.errors import PillionError
 from pillion.limits import MB
@@ -157,9 +158,6 @@ class Read(Tool[_Input]):
 
     def subject(self, arguments: _Input) -> str:
         return self.place.view.files.name(self.place.path(arguments.file_path))
-
-    def results_sent(self) -> None:
-        self._reader.unsent.clear()
 
     async def run(self, arguments: _Input, use: Use) -> Result:
         path = self.place.path(arguments.file_path)

@@ -82,9 +82,6 @@ class Bash(Tool[BashInput]):
         text = "\n".join(filter(None, (output, failure, survivors, moved))) or "(no output)"
         return Result(text, failure or count(len(output.splitlines()), "line"), is_error=bool(failure))
 
-    def close(self) -> None:
-        self.place.jobs.close()
-
     def _move_to(self, folder: Path) -> str:
         """Returns what the model must be told, if it cannot work there."""
         if not os.path.isdir(folder):
@@ -115,9 +112,6 @@ class TaskOutput(Tool[TaskOutputInput]):
         state = _state(job)
         return Result(f"{job.take_output() or '(no new output)'}\n{state}.", state)
 
-    def close(self) -> None:
-        self.place.jobs.close()
-
 
 class TaskStop(Tool[TaskStopInput]):
     name = "TaskStop"
@@ -131,9 +125,6 @@ class TaskStop(Tool[TaskStopInput]):
         job = self.place.jobs.named(arguments.task_id or arguments.shell_id)
         job.stop()
         return Result(f"{_state(job)}.", _state(job))
-
-    def close(self) -> None:
-        self.place.jobs.close()
 
 
 def shell_tools(place: Place) -> list[Tool[Any]]:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Sequence
 
 from pillion.errors import PillionError
-from pillion.policy.globs import Glob
+from pillion.policy.globs import Glob, opened_braces
 
 _MOST_ALTERNATIVES = 256
 _LONGEST = 1000
-_CHOICE = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
 class Wildcard:
@@ -54,8 +53,8 @@ def _alternatives(pattern: str) -> list[str]:
     found, waiting = [], [pattern]
     while waiting:
         one = waiting.pop()
-        if choice := _CHOICE.search(one):
-            waiting += [one[: choice.start()] + word + one[choice.end() :] for word in choice[1].split(",")]
+        if choices := opened_braces(one):
+            waiting += choices
         else:
             found.append(one)
         if len(found) + len(waiting) > _MOST_ALTERNATIVES:

@@ -30,7 +30,7 @@ async def search(
     elif blocked := [*without, *(one for one in (name.removeprefix("*.") for name in denied) if "*" not in one)]:
         tool["blocked_domains"] = list(dict.fromkeys(blocked))
     asking = [{"role": "user", "content": [text_block(query)]}]
-    request = Request(seat.model or seat.log.history.model, _BRIEF, [tool], asking, max_tokens=8192)
+    request = Request(seat.model, _BRIEF, [tool], asking, max_tokens=8192)
     blocks = (await seat.consult(request, "search")).content  # If the server pauses, what it has found will do.
     outcomes = [block.get("content") for block in blocks if block["type"] == "web_search_tool_result"]
     if not any(isinstance(one, list) for one in outcomes):
