@@ -1,22 +1,23 @@
-"""One agent's MCP session."""
+"""The MCP session of Claude Code, or of any agent that speaks its IDE protocol."""
 
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from pydantic import ValidationError
 
 from pillion.policy.scope import Scope
-from pillion.tasks import Tasks, happens
+from pillion.tasks import happens
 from pillion.workspace.offers import Mention, Selected
 from pillion.workspace.view import AgentView
-from pillion_bridge.rpc import INVALID_REQUEST, Method, Params, Peer, RpcError
+from pillion_bridge.rpc import Method, Params, RpcError, Send
+from pillion_bridge.session import Admit, McpSession
 from pillion_bridge.tools import Tools, selection_json
-from pillion_bridge.toolset import Call, Initialize
+from pillion_bridge.toolset import Initialize
 
 # Claude Code drops a selection that comes straight after the handshake, and nothing says when it is ready.
 _FIRST_PUSHES = (0.2, 1.0)
@@ -39,49 +40,31 @@ class _Roots(Params):
     roots: list[_Root]
 
 
-class AgentConnection:
-    def __init__(self, send: Callable[[str], Awaitable[None]], admit: Callable[[str], AgentView]) -> None:
-        self._admit = admit
-        self._view: AgentView | None = None
-        self._tools: Tools | None = None
+class AgentConnection(McpSession):
+    def __init__(self, send: Send, admit: Admit) -> None:
+        methods: dict[str, Method[Any]] = {
+            "notifications/initialized": Method(Params, self._initialized),
+            "notifications/cancelled": Method(_Cancelled, self._cancelled),
+            "notifications/roots/list_changed": Method(Params, self._learn_roots),
+            "ide_connected": Method(_Connected, self._connected),
+        }
+        super().__init__(send, admit, methods)
         self._awaited: dict[str, asyncio.Event] = {}
-        self._tasks = Tasks()
         self._stirred = asyncio.Event()
         self._mentions: deque[Mention] = deque(maxlen=64)
         self._pushed: Selected | None = None
         self._pushed_in_turn = 0.0
         self._is_ready = False
         self._was_addressed = False
-        self.peer = Peer(
-            send,
-            {
-                "initialize": Method(Initialize, self._initialize),
-                "notifications/initialized": Method(Params, self._initialized),
-                "notifications/cancelled": Method(_Cancelled, self._cancelled),
-                "notifications/roots/list_changed": Method(Params, self._learn_roots),
-                "ide_connected": Method(_Connected, self._connected),
-                "ping": Method(Params, self._ping),
-                "tools/list": Method(Params, self._list_tools),
-                "tools/call": Method(Call, self._call_tool),
-            },
-        )
 
-    def close(self) -> None:
-        self._tasks.cancel()
-        self.peer.close()
-        if self._view:
-            self._view.leave()
-
-    async def _initialize(self, params: Initialize) -> object:
-        if self._view is None:
-            view = self._view = self._admit(params.clientInfo.name)
-            self._tools = Tools(view)
-            expected = {"roots": "roots" in params.capabilities, "pid": params.clientInfo.name == "claude-code"}
-            self._awaited = {what: asyncio.Event() for what, is_expected in expected.items() if is_expected}
-            view.context_changed.connect(self._stirred.set)
-            view.mentioned.connect(self._mention)
-            self._tasks.start(self._push(view))
-        return params.answer()
+    def _begin(self, params: Initialize) -> None:
+        view = self._view = self._admit(params.clientInfo.name)
+        self._tools = Tools(view)
+        expected = {"roots": "roots" in params.capabilities, "pid": params.clientInfo.name == "claude-code"}
+        self._awaited = {what: asyncio.Event() for what, is_expected in expected.items() if is_expected}
+        view.context_changed.connect(self._stirred.set)
+        view.mentioned.connect(self._mention)
+        self._tasks.start(self._push(view))
 
     async def _initialized(self, params: Params) -> None:
         self._tasks.start(self._greet())
@@ -101,9 +84,9 @@ class AgentConnection:
 
     async def _learn_roots(self, _: Params) -> None:
         if self._view and "roots" in self._awaited:
-            with contextlib.suppress(ValidationError, TimeoutError):
+            with contextlib.suppress(RpcError, ValidationError, TimeoutError):
                 async with asyncio.timeout(10):
-                    roots = _Roots.model_validate(await self.peer.request("roots/list", {})).roots
+                    roots = _Roots.model_validate(await self.peer.call("roots/list", {})).roots
                 folders = [unquote(root.uri[7:]) for root in roots if root.uri.startswith("file:///")]
                 self._view.add_scopes([Scope(start=Path(folder)) for folder in folders if "\0" not in folder])
             self._awaited["roots"].set()
@@ -116,20 +99,6 @@ class AgentConnection:
 
     async def _cancelled(self, params: _Cancelled) -> None:
         self.peer.cancel(params.requestId)
-
-    async def _ping(self, _: Params) -> object:
-        return {}
-
-    async def _list_tools(self, _: Params) -> object:
-        return {"tools": self._ready_tools().listing()}
-
-    async def _call_tool(self, params: Call) -> object:
-        return await self._ready_tools().call(params.name, params.arguments)
-
-    def _ready_tools(self) -> Tools:
-        if self._tools is None:
-            raise RpcError(INVALID_REQUEST, "send `initialize` first")
-        return self._tools
 
     def _mention(self, mention: Mention) -> None:
         self._mentions.append(mention)

@@ -31,17 +31,21 @@ class Lock:
 
     @property
     def is_live(self) -> bool:
-        try:
-            return self.pid is None or psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
-        except (psutil.NoSuchProcess, ValueError, OverflowError):
-            return False
-        except psutil.AccessDenied:
-            return True
+        return self.pid is None or is_running(self.pid)
 
     @property
     def is_ours(self) -> bool:
         """Written by this daemon, or by one that has died."""
         return self.ide == IDE_NAME and (self.pid == os.getpid() or not self.is_live)
+
+
+def is_running(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except (psutil.NoSuchProcess, ValueError, OverflowError):
+        return False
+    except psutil.AccessDenied:
+        return True
 
 
 def usual_folder() -> Path:

@@ -2,19 +2,18 @@
 
 import hmac
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable
 from http import HTTPStatus
 
 log = logging.getLogger("pillion")
 
 
-def refusal(
-    port: int, secret: str, header: str, *, origins: Sequence[str], hosts: Sequence[str], secrets: Sequence[str]
-) -> tuple[HTTPStatus, str] | None:
-    """Why a request is turned away, if it is. `secrets` are the values of its `header`."""
-    if origins:
+def refusal(port: int, secret: str, header: str, values: Callable[[str], list[str]]) -> tuple[HTTPStatus, str] | None:
+    """Why a request is turned away, if it is. `values` gives all that it has for a header's name."""
+    secrets = values(header)
+    if values("Origin"):
         status, cause = HTTPStatus.FORBIDDEN, "web pages may not connect"
-    elif list(hosts) not in ([f"127.0.0.1:{port}"], [f"localhost:{port}"]):
+    elif values("Host") not in ([f"127.0.0.1:{port}"], [f"localhost:{port}"]):
         status, cause = HTTPStatus.FORBIDDEN, "the Host header must name this loopback port"
     elif len(secrets) != 1 or not hmac.compare_digest(secrets[0].encode(errors="replace"), secret.encode()):
         status, cause = HTTPStatus.UNAUTHORIZED, f"{header} must hold the token from the discovery file"

@@ -1,6 +1,7 @@
 """The one JSON-RPC peer, for any transport that carries whole messages."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 from collections.abc import Awaitable, Callable, Mapping
@@ -20,6 +21,7 @@ INTERNAL_ERROR = -32603
 REFUSED = -32000
 
 _MOST_IN_FLIGHT = 256
+Send = Callable[[str], Awaitable[None]]
 _Write = Callable[..., Awaitable[None]]
 
 
@@ -54,7 +56,7 @@ class Peer:
 
     def __init__(
         self,
-        send: Callable[[str], Awaitable[None]],
+        send: Send,
         methods: Mapping[str, Method[Any]],
         most_in_flight: int = _MOST_IN_FLIGHT,
     ) -> None:
@@ -79,13 +81,6 @@ class Peer:
 
     async def notify(self, method: str, params: object) -> None:
         await self._write(method=method, params=params)
-
-    async def request(self, method: str, params: object) -> object:
-        """The result, or None if the answer is an error."""
-        try:
-            return await self.call(method, params)
-        except RpcError:
-            return None
 
     async def call(self, method: str, params: object) -> object:
         id = f"pillion-{next(self._ids)}"
@@ -167,3 +162,14 @@ class Peer:
     async def _write(self, **message: object) -> None:
         async with self._sending:  # Only one message at a time is held in its encoded form.
             await self._send(json.dumps({"jsonrpc": "2.0", **message}))
+
+
+def in_lines(writer: asyncio.StreamWriter) -> Send:
+    """One message to a line, as on the daemon's socket."""
+
+    async def send(message: str) -> None:
+        with contextlib.suppress(ConnectionError):
+            writer.write(message.encode() + b"\n")
+            await writer.drain()
+
+    return send

@@ -86,9 +86,7 @@ class Bridge:
             server.close()
 
     def _check(self, connection: ServerConnection, request: Request) -> Response | None:
-        values = request.headers.get_all
-        shown = {"origins": values("Origin"), "hosts": values("Host"), "secrets": values(TOKEN_HEADER)}
-        refused = refusal(self.port, self._token, TOKEN_HEADER, **shown)
+        refused = refusal(self.port, self._token, TOKEN_HEADER, request.headers.get_all)
         return connection.respond(refused[0], f"pillion: {refused[1]}.\n") if refused else None
 
     async def _converse(self, link: ServerConnection) -> None:

@@ -6,11 +6,10 @@ import os
 import re
 from pathlib import Path
 
-import psutil
-
 from pillion import home
 from pillion.errors import PillionError
 from pillion.files import write_atomically
+from pillion_bridge.locks import is_running
 
 _IDE = {"name": "pillion", "displayName": "Pillion"}
 _NAME = re.compile(r"gemini-ide-server-(\d{1,9})-\d+\.json")
@@ -40,17 +39,10 @@ def publish(temporary: Path, root: Path, port: int, token: str) -> Path:
 def sweep(temporary: Path) -> None:
     """Remove what a Pillion that crashed left behind. Gemini CLI never does."""
     for file in _folder(temporary).glob("gemini-ide-server-*.json"):
-        if (name := _NAME.fullmatch(file.name)) and not _is_running(int(name[1])):
+        if (name := _NAME.fullmatch(file.name)) and not is_running(int(name[1])):
             with contextlib.suppress(OSError, ValueError, AttributeError):
                 if file.is_file() and json.loads(file.read_bytes()).get("ideInfo") == _IDE:
                     file.unlink()
-
-
-def _is_running(pid: int) -> bool:
-    try:
-        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
-    except psutil.Error as error:
-        return isinstance(error, psutil.AccessDenied)
 
 
 def _folder(temporary: Path) -> Path:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import json
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from http import HTTPStatus
 from typing import Protocol
 
@@ -17,7 +17,7 @@ import h11
 from pillion import limits
 from pillion.tasks import Tasks, happens
 from pillion_bridge.loopback import refusal
-from pillion_bridge.rpc import INVALID_REQUEST, PARSE_ERROR, Peer
+from pillion_bridge.rpc import INVALID_REQUEST, PARSE_ERROR, Peer, Send
 from pillion_bridge.toolset import VERSIONS
 
 _MOST_SESSIONS = 64
@@ -25,8 +25,6 @@ _STREAM_PATIENCE = 30.0
 _IDLE_PATIENCE = 60.0
 _HEARTBEAT = 60.0  # Node's fetch gives up on a response that is silent for five minutes.
 _SESSION = "Mcp-Session-Id"
-
-Send = Callable[[str], Awaitable[None]]
 
 
 class Session(Protocol):
@@ -137,8 +135,7 @@ class Endpoint:
             return [value.decode("latin-1") for name, value in request.headers if name == header.lower().encode()]
 
         port = wire.writer.get_extra_info("sockname")[1]
-        shown = {"origins": values("Origin"), "hosts": values("Host"), "secrets": values("Authorization")}
-        if refused := refusal(port, f"Bearer {self._token}", "Authorization", **shown):
+        if refused := refusal(port, f"Bearer {self._token}", "Authorization", values):
             raise _Refused(*refused)
         if request.target != b"/mcp":
             raise _Refused(HTTPStatus.NOT_FOUND, "the endpoint is /mcp")

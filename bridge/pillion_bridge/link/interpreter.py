@@ -11,9 +11,9 @@ from pillion.workspace.view import AgentView
 from pillion_bridge.connection import AgentConnection
 from pillion_bridge.gemini.session import GeminiSession
 from pillion_bridge.link.paths import Paths, local_path, with_places
+from pillion_bridge.rpc import Send
+from pillion_bridge.session import Admit
 
-Send = Callable[[str], Awaitable[None]]
-Admit = Callable[[str], AgentView]
 Recheck = Callable[[], Awaitable[bool]]  # Whether an answer from here would still overwrite nothing at the far end.
 
 

@@ -22,11 +22,12 @@ from pillion_bridge.connection import AgentConnection
 from pillion_bridge.gemini.http import Endpoint, Session
 from pillion_bridge.gemini.session import GeminiSession
 from pillion_bridge.link.far import SAMPLE_FILES, digest, sample_names
-from pillion_bridge.link.interpreter import Admit, Ends, Interpreter, Recheck
+from pillion_bridge.link.interpreter import Ends, Interpreter, Recheck
 from pillion_bridge.link.paths import Paths
 from pillion_bridge.link.streams import Streams
 from pillion_bridge.link.websocket import converse
 from pillion_bridge.rpc import Params
+from pillion_bridge.session import Admit
 
 _DIGEST_PATIENCE = 30.0
 _MOST_NAMED = 3

@@ -10,8 +10,9 @@ from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
 from pillion import limits
-from pillion_bridge.link.interpreter import Interpreter, Send
+from pillion_bridge.link.interpreter import Interpreter
 from pillion_bridge.loopback import refusal
+from pillion_bridge.rpc import Send
 from pillion_bridge.server import TOKEN_HEADER
 
 _MCP = Subprotocol("mcp")
@@ -47,9 +48,8 @@ async def converse(
             await flush()
             for event in wire.events_received():
                 if isinstance(event, Request):
-                    values, port = event.headers.get_all, writer.get_extra_info("sockname")[1]
-                    shown = {"origins": values("Origin"), "hosts": values("Host"), "secrets": values(TOKEN_HEADER)}
-                    refused = refusal(port, token, TOKEN_HEADER, **shown)
+                    port = writer.get_extra_info("sockname")[1]
+                    refused = refusal(port, token, TOKEN_HEADER, event.headers.get_all)
                     response = wire.reject(refused[0], f"pillion: {refused[1]}.\n") if refused else wire.accept(event)
                     wire.send_response(response)
                     agent = begin(send) if response.status_code == 101 else None

@@ -24,7 +24,7 @@ from pillion import __version__, dial, limits
 from pillion.cli.output import warn
 from pillion.errors import PillionError
 from pillion.tasks import Tasks
-from pillion_bridge.rpc import INVALID_PARAMS, INVALID_REQUEST, REFUSED, Peer, RpcError
+from pillion_bridge.rpc import INVALID_PARAMS, INVALID_REQUEST, REFUSED, Peer, RpcError, in_lines
 
 _INSTRUCTIONS = (
     "These tools reach the user's code editor. Call editor_context when the user refers to what they are looking at. "
@@ -102,11 +102,6 @@ class _Daemon:
             raise RpcError(REFUSED, str(error)) from None
         reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=limits.MESSAGE_BYTES)
 
-        async def send(message: str) -> None:
-            with contextlib.suppress(ConnectionError):
-                writer.write(message.encode() + b"\n")
-                await writer.drain()
-
         async def listen() -> None:
             try:
                 with contextlib.suppress(ConnectionError):
@@ -117,7 +112,7 @@ class _Daemon:
                 peer.close(_RESTARTED)
                 writer.close()
 
-        peer = self._peer = Peer(send, {})
+        peer = self._peer = Peer(in_lines(writer), {})
         self._tasks.start(listen())
         await peer.notify("tools/join", {"name": client, "pid": os.getppid()})
         return peer

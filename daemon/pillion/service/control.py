@@ -1,7 +1,6 @@
 """What commands can ask of the daemon, as lines of JSON-RPC on the Unix socket."""
 
 import asyncio
-import contextlib
 import os
 from dataclasses import asdict
 from pathlib import Path
@@ -24,7 +23,7 @@ from pillion.workspace.caller import Caller
 from pillion.workspace.roots import find_root
 from pillion.workspace.view import AgentView
 from pillion.workspace.workspace import Workspace
-from pillion_bridge.rpc import REFUSED, Method, Params, Peer
+from pillion_bridge.rpc import REFUSED, Method, Params, Peer, in_lines
 
 _MOST_IN_FLIGHT = 16  # Each may hold a reply that the client has not read.
 
@@ -65,13 +64,9 @@ class Control:
         self._schedules = ScheduleControl(services.agent, caller, self._root)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        async def send(message: str) -> None:
-            with contextlib.suppress(ConnectionError):
-                writer.write(message.encode() + b"\n")
-                await writer.drain()
 
         peer = Peer(
-            send,
+            in_lines(writer),
             {
                 "status": Method(Params, self._status),
                 "up": Method(_Folder, self._up),
