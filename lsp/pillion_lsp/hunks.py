@@ -1,11 +1,10 @@
 """Hunks in plain LSP: a diagnostic, a hover, lenses and code actions for each."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from lsprotocol import types
 
-from pillion.text.display import changed_words, count, printable
+from pillion.text.display import changed_words, count, fenced, printable
 from pillion.workspace.answers import Choice
 from pillion.workspace.placement import Placed
 from pillion.workspace.review import Hunk, Kind, Review, State
@@ -81,8 +80,7 @@ def for_plugin(placed: Placed) -> dict[str, object]:
 def hover(review: Review, hunk: Hunk) -> str:
     old, new = review.sides(hunk)
     text = "\n".join([heading(review, hunk), *_signed("-", old, _LINES_IN_HOVER), *_signed("+", new, _LINES_IN_HOVER)])
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}diff\n{text}\n{fence}"
+    return fenced(text, "diff")
 
 
 def hunk_commands(review: Review, hunk: Hunk) -> Iterator[types.Command]:

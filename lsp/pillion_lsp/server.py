@@ -111,7 +111,7 @@ async def serve_editor(
     Plugin(session).register(server)
     outlet = _Outlet(writer)
     server.protocol.set_writer(outlet)
-    frames = framing.Frames(limit=4 * limits.MESSAGE_BYTES)  # The shim's replay may escape more than the editor.
+    frames = framing.Frames(limit=limits.LINE_BYTES)  # The shim's replay may escape more than the editor.
     try:
         while data := await reader.read(limits.MB):
             for body in frames.feed(data):

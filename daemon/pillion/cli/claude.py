@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pillion.cli.claude_hooks import plugin_folder
 from pillion.cli.link import AGENT_VARIABLE, Link
-from pillion.cli.output import warn
+from pillion.cli.output import warn, warn_of_fault
 from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.scope import Scope, flag_values
@@ -31,8 +31,7 @@ def claude(args: Namespace) -> None:
         environment |= Scope.of(Path.cwd(), {}, args.rest).as_variable()
         # Naming the port makes it connect unasked, even where another IDE's lock matches too.
         environment["CLAUDE_CODE_SSE_PORT"] = str(workspace["port"])
-        if workspace["fault"]:
-            warn(f"{workspace['fault']}.\nEditor context is withheld until the file is fixed.")
+        warn_of_fault(workspace["fault"])
         if why := why_no_diffs(Path(workspace["root"]), args.rest):
             warn(why)
         if why := why_no_hooks(Path(workspace["root"]), args.rest):

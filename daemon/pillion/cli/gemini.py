@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pillion.cli.link import AGENT_VARIABLE, Link
-from pillion.cli.output import warn
+from pillion.cli.output import warn, warn_of_fault
 from pillion.cli.setup import gemini as set_up
 from pillion.cli.setup.rewrite import Unusable
 from pillion.errors import PillionError
@@ -29,8 +29,7 @@ def gemini(args: Namespace) -> None:
         # In a container it would look for the editor on the host.
         if os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):
             environment.setdefault("REMOTE_CONTAINERS", "1")
-        if workspace["fault"]:
-            warn(f"{workspace['fault']}.\nEditor context is withheld until the file is fixed.")
+        warn_of_fault(workspace["fault"])
         settings = _settings()
         _let_it_connect(settings)
         has_hooks = set_up.hooks_file().exists()

@@ -13,7 +13,7 @@ from typing import Any
 
 from pillion import __version__, dial, home
 from pillion.cli.link import Link, running
-from pillion.cli.output import clock, say, say_json, warn
+from pillion.cli.output import clock, say, say_json, warn, warn_of_fault
 from pillion.errors import PillionError
 from pillion.text.display import count
 
@@ -44,8 +44,7 @@ def up(args: Namespace) -> None:
         say(f"  Review:  use your editor's code actions, or `{command} review`")
     for warning in rival_warnings(Path(workspace["root"]), workspace["port"]):
         warn(warning)
-    if workspace["fault"]:
-        warn(f"{workspace['fault']}.\nEditor context is withheld until the file is fixed.")
+    warn_of_fault(workspace["fault"])
 
 
 def down(args: Namespace) -> None:

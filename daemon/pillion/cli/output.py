@@ -38,6 +38,12 @@ def warn(message: str) -> None:
     complain(message, "yellow")
 
 
+def warn_of_fault(fault: str | None) -> None:
+    """`fault` is why a workspace's settings cannot be read, if they cannot."""
+    if fault:
+        warn(f"{fault}.\nEditor context is withheld until the file is fixed.")
+
+
 def say_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 

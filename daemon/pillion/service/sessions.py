@@ -141,10 +141,8 @@ class SessionControl:
             row = self._sessions.find(self._here, params.resume)
         elif params.latest and not (row := next((one for one in table.latest(self._here) if one.title), None)):
             raise PillionError(f"there is no earlier session in {self._here or 'any workspace'}.")
-        elif (
-            self._away and params.id and (made := table.get(well_formed(params.id)))
-        ):  # The reply was lost, so it asks again.
-            return made
+        elif self._away and params.id and (made := table.get(well_formed(params.id))):
+            return made  # The reply was lost, so it asks again.
         if row and not params.fork:
             if params.id:
                 raise PillionError("--session-id names a new session, so it needs --fork-session here.")

@@ -52,6 +52,11 @@ class Text:
         if b"\0" in data[: limits.BINARY_PROBE_BYTES]:
             kind = "UTF-16 or UTF-32" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "binary"
             raise PillionError(f"{name} is {kind} (a NUL in the first 8 KB), and only text can be reviewed.")
+        return cls.of(data)
+
+    @classmethod
+    def of(cls, data: bytes) -> "Text":
+        """Any bytes, of any size, text or not."""
         return cls(data.decode("utf-8", "surrogateescape"))
 
     def encode(self) -> bytes:

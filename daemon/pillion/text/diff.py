@@ -1,6 +1,8 @@
 """The one line diff."""
 
-from collections.abc import Iterable, Sequence
+import bisect
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 Lines = list[str]
@@ -61,6 +63,16 @@ def follow(start: int, end: int, changes: Iterable[Change]) -> tuple[int, int]:
             low, high = min(low, change.start), max(high, change.end)
             inside += change.growth
     return low + above, high + above + inside
+
+
+def follow_all(ranges: Iterable[Change], changes: Sequence[Change]) -> Iterator[tuple[int, int]]:
+    """`follow` for many ranges, without going through every change for each."""
+    starts, ends = [change.start for change in changes], [change.end for change in changes]
+    shifts = [0, *itertools.accumulate(change.growth for change in changes)]
+    for one in ranges:
+        above = bisect.bisect_right(ends, one.start)
+        start, end = follow(one.start, one.end, changes[above : bisect.bisect_left(starts, one.end)])
+        yield start + shifts[above], end + shifts[above]
 
 
 def quick_diff(old: Lines, new: Lines) -> list[Change] | None:

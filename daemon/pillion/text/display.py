@@ -28,6 +28,12 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def fenced(text: str, language: str = "") -> str:
+    """A Markdown code block that nothing in `text` can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
 def changed_words(old: list[str], new: list[str]) -> tuple[list[list[Piece]], list[list[Piece]]]:
     """Each side's lines in pieces, with the words that differ marked. A rewrite marks nothing."""
     unmarked = [[(line, False)] for line in old], [[(line, False)] for line in new]

@@ -1,6 +1,8 @@
 """The one three-way merge."""
 
-from collections.abc import Iterator, Sequence
+import bisect
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pillion.text.diff import Change, Lines, apply, inverse
@@ -83,3 +85,14 @@ def _offset_within_ours(cluster: _Cluster) -> int | None:
     if ours.end == theirs.end and ours.lines[-count:] == theirs.lines:
         return len(ours.lines) - count
     return None
+
+
+def merge_each(base: Lines, ours: Sequence[Change], theirs: Iterable[Change]) -> Iterator[Merge]:
+    """`merge` for each of their changes alone, without going through all of ours for each."""
+    starts, ends = [change.start for change in ours], [change.end for change in ours]
+    shifts = [0, *itertools.accumulate(change.growth for change in ours)]
+    for one in theirs:
+        above = bisect.bisect_left(ends, one.start)
+        near = merge(base, ours[above : bisect.bisect_right(starts, one.end)], [one])
+        parts = near.changes, near.conflicts, near.shared
+        yield Merge(*([change.moved(shifts[above]) for change in part] for part in parts))

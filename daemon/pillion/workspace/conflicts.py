@@ -3,11 +3,10 @@
 import bisect
 
 from pillion.text.content import Text
-from pillion.text.diff import quick_diff
+from pillion.text.diff import follow_all, quick_diff
 from pillion.workspace.disk import Disk
 from pillion.workspace.mirror import Clash
 from pillion.workspace.notices import Notices
-from pillion.workspace.placement import follow_all
 from pillion.workspace.review import Kind, Review, State, Status, hunks_making
 from pillion.workspace.reviews import Reviews
 

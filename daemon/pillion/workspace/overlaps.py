@@ -8,11 +8,10 @@ from collections.abc import Iterator
 
 from pillion.errors import PillionError
 from pillion.tasks import Tasks
-from pillion.text.diff import Change
+from pillion.text.diff import Change, follow_all
 from pillion.workspace.differ import changes_between
 from pillion.workspace.disk import Disk
 from pillion.workspace.notices import Notices
-from pillion.workspace.placement import follow_all
 from pillion.workspace.review import Action, Hunk, Kind, Review, State, Status
 from pillion.workspace.reviews import Reviews
 

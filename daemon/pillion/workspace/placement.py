@@ -1,13 +1,9 @@
 """Where hunks are in a buffer that has been typed in since."""
 
-import bisect
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion.text.diff import Change, Lines, follow
-from pillion.text.merge import Merge, merge
+from pillion.text.diff import follow_all
 from pillion.workspace.differ import changes_between
 from pillion.workspace.document import Document
 from pillion.workspace.review import Hunk, Kind, Review, State
@@ -46,24 +42,3 @@ async def place(reviews: Reviews, document: Document) -> list[Placed]:
         moved = follow_all(map(review.extent, shown), typing)
         placed += [Placed(review, hunk, *lines) for hunk, lines in zip(shown, moved, strict=True)]
     return sorted(placed, key=lambda one: one.start)
-
-
-def follow_all(ranges: Iterable[Change], changes: Sequence[Change]) -> Iterator[tuple[int, int]]:
-    """`follow` for many ranges, without going through every change for each."""
-    starts, ends = [change.start for change in changes], [change.end for change in changes]
-    shifts = [0, *itertools.accumulate(change.growth for change in changes)]
-    for one in ranges:
-        above = bisect.bisect_right(ends, one.start)
-        start, end = follow(one.start, one.end, changes[above : bisect.bisect_left(starts, one.end)])
-        yield start + shifts[above], end + shifts[above]
-
-
-def merge_each(base: Lines, ours: Sequence[Change], theirs: Iterable[Change]) -> Iterator[Merge]:
-    """`merge` for each of their changes alone, without going through all of ours for each."""
-    starts, ends = [change.start for change in ours], [change.end for change in ours]
-    shifts = [0, *itertools.accumulate(change.growth for change in ours)]
-    for one in theirs:
-        above = bisect.bisect_left(ends, one.start)
-        near = merge(base, ours[above : bisect.bisect_right(starts, one.end)], [one])
-        parts = near.changes, near.conflicts, near.shared
-        yield Merge(*([change.moved(shifts[above]) for change in part] for part in parts))

@@ -11,7 +11,7 @@ from pillion.policy.spellings import real_path
 from pillion.tasks import Signal, Tasks
 from pillion.text.cells import by_cell
 from pillion.text.content import Text, body
-from pillion.text.diff import Change, Lines
+from pillion.text.diff import Change, Lines, follow_all
 from pillion.text.display import count
 from pillion.text.merge import merge
 from pillion.text.notebook import is_notebook
@@ -20,7 +20,6 @@ from pillion.workspace.differ import changes_between, give_way, lines_of
 from pillion.workspace.disk import Disk
 from pillion.workspace.document import Document
 from pillion.workspace.notices import Notices
-from pillion.workspace.placement import follow_all
 from pillion.workspace.review import Action, Kind, Review, State, Status, hunks_making
 from pillion.workspace.reviews import Reviews
 

@@ -14,6 +14,7 @@ from pillion.text.diff import Change, Lines, apply
 from pillion.text.notebook import is_notebook
 from pillion.workspace.document import Document
 
+_VERBATIM = ("agent", "kind", "action", "status", "is_private", "created", "is_captured", "modes", "obstacle", "head")
 _NO_TEXT: dict[str, object] = {"old": [], "new": [], "original": None, "replaced": None}
 
 
@@ -195,21 +196,9 @@ class Review:
     def to_json(self) -> str:
         hidden = _NO_TEXT if self.is_private else {}
         hunks = [vars(hunk) | hidden | {"source": hunk.source and asdict(hunk.source)} for hunk in self.hunks]
-        names = (
-            "agent",
-            "kind",
-            "action",
-            "status",
-            "is_private",
-            "created",
-            "is_captured",
-            "modes",
-            "obstacle",
-            "head",
-        )
         return json.dumps(
             {"path": str(self.path), "origin": self.origin and str(self.origin), "hunks": hunks}
-            | {name: getattr(self, name) for name in names}
+            | {name: getattr(self, name) for name in _VERBATIM}
         )
 
     def texts(self) -> dict[str, bytes]:
@@ -219,7 +208,7 @@ class Review:
     @classmethod
     def from_stored(cls, id: int, stored: str, texts: Mapping[str, bytes]) -> "Review":
         fields = json.loads(stored)
-        held = {name: Text(data.decode("utf-8", "surrogateescape")) for name, data in texts.items()}
+        held = {name: Text.of(data) for name, data in texts.items()}
         return cls(
             path=Path(fields["path"]),
             agent=fields["agent"],

@@ -6,7 +6,7 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.text.content import Text
 from pillion.text.diff import Change
-from pillion.text.merge import merge
+from pillion.text.merge import Merge, merge
 from pillion.workspace.differ import changes_between
 from pillion.workspace.disk import Disk
 from pillion.workspace.review import Action, Hunk, Review
@@ -17,11 +17,7 @@ async def undo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
         raise PillionError(f"the change to {disk.name(review.path)} cannot be undone: {review.obstacle}.")
     if review.action is not Action.EDIT:
         return _swap(disk, review, backwards=True)
-    now = _existing(disk, review.path)
-    since = await changes_between(review.anchor.lines, now.lines)
-    merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks if hunk.is_lines])
-    for clash in merged.conflicts:
-        raise _changed_since(disk, review.path, now, clash)
+    now, merged = await _locate(disk, review, hunks)
     after = now.changed(merged.changes)
     if review.form and any(hunk.is_form for hunk in hunks):
         after = review.form.changed(await changes_between(review.form.lines, after.lines))
@@ -33,11 +29,7 @@ async def undo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
 async def redo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
     if review.action is not Action.EDIT:
         return _swap(disk, review, backwards=False)
-    now = _existing(disk, review.path)
-    since = await changes_between(review.anchor.lines, now.lines)
-    merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks if hunk.is_lines])
-    for clash in merged.conflicts:
-        raise _changed_since(disk, review.path, now, clash)
+    now, merged = await _locate(disk, review, hunks)
     after = now.changed(merged.shared)
     if after.lines == review.anchor.lines and now.has_form_of(review.anchor):
         after = review.anchor
@@ -46,10 +38,15 @@ async def redo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
     return _put(disk, review, now, after, review.modes[1] if any(hunk.is_mode for hunk in hunks) else None)
 
 
-def _existing(disk: Disk, path: Path) -> Text:
-    if (now := disk.read(path)) is None:
-        raise PillionError(f"{disk.name(path)} no longer exists, so nothing was done.")
-    return now
+async def _locate(disk: Disk, review: Review, hunks: list[Hunk]) -> tuple[Text, Merge]:
+    """The file as it is now, and the hunks' undoing placed in it."""
+    if (now := disk.read(review.path)) is None:
+        raise PillionError(f"{disk.name(review.path)} no longer exists, so nothing was done.")
+    since = await changes_between(review.anchor.lines, now.lines)
+    merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks if hunk.is_lines])
+    if merged.conflicts:
+        raise _changed_since(disk, review.path, now, merged.conflicts[0])
+    return now, merged
 
 
 def _put(disk: Disk, review: Review, now: Text, after: Text, mode: int | None) -> None:

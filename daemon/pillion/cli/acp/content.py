@@ -1,12 +1,12 @@
 """What a tool call shows. Editors read text as Markdown, so whatever is not Markdown is fenced."""
 
-import re
 from collections.abc import Iterable
 
 from acp import schema
 
 from pillion.cli.hunks import Report
 from pillion.text.content import well_formed
+from pillion.text.display import fenced
 
 Content = (
     schema.ContentToolCallContent
@@ -20,17 +20,12 @@ def text(words: str) -> schema.TextContentBlock:
     return schema.TextContentBlock(text=well_formed(words))
 
 
-def fenced(words: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", words))])
-    return f"{fence}\n{words.rstrip()}\n{fence}"
-
-
 def markdown(words: str) -> Content:
     return schema.ContentToolCallContent(content=text(words))
 
 
 def verbatim(words: str) -> Content:
-    return markdown(fenced(words))
+    return markdown(fenced(words.rstrip()))
 
 
 def diffs(review: Report, hunks: Iterable[Report]) -> list[Content]:

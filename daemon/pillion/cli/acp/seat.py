@@ -11,7 +11,6 @@ from typing import Any
 from acp import Client, RequestError, schema
 from pydantic import ValidationError
 
-from pillion.cli.acp.content import fenced
 from pillion.cli.acp.questions import Question, Unanswered
 from pillion.cli.acp.selectors import Selectors
 from pillion.cli.acp.updates import Updates
@@ -20,6 +19,7 @@ from pillion.cli.agent.events import still_counting
 from pillion.cli.agent.feed import Feed
 from pillion.errors import PillionError
 from pillion.tasks import Tasks, log_failure
+from pillion.text.display import fenced
 
 _STOP_REASONS: dict[str, schema.StopReason] = {
     "interrupted": "cancelled",

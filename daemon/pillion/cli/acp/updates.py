@@ -7,11 +7,12 @@ from typing import Any
 
 from acp import schema
 
-from pillion.cli.acp.content import Content, diffs, fenced, text, verbatim
+from pillion.cli.acp.content import Content, diffs, text, verbatim
 from pillion.cli.acp.selectors import Selectors
 from pillion.cli.agent.channel import Event, Live
 from pillion.cli.agent.events import is_reply, reply_text, result_text, retry_text
 from pillion.text.content import well_formed
+from pillion.text.display import fenced
 
 Update = (
     schema.UserMessageChunk
@@ -100,7 +101,7 @@ class Updates:
             case "notice":
                 self.remark(event["text"])
             case "output":
-                self.remark(fenced(event["text"]))
+                self.remark(fenced(event["text"].rstrip()))
             case "rewind":
                 self.remark(f"Rewound {' and '.join(f'the {one}' for one in ('conversation', 'files') if event[one])}.")
             case "turn_end":

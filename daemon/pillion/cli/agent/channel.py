@@ -17,7 +17,7 @@ Event = dict[str, Any]
 Live = dict[str, Any]
 
 PAGE = 500  # The most events in one answer.
-_QUICK_DEATH = 10.0
+_DEATHS_WITHIN = 30.0
 _QUICK_DEATHS_FORGIVEN = 4
 
 
@@ -122,7 +122,7 @@ class Channel:
                 return
 
     def _keeps_dying(self) -> bool:
-        return len(self._deaths) > _QUICK_DEATHS_FORGIVEN and time.monotonic() - self._deaths[0] < 3 * _QUICK_DEATH
+        return len(self._deaths) > _QUICK_DEATHS_FORGIVEN and time.monotonic() - self._deaths[0] < _DEATHS_WITHIN
 
     def _rejoin(self, wake: bool) -> Link:
         try:

@@ -46,7 +46,7 @@ class Capture:
         self._root = workspace.root
         self._reviews = workspace.reviews
         self._ledger = Ledger(workspace.disk, workspace.reviews)
-        self._baseline = Baseline(workspace.root, Path(home.state_folder(), "scratch"))
+        self._baseline = Baseline(workspace.root, _scratch())
         self._agents: dict[str, _Agent] = {}
         self._not_theirs: set[Path] = set()  # Just saved by the user, or written by us.
         self._turn = asyncio.Lock()
@@ -173,7 +173,7 @@ class Capture:
             return
         judge = self._workspace.judge()
         self._baseline.is_private = functools.cache(lambda path: is_secret(path) or judge.denial(path) is not None)
-        home.make_private(str(Path(home.state_folder(), "scratch")))
+        home.make_private(str(_scratch()))
         disowned = self._not_theirs.intersection(self._not_theirs if only is None else only)
         head = self._baseline.head
         look = await asyncio.to_thread(self._baseline.look, only)
@@ -237,7 +237,7 @@ class Capture:
                 name, since, review.head = self._workspace.disk.name(review.path), touched.get(review.head, ()), head
                 if name in since:
                     data = await asyncio.to_thread(committed, self._root, name)
-                    text = None if data is None else Text(data.decode("utf-8", "surrogateescape"))
+                    text = None if data is None else Text.of(data)
                     await self._ledger.settle_covered(review, text, by_commit=True)
 
     def _asking(self, review: Review) -> None:
@@ -258,6 +258,10 @@ class Capture:
                 hunk.source = replace(agent.source, agent=review.agent)
 
 
+def _scratch() -> Path:
+    return Path(home.state_folder(), "scratch")
+
+
 def clear_scratch() -> None:
     """Remove what a daemon that crashed left behind."""
-    shutil.rmtree(Path(home.state_folder(), "scratch"), ignore_errors=True)
+    shutil.rmtree(_scratch(), ignore_errors=True)

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from pillion import limits
 from pillion.text.content import Text
-from pillion.text.diff import inverse
-from pillion.text.merge import merge
+from pillion.text.diff import follow_all, inverse
+from pillion.text.merge import merge, merge_each
 from pillion.workspace.capture.baseline import Found, Version
 from pillion.workspace.differ import changes_between
 from pillion.workspace.disk import Disk
-from pillion.workspace.placement import follow_all, merge_each
 from pillion.workspace.review import Action, Hunk, Kind, Review, Source, State, Status, hunks_undone_by
 from pillion.workspace.reviews import Reviews
 
@@ -30,9 +29,7 @@ class _Side:
         if version is None:
             return None
         data = version.data
-        return cls(
-            None if data is None else Text(data.decode("utf-8", "surrogateescape")), version.mode, version.unknown
-        )
+        return cls(None if data is None else Text.of(data), version.mode, version.unknown)
 
     @property
     def is_text(self) -> bool:

@@ -1,9 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pillion.text.diff import diff, follow
-from pillion.text.merge import merge
-from pillion.workspace.placement import follow_all, merge_each
+from pillion.text.diff import diff, follow, follow_all
+from pillion.text.merge import merge, merge_each
 
 texts = st.lists(st.sampled_from(["a", "b", "c", ""]), max_size=14)
 
