@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import shlex
 import subprocess
+from pathlib import Path
 
 import psutil
 
@@ -49,6 +50,10 @@ class Laptop(Project):
     @classmethod
     async def beside(cls, project, island, *, heartbeat=None):
         desk, folder = project.world, project.world.home.parent / "laptop"
+        # A long path would move the socket to a folder named for the uid, and sshd's side has another uid.
+        assert not desk.state.exists()
+        desk.state = Path(desk.scratch, "state")
+        desk.env["PILLION_HOME"] = str(desk.state)
         own = Island(program("unshare"), program("nsenter"), beside=island)
         laptop = cls(world := World(folder), folder / "elsewhere", git=False)
         world.prefix, laptop._desk, laptop._island = own.prefix, desk, own

@@ -204,9 +204,9 @@ async def test_tasks_are_the_plan_and_a_subagents_question_is_put(zed, project, 
 async def test_the_editors_mcp_servers_are_connected(project, model):
     patient = {"MCP_TIMEOUT": "120000", "MCP_CONNECT_TIMEOUT_MS": "120000"}
     zed = await AcpEditor.start(project, model, "--permission-mode", "bypassPermissions", env=patient)
-    script, token = str(CHECKOUT / "tests/kit/mcp_server.py"), schema.EnvVariable(name="SHOP_TOKEN", value="CANARY")
+    script, token = str(CHECKOUT / "tests/kit/mcp_server.py"), schema.EnvVariable(name="SHOP_TOKEN", value="ACP_SECRET")
     await zed.new(mcp_servers=[schema.McpServerStdio(name="shop", command=sys.executable, args=[script], env=[token])])
-    assert b"CANARY" not in project.world.stored_bytes()
+    assert b"ACP_SECRET" not in project.world.stored_bytes()
     model.will(calls("mcp__shop__add", a=20, b=3), says("Done."))
     await zed.prompt("Add")
     assert zed.calls[0]["content"][0]["content"]["text"] == "```\n23\n```"
@@ -214,14 +214,17 @@ async def test_the_editors_mcp_servers_are_connected(project, model):
 
 async def test_files_in_a_prompt_pass_the_gate_and_each_session_has_its_own_folder(zed, project, new_project, model):
     project.deny("Read(pay.txt)")
-    secret, odd = project.write("pay.txt", "CANARY\n"), project.write("my dir/a #1 100% 日本.py", "one\ntwo\nthree\n")
-    embedded = schema.TextResourceContents(uri=secret.as_uri(), text="CANARY\n")
+    secret, odd = (
+        project.write("pay.txt", "ACP_SECRET\n"),
+        project.write("my dir/a #1 100% 日本.py", "one\ntwo\nthree\n"),
+    )
+    embedded = schema.TextResourceContents(uri=secret.as_uri(), text="ACP_SECRET\n")
     lines = schema.ResourceContentBlock(name="lines", uri=f"{odd.as_uri()}#L2:2")
     model.will(says("Seen."))
     await zed.prompt("See", secret, schema.EmbeddedResourceContentBlock(resource=embedded), "and", lines, ".")
     assert ("two" in model.transcript, "three" in model.transcript) == (True, False)
-    assert "CANARY" not in "".join(model.bodies + zed.frames)
-    assert b"CANARY" not in project.world.stored_bytes()
+    assert "ACP_SECRET" not in "".join(model.bodies + zed.frames)
+    assert b"ACP_SECRET" not in project.world.stored_bytes()
     assert "pay.txt was not attached" in zed.said
     with pytest.raises(RequestError, match="text and files"):
         await zed.prompt(schema.ImageContentBlock(data="", mime_type="image/png"))

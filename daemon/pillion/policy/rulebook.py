@@ -45,7 +45,7 @@ class Rulebook:
         self.layers.append(Layer(Settings("this session", allow=remembered), (root,), (root,), Level.FLAG))
         self.layers.sort(key=lambda layer: (layer.level, layer.is_claudes))
         self.loaded = [(layer, settings) for layer in self.layers if (settings := layer.load(files))]
-        sources = None if grants.sources is None else {one.strip() for one in ",".join(grants.sources).split(",")}
+        sources = None if grants.sources is None else " ".join(grants.sources).replace(",", " ").split()
         self.chosen = [
             (layer, settings)
             for layer, settings in self.loaded

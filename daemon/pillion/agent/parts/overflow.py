@@ -12,6 +12,7 @@ from pillion.agent.parts.base import Part, Prepared
 from pillion.agent.tools.base import Result
 from pillion.agent.tools.reading import Read
 from pillion.files import write_atomically
+from pillion.policy.spellings import real_path
 
 _LONGEST = 30_000
 _LONGEST_READ = 60_000  # Read keeps below this by itself, and can be asked for less. A skill is no use in part.
@@ -29,7 +30,7 @@ def clear(session: str) -> None:
 
 class Overflow(Part):
     async def begin_turn(self) -> None:
-        self.seat.place.permissions.grant_reading(folder_of(self.seat.log.id))
+        self.seat.place.permissions.grant_reading(folder := folder_of(self.seat.log.id), real_path(folder))
 
     async def after_call(self, prepared: Prepared, result: Result) -> Result:
         is_read, text = isinstance(prepared.tool, Read), result.text

@@ -33,7 +33,7 @@ class Transcript:
         self._heading = ""  # The call that the last rows asked about, whose outcome can go beneath them.
         self._shown: set[str] = set()  # Reviews whose diff is in the scrollback.
         self._is_in_turn = False
-        self._has_spoken = False
+        self._refusal = ""  # The last that was shown in this turn, which may also end with it.
         self.queued: dict[int, str] = {}
 
     def drain(self) -> list[str]:
@@ -75,7 +75,7 @@ class Transcript:
                 self._is_in_turn = True
                 self._add(self._stream.finish(self._width(), reply_text(event)))
             case "message":
-                self._is_in_turn = self._has_spoken = True
+                self._is_in_turn = True
                 self._unqueue(event["prompts"])
             case "tool_result" if event["name"] in ("TaskCreate", "TaskUpdate") and not event["is_error"]:
                 if event["summary"].endswith(": completed"):  # The rest shows above the prompt.
@@ -89,7 +89,8 @@ class Transcript:
                 self.say([("yellow", retry_text(event))])
             case "expansion" if not event["text"]:
                 self._unqueue(event["prompts"])
-                if event["error"] and self._has_spoken:  # Otherwise the turn ends with it.
+                if event["error"]:
+                    self._refusal = event["error"]
                     self.complain(event["error"])
             case "compaction":
                 what = "Summarised the conversation" if event["content"] else "Cleared old results"
@@ -180,11 +181,11 @@ class Transcript:
 
     def _end(self, event: Event) -> None:
         self._add(self._stream.finish(self._width()))
-        self._is_in_turn = self._has_spoken = False
+        self._is_in_turn, refusal, self._refusal = False, self._refusal, ""
         self._shown.clear()
-        if event["outcome"] == "error":
+        if event["outcome"] == "error" and event["text"] != refusal:
             self.complain(event["text"])
-        elif event["outcome"] != "done":
+        elif event["outcome"] not in ("done", "error"):
             self.say([("yellow", _ENDINGS.get(event["outcome"], f"Stopped: {event['text']}"))])
         for text in self.queued.values():
             self.say([("dim", f"Not sent: {text}")])
