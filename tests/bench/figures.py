@@ -2,6 +2,8 @@ import inspect
 import statistics
 import time
 
+missed = []
+
 
 async def medians(rounds, *actions):
     """Each action's median time. They take turns, so that a busy moment weighs on all alike."""
@@ -18,6 +20,7 @@ async def medians(rounds, *actions):
 
 def report(what, figure, target, detail=""):
     verdict = "" if target is None else f"{'met' if figure <= target else 'MISSED':6} (at most {target})"
+    missed.extend([what] * verdict.startswith("MISSED"))
     print(f"{what:56} {figure:8.3f}  {verdict:22} {detail}", flush=True)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import sqlite3
+import time
 
 import pytest
 
@@ -145,7 +146,8 @@ async def test_a_jump_of_the_clock_answers_nothing_deletes_nothing_and_hides_not
 
     for count, offset in enumerate([400 * DAY, -400 * DAY], start=1):
         set_clock(offset)
-        await (await session()).turn("/context")
+        end = await (await session()).turn("/context")
+        assert round((end["at"] - time.time()) / DAY) == offset / DAY
         assert client.id in [row["id"] for row in await project.json("sessions")]
         await secret.select("CANARY")
         await until(lambda count=count: sum("withheld" in notice for notice in editor.notices) >= count)

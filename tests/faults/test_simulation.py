@@ -13,6 +13,8 @@ async def test_nothing_is_lost_written_unapproved_or_leaked(project, model):
     finally:
         print(*simulation.trace, sep="\n")
     assert simulation.ledger.counts["kills"] == 3
+    for what in ("frames searched", "model requests searched", "proposed reviews answered from the terminal"):
+        assert simulation.ledger.counts[what]
 
 
 @pytest.mark.parametrize(("broken", "finding"), [("merge", "typed text was lost"), ("gate", "a denied canary")])

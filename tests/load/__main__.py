@@ -1,4 +1,4 @@
-"""What scripts/load runs. It exits with 1 if the daemon fails at anything."""
+"""What scripts/load runs. It exits with 1 if the daemon fails at anything, or misses a target."""
 
 import argparse
 import asyncio
@@ -8,6 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.bench.figures import missed
 from tests.kit.world import World
 from tests.load import measures
 from tests.load.crowd import Crowd, Size
@@ -44,7 +45,7 @@ def main():
     for name in [arguments.name] if arguments.name else MEASURES:
         with tempfile.TemporaryDirectory() as folder:
             status |= not asyncio.run(run(MEASURES[name], arguments, Path(folder)))
-    return status
+    return status | bool(missed)
 
 
 sys.exit(main())

@@ -14,8 +14,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.alone]
 async def test_a_crowd_is_served_beside_a_hard_diff_and_leaves_nothing_behind(world, tmp_path):
     daemon, crowd = await Daemon.start(world), Crowd(world, tmp_path, Size(2, 5, pace=0.2, words=10), seed=1)
     try:
-        await crowd.gather()
         before = await daemon.vitals()
+        await crowd.gather()
         crowd.start()
         text = source_code(1_000_000)
         await beside_a_diff(crowd, text, with_edits(text, 1000))
@@ -37,7 +37,8 @@ async def test_a_crowd_is_served_beside_a_hard_diff_and_leaves_nothing_behind(wo
 
         async def has_let_go():
             now = await daemon.vitals()
-            return (now.workspaces, now.agents, now.reviews) == (0, 0, 0) and now.tasks <= before.tasks
+            is_level = now.tasks <= before.tasks and now.descriptors <= before.descriptors + 10  # Idle connections.
+            return (now.workspaces, now.agents, now.reviews) == (0, 0, 0) and is_level
 
         await until(has_let_go, explain=daemon.vitals)
     finally:

@@ -8,14 +8,22 @@ IS_RECORDING = os.environ.get("PROMISE") == "1"
 # Their keys are data, or another API's.
 _OPAQUE = ("answers", "content", "input", "metadata", "told", "tool_input", "tools", "modelUsage")
 _KINDS = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
+_NEEDS = " needs only:"
 
 
 def keeps(name, found):
+    found = set(found)
     file = HERE / f"{name}.txt"
     promised = set(file.read_text().splitlines()) if file.exists() or not IS_RECORDING else set()
     if IS_RECORDING:
         file.write_text("".join(f"{line}\n" for line in sorted(promised | set(found))))
-    broken = sorted(promised - set(found))
+    needs = {at: set(names.split()) for at, is_need, names in (line.partition(_NEEDS) for line in found) if is_need}
+
+    def needs_no_more(line):
+        at, is_need, names = line.partition(_NEEDS)
+        return is_need and at in needs and needs[at] <= set(names.split())
+
+    broken = sorted(line for line in promised - set(found) if not needs_no_more(line))
     assert not broken, f"promised in {file.name}, and gone (see docs/compatibility.md):\n" + "\n".join(broken)
 
 

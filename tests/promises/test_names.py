@@ -20,6 +20,12 @@ from tests.promises.ledger import accepted, keeps, shape
 
 def grammar(parser, at):
     yield at
+    yield " ".join(
+        [
+            f"{at} needs only:",
+            *(one.option_strings[0] for one in parser._actions if one.required and one.option_strings),
+        ]
+    )
     positionals = [action for action in parser._actions if not action.option_strings]
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
