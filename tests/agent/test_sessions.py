@@ -12,6 +12,7 @@ from tests.kit.waiting import until
 BYPASS = {"mode": "bypassPermissions"}
 
 
+@pytest.mark.slow
 async def test_a_turn_goes_on_when_its_terminal_has_gone(project, model, session):
     model.will(reply := held([calls("Write", file_path="a.py", content="x\n")], after=0), says("Done."))
     client = await session(options=BYPASS)
@@ -56,6 +57,7 @@ async def test_a_session_runs_in_its_clients_environment_which_is_never_stored(p
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 async def test_after_a_kill_a_running_command_is_not_run_again_and_a_question_still_stands(project, model, session):
     model.will(
         [calls("Bash", command="echo once >> ran; sleep 600"), calls("Bash", command="touch second")], says("Done.")
@@ -82,6 +84,7 @@ async def test_after_a_kill_a_running_command_is_not_run_again_and_a_question_st
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 async def test_a_log_cut_after_any_event_resumes_with_valid_history_and_repeats_no_tool(project, model, session):
     """A kill leaves some first part of the log, so this tries them all."""
     project.write("a.py", "x\n")
@@ -112,6 +115,7 @@ async def test_a_log_cut_after_any_event_resumes_with_valid_history_and_repeats_
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 async def test_old_sessions_are_pruned_as_the_setting_says(project, session):
     client = await session()
     await client.turn("old")

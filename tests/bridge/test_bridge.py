@@ -63,6 +63,7 @@ async def test_the_lock_is_private_the_port_is_loopback_and_the_token_is_not_sto
     ],
     ids=range(10),
 )
+@pytest.mark.slow
 async def test_a_bad_message_gets_its_cause_and_the_connection_goes_on(agent, frame, code, cause):
     await agent.socket.send(frame)
     [error] = await until(lambda: [message["error"] for message in agent.messages if "error" in message])

@@ -126,6 +126,7 @@ async def test_context_and_sent_show_the_gates_work(project, editor, agent):
 
 @pytest.mark.alone
 @pytest.mark.parametrize("is_running", [False, True])
+@pytest.mark.slow
 async def test_doctor_says_what_is_wrong_and_changes_nothing(project, tmp_path, is_running):
     project.deny("Read(/etc/hosts)")
     project.write("api/.claude/settings.json", "{\n oops")

@@ -74,6 +74,7 @@ async def test_a_signal_interrupts_the_turn(project, model, number):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 async def test_a_crash_of_the_daemon_is_survived(project, model, world):
     process, _ = await begin(project, model)
     model.will(says("Back."))
@@ -83,6 +84,7 @@ async def test_a_crash_of_the_daemon_is_survived(project, model, world):
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 async def test_a_daemon_that_was_stopped_stays_stopped(project, model, world):
     process, _ = await begin(project, model)
     await project.do("stop")

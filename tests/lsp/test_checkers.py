@@ -47,6 +47,7 @@ async def test_an_agent_cannot_trust(project):
     assert (await project.run("trust", env={"PILLION_AGENT": "claude"})).status == 2
 
 
+@pytest.mark.slow
 async def test_a_lagging_checker_is_pending_and_never_describes_an_older_text(project, editor, agent):
     configure(project, lag=2)
     await project.do("trust")
@@ -85,6 +86,7 @@ async def test_real_ruff_is_found_in_the_project_and_checks_with_no_editor_open(
 
 
 @pytest.mark.parametrize(("word", "trouble"), [("CRASH", "exited with status 3"), ("HANG", "it hung")])
+@pytest.mark.slow
 async def test_a_checker_in_trouble_is_shown_and_restarted(project, agent, word, trouble):
     configure(project, timeout=1)
     await project.do("trust")

@@ -114,6 +114,7 @@ async def test_reviews_after_a_crash(project, editor, agent):
     await clashing.shows("total = 0\n\nrate = mine\nrate = theirs\n")
 
 
+@pytest.mark.slow
 async def test_an_editor_does_not_undo_a_stop_and_comes_back_with_the_daemon(project, editor):
     doc = await editor.open("cart.py", CART)
     pid = project.world.daemon_pid

@@ -102,6 +102,7 @@ async def test_an_undo_is_refused_after_an_edit_to_its_lines_and_a_keep_never_wr
 
 
 @pytest.mark.alone
+@pytest.mark.slow
 async def test_reviews_and_verdicts_outlast_the_editor_and_the_daemon(project, editor, hooked):
     for name in "xyz":
         project.write(f"{name}.py", THREE)
@@ -225,6 +226,7 @@ def test_past_its_bound_the_snapshot_still_sees_changes(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 async def test_no_text_of_the_users_is_lost_in_any_order_of_events(project, editor, hooked, seed):
     chance, mine = random.Random(seed), []
     doc = await editor.open("f.py", "".join(f"line {number}\n" for number in range(12)))

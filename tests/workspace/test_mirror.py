@@ -57,12 +57,14 @@ async def test_what_was_typed_after_a_conflict_opened_stays_recoverable(project,
 
 
 @pytest.mark.parametrize(("before", "after"), [("", "a\n"), ("a\n", ""), ("a", "b\n"), ("a\nb\n", "a"), ("a", "a\nb")])
+@pytest.mark.slow
 async def test_a_clean_buffer_follows_the_disk_whoever_changed_it(project, editor, before, after):
     doc = await editor.open("f.py", before)
     project.write("f.py", after)
     await doc.shows(after)
 
 
+@pytest.mark.slow
 async def test_a_deletion_never_empties_a_buffer_and_a_folder_made_anew_is_still_watched(project, editor):
     doc = await editor.open("src/f.py", CART)
     doc.path.unlink()

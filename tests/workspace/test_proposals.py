@@ -121,6 +121,7 @@ async def test_decisions_carry_over_when_the_write_fails_but_not_into_the_next_t
     await doc.has_hunks(2)
 
 
+@pytest.mark.slow
 async def test_the_user_is_told_when_an_agent_does_not_write(editor, agent):
     doc = await editor.open("f.py", THREE)
     await agent.propose("f.py", with_values(a=2))
@@ -130,6 +131,7 @@ async def test_the_user_is_told_when_an_agent_does_not_write(editor, agent):
     assert await (await agent.propose("f.py", with_values(a=2))).answer() == ["FILE_SAVED", with_values(a=2)]
 
 
+@pytest.mark.slow
 async def test_a_late_write_that_undoes_a_save_can_be_undone(project, editor, agent):
     doc = await editor.open("f.py", THREE)
     proposal = await agent.propose("f.py", with_values(a=2))
@@ -291,6 +293,7 @@ async def test_a_file_deleted_during_its_review_is_not_brought_back(project, age
         await proposal.answer()
 
 
+@pytest.mark.slow
 async def test_a_hard_diff_is_worked_out_while_calls_are_still_answered(project, agent):
     numbers = [str(number * 7919 % 997) for number in range(4000)]
     project.write("f.txt", "\n".join(numbers))
