@@ -51,7 +51,8 @@ class Team:
 
     @property
     def running(self) -> list[Member]:
-        return [member for member in self.members if member.status == "running"]
+        """It is asked with every word that streams, so those that have ended are not built."""
+        return [Member.of(event) for event in self._log.history.agents.values() if event["status"] == "running"]
 
     @property
     def loaded(self) -> "list[Subsession]":
