@@ -1,15 +1,25 @@
 import os
 import re
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.kit.volume import folding_volume
 from tests.kit.world import Project, World
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "folding_folder" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +48,18 @@ def world(request, tmp_path):
     world = World(tmp_path)
     yield world
     world.close()
+
+
+@pytest.fixture(scope="session")
+def _shared_folding_volume(tmp_path_factory):
+    with folding_volume(tmp_path_factory.mktemp("folding").resolve()) as volume:
+        yield volume
+
+
+@pytest.fixture
+def folding_folder(_shared_folding_volume):
+    """An empty folder on a volume that ignores letter case and Unicode form, as a Mac's does."""
+    return Path(tempfile.mkdtemp(dir=_shared_folding_volume))
 
 
 @pytest.fixture
