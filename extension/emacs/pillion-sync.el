@@ -15,7 +15,7 @@
 (defconst pillion--largest (* 20 1024 1024) "The daemon's limit for a file.")
 
 (cl-defstruct (pillion--doc (:constructor pillion--doc-make) (:copier nil))
-  file uri copy tick (version 0))
+  file uri copy tick coding (version 0))
 
 (defvar-local pillion--doc nil "What the daemon has of this buffer.")
 (put 'pillion--doc 'permanent-local t)
@@ -111,7 +111,25 @@
       (pillion--notify
        'textDocument/didOpen
        `(:textDocument ( :uri ,(pillion--doc-uri pillion--doc) :version 0 :text ,(pillion--unicode text)
-                         :languageId ,(replace-regexp-in-string "\\(-ts\\)?-mode\\'" "" (symbol-name major-mode))))))))
+                         :languageId ,(replace-regexp-in-string "\\(-ts\\)?-mode\\'" "" (symbol-name major-mode)))))
+      (pillion--report-encoding))))
+
+(defun pillion--encoding-name (coding)
+  "The name that other programs have for the coding system CODING."
+  (let ((base (coding-system-base (or coding 'undecided))))
+    (pcase (coding-system-type base)
+      ('undecided "utf-8")
+      ('utf-8 "utf-8")
+      ('utf-16 (if (eq (coding-system-get base :endian) 'little) "utf-16le" "utf-16be"))
+      (_ (string-remove-prefix "japanese-" (symbol-name (or (coding-system-get base :mime-charset) base)))))))
+
+(defun pillion--report-encoding ()
+  "Send this buffer's encoding, if that is news."
+  (let ((coding (or buffer-file-coding-system 'undecided)))
+    (unless (eq coding (pillion--doc-coding pillion--doc))
+      (setf (pillion--doc-coding pillion--doc) coding)
+      (pillion--notify 'pillion/encoding
+                       (list :uri (pillion--doc-uri pillion--doc) :encoding (pillion--encoding-name coding))))))
 
 (defun pillion--close ()
   "Take this buffer from the daemon."
@@ -151,6 +169,7 @@
                'textDocument/didChange
                `( :textDocument (:uri ,(pillion--doc-uri doc) :version ,(cl-incf (pillion--doc-version doc)))
                   :contentChanges [(:range ,range :text ,(pillion--unicode text))])))))))
+    (pillion--report-encoding)
     (pillion--doc-version doc)))
 
 (defun pillion--before-save ()

@@ -124,7 +124,9 @@ class Client:
             self._show_next()
 
     def keep_base(self, document: Document) -> None:
-        self.notify(messages.BASE, {"uri": document.uri, "text": "\n".join(document.base or [])})
+        text = "\n".join(document.base or [])
+        params = {"uri": document.uri, "text": text, "digest": document.base_digest, "encoding": document.encoding}
+        self.notify(messages.BASE, params)
 
     async def progress_token(self) -> str | None:
         """None unless the editor has agreed to it, since no other may be used."""

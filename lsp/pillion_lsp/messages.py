@@ -10,6 +10,7 @@ STOPPING = "pillion/stopping"
 # From a plugin.
 SELECTION = "pillion/selection"
 DIAGNOSTICS = "pillion/diagnostics"
+ENCODING = "pillion/encoding"
 ANSWER = "pillion/answer"
 EDIT = "pillion/edit"
 TEXT = "pillion/text"

@@ -22,7 +22,8 @@ class _Copy:
         self.language: str = item.get("languageId", "")
         self.version: int = item["version"]
         self.buffer = Buffer(item["text"])
-        self.base: str | None = None
+        self.base: dict[str, Any] | None = None  # The parameters of `pillion/base`.
+        self.encoding: str | None = None  # As the plugin last reported it.
 
 
 class Relay:
@@ -68,7 +69,7 @@ class Relay:
             self.was_stopped = True
         elif method == messages.BASE:
             if copy := self._copies.get(params["uri"]):
-                copy.base = params["text"]
+                copy.base = params
         elif message.get("id") != _REPLAY_ID:
             if key := _MARKS.get(method):
                 (self._marked.add if params[key] else self._marked.discard)((method, params["uri"]))
@@ -93,9 +94,11 @@ class Relay:
             self.to_daemon += encode(method="initialized", params={})
         for uri, copy in self._copies.items():
             if copy.base is not None:
-                self.to_daemon += encode(method=messages.BASE, params={"uri": uri, "text": copy.base})
+                self.to_daemon += encode(method=messages.BASE, params=copy.base)
             item = {"uri": uri, "languageId": copy.language, "version": copy.version, "text": copy.buffer.text}
             self.to_daemon += encode(method="textDocument/didOpen", params={"textDocument": item})
+            if copy.encoding is not None:
+                self.to_daemon += encode(method=messages.ENCODING, params={"uri": uri, "encoding": copy.encoding})
 
     def disconnected(self) -> None:
         self.is_connected = False
@@ -146,7 +149,7 @@ class Relay:
             self._is_initialized = True
         elif method == "exit":
             self.exit_status = 0 if self._is_shut_down else 1
-        elif method.startswith("textDocument/did") or method == _FOLDERS_CHANGED:
+        elif method.startswith("textDocument/did") or method in (_FOLDERS_CHANGED, messages.ENCODING):
             # The daemon gets a malformed message too, and says what is wrong with it.
             with contextlib.suppress(LookupError, TypeError, AttributeError, ValueError):
                 self._sync(method, message["params"])
@@ -156,6 +159,10 @@ class Relay:
         if method == _FOLDERS_CHANGED:
             self._change_folders(params["event"])
             return
+        if method == messages.ENCODING:
+            if isinstance(params["encoding"], str):
+                self._copies[params["uri"]].encoding = params["encoding"]
+            return
         item = params["textDocument"]
         if method == "textDocument/didOpen":
             self._copies[item["uri"]] = _Copy(item)
@@ -164,7 +171,7 @@ class Relay:
         if method == "textDocument/didClose":
             del self._copies[item["uri"]]
         elif method == "textDocument/didSave":
-            copy.base = "\n".join(copy.buffer.lines)
+            copy.base = {"uri": item["uri"], "text": "\n".join(copy.buffer.lines), "encoding": copy.encoding}
         elif method == "textDocument/didChange":
             for change in params["contentChanges"]:
                 span = None

@@ -26,6 +26,7 @@ from pillion_lsp.actions import Actions
 from pillion_lsp.checked import converter
 from pillion_lsp.plain import plain_message
 from pillion_lsp.plugin import Plugin
+from pillion_lsp.recent import RecentBuffers
 from pillion_lsp.session import Session
 
 _OURS_ALONE = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE)
@@ -102,11 +103,17 @@ class _Outlet:
 
 
 async def serve_editor(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, registry: Registry, host: Host, caller: Caller
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+    registry: Registry,
+    host: Host,
+    caller: Caller,
+    recent: RecentBuffers | None = None,
 ) -> None:
+    recent = recent or RecentBuffers()
     server = _Server("pillion", __version__, protocol_cls=_Protocol, converter_factory=_converter)
     session = server.session = Session(server, registry, host, caller)
-    sync.register(server, session)
+    sync.register(server, session, recent)
     Actions(session).register(server)
     Plugin(session).register(server)
     outlet = _Outlet(writer)
@@ -121,6 +128,8 @@ async def serve_editor(
         outlet.write(framing.encode(method=messages.STOPPING))
         raise
     finally:
+        for document in session.client.documents.values():
+            recent.closed(document)
         session.close()
 
 

@@ -4,18 +4,28 @@ from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
+from typing_extensions import TypedDict
 
+from pillion.text.encodings import codec_named
 from pillion.workspace.document import Document
 from pillion.workspace.mirror import Mirror
 from pillion_lsp import messages, places
+from pillion_lsp.checked import checked
 from pillion_lsp.habits import Habits
+from pillion_lsp.recent import RecentBuffers
 from pillion_lsp.session import Session
 
 
-def register(server: LanguageServer, session: Session) -> None:
+class _Encoding(TypedDict):
+    uri: str
+    encoding: str
+
+
+def register(server: LanguageServer, session: Session, recent: RecentBuffers | None = None) -> None:
     client = session.client
+    buffers = recent or RecentBuffers()
     folders: list[str] = []
-    bases: dict[str, str] = {}
+    bases: dict[str, Any] = {}
 
     def mirror_of(uri: str) -> Mirror | None:
         found = session.find(uri)
@@ -41,15 +51,31 @@ def register(server: LanguageServer, session: Session) -> None:
 
     @server.feature(messages.BASE)
     def base(params: Any) -> None:
-        bases[params["uri"]] = params["text"]
+        bases[params["uri"]] = params
+
+    @server.feature(messages.ENCODING)
+    def encoding_reported(params: Any) -> None:
+        report = checked(_Encoding, params)
+        if document := client.documents.get(report["uri"]):
+            document.reported_encoding = codec_named(report["encoding"])
+            look_for_reported_encoding(document)
+
+    def look_for_reported_encoding(document: Document) -> None:
+        """An editor that reads its file again in another encoding may send the text before or after the report."""
+        if document.reported_encoding not in (None, document.encoding) and (mirror := mirror_of(document.uri)):
+            mirror.look()
 
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         item = params.text_document
         document = Document(client, item.uri, places.to_path(item.uri), item.text, item.version)
         document.language = str(getattr(item.language_id, "value", item.language_id))
-        if item.uri in bases:
-            document.base = bases.pop(item.uri).split("\n")
+        if kept := bases.pop(item.uri, None):
+            document.base, document.base_digest = kept["text"].split("\n"), kept.get("digest", "")
+            document.encoding = document.reported_encoding = codec_named(kept.get("encoding") or "")
+        if earlier := client.documents.get(item.uri):
+            buffers.closed(earlier)
+        buffers.opened(document)
         session.open(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
@@ -63,6 +89,7 @@ def register(server: LanguageServer, session: Session) -> None:
         ]
         if found := session.find(document.uri):
             found[0].documents.edit(document, edits, client.habits.encoding)
+            look_for_reported_encoding(document)
         else:
             for span, text in edits:
                 document.buffer.edit(span, text, client.habits.encoding)
@@ -70,6 +97,8 @@ def register(server: LanguageServer, session: Session) -> None:
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
+        if document := client.documents.get(params.text_document.uri):
+            buffers.closed(document)
         session.close_document(params.text_document.uri)
 
     @server.feature(types.TEXT_DOCUMENT_WILL_SAVE)

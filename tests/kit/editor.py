@@ -32,6 +32,7 @@ class Doc:
         self.text = text
         self.version = 0
         self.id = {"uri": uri}
+        self.codec = "utf-8"
 
     @property
     def on_disk(self):
@@ -77,8 +78,12 @@ class Doc:
 
     async def save(self):
         await self.editor.request("textDocument/willSaveWaitUntil", {"textDocument": self.id, "reason": 1})
-        self.path.write_bytes(self.text.encode())
+        self.path.write_bytes(self.text.encode(self.codec))
         self.editor.notify("textDocument/didSave", {"textDocument": self.id})
+        await self.editor.settled()
+
+    async def report_encoding(self, name):
+        self.editor.notify("pillion/encoding", {"uri": self.uri, "encoding": name})
         await self.editor.settled()
 
     async def close(self):
@@ -159,6 +164,15 @@ class Editor:
         item = {"uri": doc.uri, "languageId": "python", "version": 0, "text": text}
         self.notify("textDocument/didOpen", {"textDocument": item})
         await self.settled()
+        return doc
+
+    async def open_encoded(self, name, text, codec, *, reports=True):
+        """Write a file in `codec` and open it. With `reports`, name the encoding as a plugin does."""
+        (self.root / name).write_bytes(text.encode(codec))
+        doc = await self.open(name, shown=text)
+        doc.codec = codec
+        if reports:
+            await doc.report_encoding(codec)
         return doc
 
     def send_raw(self, body):

@@ -131,7 +131,7 @@ async def test_a_disk_change_while_the_editor_asks_about_saving_is_kept(project,
     assert "+ rate = 2" in await project.do("review", "show", (await project.review("conflict"))["id"])
 
 
-@pytest.mark.parametrize(("line", "kept"), [(b"10%\r99%\n", "10%\\x0d99%"), (b"caf\xe9\n", "café")])
+@pytest.mark.parametrize(("line", "kept"), [(b"10%\r99%\n", "10%\\x0d99%"), (b"caf\xe9\n", "caf\\xe9")])
 async def test_text_that_no_edit_can_carry_is_not_sent_and_is_still_guarded(project, editor, line, kept):
     doc = await editor.open("f.py", CART)
     project.write("f.py", line + CART.encode())
@@ -246,6 +246,7 @@ async def test_an_editor_that_would_prompt_is_offered_a_code_action_instead(proj
 async def test_a_file_that_is_not_utf8_is_mirrored_as_the_editor_reads_it(project, editor):
     project.write("f.txt", b"caf\xe9\nx\n")
     doc = await editor.open("f.txt", shown="café\nx\n")
+    await doc.report_encoding("latin1")
     project.write("f.txt", b"caf\xe9\nna\xefve\n")
     await doc.shows("café\nnaïve\n")
 

@@ -35,6 +35,7 @@ from pillion.tasks import log_failure
 from pillion.workspace.caller import Caller
 from pillion.workspace.capture.capture import clear_scratch
 from pillion.workspace.registry import Registry
+from pillion_lsp.recent import RecentBuffers
 from pillion_lsp.server import serve_editor
 
 log = logging.getLogger("pillion")
@@ -54,6 +55,7 @@ class _Greeting(BaseModel):
 class Daemon:
     def __init__(self, database: Database) -> None:
         self._registry = registry = Registry(database)
+        self._recent_buffers = RecentBuffers()
         self._workspaces = workspaces = WorkspaceTable(database)
         self._agent = Host(database, registry)
         reviews = ReviewDesk(ReviewTable(database))
@@ -126,7 +128,7 @@ class Daemon:
             elif greeting.protocol != dial.PROTOCOL:
                 log.warning("turned away a client that speaks protocol %d", greeting.protocol)
             elif greeting.role == "lsp":
-                await serve_editor(reader, writer, self._registry, self._agent, caller)
+                await serve_editor(reader, writer, self._registry, self._agent, caller, self._recent_buffers)
             elif greeting.role == "link":
                 from pillion.service.relays import serve_link
 

@@ -19,11 +19,15 @@ Wish = tuple[Path, Text | None, bool]  # A file, its new text or None to delete 
 
 def read_patch(workspace: Workspace, cwd: Path, text: str) -> list[Wish]:
     wishes: dict[Path, Wish] = {}
+    is_utf8 = Text(text).is_utf8
     for file in patch.parse(text):
         # `git diff` names files from the top level, and `diff -u` from where it ran.
         path = (workspace.root if file.is_from_git else cwd) / file.path
         real = _inside(workspace, path)
-        new = file.applied_to(wishes[real][1] if real in wishes else workspace.disk.read(real))
+        old = wishes[real][1] if real in wishes else workspace.disk.read(real)
+        if old and not is_utf8:  # The patch has the file's own bytes.
+            old = old.undecoded()
+        new = file.applied_to(old)
         wishes[real] = (path, new and Text.decode(new.encode(), f"the new text for {file.path}"), file.executable)
     return list(wishes.values())
 

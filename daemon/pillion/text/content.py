@@ -7,6 +7,7 @@ from pillion import limits
 from pillion.errors import PillionError
 from pillion.text.diff import Change, Lines, apply
 
+UTF8 = "utf-8"
 _BOM = "\ufeff"
 
 # How programs show bytes that are not UTF-8: Helix and Emacs, Neovim, VS Code and Claude Code.
@@ -41,10 +42,16 @@ def ends_in_newline(lines: Lines) -> bool:
 
 
 class Text:
-    """The exact content of a text file. Bytes that are not UTF-8 are held as lone surrogates."""
+    """The exact content of a text file. Two are equal if their bytes are.
 
-    def __init__(self, raw: str) -> None:
+    A file is read as UTF-8 unless an editor has reported its encoding. Bytes that are not UTF-8 are then held as lone
+    surrogates.
+    """
+
+    def __init__(self, raw: str, encoding: str = UTF8) -> None:
         self.raw = raw
+        self.encoding = encoding
+        self._readings: dict[str, Text | None] = {}
 
     @classmethod
     def decode(cls, data: bytes, name: str) -> "Text":
@@ -60,13 +67,52 @@ class Text:
         return cls(data.decode("utf-8", "surrogateescape"))
 
     def encode(self) -> bytes:
-        return _encode(self.raw)
+        if self.encoding == UTF8:
+            return _encode(self.raw)
+        try:
+            return self.raw.encode(self.encoding)
+        except UnicodeError:
+            raise PillionError(f"the file is in {self.encoding}, which cannot hold the new text.") from None
+
+    def undecoded(self) -> "Text":
+        """The same bytes, as they are read when no encoding is known."""
+        return self if self.encoding == UTF8 else Text.of(self.encode())
+
+    def read_as(self, encoding: str) -> "Text | None":
+        """The same bytes in another encoding, or None unless writing that text would give them back exactly."""
+        if encoding == self.encoding:
+            return self
+        if encoding == UTF8:
+            return self.undecoded()
+        if encoding not in self._readings:
+            text = self.shown_as(encoding)
+            # Some encodings have two ways to write one character, and a codec knows only one of them.
+            is_exact = text is not None and text.raw.encode(encoding, "replace") == self.encode()
+            self._readings[encoding] = text if is_exact else None
+        return self._readings[encoding]
+
+    def shown_as(self, encoding: str) -> "Text | None":
+        """What an editor shows for these bytes in an encoding, or None if they are not text in it."""
+        if encoding == self.encoding == UTF8:
+            return self if self.is_utf8 and not self.is_binary else None
+        try:
+            text = Text(self.encode().decode(encoding), encoding)
+        except UnicodeError:
+            return None
+        has_other_byte_order = text.raw.startswith("\ufffe")
+        return None if text.is_binary or has_other_byte_order else text
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Text) and self.raw == other.raw
+        if not isinstance(other, Text):
+            return False
+        return self.raw == other.raw if self.encoding == other.encoding else self.encode() == other.encode()
 
     def __hash__(self) -> int:
-        return hash(self.raw)
+        return hash(self.undecoded().raw)
+
+    @property
+    def is_binary(self) -> bool:
+        return "\0" in self.raw[: limits.BINARY_PROBE_BYTES]
 
     @cached_property
     def lines(self) -> Lines:
@@ -76,6 +122,8 @@ class Text:
 
     @cached_property
     def is_utf8(self) -> bool:
+        if self.encoding != UTF8:
+            return False
         try:
             return self.raw.isascii() or bool(self.raw.encode())
         except UnicodeEncodeError:
@@ -94,29 +142,34 @@ class Text:
         bom = _BOM if self.raw.startswith(_BOM) else ""
         lines = apply(self.lines, changes)
         if "\r\n" not in self.raw:
-            return Text(bom + "\n".join(lines))
+            return Text(bom + "\n".join(lines), self.encoding)
         endings = ["\r\n" if line.endswith("\r") else "\n" for line in self.raw.split("\n")[:-1]]
         endings.append(endings[-1])  # The last line has none, but needs one if lines come after it.
         endings = apply(endings, [_endings_for(change, endings) for change in changes])
         if endings:
             endings[-1] = ""
-        return Text(bom + "".join(map(str.__add__, lines, endings)))
+        return Text(bom + "".join(map(str.__add__, lines, endings)), self.encoding)
 
     def recognise(self, lines: Lines) -> Lines:
         """`lines`, where each one that is another program's reading of a line here becomes that line."""
         if self.is_utf8:
             return lines
         odd = [line for line in self.lines if not line.isascii()]
+        own = set(odd)
         alike: dict[str, Lines] = {}
         for line in reversed(odd):
-            for reading in {read(_encode(line)) for read in _READINGS}:
+            data = _encode(line) if self.encoding == UTF8 else line.encode(self.encoding)
+            for reading in {read(data) for read in _READINGS} - own:
                 alike.setdefault(reading, []).append(line)
         # Lines that differ only in undecodable bytes read the same, so they are matched in order.
         return [line if not (same := alike.get(line)) else same.pop() if len(same) > 1 else same[0] for line in lines]
 
     def as_shown(self, shown: Lines) -> Lines | None:
-        """The lines as the editor that shows `shown` would decode them, or None if that is unknown."""
-        if self.is_utf8:
+        """The lines as the editor that shows `shown` seems to decode them, or None if nothing fits.
+
+        This is a guess, so its result must never be put into a buffer or a file.
+        """
+        if self.is_utf8 or self.encoding != UTF8:
             return self.lines
         known = {line for line in shown if not line.isascii()}
         readings = [[read(_encode(line)) for line in self.lines] for read in _READINGS]

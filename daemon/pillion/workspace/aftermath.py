@@ -95,19 +95,22 @@ class Aftermath:
             return "disk"
         # The mirror may also be the first to see a promised write.
         promised = (w.review.agent for w in self._watches if w.promise and well_formed(w.promise.text.raw) == text.raw)
-        return self._credits.get(hash(text.raw)) or next(promised, "disk")
+        return self._credits.get(hash(text)) or next(promised, "disk")
 
     def _credit(self, text: Text, author: str) -> None:
-        self._credits[hash(text.raw)] = author
+        self._credits[hash(text)] = author
         if len(self._credits) > _MOST_CREDITS:
             del self._credits[next(iter(self._credits))]
 
     def _of(self, path: Path) -> list[_Watch]:
         return [watch for watch in self._watches if watch.review.path == path]
 
-    def _read(self, path: Path) -> Text | None:
+    def _read(self, path: Path, anchor: Text | None = None) -> Text | None:
         try:
-            return self._disk.read(path)
+            file = self._disk.read_undecoded(path)
+            # An outside agent writes UTF-8, whatever the file was in before.
+            is_as_written = file is not None and file.is_utf8 and not file.raw.isascii()
+            return self._disk.read(path, like=file if is_as_written else anchor)
         except PillionError:
             return None
 
@@ -143,7 +146,7 @@ class Aftermath:
         seen = None
         while True:
             watch.stirred.clear()
-            now = self._read(review.path)
+            now = self._read(review.path, review.anchor)
             if now and now is not seen and await self._is_kept(review, promise, now):
                 promise.on_kept()
                 return True
@@ -185,7 +188,7 @@ class Aftermath:
         seen, deadline = None, clock() + _LONGEST_WATCH
         while True:
             watch.stirred.clear()
-            now = self._read(review.path)
+            now = self._read(review.path, review.anchor)
             if now and now is not seen and not (promised and _is_half_written(now, promised)):
                 if promise and promised and now.raw == well_formed(promised.raw):
                     await self._is_kept(review, promise, now)

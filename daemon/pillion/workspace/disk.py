@@ -3,26 +3,55 @@
 import os
 import stat
 import weakref
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.files import Stamp, write_atomically
-from pillion.text.content import Text, check_size
+from pillion.text.content import UTF8, Text, check_size
+from pillion.text.encodings import check_fits
+from pillion.workspace.decoding import encoding_for
+from pillion.workspace.document import Document
 
 
 class Disk:
     """Takes real paths. While anyone holds a file's `Text`, reading it unchanged gives that same object."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, buffers_of: Callable[[Path], Iterable[Document]] = lambda _: ()) -> None:
         self._root = root
+        self._buffers_of = buffers_of
         self._texts: weakref.WeakValueDictionary[Path, Text] = weakref.WeakValueDictionary()
         self._stamps: dict[Path, Stamp] = {}
 
     def name(self, path: Path) -> str:
         return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
 
-    def read(self, path: Path) -> Text | None:
-        """The file as it is now, or None if there is none."""
+    def read(self, path: Path, *, like: Text | None = None) -> Text | None:
+        """The file as it is now, or None if there is none.
+
+        It is read in the encoding that its editors have reported, or in that of `like`, an earlier text of it.
+        """
+        file = self.read_undecoded(path)
+        if file is None:
+            return None
+        text = (file.read_as(like.encoding) or file) if like else self.decoded(path, file)
+        if text.is_binary:
+            return Text.decode(text.encode(), self.name(path))  # This raises, and names the cause.
+        return text
+
+    def decoded(self, path: Path, file: Text) -> Text:
+        """A version of the file in the encoding that its editors have reported, if it is valid in that."""
+        undecoded = file.undecoded()
+        return undecoded.read_as(encoding_for(self._buffers_of(path), undecoded)) or undecoded
+
+    def empty(self, path: Path) -> Text:
+        """What a new file starts from."""
+        text = self.decoded(path, Text(""))
+        # Without the byte order mark that only its editor can decide on, UTF-16 would look like a binary file.
+        return text if "a".encode(text.encoding) == b"a" else Text("")
+
+    def read_undecoded(self, path: Path) -> Text | None:
+        """The file's bytes, whether or not they are text, or None if there is no file."""
         known = self._texts.get(path)
         try:
             status = path.stat()
@@ -33,7 +62,9 @@ class Disk:
                 what = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
                 raise PillionError(f"{self.name(path)} is {what}.")
             check_size(status.st_size, self.name(path))
-            text = Text.decode(path.read_bytes(), self.name(path))
+            data = path.read_bytes()
+            check_size(len(data), self.name(path))
+            text = Text.of(data)
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -47,20 +78,26 @@ class Disk:
     def read_to_change(self, path: Path) -> Text | None:
         """Like `read`, but refuses a file that could not be written."""
         text = self.read(path)
+        self.check_writable(path)
+        return text
+
+    def check_writable(self, path: Path) -> None:
         place = next(place for place in (path, *path.parents) if os.path.exists(place))
         # Root may write anything, but a file marked read-only was marked for a reason.
         if not place.stat().st_mode & 0o222 or not os.access(place, os.W_OK):
-            what = "read-only" if text else "in a read-only folder"
+            what = "read-only" if place == path else "in a read-only folder"
             raise PillionError(f"{self.name(path)} is {what}. Make it writable first.")
-        return text
 
     def replace(self, path: Path, before: Text | None, after: Text | None, *, executable: bool = False) -> None:
         """Write or delete the file, provided that it still is `before`."""
 
         def check_unchanged() -> None:
-            if self.read_to_change(path) != before or path.is_symlink():
+            self.check_writable(path)
+            if self.read_undecoded(path) != before or path.is_symlink():
                 raise PillionError(f"{self.name(path)} changed just as it was to be written, and is untouched.")
 
+        if before and after and after.encoding == UTF8 and not after.is_utf8:
+            check_fits(before, after.lines, self.name(path), may_be_bytes=True)
         try:
             check_unchanged()
             if after is None:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from pillion import limits
 from pillion.errors import PillionError
 from pillion.text.cells import by_cell
-from pillion.text.content import Text, body
+from pillion.text.content import UTF8, Text, body
 from pillion.text.diff import Change, apply
+from pillion.text.encodings import check_fits, new_non_ascii
 from pillion.text.merge import merge
 from pillion.text.notebook import is_notebook
 from pillion.workspace.differ import changes_between
@@ -93,6 +94,7 @@ class Editing:
         if shown is None:
             raise PillionError(f"{self.name(real)} has been deleted since you read it.")
         changes = await changes_between(read.lines, read.recognise(new.lines))
+        self._check_fits(real, on_disk, read, changes)
         in_view = merge(read.lines, await changes_between(read.lines, shown.text.lines), changes)
         if in_view.conflicts:
             line = in_view.conflicts[0].start + 1
@@ -118,16 +120,30 @@ class Editing:
 
     async def restore(self, path: Path, before: Text | None, after: Text | None) -> None:
         """Take back a change from `before` to `after`, unless that would overwrite what was done since."""
-        now = self._disk.read_to_change(path)
+        now = self._disk.read_undecoded(path)
+        self._disk.check_writable(path)
         if now == before:
             return
         if now != after:
+            now = self._disk.read(path)
+            if now and before and after:
+                before, after = before.read_as(now.encoding), after.read_as(now.encoding)
             merged = await merge_texts(after.lines, now.lines, before.lines) if now and before and after else None
             if now is None or merged is None or merged.conflicts:
                 raise PillionError("it has been changed there since")
+            if after and after.is_utf8 != now.is_utf8 and new_non_ascii(now, now.changed(merged.changes).lines):
+                raise PillionError("its encoding has changed since")
             before = now.changed(merged.changes)
-        self._disk.replace(path, now, before)
+        self._disk.swap(path, now, before, None)
         self._workspace.wrote(path)
+
+    def _check_fits(self, real: Path, on_disk: Text | None, read: Text, changes: list[Change]) -> None:
+        """Refuse a change that the file could not hold, even if it would go only to the buffer for now."""
+        file = on_disk or self._disk.empty(real)
+        lines = [line for change in changes for line in change.lines]
+        if file.encoding == UTF8 and not file.is_utf8:
+            lines = new_non_ascii(read, lines)  # Unsaved text is the editor's to encode.
+        check_fits(file, lines, self.name(real))
 
     def _dirty(self, real: Path) -> Document | None:
         document = self._workspace.documents.latest(real)
@@ -154,6 +170,8 @@ class Editing:
     ) -> Changed:
         if not changes:
             return Changed(None, None)
+        if not all(Text(line).is_utf8 for change in changes for line in change.lines):
+            raise PillionError(f"{self.name(shown.path)} has unsaved changes that you have not read. Read it again.")
         lines = shown.text.lines
         changes = by_cell(lines, changes) if is_notebook(path.name) else changes
         review = Review(shown.path, self._author.name, Kind.PROPOSED, shown.text, hunks_making(lines, changes))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pillion.text.diff import follow_all
+from pillion.workspace.decoding import decoded_for
 from pillion.workspace.differ import changes_between
 from pillion.workspace.document import Document
 from pillion.workspace.review import Hunk, Kind, Review, State
@@ -37,7 +38,10 @@ async def place(reviews: Reviews, document: Document) -> list[Placed]:
     """The hunks to show in a document, from the top."""
     placed = []
     for review in reviews.of(document.path):
-        typing = await changes_between(review.anchor.lines, review.anchor.recognise(document.buffer.lines))
+        anchor = review.anchor
+        if not anchor.is_utf8 and anchor.encoding != document.encoding:
+            anchor = decoded_for(document, anchor.undecoded()) or anchor
+        typing = await changes_between(anchor.lines, anchor.recognise(document.buffer.lines))
         shown = [hunk for hunk in review.hunks if hunk.state is State.OPEN or review.kind is Kind.PROPOSED]
         moved = follow_all(map(review.extent, shown), typing)
         placed += [Placed(review, hunk, *lines) for hunk, lines in zip(shown, moved, strict=True)]

@@ -10,9 +10,10 @@ from pillion.errors import PillionError
 from pillion.policy.spellings import real_path
 from pillion.tasks import Signal, Tasks
 from pillion.text.cells import by_cell
-from pillion.text.content import Text, body
+from pillion.text.content import UTF8, Text, body
 from pillion.text.diff import Change, Lines, follow_all
 from pillion.text.display import count
+from pillion.text.encodings import check_fits, in_encoding_of, new_non_ascii
 from pillion.text.merge import merge
 from pillion.text.notebook import is_notebook
 from pillion.workspace.aftermath import Aftermath, Promise
@@ -100,6 +101,7 @@ class Proposals:
         if review is None:
             now = self._disk.read(path)
             return Verdict(None, now, now, is_whole=True)
+        self._check_outside_write(review)
         try:
             if earlier := author.unwritten.pop(path, None):
                 await _carry_decisions(earlier, review)
@@ -150,8 +152,11 @@ class Proposals:
         self, author: Author, named: Path, proposed: Text | None, origin: Text | None = None
     ) -> Review | None:
         path = real_path(named)
-        now = origin or self._disk.read_to_change(path)
-        anchor = now or Text("")
+        name = self._disk.name(path)
+        now = self._disk.decoded(path, origin) if origin else self._disk.read_to_change(path)
+        anchor = now or self._disk.empty(path)
+        if proposed:
+            proposed = in_encoding_of(anchor, proposed, name)
         if now and proposed:
             old, new = await lines_of(now), await lines_of(proposed)
             await give_way(now)
@@ -161,11 +166,26 @@ class Proposals:
             changes = [Change(0, len(anchor.lines), (proposed or Text("")).lines)] if now or proposed else []
         if not changes:
             return None
+        if proposed:
+            check_fits(anchor, (line for change in changes for line in change.lines), name, may_be_bytes=True)
         changes = by_cell(anchor.lines, changes) if is_notebook(path.name) else changes
         review = Review(path, author.name, Kind.PROPOSED, anchor, hunks_making(anchor.lines, changes), action)
         review.is_private = self._reviews.is_private(named)
         await give_way(now, proposed)
         return review
+
+    def _check_outside_write(self, review: Review) -> None:
+        """An outside agent is answered with text, which it writes as UTF-8."""
+        anchor, name = review.anchor, self._disk.name(review.path)
+        if anchor.is_utf8:
+            return
+        is_ascii_based = "a".encode(anchor.encoding) == b"a"
+        if not is_ascii_based or new_non_ascii(anchor, (line for hunk in review.hunks for line in hunk.new)):
+            encoding = "not UTF-8" if anchor.encoding == UTF8 else f"in {anchor.encoding}"
+            raise PillionError(
+                f"{name} is {encoding}, and {review.agent} would write this change in another encoding. "
+                "Nothing was changed."
+            )
 
     async def decide(self, review: Review, manner: Manner | None) -> None:
         """Store a proposal, and wait for its answers. `manner` is None for an outside agent."""
@@ -230,13 +250,15 @@ class Proposals:
     async def _rebase(self, review: Review, proposed: Text | None) -> Verdict:
         """Put the accepted hunks on the file as it is now."""
         path, accepted = review.path, review.in_state(State.ACCEPTED)
-        now = self._disk.read(path)
+        now = self._disk.read(path, like=review.anchor)
         if not accepted:
             return Verdict(review, now, now, is_whole=False)
         is_whole = len(accepted) == len(review.hunks) and all(hunk.original is None for hunk in accepted)
         if review.action is Action.CREATE and proposed:
             new = proposed.changed(await changes_between(proposed.lines, accepted[0].new))
-            if not (now := self._disk.read(path)) or not now.raw:
+            if review.anchor.encoding != UTF8:
+                new = Text(new.raw.removeprefix("\ufeff"), review.anchor.encoding)
+            if not (now := self._disk.read(path, like=review.anchor)) or not now.raw:
                 return Verdict(review, now, new, is_whole)
             if clashes := now.lines != new.lines:  # Two files of one name have no common text to merge by.
                 await self._open_conflict(review, now, [Change(0, len(now.lines), new.lines)])
@@ -247,8 +269,9 @@ class Proposals:
             what = "changed" if now else "was deleted"
             raise PillionError(f"{self._disk.name(path)} {what} during review {review.id}, and is untouched.")
         since = await changes_between(review.anchor.lines, now.lines)
-        if self._disk.read(path) is not now:
+        if self._disk.read(path, like=review.anchor) is not now:
             return await self._rebase(review, proposed)
+        self._check_same_encoding(review, now)
         merged = merge(review.anchor.lines, since, [hunk.change for hunk in accepted])
         if merged.conflicts:
             await self._open_conflict(review, now, merged.conflicts)
@@ -256,17 +279,38 @@ class Proposals:
             review, now, now.changed(merged.changes), is_whole and not merged.conflicts, bool(merged.conflicts)
         )
 
-    async def _open_conflict(self, review: Review, now: Text, conflicts: list[Change]) -> None:
-        lines = body(now.lines)
-        changes = await changes_between(lines, body(now.changed(conflicts).lines))
-        if changes:
-            self.conflict(review, lines, changes)
+    def _check_same_encoding(self, review: Review, now: Text) -> None:
+        """Refuse lines that were made for the file as it was, if it has been converted during the review."""
+        if all(line.isascii() for hunk in review.in_state(State.ACCEPTED) for line in hunk.new):
+            return
+        anchor = review.anchor
+        was_converted = now.encoding != anchor.encoding or now.undecoded().is_utf8 != anchor.undecoded().is_utf8
+        if was_converted and not now.raw.isascii() and not (anchor.raw.isascii() and anchor.encoding != UTF8):
+            name = self._disk.name(review.path)
+            raise PillionError(f"the encoding of {name} changed during review {review.id}, and it is untouched.")
 
-    def conflict(self, review: Review, lines: Lines, changes: list[Change], document: Document | None = None) -> None:
-        """Keep both sides of accepted changes whose lines, on disk or in `document`, are no longer as they were."""
-        conflict = Review(
-            review.path, review.agent, Kind.CONFLICT, Text("\n".join(lines)), hunks_making(lines, changes)
-        )
+    async def _open_conflict(self, review: Review, now: Text, conflicts: list[Change]) -> None:
+        lines, theirs = body(now.lines), now.changed(conflicts)
+        changes = await changes_between(lines, body(theirs.lines))
+        if changes:
+            is_undecoded = now.encoding == UTF8 and not now.is_utf8
+            self.conflict(review, lines, changes, form=theirs if is_undecoded else None)
+
+    def conflict(
+        self,
+        review: Review,
+        lines: Lines,
+        changes: list[Change],
+        document: Document | None = None,
+        *,
+        form: Text | None = None,
+    ) -> None:
+        """Keep both sides of accepted changes whose lines, on disk or in `document`, are no longer as they were.
+
+        `form` is the file with those changes, if its lines are bytes that no buffer can take.
+        """
+        anchor = Text("\n".join(lines))
+        conflict = Review(review.path, review.agent, Kind.CONFLICT, anchor, hunks_making(lines, changes), form=form)
         conflict.document, conflict.is_private = document, review.is_private
         self._reviews.insist(conflict)
         self._notices.warn(

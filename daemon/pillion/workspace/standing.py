@@ -1,19 +1,23 @@
 """How one buffer stands to its file: which changes on disk are its own saves, and which it has not seen."""
 
+import hashlib
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.text.content import Text, body
+from pillion.text.content import UTF8, Text, body
 from pillion.text.diff import Lines
+from pillion.text.encodings import SeenText, could_show
+from pillion.workspace.decoding import decoded_for
 from pillion.workspace.disk import Disk
 from pillion.workspace.document import Document
 
 _LONGEST_SAVE = 5.0
 _SAVE_NOTICE_DELAY = 1.0
+_WRITE_BLOCK = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +28,8 @@ class Unseen:
     lines: Lines
     source: Text
     is_readable: bool = True  # Whether `lines` is how the editor would decode it.
+    base_file: Text | None = None  # The bytes that it grew from, if they are known.
+    saved_file: Text | None = None  # The bytes that a save has replaced it with.
 
 
 def is_prefix(lines: Lines, whole: Lines) -> bool:
@@ -32,36 +38,81 @@ def is_prefix(lines: Lines, whole: Lines) -> bool:
     return last < len(whole) and whole[last].startswith(lines[last]) and lines[:last] == whole[:last]
 
 
+def _digest(file: Text | None) -> str:
+    """What tells versions of a file apart where a base cannot, since we may be unable to decode them."""
+    if file is None:
+        return ""
+    if file.shown_as(UTF8):
+        return UTF8
+    return hashlib.sha256(file.encode()).hexdigest()
+
+
 class Standing:
+    """It holds the file undecoded, and turns that into lines as the buffer's own editor would."""
+
     def __init__(self, document: Document, path: Path, disk: Disk, look_again_in: Callable[[float], object]) -> None:
         self._document = document
         self._path = path
         self._disk = disk
         self._look_again_in = look_again_in
-        self._odd_lines: Lines = []
+        self._seen = SeenText()
+        self._base_file: Text | None = None  # The file that the base stands for, if that is known.
+        self._is_base_assumed = False  # We could not decode the file, and took the buffer to be clean.
+        self._tried: tuple[str, Text | None, int] | None = None
         self._at_risk: list[tuple[Unseen, float]] = []
         self._saving_until = 0.0
         self._suspected_save: tuple[Text, float] | None = None
         self.saves = 0
         self.unseen: Unseen | None = None
-        self.source = self._loaded = self._read()
-        # A buffer that opens unlike the disk, with no base, may be behind it or ahead. It is taken to be ahead,
-        # so it keeps its text, and the disk's is guarded at the save.
-        self.is_guess = False
+        self.source = self._read()
+        is_resumed = document.loaded is not None
+        if self._could_be_base(self.source):
+            document.loaded = document.loaded or self.source
+        self._take_reported_encoding(self.source)
+        self._open()
+        if is_resumed and self._base_file and not self.unseen and self.is_safe_once_merged:
+            # The editor has restarted its plugin, which has forgotten that the file was merged.
+            document.editor.merged(document, edited=False, conflicts=False)
 
-        shown = document.buffer.lines
-        if self.source and not self.source.is_utf8:
-            self._odd_lines = [line for line in shown if not line.isascii()]
-        lines = self._as_shown(self.source) if self.source else None
+    def _could_be_base(self, file: Text | None) -> bool:
+        return self._document.base is None or self._document.base_digest in ("", _digest(file))
+
+    def _open(self) -> None:
+        document, source = self._document, self.source
+        shown, base = document.buffer.lines, document.base
+        if source and self._could_be_base(source):
+            self._learn(source, shown if base is None else base)
+        lines = self._as_shown(source) if source else None
         if lines is not None and body(lines) == body(shown):
-            self._set_base(lines)
-        elif document.base is not None:
-            self._note(self.source)
-        elif lines is None:
-            self._set_base(shown if os.path.exists(path) else [""])
+            self.is_guess = False
+            self._set_base(lines, source)
+        elif base is not None:
+            if source and source.is_binary and lines is None and self._could_be_base(source):
+                self._base_file = source
+            self._note(source)
+            if not self.unseen:
+                self._base_file = source
+        elif source is None:
+            self._set_base(shown if os.path.exists(self._path) else [""], None)
+        elif lines is None and source.is_binary:
+            self._is_base_assumed = True
+            self._set_base(shown, source)
         else:
             self.is_guess = True
-            self._set_base(lines)
+            self._set_base(source.lines if lines is None else lines, source)
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether the buffer opened unlike the disk, with no base.
+
+        It may then be behind the disk or ahead. It is taken to be ahead, so it keeps its text, and the disk's is
+        guarded at the save.
+        """
+        return self._document.is_base_guessed
+
+    @is_guess.setter
+    def is_guess(self, is_guess: bool) -> None:
+        self._document.is_base_guessed = is_guess
 
     @property
     def base(self) -> Lines:
@@ -76,20 +127,33 @@ class Standing:
     @property
     def is_safe_once_merged(self) -> bool:
         """Whether a save would then keep all that is on disk. An editor saves in the form that it loaded."""
-        has_form = not self.source or not self._loaded or self.source.has_form_of(self._loaded)
-        return has_form and not self.is_guess
+        source, loaded = self.source, self._document.loaded
+        if source and loaded:
+            encoding = self._document.encoding or UTF8
+            if not (source.shown_as(encoding) or source).has_form_of(loaded.shown_as(encoding) or loaded):
+                return False
+        return not self.is_guess
 
     def look(self) -> bool:
-        """Returns whether the file has changed."""
+        """Returns whether the file, or the way that we read it, has changed."""
         source = self._read()
-        if source is self.source:
+        if self._take_reported_encoding(source):
+            if source is self.source and (self._is_base_assumed or self.is_guess):
+                self._document.base, self.unseen, self._is_base_assumed = None, None, False
+                self._open()
+                return False
+            if source is None:
+                return False
+        elif source is self.source:
             return False
         shown, lines = self._document.buffer.lines, self._as_shown(source) if source else None
         if lines is not None and body(lines) == body(shown):
-            self._saved_as(lines)
+            self._saved_as(lines, source)
         elif self._is_being_saved(source, lines):
             return False
         else:
+            if lines is None and source:
+                self._guard()  # For all we can tell, this is the buffer's own save.
             self._note(source)
         self.source = source
         return True
@@ -101,20 +165,27 @@ class Standing:
 
     def saved(self) -> Unseen | None:
         """The editor has saved. Returns the disk text that this replaced, if the buffer never showed it."""
-        buffer, source = self._document.buffer, self._read()
+        document, source = self._document, self._read()
+        buffer = document.buffer
+        document.encoding, document.loaded = document.reported_encoding, source
         lines = self._as_shown(source) if source else None
         is_ours = lines is not None and buffer.was(lines)
-        self._saved_as(lines if lines is not None and is_ours else buffer.lines)
-        if not is_ours and lines is not None:  # Something wrote again straight after the save.
+        if source and lines is None:
+            is_ours = self._learn(source, buffer.lines) or source.is_binary
+        self._saved_as(lines if lines is not None and is_ours else buffer.lines, source if is_ours else None)
+        if not is_ours:  # Something wrote again straight after the save.
             self._note(source)
-        self.source, self._loaded, self._saving_until = source, source, 0
+        self.source, self._saving_until = source, 0
         at_risk, self._at_risk = self._at_risk, []
-        replaced = [unseen for unseen, at in at_risk if time.monotonic() - at < _LONGEST_SAVE]
-        return next((one for one in reversed(replaced) if one.source is not source), None)
+        for unseen, at in reversed(at_risk):
+            if time.monotonic() - at < _LONGEST_SAVE and not _is_own_write(unseen, source):
+                return replace(unseen, saved_file=source)
+        return None
 
     def caught_up(self, lines: Lines) -> None:
         """The buffer has taken in these lines from the disk."""
-        self._set_base(lines)
+        known = [self.unseen, *(unseen for unseen, _ in self._at_risk)]
+        self._set_base(lines, next((unseen.source for unseen in known if unseen and unseen.lines is lines), None))
         self._document.buffer.forget_past()
         self.is_guess = self.is_guess and self._document.is_dirty
         self._at_risk = [(unseen, at) for unseen, at in self._at_risk if unseen.lines is not lines]
@@ -124,20 +195,69 @@ class Standing:
 
     def _read(self) -> Text | None:
         try:
-            return self._disk.read(self._path)
+            return self._disk.read_undecoded(self._path)
         except PillionError:
             return None
 
-    def _as_shown(self, text: Text) -> Lines | None:
-        return (
-            text.lines if text.is_utf8 else text.as_shown(self._odd_lines) or text.as_shown(self._document.buffer.lines)
-        )
+    def _take_reported_encoding(self, source: Text | None) -> bool:
+        """Start to use a newly reported encoding, once the file is in it. Returns whether it is now in use.
+
+        A user who gives a buffer another encoding has not converted its file. That happens at the next save.
+        """
+        document = self._document
+        reported = document.reported_encoding
+        attempt = (reported or "", source, document.buffer.revision)
+        if reported is None or reported == document.encoding or attempt == self._tried:
+            return False
+        self._tried = attempt
+        if source is not None:
+            text = source.shown_as(reported)
+            if text is None:
+                return False
+            matches = body(text.lines) in (body(document.buffer.lines), body(document.base or []))
+            has_no_other_reading = document.encoding is None and (reported == UTF8 or not source.shown_as(UTF8))
+            if not matches and not has_no_other_reading:
+                return False
+        if reported != UTF8 or document.encoding is not None:
+            document.loaded = source
+        is_news = (document.encoding or UTF8) != reported
+        document.encoding, self._tried = reported, None
+        if is_news and document.base is not None and not self.is_guess:
+            document.editor.keep_base(document)
+        return is_news
+
+    def _learn(self, file: Text, shown: Lines) -> bool:
+        """Note how the editor shows a file that we cannot decode. Returns whether `shown` could be that file."""
+        if file.is_utf8 or file.is_binary or self._decoded(file) or not could_show(body(file.lines), body(shown)):
+            return False
+        self._seen.learn(body(file.lines), body(shown))
+        return True
+
+    def _decoded(self, file: Text) -> Text | None:
+        document = self._document
+        if document.encoding not in (None, UTF8):
+            return decoded_for(document, file)
+        was_utf8 = document.encoding == UTF8 or document.loaded is None or document.loaded.is_utf8
+        return file.shown_as(UTF8) if was_utf8 else None
+
+    def _as_shown(self, file: Text) -> Lines | None:
+        """The file's lines as the editor would show them, or None if we cannot be sure of that."""
+        if text := self._decoded(file):
+            return text.lines
+        if file.is_utf8 and body(file.lines) == body(self._document.buffer.lines):
+            return file.lines
+        return None if file.is_binary else self._seen.read(file.lines)
 
     def _is_being_saved(self, source: Text | None, lines: Lines | None) -> bool:
         now, buffer = time.monotonic(), self._document.buffer
-        if now < self._saving_until and (source is None or is_prefix(lines or source.lines, buffer.lines)):
+        if source is None:
+            return now < self._saving_until
+        if lines is None:
+            # Only the editor can say whether this is its own write. If it is not, the save must not lose it.
+            self._put_at_risk(self._unreadable(source))
+        if now < self._saving_until and (lines is None or is_prefix(lines, buffer.lines)):
             return True
-        if source is None or lines is None or not buffer.was(lines):
+        if not (self._document.is_dirty if lines is None else buffer.was(lines)):
             return False
         # Most likely a save that the user has typed on from. If so, the editor is about to say it.
         if not self._suspected_save or self._suspected_save[0] is not source:
@@ -148,29 +268,59 @@ class Standing:
     def _note(self, source: Text | None) -> None:
         if source is None:
             return
-        shown = self._as_shown(source)
-        lines = shown or [line.encode(errors="surrogateescape").decode("latin-1") for line in source.lines]
-        is_news = body(lines) != body(self.base)
-        self.unseen = Unseen(self.base, lines, source, is_readable=shown is not None) if is_news else None
+        lines = self._as_shown(source)
+        if lines is None:
+            self.unseen = None if source == self._base_file else self._unreadable(source)
+        elif body(lines) == body(self.base):
+            self.unseen = None
+        else:
+            self.unseen = Unseen(self.base, lines, source)
+
+    def _unreadable(self, source: Text) -> Unseen:
+        base_file = None if self.is_guess else self._base_file
+        return Unseen(self.base, source.lines, source, is_readable=False, base_file=base_file)
 
     def _guard(self) -> None:
         """Remember what a save at this moment would replace."""
         unseen = self.unseen
         if self.is_guess and self.source:
-            unseen = Unseen(None, unseen.lines if unseen else self.base, self.source)
+            lines = self.ahead or self._as_shown(self.source)
+            unseen = self._unreadable(self.source) if lines is None else Unseen(None, lines, self.source)
         if unseen:
-            self._at_risk = [*self._at_risk[-2:], (unseen, time.monotonic())]
+            self._put_at_risk(unseen)
 
-    def _saved_as(self, lines: Lines) -> None:
+    def _put_at_risk(self, unseen: Unseen) -> None:
+        """A version is kept once, however often it is seen, so that it does not crowd out the others."""
+        now = time.monotonic()
+        for index, (known, _) in enumerate(self._at_risk):
+            if known.source is unseen.source:
+                self._at_risk[index] = (unseen, now)
+                return
+        self._at_risk = [*self._at_risk[-3:], (unseen, now)]
+
+    def _saved_as(self, lines: Lines, file: Text | None) -> None:
         """The disk holds a state of the buffer: the editor saved, or reloaded."""
         self._guard()
         self.saves += body(lines) != body(self.base)
         self.unseen = None
         if self.is_guess:
             self.is_guess, self._document.base = False, None
-        self._set_base(lines)
+        self._is_base_assumed = False
+        self._set_base(lines, file)
 
-    def _set_base(self, lines: Lines) -> None:
-        known, self._document.base = self._document.base, lines
-        if known != lines and not self.is_guess:
-            self._document.editor.keep_base(self._document)
+    def _set_base(self, lines: Lines, file: Text | None) -> None:
+        document = self._document
+        known = document.base, document.base_digest
+        document.base, document.base_digest, self._base_file = lines, _digest(file), file
+        if known != (lines, document.base_digest) and not self.is_guess:
+            document.editor.keep_base(document)
+
+
+def _is_own_write(unseen: Unseen, saved: Text | None) -> bool:
+    """Whether this is the saved file itself, or a part of it that was read while the editor was writing."""
+    if unseen.source is saved:
+        return True
+    if saved is None or unseen.is_readable:
+        return False
+    data = unseen.source.encode()
+    return len(data) % _WRITE_BLOCK == 0 and saved.encode().startswith(data)

@@ -6,6 +6,7 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.text.content import Text
 from pillion.text.diff import Change
+from pillion.text.encodings import new_non_ascii
 from pillion.text.merge import Merge, merge
 from pillion.workspace.differ import changes_between
 from pillion.workspace.disk import Disk
@@ -40,7 +41,7 @@ async def redo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
 
 async def _locate(disk: Disk, review: Review, hunks: list[Hunk]) -> tuple[Text, Merge]:
     """The file as it is now, and the hunks' undoing placed in it."""
-    if (now := disk.read(review.path)) is None:
+    if (now := disk.read(review.path, like=review.anchor)) is None:
         raise PillionError(f"{disk.name(review.path)} no longer exists, so nothing was done.")
     since = await changes_between(review.anchor.lines, now.lines)
     merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks if hunk.is_lines])
@@ -50,8 +51,20 @@ async def _locate(disk: Disk, review: Review, hunks: list[Hunk]) -> tuple[Text, 
 
 
 def _put(disk: Disk, review: Review, now: Text, after: Text, mode: int | None) -> None:
+    if _was_converted(review.anchor, now) and after != review.form:
+        _check_same_encoding(disk, review, now, after)
     if after != now or mode is not None:
         disk.swap(review.path, now, after, mode)
+
+
+def _was_converted(earlier: Text, now: Text) -> bool:
+    return now.is_utf8 != earlier.is_utf8 and not now.raw.isascii()
+
+
+def _check_same_encoding(disk: Disk, review: Review, now: Text, after: Text) -> None:
+    added = Text("\n".join(new_non_ascii(now, after.lines)))
+    if added.raw and added.is_utf8 != now.is_utf8:
+        raise PillionError(f"the encoding of {disk.name(review.path)} has changed since, so nothing was done.")
 
 
 def _swap(disk: Disk, review: Review, *, backwards: bool) -> None:

@@ -7,6 +7,7 @@ import { Cursor } from "./cursor";
 import { Daemon } from "./daemon";
 import { reportDiagnostics } from "./diagnostics";
 import { Drafts } from "./drafts";
+import { reportEncodings } from "./encodings";
 import { Hunks } from "./hunks";
 import { drawMarks } from "./marks";
 import { Saving } from "./saving";
@@ -32,6 +33,7 @@ export function activate(context: vscode.ExtensionContext): void {
     new Saving(daemon),
     reportSelection(daemon),
     reportDiagnostics(daemon),
+    reportEncodings(daemon),
     drawMarks(hunks),
     provideSides(daemon, hunks),
     showTree(hunks),

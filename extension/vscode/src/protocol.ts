@@ -67,6 +67,7 @@ export interface Sides {
 
 export const SELECTION = new NotificationType<{ uri: string; ranges: Range[] }>("pillion/selection");
 export const DIAGNOSTICS = new NotificationType<{ uri: string; diagnostics: Diagnostic[] }>("pillion/diagnostics");
+export const ENCODING = new NotificationType<{ uri: string; encoding: string }>("pillion/encoding");
 export const ANSWER = new RequestType<Answer, null, void>("pillion/answer");
 export const EDIT = new RequestType<{ review: string; hunk: number; text: string }, null, void>("pillion/edit");
 export const TEXT = new RequestType<{ review: string; hunk?: number }, Sides, void>("pillion/text");

@@ -1,4 +1,4 @@
--- Telling the daemon of the selection, the focus and diagnostics.
+-- Telling the daemon of the selection, the focus, encodings and diagnostics.
 local link = require("pillion.link")
 
 local M = {}
@@ -147,7 +147,26 @@ function M.server_left(buf)
   end
 end
 
+-- Vim's names for encodings, where they differ from everyone else's.
+local ENCODINGS = {
+  [""] = "utf-8",
+  ["ucs-2"] = "utf-16be",
+  ["ucs-2le"] = "utf-16le",
+  ["utf-16"] = "utf-16be",
+  ["ucs-4"] = "utf-32be",
+  ["ucs-4le"] = "utf-32le",
+}
+
+function M.encoding(buf)
+  local client = link.of(buf)
+  if client then
+    local name = vim.bo[buf].fileencoding:gsub("^8bit%-", ""):gsub("^2byte%-", "")
+    client:notify("pillion/encoding", { uri = vim.uri_from_bufnr(buf), encoding = ENCODINGS[name] or name })
+  end
+end
+
 function M.opened(buf)
+  M.encoding(buf)
   if vim.b[buf].pillion_checked then
     M.diagnostics_changed(buf)
   end

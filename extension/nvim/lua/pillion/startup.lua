@@ -46,7 +46,7 @@ return function()
     vim.api.nvim_create_autocmd(events, {
       group = group,
       callback = function(event)
-        callback(event.buf)
+        callback(event.buf, event.data)
       end,
     })
   end
@@ -60,6 +60,21 @@ return function()
   on("ColorScheme", draw.define_colours)
   vim.api.nvim_create_autocmd("OptionSet", { group = group, pattern = "background", callback = draw.define_colours })
   on({ "BufReadPost", "BufNewFile", "BufWritePost" }, client.attach)
+  -- OptionSet does not fire inside other autocommands, so a save says it again.
+  on("BufWritePre", report.encoding)
+  on("LspNotify", function(_, data)
+    -- Reading a file again, perhaps in another encoding, opens it anew without attaching it again.
+    if data.method == "textDocument/didOpen" then
+      report.encoding(vim.uri_to_bufnr(data.params.textDocument.uri))
+    end
+  end)
+  vim.api.nvim_create_autocmd("OptionSet", {
+    group = group,
+    pattern = "fileencoding",
+    callback = function()
+      report.encoding(vim.api.nvim_get_current_buf())
+    end,
+  })
   on("BufFilePre", client.detach)
   on("BufFilePost", client.attach)
   on("LspDetach", report.server_left)

@@ -1,0 +1,60 @@
+"""An editor restarts its language server, and opens its unsaved buffers again through a new shim."""
+
+import pytest
+
+CART = "total = 0\n\nrate = 1\n\nlabel = 'a'\n"
+THEIRS = CART.replace("rate = 1", "rate = 2")
+MERGED = THEIRS.replace("total = 0", "total = 5")
+PLUGIN = {"pillionPlugin": 1}
+
+
+async def type_and_merge(project, **habits):
+    editor = await project.editor(**habits)
+    doc = await editor.open("f.py", CART)
+    await doc.replace("total = 0", "total = 5")
+    project.write("f.py", THEIRS)
+    await doc.shows(MERGED)
+    return editor
+
+
+@pytest.mark.parametrize("has_quit", [True, False])
+@pytest.mark.parametrize("typed_meanwhile", ["", "# more\n"])
+async def test_it_just_saves(project, has_quit, typed_meanwhile):
+    before = await type_and_merge(project, options=PLUGIN)
+    if has_quit:
+        await before.quit()
+    editor = await project.editor(options=PLUGIN)
+    doc = await editor.open("f.py", shown=MERGED + typed_meanwhile)
+    assert [(merged["uri"], merged["clean"]) for merged in editor.got("pillion/merged")] == [(doc.uri, False)]
+    await doc.save()
+    assert await project.reviews() == []
+
+
+async def test_a_disk_change_in_between_is_merged(project):
+    await (await type_and_merge(project)).quit()
+    project.write("f.py", THEIRS.replace("'a'", "'b'"))
+    doc = await (await project.editor()).open("f.py", shown=MERGED)
+    await doc.shows(MERGED.replace("'a'", "'b'"))
+    await doc.save()
+    assert await project.reviews() == []
+
+
+async def test_a_buffer_from_before_the_merge_is_still_guarded(project):
+    await (await type_and_merge(project, options=PLUGIN)).quit()
+    editor = await project.editor(options=PLUGIN)
+    doc = await editor.open("f.py", shown=CART.replace("total = 0", "total = 5"))
+    await doc.save()
+    assert "+ rate = 2" in await project.do("review", "show", (await project.review("conflict"))["id"])
+    assert editor.got("pillion/merged") == []
+
+
+async def test_a_restart_does_not_make_it_safe_to_change_the_disks_line_endings(project):
+    before = await project.editor(options=PLUGIN)
+    doc = await before.open("f.py", CART)
+    await doc.replace("total = 0", "total = 5")
+    project.write("f.py", THEIRS.replace("\n", "\r\n"))
+    await doc.shows(MERGED)
+    await before.quit()
+    editor = await project.editor(options=PLUGIN)
+    await editor.open("f.py", shown=MERGED)
+    assert editor.got("pillion/merged") == []
