@@ -5,16 +5,19 @@ import enum
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.text.content import Text, body, ends_in_newline, well_formed
 from pillion.text.diff import Change
+from pillion.text.encodings import check_fits
 from pillion.text.merge import merge
 from pillion.workspace.differ import changes_between
 from pillion.workspace.disk import Disk
 from pillion.workspace.document import Document
 from pillion.workspace.documents import Documents
+from pillion.workspace.overwrites import put_back
 from pillion.workspace.review import Action, Hunk, Kind, Review, State, Status
 from pillion.workspace.reviews import Reviews
 from pillion.workspace.undoing import redo, undo
@@ -101,6 +104,7 @@ class Answers:
         if review.action is Action.CREATE:
             lines = [*lines, ""] if ends_in_newline(hunk.new) or not lines else lines
         lines = review.anchor.recognise(lines)
+        check_fits(review.anchor, lines, self._disk.name(review.path))
         if lines != hunk.new:
             original = hunk.new if hunk.original is None else hunk.original
             hunk.new, hunk.original, hunk.state = lines, None if lines == original else original, State.OPEN
@@ -146,6 +150,11 @@ class Answers:
 
     async def _resolve(self, review: Review, hunk: Hunk, choice: Choice) -> None:
         """Settle one conflict in its buffer. The disk gets only the agent's lines, or what no buffer can take."""
+        if review.form:
+            if choice is not Choice.REJECT:
+                await put_back(self._disk, review.path, review.form, partial(self._resolution, review, hunk, choice))
+                self._wrote(review.path)
+            return
         candidates = self._documents.of(review.path)
         document = min(candidates, key=lambda one: _distance(one, review, hunk), default=None)
         mirror = self._documents.mirror(document) if document else None

@@ -18,7 +18,7 @@ def open_conflict(reviews: Reviews, notices: Notices, disk: Disk, clash: Clash, 
     review = Review(
         path, author, Kind.CONFLICT, Text("\n".join(clash.lines)), hunks_making(clash.lines, clash.conflicts)
     )
-    review.document = clash.document
+    review.document, review.form = clash.document, clash.form
     if not reviews.insist(review):
         return
     for earlier in outdated:

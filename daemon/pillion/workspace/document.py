@@ -7,7 +7,7 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.policy.spellings import real_path
 from pillion.text.buffer import Buffer, Span, to_units
-from pillion.text.content import body
+from pillion.text.content import Text, body
 from pillion.text.diff import Lines
 from pillion.workspace.editor import Editor
 from pillion.workspace.findings import Reported
@@ -26,6 +26,11 @@ class Document:
         self.version = version
         self.buffer = Buffer(text)
         self.base: Lines | None = None  # The disk text that the buffer last matched, if known.
+        self.base_digest = ""  # Of the file that `base` stands for, if that is known.
+        self.is_base_guessed = False
+        self.loaded: Text | None = None  # The file as the editor last read or wrote it, undecoded.
+        self.reported_encoding: str | None = None  # What a plugin says that the next save will use.
+        self.encoding: str | None = None  # The last reported one that the file was seen to be in.
         self.reported = Reported()
         self.focused_at = time.monotonic()
 

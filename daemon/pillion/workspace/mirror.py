@@ -17,6 +17,7 @@ from pillion.workspace.disk import Disk
 from pillion.workspace.document import Document
 from pillion.workspace.flight import Flight, Mishap
 from pillion.workspace.notices import Notices
+from pillion.workspace.overwrites import find_overwrite
 from pillion.workspace.standing import Standing, Unseen, is_prefix
 
 _SYNC_DELAY = 0.4  # Editors hold back their changes for a moment before they send them.
@@ -34,6 +35,7 @@ class Clash:
     conflicts: list[Change]
     saved_over: bool = False
     earlier: Lines | None = None  # What the disk held before `source`.
+    form: Text | None = None  # The replaced file, if the lines are the file's own and not the buffer's.
 
 
 async def merge_texts(base: Lines, ours: Lines, theirs: Lines) -> Merge:
@@ -132,6 +134,12 @@ class Mirror:
         self._notices.warn(f"{self._name} changed on disk: reload it.", detail, once=True)
 
     async def _rescue(self, unseen: Unseen, saved: Lines) -> None:
+        if not unseen.is_readable:
+            found = await find_overwrite(unseen.base_file, unseen.source, unseen.saved_file or Text(""))
+            if found.lost:
+                clash = Clash(self._document, unseen.source, found.saved, found.lost, True, form=found.replaced)
+                self._on_clash(clash)
+            return
         theirs = body(unseen.lines)
         if unseen.base is None:
             lost = [change for change in await changes_between(saved, theirs) if change.lines]

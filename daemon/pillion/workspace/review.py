@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.text.cells import CellChange, as_source, describe
-from pillion.text.content import Text, body, well_formed
+from pillion.text.content import UTF8, Text, body, well_formed
 from pillion.text.diff import Change, Lines, apply
 from pillion.text.notebook import is_notebook
 from pillion.workspace.document import Document
@@ -196,9 +196,12 @@ class Review:
     def to_json(self) -> str:
         hidden = _NO_TEXT if self.is_private else {}
         hunks = [vars(hunk) | hidden | {"source": hunk.source and asdict(hunk.source)} for hunk in self.hunks]
+        held = {"anchor": self.anchor, "form": self.form}
+        encodings = {name: text.encoding for name, text in held.items() if text and text.encoding != UTF8}
         return json.dumps(
             {"path": str(self.path), "origin": self.origin and str(self.origin), "hunks": hunks}
             | {name: getattr(self, name) for name in _VERBATIM}
+            | ({"encodings": encodings} if encodings else {})
         )
 
     def texts(self) -> dict[str, bytes]:
@@ -209,6 +212,9 @@ class Review:
     def from_stored(cls, id: int, stored: str, texts: Mapping[str, bytes]) -> "Review":
         fields = json.loads(stored)
         held = {name: Text.of(data) for name, data in texts.items()}
+        for name, encoding in fields.get("encodings", {}).items():
+            if name in held:
+                held[name] = held[name].read_as(encoding) or held[name]
         return cls(
             path=Path(fields["path"]),
             agent=fields["agent"],

@@ -36,11 +36,11 @@ class Workspace:
         self.editors: list[Editor] = []
         self.agents: list[AgentView] = []
         self.gate = Gate(root)
-        self.disk = Disk(root)
+        self.disk = Disk(root, lambda path: self.documents.of(path))
         self.notices = Notices(self.editors)
         self.sent = SentLog(root, SentTable(database))
         self.reviews = Reviews(root, ReviewTable(database), self._is_private)
-        self.documents = Documents(self.disk, self.notices, self._open_conflict)
+        self.documents: Documents = Documents(self.disk, self.notices, self._open_conflict)
         self.diagnostics = Diagnostics(self.documents)
         self.search_path = ""
         self.proposals = Proposals(self.disk, self.reviews, self.notices)

@@ -223,7 +223,8 @@ class Capture:
             await self._look([path])  # If it is the agent that took its change back, that is no verdict.
         with contextlib.suppress(PillionError):
             for review in self._ledger.of(path):
-                await self._ledger.settle_covered(review, self._workspace.disk.read(path), by_commit=False)
+                now = self._workspace.disk.read(path, like=review.anchor)
+                await self._ledger.settle_covered(review, now, by_commit=False)
 
     async def _settle_commits(self) -> None:
         """Close the hunks that commits made since their review hold."""
