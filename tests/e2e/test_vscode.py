@@ -366,3 +366,30 @@ async def test_unasked_changes_show_and_are_undone_and_the_model_hears_why(proje
     await project.do("review", "reject", "--all")
     assert is_as_before()
     await undo_is_told(claude, model, "the rate is fixed")
+
+
+async def test_after_a_merge_and_a_reload_of_the_window_it_just_saves(project, browser):
+    editor = await VSCode.start(project, browser, "cart.py")
+    await editor.press("End")
+    await editor.type("5")
+    await editor.shows("RATE = 15")
+    project.write("cart.py", theirs := CART.replace("upper", "lower"))
+    await editor.shows("RATE = 15", "lower")
+
+    await editor.reload()
+    await editor.shows("RATE = 15", "lower")
+    await editor.save()
+    assert project.read("cart.py") == theirs.replace("RATE = 1", "RATE = 15")
+    assert await project.reviews() == []
+
+
+@pytest.mark.parametrize(("codec", "setting"), [("cp932", "shiftjis"), ("utf-16", "utf8")])
+async def test_the_encoding_is_reported_so_a_proposal_and_typing_are_both_saved(project, browser, codec, setting):
+    path = project.write("cart.py", (text := f"# 表示\n{CART}").encode(codec))
+    editor = await VSCode.start(project, browser, "cart.py", settings={"files.encoding": setting})
+    await editor.add_line_above(2, "# 入力")
+    project.propose("cart.py", stdin=(theirs := text.replace("upper()", "upper()  # 追加")))
+    await project.do("review", "accept", (await project.review())["id"])
+    await editor.shows("入力", "追加")
+    await editor.save()
+    assert path.read_bytes() == theirs.replace("RATE = 1", "# 入力\nRATE = 1").encode(codec)

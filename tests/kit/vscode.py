@@ -136,6 +136,11 @@ class VSCode:
         await self.page.goto("about:blank")
         await self.page.close()
 
+    async def reload(self):
+        async with self.page.expect_event("load", timeout=3 * PATIENCE * 1000):
+            await self.run("Developer: Reload Window")
+        await expect(self.status).to_contain_text("no agent", timeout=3 * PATIENCE * 1000)
+
     async def press(self, *keys):
         for key in keys:
             await self.page.keyboard.press(key)
