@@ -1,25 +1,27 @@
 """Verdicts on paths, from every layer of settings at one moment."""
 
+import contextlib
 import enum
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.calls import Decision
 from pillion.policy.globs import Glob
+from pillion.policy.ignore_files import ignore_file_below_root, ignore_files_at_root, parse_ignore_file
 from pillion.policy.layers import Layer
+from pillion.policy.projects import WORKTREES as WORKTREES
+from pillion.policy.projects import Place, Projects
 from pillion.policy.rules import Anchor, ReadRule, deciding_rule
 from pillion.policy.scope import Scope
 from pillion.policy.sensitive import is_secret
 from pillion.policy.settings import SettingsFiles
-from pillion.policy.spellings import spellings
-
-WORKTREES = ".claude/worktrees"
+from pillion.policy.spellings import real_path_or_same, spellings
 
 
 class Ground(enum.StrEnum):
@@ -28,6 +30,7 @@ class Ground(enum.StrEnum):
     SECRET = "secret"
     OUTSIDE = "outside"
     UNNAMED = "unnamed"
+    IGNORED = "ignored"  # Another tool's ignore file names it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,17 +50,22 @@ class _Anchored:
     rules: list[ReadRule]
     via: str = ""  # Set when `folder` is where a symlink leads: the link's path, as the rules spell it.
     real: str = ""  # Otherwise, where `folder` is on the disk.
+    ground: Ground = Ground.RULE
 
     def denial(self, path: str) -> Denial | None:
         inside = (path + "/").startswith(self.folder.rstrip("/") + "/")
         relative = (self.via + path[len(self.folder.rstrip("/")) :]).lstrip("/")
         if inside and (rule := deciding_rule(self.rules, relative)):
-            return Denial(Ground.RULE, f"denied by {rule.text} in {self.origin}", rule.text, self.origin)
+            verb = "denied" if self.ground is Ground.RULE else "excluded"
+            return Denial(self.ground, f"{verb} by {rule.text} in {self.origin}", rule.text, self.origin)
         return None
 
 
 class Judge:
-    """It remembers what it reads, so make a new one for each message that leaves."""
+    """Decides whether rules keep a path from an agent.
+
+    It remembers what it reads, so make a new one for each message that leaves.
+    """
 
     def __init__(
         self,
@@ -66,39 +74,70 @@ class Judge:
         scopes: Sequence[Scope],
         tool: str = "Read",
         decision: Decision = Decision.DENY,
+        *,
+        other_workspaces: Mapping[Path, Sequence[Scope]] | None = None,
     ) -> None:
-        """`tool` and `decision` choose other rules than Read denies, such as those that ask before an Edit."""
+        """`tool` and `decision` choose other rules than Read denies, such as those that ask before an Edit.
+
+        `other_workspaces` gives the scopes whose rules hold in each other open workspace, by its root.
+        """
         self._kind = (tool, decision)
         self._files = files
         self._root = root
         self._scopes = scopes
+        self._other_workspaces = other_workspaces or {}
+        self._projects = Projects(root, self._other_workspaces)
         self._by_folder: dict[Path, list[_Anchored]] = {}
+        self._by_other_root: dict[Path, list[_Anchored]] = {}
+        self._by_ignore_file: dict[Path, list[_Anchored]] = {}
+        self._real_folders: dict[str, str] = {}
 
     def denial(self, path: Path) -> Denial | None:
         """Why Read rules keep `path` from an agent, if they do. Whatever cannot be judged is denied."""
         try:
-            return self._denial(spellings(path))
+            return self.denial_of(spellings(path))
         except PillionError as error:
-            return Denial(Ground.BROKEN, str(error).rstrip("."))
+            return _broken(error)
 
     def withheld(self, path: Path | None) -> Denial | None:
         """Why `path` stays out of the context that agents get unasked, if it does."""
         try:
-            names = spellings(path) if path else []
-            if denial := self._denial(names):
-                return denial
-            own = self._files.load(layers.own_settings_file())
+            return self.withheld_of(spellings(path) if path else [])
         except PillionError as error:
-            return Denial(Ground.BROKEN, str(error).rstrip("."))
-        if own and not own.withhold_sensitive_files:
-            return None
-        if not names:
-            return Denial(Ground.UNNAMED, "it has no file")
-        if any(map(is_secret, names)):
-            return Denial(Ground.SECRET, "files with such a name usually hold secrets")
-        if not names[-1].is_relative_to(self._root):
-            return Denial(Ground.OUTSIDE, "it is outside the workspace")
+            return _broken(error)
+
+    def denial_of(self, names: Sequence[Path]) -> Denial | None:
+        """Like `denial`, for a path's `spellings` as they were at some moment. Its links are not followed again."""
+        try:
+            return self._denial(names)
+        except PillionError as error:
+            return _broken(error)
+
+    def withheld_of(self, names: Sequence[Path]) -> Denial | None:
+        """Like `withheld`, for a path's `spellings` as they were at some moment. A buffer with no file has none."""
+        try:
+            if denial := self._denial(names) or self._first_match(names, self._ignore_patterns):
+                return denial
+            if denial := self._withheld_with_no_rule(names):
+                own = self._files.load(layers.own_settings_file())
+                return None if own and not own.withhold_sensitive_files else denial
+        except PillionError as error:
+            return _broken(error)
         return None
+
+    def sources(self, paths: Iterable[Path]) -> set[Path]:
+        """The files, existing or not, that could change a verdict on `paths`, beyond this workspace's general ones."""
+        ignore_files: set[Path] = set()
+        found: list[Layer] = []
+        for path in {path.parent: path for path in paths}.values():  # One file speaks for its folder.
+            for names in ([path], self._projects.originals(path)):
+                place = self._projects.place_of(names)
+                ignore_files.update(self._ignore_files(place))
+                found += [layer for folder in place.folders for layer in layers.folder_layers(folder)]
+                for root in place.other_roots:
+                    with contextlib.suppress(PillionError):  # The verdict itself says what is broken.
+                        found += self._layers_of_other_root(root)
+        return ignore_files | {layer.source for layer in found if isinstance(layer.source, Path)}
 
     def patterns(self, folder: Path | None = None) -> Iterator[tuple[str, Glob]]:
         """What could deny a path, and the folder that it starts from: those of one folder's settings, or the rest."""
@@ -109,16 +148,65 @@ class Judge:
                     if way := rule.literal.split("/")[:-1]:  # A folder on the way may not let itself be listed.
                         yield os.path.join(anchored.real, *way), replace(glob, segments=glob.segments[len(way) :])
 
-    def _denial(self, names: list[Path]) -> Denial | None:
-        names = [*filter(None, map(_in_main_tree, names)), *names]
-        between = dict.fromkeys(folder for name in names for folder in _folders_between(self._root, name.parent))
-        pooled = self._general + [anchored for folder in between for anchored in self._of_folder(folder)]
-        slash = "/" if pooled and names and os.path.isdir(names[-1]) else ""
-        for name in names:
-            for anchored in pooled:
-                if denial := anchored.denial(_canonical(name) + slash):
-                    return denial
+    def _denial(self, names: Sequence[Path]) -> Denial | None:
+        return self._first_match(names, self._rules)
+
+    def _withheld_with_no_rule(self, names: Sequence[Path]) -> Denial | None:
+        if not names:
+            return Denial(Ground.UNNAMED, "it has no file")
+        if any(map(is_secret, names)):
+            return Denial(Ground.SECRET, "files with such a name usually hold secrets")
+        if not f"{names[-1]}/".startswith(os.path.join(self._root, "")):
+            return Denial(Ground.OUTSIDE, "it is outside the workspace")
         return None
+
+    def _first_match(self, names: Sequence[Path], rules_at: Callable[[Place], list[_Anchored]]) -> Denial | None:
+        """A file in a worktree is a copy of one in the main checkout, and whatever denies that denies the copy."""
+        originals = [original for name in names for original in self._projects.originals(name)]
+        for group in (originals, names) if originals else (names,):
+            pooled = rules_at(self._projects.place_of(group))
+            slash = "/" if pooled and names and os.path.isdir(names[-1]) else ""
+            for name in group:
+                text = _canonical(name) + slash
+                for anchored in pooled:
+                    if denial := anchored.denial(text):
+                        return denial
+        return None
+
+    def _rules(self, place: Place) -> list[_Anchored]:
+        pooled = list(self._general)
+        for root in place.other_roots:
+            if root not in self._by_other_root:
+                self._by_other_root[root] = self._anchor_all(self._layers_of_other_root(root))
+            pooled += self._by_other_root[root]
+        for folder in place.folders:
+            pooled += self._of_folder(folder)
+        return pooled
+
+    def _layers_of_other_root(self, root: Path) -> Sequence[Layer]:
+        """What that project's own workspace goes by. Flags stay with the agent that was given them."""
+        users = [Scope(claude_folder=scope.claude_folder) for scope in self._scopes]
+        return layers.general_layers(root, list(dict.fromkeys([*users, *self._other_workspaces.get(root, ())])))
+
+    def _ignore_files(self, place: Place) -> list[Path]:
+        starts = [scope.start for scope in self._scopes if scope.start]  # To Gemini CLI, that is the project's root.
+        at_roots = [file for root in (self._root, *starts, *place.other_roots) for file in ignore_files_at_root(root)]
+        return [*at_roots, *map(ignore_file_below_root, place.folders)]
+
+    def _ignore_patterns(self, place: Place) -> list[_Anchored]:
+        pooled = []
+        for file in dict.fromkeys(self._ignore_files(place)):
+            if file not in self._by_ignore_file:
+                self._by_ignore_file[file] = self._load_ignore_file(file)
+            pooled += self._by_ignore_file[file]
+        return pooled
+
+    def _load_ignore_file(self, file: Path) -> list[_Anchored]:
+        if not (settings := self._files.load(file, parse_ignore_file)):
+            return []
+        layer = Layer(file, (file.parent,), (file.parent,))
+        anchored = _anchor(layer, settings.origin, settings.read_rules, self._real_folders)
+        return [replace(patterns, ground=Ground.IGNORED) for patterns in anchored]
 
     @cached_property
     def _general(self) -> list[_Anchored]:
@@ -138,35 +226,31 @@ class Judge:
             anchored
             for layer, settings in loaded
             if settings
-            for anchored in _anchor(layer, settings.origin, settings.path_rules(*self._kind))
+            for anchored in _anchor(layer, settings.origin, settings.path_rules(*self._kind), self._real_folders)
         ]
 
 
-def _in_main_tree(path: Path) -> Path | None:
-    """A file in a worktree is a copy of one outside it, and whatever denies that denies the copy."""
-    root, found, rest = str(path).partition(f"/{WORKTREES}/")
-    return Path(root or "/", inside) if found and (inside := rest.partition("/")[2]) else None
-
-
-@lru_cache(maxsize=4096)
-def _folders_between(root: Path, last: Path) -> list[Path]:
-    return [folder for folder in (last, *last.parents) if folder != root and folder.is_relative_to(root)]
+def _broken(error: PillionError) -> Denial:
+    return Denial(Ground.BROKEN, str(error).rstrip("."))
 
 
 def covers(layer: Layer, rules: Sequence[ReadRule], path: Path) -> bool:
     """Whether one of a layer's allow rules matches `path`, as it is spelled."""
     name = _canonical(path) + ("/" if rules and os.path.isdir(path) else "")
-    return any(anchored.denial(name) for anchored in _anchor(layer, "", rules))
+    return any(anchored.denial(name) for anchored in _anchor(layer, "", rules, {}))
 
 
-def _anchor(layer: Layer, origin: str, found: Sequence[ReadRule]) -> Iterator[_Anchored]:
+def _anchor(layer: Layer, origin: str, found: Sequence[ReadRule], real_folders: dict[str, str]) -> Iterator[_Anchored]:
+    """`real_folders` remembers where folders are on the disk, since many sources share one."""
     groups: dict[tuple[Anchor, int], list[ReadRule]] = {}
     for rule in found:
         groups.setdefault((rule.anchor, rule.levels_up), []).append(rule)
     for (anchor, levels_up), rules in groups.items():
         for start in anchor_folders(layer, anchor):
-            folder = os.path.normpath(start.joinpath(*[".."] * levels_up))
-            real = os.path.realpath(folder)
+            folder = os.path.normpath(os.path.join(start, *[".."] * levels_up))
+            if folder not in real_folders:
+                real_folders[folder] = str(real_path_or_same(folder))
+            real = real_folders[folder]
             for name in dict.fromkeys((folder, real)):
                 yield _Anchored(origin, _canonical(name), rules, real=real)
             for literal in dict.fromkeys(rule.literal for rule in rules if rule.literal and not rule.negated):
@@ -180,7 +264,7 @@ def _link_target(real_folder: str, relative: str) -> str | None:
     for segment in relative.split("/"):
         path = os.path.join(path, segment)
         if os.path.islink(path):
-            return os.path.realpath(os.path.join(real_folder, relative))
+            return str(real_path_or_same(os.path.join(real_folder, relative)))
     return None
 
 

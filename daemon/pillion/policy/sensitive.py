@@ -18,4 +18,4 @@ _NAME = re.compile("|".join(map(fnmatch.translate, NAMES)), re.IGNORECASE)
 
 
 def is_secret(path: Path) -> bool:
-    return bool(_NAME.match(path.name)) or not FOLDERS.isdisjoint(path.parts)
+    return bool(_NAME.match(path.name)) or not FOLDERS.isdisjoint(map(str.casefold, path.parts))

@@ -4,7 +4,7 @@ import fnmatch
 import os
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -124,7 +124,8 @@ class SettingsFiles:
         self._known: dict[Path, tuple[Stamp, Settings]] = {}
         self._gone_since: dict[Path, float] = {}
 
-    def load(self, path: Path) -> Settings | None:
+    def load(self, path: Path, parse: Callable[[str, bytes], Settings] | None = None) -> Settings | None:
+        """`parse` is for a file that holds rules in another format, in which an empty file may mean something."""
         is_link = False
         try:
             status = os.lstat(path)
@@ -139,8 +140,8 @@ class SettingsFiles:
             if status.st_size > limits.SETTINGS_BYTES:
                 raise BrokenSettings(str(path), f"it is larger than {limits.SETTINGS_BYTES // limits.MB} MB")
             if not (data := path.read_bytes()):
-                return self._while_rewritten(path)
-            settings = Settings.parse(str(path), data)
+                return self._while_rewritten(path) or (parse(str(path), data) if parse else None)
+            settings = (parse or Settings.parse)(str(path), data)
         except (FileNotFoundError, NotADirectoryError):
             if is_link:
                 raise BrokenSettings(str(path), "it is a link to a file that does not exist") from None

@@ -1,38 +1,161 @@
-"""All the names by which a path reaches its file."""
+"""File identity: the one name that the disk uses for a file, and the other names that lead to it.
 
+A path can reach a file through symbolic links. On a volume that ignores letter case or Unicode form, as a Mac's does,
+it can also be spelled in ways that no folder listing shows, and `os.path.realpath` leaves those as they are. Workspaces,
+buffers, rules and reviews all compare paths as text, so each takes its paths from `real_path`.
+
+Every call looks at the disk as it is now. Whether a folder ignores case is asked of that folder, because ext4 and WSL
+decide it folder by folder. Only a folder that does is ever listed.
+"""
+
+import errno
 import os
+import string
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from pillion.errors import PillionError
+from pillion.files import Stamp
 
 _MOST_LINKS = 40
+_MOST_LISTINGS = 256
+_SWAP_ASCII_CASE = str.maketrans(string.ascii_letters, string.ascii_letters.swapcase())
+# macOS shows /Users and the like below this folder too. It joins the two with firmlinks, which `readlink` cannot see.
+_MAC_DATA_VOLUME = "/System/Volumes/Data"
 
 
 def spellings(path: Path) -> list[Path]:
-    """`path` as written, then after each symlink on the way is followed. The last is the real path."""
-    if "\0" in str(path):
+    """`path` as written, then as each symlink on the way is reached. The last is the name that the disk uses.
+
+    The part of a path that does not exist keeps its spelling.
+    """
+    written = str(path)
+    if "\0" in written:
         raise PillionError("a path cannot hold a NUL character.")
-    found = [os.path.normpath("/" + str(path).lstrip("/"))]
-    real, rest = "/", list(reversed(path.parts[1:]))
+    found = [os.path.normpath("/" + written.lstrip("/"))]
+    real = ""  # The part that is resolved so far. The root folder is the empty string.
+    rest = list(reversed(path.parts[1:]))
     while rest:
-        step = os.path.normpath(os.path.join(real, rest.pop()))
+        name = rest.pop()
+        if name == "..":
+            real = real.rpartition("/")[0]
+            continue
         try:
-            target = Path(os.readlink(step))
-        except OSError:
-            real = step
+            target = Path(os.readlink(f"{real}/{name}"))
+        except OSError as error:
+            exists = error.errno == errno.EINVAL
+            real += "/" + (name_on_disk(real, name) if exists else name)
             continue
         except ValueError:
             raise PillionError("the path is not valid Unicode.") from None
         if len(found) > _MOST_LINKS:
             raise PillionError(f"cannot resolve {path}: its symbolic links form a loop.")
-        found.append(os.path.normpath(os.path.join(step, *reversed(rest))))
+        found.append(os.path.normpath("/".join([real, name_on_disk(real, name), *reversed(rest)])))
         if target.is_absolute():
-            real = "/"
-        rest += reversed(target.parts[target.is_absolute() :])
-    if real == str(path) and len(found) == 1:
+            real = ""
+            rest += reversed(target.parts[1:])
+        else:
+            rest += reversed(target.parts)
+    real = _without_firmlink(real) or "/"
+    if real == written and len(found) == 1:
         return [path]
     return [Path(name) for name in dict.fromkeys(found) if name != real] + [Path(real)]
 
 
 def real_path(path: Path) -> Path:
+    """The name that the disk uses for the file at `path`."""
     return spellings(path)[-1]
+
+
+def real_path_or_same(path: Path | str) -> Path:
+    """Like `real_path`, but a path that cannot be resolved is returned as it is, since it leads to no other file."""
+    try:
+        return real_path(Path(path).absolute())
+    except PillionError:
+        return Path(path)
+
+
+def respelled(path: Path) -> Path:
+    """A path that was once real, after any rename that changed only letter case or Unicode form.
+
+    It does not follow a link that has since taken the file's place, because that leads to another file.
+    """
+    real = real_path_or_same(path)
+    return real if real != path and folded(str(real)) == folded(str(path)) and not os.path.islink(path) else path
+
+
+def folded(name: str) -> str:
+    """What all spellings of a name have in common: Unicode's canonical caseless form."""
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
+
+
+def name_on_disk(folder: str, name: str) -> str:
+    """How `folder` lists the entry that `name` reaches. The entry must exist."""
+    for other in _other_spellings(name):
+        if os.access(f"{folder}/{other}", os.F_OK, follow_symlinks=False):
+            try:
+                return _listed_name(folder or "/", name)
+            except OSError:  # The folder may be entered but not listed, or the entry has just gone.
+                break
+    return name
+
+
+@lru_cache(maxsize=4096)
+def _other_spellings(name: str) -> tuple[str, ...]:
+    """Spellings to try. If none of them exists, the folder tells spellings apart, and so `name` is exact."""
+    others = [name.translate(_SWAP_ASCII_CASE)]  # Volumes disagree on letters such as ß, and agree on these.
+    if not name.isascii():
+        others += [name.lower(), name.upper(), unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
+    return tuple(other for other in dict.fromkeys(others) if other != name)
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    stamp: Stamp
+    names: frozenset[str]
+    by_folded_name: Mapping[str, str]
+
+
+_listings: dict[str, _Listing] = {}
+
+
+def _listed_name(folder: str, name: str) -> str:
+    listing = _listing_of(folder)
+    if name in listing.names:
+        return name
+    if listed := listing.by_folded_name.get(folded(name)):
+        return listed
+    # The volume has rules of its own, such as Windows's short names or the characters that HFS+ skips.
+    inode = os.lstat(os.path.join(folder, name)).st_ino
+    with os.scandir(folder) as entries:
+        return next((entry.name for entry in entries if entry.inode() == inode), name)
+
+
+def _listing_of(folder: str) -> _Listing:
+    """A listing is kept until its folder changes, or a search would list a folder once for each file in it."""
+    stamp = Stamp.of(os.stat(folder))
+    listing = _listings.get(folder)
+    if listing and listing.stamp.vouches_for(stamp):
+        return listing
+    if len(_listings) >= _MOST_LISTINGS:
+        _listings.clear()
+    names = os.listdir(folder)
+    listing = _listings[folder] = _Listing(stamp, frozenset(names), {folded(name): name for name in names})
+    return listing
+
+
+def _without_firmlink(real: str) -> str:
+    if not real.startswith(f"{_MAC_DATA_VOLUME}/"):
+        return real
+    usual = real.removeprefix(_MAC_DATA_VOLUME)
+    existing = usual
+    while not os.path.lexists(_MAC_DATA_VOLUME + existing):
+        existing = os.path.dirname(existing)
+    try:
+        is_same = os.path.samefile(existing, _MAC_DATA_VOLUME + existing)
+    except OSError:
+        return real
+    return usual if is_same else real
