@@ -133,7 +133,7 @@ class Actions:
     async def _fix(self, arguments: list[Any]) -> None:
         uri, line, problem = checked(tuple[str, int, str], arguments)
         workspace, document = self._session.require(uri)
-        if document.path is None or (denial := workspace.judge().denial(document.spelled or document.path)):
+        if document.path is None or (denial := document.denial(workspace.judge())):
             raise PillionError(
                 f"this file is withheld: {denial.reason if document.path and denial else 'it has no name'}."
             )
@@ -162,7 +162,7 @@ def _fix_commands(
     workspace: Workspace, document: Document, span: Span, seen: list[Diagnostic]
 ) -> Iterator[types.Command]:
     """Neovim passes no other server's diagnostics, so those that the daemon knows of count too."""
-    is_allowed = document.path and not seen and not workspace.judge().withheld(document.spelled)
+    is_allowed = document.path and not seen and not document.withheld(workspace.judge())
     known = workspace.diagnostics.of(document.path).batch.items if document.path and is_allowed else ()
     here = [item for item in known if item.span[0][0] <= last_line(span) and span[0][0] <= last_line(item.span)]
     for item in (seen or here)[:_MOST_FIXES_IN_A_MENU]:

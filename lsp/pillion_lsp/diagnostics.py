@@ -1,11 +1,14 @@
 """LSP diagnostics as the workspace keeps them. They stay plain JSON until then, since there can be thousands."""
 
+import functools
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NotRequired
 
 from lsprotocol import types
 from typing_extensions import TypedDict
 
+from pillion.policy.spellings import real_path_or_same
 from pillion.text.buffer import Buffer, to_units
 from pillion.workspace.findings import Diagnostic, Related, Severity
 from pillion_lsp import hunks, places
@@ -35,6 +38,7 @@ class WireDiagnostic(TypedDict):
 def from_wire(items: Iterable[WireDiagnostic], buffer: Buffer | None, encoding: str) -> list[Diagnostic]:
     """Without a buffer, columns stay as they came."""
     found = []
+    link_target = functools.cache(_link_target)
     for item in items:
         if item.get("source") in hunks.SOURCES:
             continue
@@ -45,7 +49,7 @@ def from_wire(items: Iterable[WireDiagnostic], buffer: Buffer | None, encoding: 
             )
             span = (start, end)
         related = tuple(
-            Related(path, one["location"]["range"]["start"]["line"], one["message"])
+            Related(path, one["location"]["range"]["start"]["line"], one["message"], link_target(path))
             for one in item.get("relatedInformation") or ()
             if (path := places.to_path(one["location"]["uri"]))
         )
@@ -53,6 +57,11 @@ def from_wire(items: Iterable[WireDiagnostic], buffer: Buffer | None, encoding: 
         severity = item.get("severity") or Severity.ERROR
         found.append(Diagnostic(span, item["message"], severity, item.get("source"), code, related))
     return found
+
+
+def _link_target(path: Path) -> Path | None:
+    real = real_path_or_same(path)
+    return None if real == path else real
 
 
 def from_typed(items: Iterable[types.Diagnostic], buffer: Buffer | None, encoding: str) -> list[Diagnostic]:

@@ -5,6 +5,7 @@ MERGE_LABEL = "Merge from disk"
 
 # Between the shim and the daemon. No editor sees these.
 BASE = "pillion/base"
+LINK_TARGETS = "pillion/linkTargets"
 STOPPING = "pillion/stopping"
 
 # From a plugin.

@@ -54,6 +54,14 @@ class Painter:
             self._shown[document.path][document.uri] = None
         self.redraw(document.path)
 
+    def moved(self, document: Document, old_path: Path) -> None:
+        """The buffer has a new path and the same URI, so clearing the old path's marks must not clear the new ones."""
+        if document.path and document.uri in self._shown.get(old_path, ()):
+            del self._shown[old_path][document.uri]
+            self._shown.setdefault(document.path, {})[document.uri] = None
+        self.redraw(old_path)
+        self.redraw(document.path)
+
     def typed_in(self, document: Document) -> None:
         if document.path in self._shown and document.path not in self._typed:
             self._typed.add(path := document.path)

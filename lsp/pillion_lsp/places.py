@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 from lsprotocol import types
 from pydantic import NonNegativeInt
@@ -11,6 +10,7 @@ from typing_extensions import TypedDict
 from pillion.text.buffer import Buffer, Span, to_units
 from pillion.text.content import ends_in_newline
 from pillion.text.diff import Change
+from pillion_lsp.uris import file_name
 
 
 class WirePosition(TypedDict):
@@ -24,11 +24,8 @@ class WireRange(TypedDict):
 
 
 def to_path(uri: str) -> Path | None:
-    """The file that a URI names. Some editors leave `#` and `?` unescaped, so it is not parsed as a URL."""
-    for opening in ("file:///", "file://localhost/", "file:/"):
-        if uri.startswith(opening) and not uri.startswith("/", len(opening)) and len(uri) > len(opening):
-            return Path("/", unquote(uri[len(opening) :], errors="surrogateescape"))
-    return Path("/") if uri == "file:///" else None
+    name = file_name(uri)
+    return None if name is None else Path(name)
 
 
 def unclamped(where: types.Range) -> Span:

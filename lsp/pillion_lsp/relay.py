@@ -10,6 +10,7 @@ from pillion_lsp.framing import Unreadable, encode, encode_error, frame
 
 TYPE_CHECKING = False  # Importing `typing` would slow every editor's start.
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _REPLAY_ID = "pillion-replay"
@@ -24,12 +25,15 @@ class _Copy:
         self.buffer = Buffer(item["text"])
         self.base: dict[str, Any] | None = None  # The parameters of `pillion/base`.
         self.encoding: str | None = None  # As the plugin last reported it.
+        self.link_targets: set[str] = set()  # The files whose text it may hold, since a link can be pointed elsewhere.
 
 
 class Relay:
     """Feed it each side's messages, and send on whatever collects in `to_editor` and `to_daemon`."""
 
-    def __init__(self) -> None:
+    def __init__(self, link_target: "Callable[[str], str | None]" = lambda _: None) -> None:
+        """`link_target` says which file a URI leads to, if that is through a link."""
+        self._link_target = link_target
         self.to_editor = bytearray()
         self.to_daemon = bytearray()
         self.is_connected = False
@@ -95,6 +99,9 @@ class Relay:
         for uri, copy in self._copies.items():
             if copy.base is not None:
                 self.to_daemon += encode(method=messages.BASE, params=copy.base)
+            if copy.link_targets:
+                targets = {"uri": uri, "paths": sorted(copy.link_targets)}
+                self.to_daemon += encode(method=messages.LINK_TARGETS, params=targets)
             item = {"uri": uri, "languageId": copy.language, "version": copy.version, "text": copy.buffer.text}
             self.to_daemon += encode(method="textDocument/didOpen", params={"textDocument": item})
             if copy.encoding is not None:
@@ -166,8 +173,9 @@ class Relay:
         item = params["textDocument"]
         if method == "textDocument/didOpen":
             self._copies[item["uri"]] = _Copy(item)
-            return
         copy = self._copies[item["uri"]]
+        if target := self._link_target(item["uri"]):
+            copy.link_targets.add(target)
         if method == "textDocument/didClose":
             del self._copies[item["uri"]]
         elif method == "textDocument/didSave":

@@ -7,7 +7,7 @@ from pygls.lsp.server import LanguageServer
 
 from pillion.agent.host import Host
 from pillion.errors import PillionError
-from pillion.policy.spellings import real_path
+from pillion.policy.spellings import real_path, real_path_or_same
 from pillion.tasks import Tasks
 from pillion.workspace.caller import Caller
 from pillion.workspace.document import Document
@@ -27,7 +27,7 @@ class Session:
     def __init__(self, server: LanguageServer, registry: Registry, host: Host, caller: Caller) -> None:
         self._registry = registry
         self._caller = caller
-        self._cwd = caller.cwd
+        self._cwd = real_path_or_same(caller.cwd)
         self._roots: dict[Path, Path] = {}  # The editor's folders, and the workspace root of each.
         self._has_folders = False
         self._homes: dict[Document, Workspace] = {}
@@ -125,7 +125,9 @@ class Session:
             self.workspaces.append(workspace)
             workspace.attach(self.client)
             workspace.reviews.changed.connect(self._review_changed)
+            workspace.reviews.renamed.connect(self.painter.redraw)
             workspace.documents.stalled.connect(self._stalled)
+            workspace.documents.moved.connect(self._moved)
             workspace.company_changed.connect(self.painter.redraw)
             workspace.rules_changed.connect(self.painter.redraw)
             self._settle()
@@ -137,7 +139,9 @@ class Session:
         if workspace in self.workspaces:
             self.workspaces.remove(workspace)
             workspace.reviews.changed.disconnect(self._review_changed)
+            workspace.reviews.renamed.disconnect(self.painter.redraw)
             workspace.documents.stalled.disconnect(self._stalled)
+            workspace.documents.moved.disconnect(self._moved)
             workspace.company_changed.disconnect(self.painter.redraw)
             workspace.rules_changed.disconnect(self.painter.redraw)
             workspace.detach(self.client)
@@ -149,3 +153,8 @@ class Session:
 
     def _stalled(self, document: Document) -> None:
         self.painter.redraw(document.path)
+
+    def _moved(self, document: Document, old_path: Path) -> None:
+        if document in self._homes:
+            self._settle([document])
+            self.painter.moved(document, old_path)

@@ -9,6 +9,7 @@ from pillion import dial
 from pillion.errors import PillionError
 from pillion_lsp.framing import Frames
 from pillion_lsp.relay import Relay
+from pillion_lsp.uris import link_target
 
 _CHUNK = 1 << 20
 _LOOK_FOR_DAEMON_EVERY = 1.0
@@ -19,7 +20,7 @@ _LONGEST_PAUSE = 30.0
 
 class _Shim:
     def __init__(self) -> None:
-        self._relay = Relay()
+        self._relay = Relay(link_target)
         self._from_editor = Frames()
         self._from_daemon = Frames()
         self._link: socket.socket | None = None

@@ -1,5 +1,6 @@
 """LSP's lifecycle and document messages."""
 
+from pathlib import Path
 from typing import Any
 
 from lsprotocol import types
@@ -16,6 +17,11 @@ from pillion_lsp.recent import RecentBuffers
 from pillion_lsp.session import Session
 
 
+class _LinkTargets(TypedDict):
+    uri: str
+    paths: list[str]
+
+
 class _Encoding(TypedDict):
     uri: str
     encoding: str
@@ -26,10 +32,17 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
     buffers = recent or RecentBuffers()
     folders: list[str] = []
     bases: dict[str, Any] = {}
+    link_targets: dict[str, list[str]] = {}
 
     def mirror_of(uri: str) -> Mirror | None:
         found = session.find(uri)
         return found[0].documents.mirror(found[1]) if found else None
+
+    def mirror_at_save(uri: str) -> Mirror | None:
+        """The editor writes to wherever its name for the file leads now."""
+        if found := session.find(uri):
+            found[0].documents.follow_name(found[1], is_saving=True)
+        return mirror_of(uri)
 
     @server.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
@@ -65,11 +78,18 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
         if document.reported_encoding not in (None, document.encoding) and (mirror := mirror_of(document.uri)):
             mirror.look()
 
+    @server.feature(messages.LINK_TARGETS)
+    def targets(params: Any) -> None:
+        told = checked(_LinkTargets, params)
+        link_targets[told["uri"]] = told["paths"]
+
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         item = params.text_document
         document = Document(client, item.uri, places.to_path(item.uri), item.text, item.version)
         document.language = str(getattr(item.language_id, "value", item.language_id))
+        for target in link_targets.pop(item.uri, ()):
+            document.remember(Path(target))
         if kept := bases.pop(item.uri, None):
             document.base, document.base_digest = kept["text"].split("\n"), kept.get("digest", "")
             document.encoding = document.reported_encoding = codec_named(kept.get("encoding") or "")
@@ -103,7 +123,7 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
 
     @server.feature(types.TEXT_DOCUMENT_WILL_SAVE)
     def will_save(params: types.WillSaveTextDocumentParams) -> None:
-        if mirror := mirror_of(params.text_document.uri):
+        if mirror := mirror_at_save(params.text_document.uri):
             mirror.before_save()
 
     @server.feature(types.TEXT_DOCUMENT_WILL_SAVE_WAIT_UNTIL)
@@ -114,7 +134,7 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE, types.SaveOptions(include_text=False))
     def saved(params: types.DidSaveTextDocumentParams) -> None:
-        if mirror := mirror_of(params.text_document.uri):
+        if mirror := mirror_at_save(params.text_document.uri):
             mirror.after_save()
             workspace, its_document = session.require(params.text_document.uri)
             assert its_document.path

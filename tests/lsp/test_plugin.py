@@ -8,7 +8,7 @@ from tests.kit.waiting import until
 
 CART = "total = 0\n\nrate = 1\n"
 MESSAGES = {value for value in vars(messages).values() if isinstance(value, str) and value.startswith("pillion/")}
-FOR_PLUGINS = MESSAGES - {messages.BASE, messages.STOPPING}
+FOR_PLUGINS = MESSAGES - {messages.BASE, messages.LINK_TARGETS, messages.STOPPING}
 
 
 def named_in(*patterns, between='"'):

@@ -22,6 +22,7 @@ from pillion.config.survey import folders_with_a_setup, survey
 from pillion.errors import PillionError
 from pillion.policy import layers, lint
 from pillion.policy.checkers import checker_specs
+from pillion.policy.ignore_files import ignore_file_below_root, ignore_files_at_root, parse_ignore_file
 from pillion.policy.scope import Scope
 from pillion.policy.settings import BrokenSettings, SettingsFiles
 from pillion.policy.trust import is_trusted
@@ -86,6 +87,7 @@ def _examine() -> Iterator[Finding]:
         yield Finding("warning", *why.split("\n"))
     yield from _checkers(root, workspace["checkers"] if workspace else [])
     yield from _settings(root, folders := folders_with_a_setup(root))
+    yield from _ignore_files(root, folders)
     yield from _setup(root, folders)
 
 
@@ -111,6 +113,8 @@ def _workspace(workspace: dict[str, Any]) -> Iterator[Finding]:
             yield Finding("ok", f"Connected {role}s: {names}.")
         else:
             yield Finding("warning", f"No {role} is connected.", fix)
+    for buffer in workspace.get("withheld", ()):  # An older daemon does not say.
+        yield Finding("ok", f"{buffer['name']} is open, and withheld from agents: {buffer['reason']}.")
 
 
 def _checkers(root: Path, started: list[dict[str, Any]]) -> Iterator[Finding]:
@@ -149,6 +153,19 @@ def _settings(root: Path, folders: Sequence[Path]) -> Iterator[Finding]:
             for rule, why in lint.dead_rules(layer, settings):
                 yield Finding("warning", f"{rule} in {settings.origin} can never match:", f"{why}.")
     yield Finding("ok", f"Settings hold {count(rules, 'Read deny rule')}. `pillion check PATH` tries one path.")
+
+
+def _ignore_files(root: Path, folders: Sequence[Path]) -> Iterator[Finding]:
+    candidates = [*ignore_files_at_root(root), *ignore_files_at_root(Path.cwd()), *map(ignore_file_below_root, folders)]
+    for file in dict.fromkeys(candidates):
+        try:
+            settings = SettingsFiles().load(file, parse_ignore_file)
+        except PillionError as error:
+            yield Finding("problem", str(error), "Automatic context is withheld until the file is fixed.")
+            continue
+        if settings and settings.read_rules:
+            patterns = count(len(settings.read_rules), "pattern")
+            yield Finding("ok", f"{file} has {patterns}. What it names stays out of automatic context.")
 
 
 def _setup(root: Path, folders: Sequence[Path]) -> Iterator[Finding]:

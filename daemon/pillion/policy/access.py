@@ -14,7 +14,7 @@ from pillion.policy.judge import Ground, Judge, covers
 from pillion.policy.protected import is_protected
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.rules import parse_path_rules
-from pillion.policy.spellings import spellings
+from pillion.policy.spellings import folded, real_path_or_same, spellings
 
 
 def literal(path: Path | str) -> str:
@@ -87,12 +87,12 @@ class Access:
         return any(map(real.is_relative_to, self._working))
 
     def is_vital(self, path: Path, cwd: Path) -> bool:
-        real = Path(os.path.realpath(path))
-        kept = (Path(os.path.realpath(Path.home())), Path(os.path.realpath(cwd)), *self._working)
+        real = real_path_or_same(path)
+        kept = (real_path_or_same(Path.home()), real_path_or_same(cwd), *self._working)
         return len(real.parts) <= 2 or len(path.parts) <= 2 or any(one.is_relative_to(real) for one in kept)
 
     def is_protected(self, path: Path) -> bool:
-        return is_protected(path) or f"{path}/".casefold().startswith(self._own)
+        return is_protected(path) or folded(f"{path}/").startswith(self._own)
 
     def unallowed(self, tool: str, path: Path) -> list[Path]:
         """Those of the path as spelled and as resolved that no allow rule covers."""
@@ -110,8 +110,8 @@ class Access:
         )
         places += [layer.source for layer in book.layers if isinstance(layer.source, Path)]
         places += [book.scope.claude_folder] if book.scope.claude_folder else []
-        names = {name for place in places for name in (os.path.normpath(place), os.path.realpath(place))}
-        return tuple(f"{name}/".casefold() for name in names)
+        names = {name for place in places for name in (os.path.normpath(place), str(real_path_or_same(place)))}
+        return tuple(folded(f"{name}/") for name in names)
 
     def _rule(self, tool: str, path: Path) -> str:
         root = self._book.root

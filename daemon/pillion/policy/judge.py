@@ -53,9 +53,10 @@ class _Anchored:
     ground: Ground = Ground.RULE
 
     def denial(self, path: str) -> Denial | None:
-        inside = (path + "/").startswith(self.folder.rstrip("/") + "/")
-        relative = (self.via + path[len(self.folder.rstrip("/")) :]).lstrip("/")
-        if inside and (rule := deciding_rule(self.rules, relative)):
+        folder = self.folder.rstrip("/")
+        if not f"{path}/".startswith(f"{folder}/"):
+            return None
+        if rule := deciding_rule(self.rules, (self.via + path[len(folder) :]).lstrip("/")):
             verb = "denied" if self.ground is Ground.RULE else "excluded"
             return Denial(self.ground, f"{verb} by {rule.text} in {self.origin}", rule.text, self.origin)
         return None
@@ -75,11 +76,11 @@ class Judge:
         tool: str = "Read",
         decision: Decision = Decision.DENY,
         *,
-        other_workspaces: Mapping[Path, Sequence[Scope]] | None = None,
+        other_workspaces: Mapping[Path, Sequence[Path]] | None = None,
     ) -> None:
         """`tool` and `decision` choose other rules than Read denies, such as those that ask before an Edit.
 
-        `other_workspaces` gives the scopes whose rules hold in each other open workspace, by its root.
+        `other_workspaces` gives the root of each open workspace, and the Claude config folders whose rules hold there.
         """
         self._kind = (tool, decision)
         self._files = files
@@ -185,8 +186,8 @@ class Judge:
 
     def _layers_of_other_root(self, root: Path) -> Sequence[Layer]:
         """What that project's own workspace goes by. Flags stay with the agent that was given them."""
-        users = [Scope(claude_folder=scope.claude_folder) for scope in self._scopes]
-        return layers.general_layers(root, list(dict.fromkeys([*users, *self._other_workspaces.get(root, ())])))
+        folders = [*(scope.claude_folder for scope in self._scopes), *self._other_workspaces.get(root, ())]
+        return layers.general_layers(root, [Scope(claude_folder=folder) for folder in dict.fromkeys(folders)])
 
     def _ignore_files(self, place: Place) -> list[Path]:
         starts = [scope.start for scope in self._scopes if scope.start]  # To Gemini CLI, that is the project's root.

@@ -105,5 +105,7 @@ def _place(own_root: Path, roots: tuple[Path, ...], parents: tuple[str, ...]) ->
     other_roots = tuple(root for root in dict.fromkeys(roots) if root != own_root)
     all_roots = (own_root, *other_roots)
     on_the_way = dict.fromkeys(folder for parent in parents for folder in (Path(parent or "/"), *Path(parent).parents))
-    folders = [folder for folder in on_the_way if folder not in all_roots and any(map(folder.is_relative_to, all_roots))]
+    folders = [
+        folder for folder in on_the_way if folder not in all_roots and any(map(folder.is_relative_to, all_roots))
+    ]
     return Place(other_roots, tuple(folders))

@@ -12,6 +12,7 @@ from pillion.policy.layers import Layer, Level
 from pillion.policy.rules import split_rule
 from pillion.policy.scope import Scope, split_rules
 from pillion.policy.settings import Settings, SettingsFiles
+from pillion.policy.spellings import real_path_or_same
 from pillion.policy.trust import is_trusted
 
 _SOURCES = {Level.SAVED: "local", Level.LOCAL: "local", Level.PROJECT: "project", Level.USER: "user"}
@@ -93,7 +94,7 @@ class Rulebook:
             if name and "\0" not in name
         ]
         folders = (self.root, self.start, *(self.start / one for one in self.grants.add_dirs), *added)
-        return [Path(os.path.realpath(folder)) for folder in folders]
+        return [real_path_or_same(folder) for folder in folders]
 
 
 def _names(name: str, tool: str, decision: Decision) -> bool:

@@ -1,8 +1,8 @@
 """File identity: the one name that the disk uses for a file, and the other names that lead to it.
 
 A path can reach a file through symbolic links. On a volume that ignores letter case or Unicode form, as a Mac's does,
-it can also be spelled in ways that no folder listing shows, and `os.path.realpath` leaves those as they are. Workspaces,
-buffers, rules and reviews all compare paths as text, so each takes its paths from `real_path`.
+it can also be spelled in ways that no folder listing shows, and `os.path.realpath` leaves those as they are.
+Workspaces, buffers, rules and reviews all compare paths as text, so each takes its paths from `real_path`.
 
 Every call looks at the disk as it is now. Whether a folder ignores case is asked of that folder, because ext4 and WSL
 decide it folder by folder. Only a folder that does is ever listed.
@@ -21,7 +21,7 @@ from pillion.errors import PillionError
 from pillion.files import Stamp
 
 _MOST_LINKS = 40
-_MOST_LISTINGS = 256
+_LISTINGS_CACHED = 256
 _SWAP_ASCII_CASE = str.maketrans(string.ascii_letters, string.ascii_letters.swapcase())
 # macOS shows /Users and the like below this folder too. It joins the two with firmlinks, which `readlink` cannot see.
 _MAC_DATA_VOLUME = "/System/Volumes/Data"
@@ -83,12 +83,17 @@ def respelled(path: Path) -> Path:
 
     It does not follow a link that has since taken the file's place, because that leads to another file.
     """
-    real = real_path_or_same(path)
-    return real if real != path and folded(str(real)) == folded(str(path)) and not os.path.islink(path) else path
+    folder = real_path_or_same(path.parent)
+    if folder != path.parent and folded(str(folder)) != folded(str(path.parent)):
+        return path
+    exists = os.path.lexists(folder / path.name)
+    return folder / (name_on_disk(str(folder).rstrip("/"), path.name) if exists else path.name)
 
 
 def folded(name: str) -> str:
     """What all spellings of a name have in common: Unicode's canonical caseless form."""
+    if name.isascii():
+        return name.lower()
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
 
 
@@ -140,7 +145,7 @@ def _listing_of(folder: str) -> _Listing:
     listing = _listings.get(folder)
     if listing and listing.stamp.vouches_for(stamp):
         return listing
-    if len(_listings) >= _MOST_LISTINGS:
+    if len(_listings) >= _LISTINGS_CACHED:
         _listings.clear()
     names = os.listdir(folder)
     listing = _listings[folder] = _Listing(stamp, frozenset(names), {folded(name): name for name in names})

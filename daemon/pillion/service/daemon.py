@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from pillion import __version__, dial, home, limits
 from pillion.agent.host import Host
 from pillion.errors import PillionError
+from pillion.policy.spellings import respelled
 from pillion.service.bridges import Bridges
 from pillion.service.checking import Checking
 from pillion.service.collector import Collector
@@ -30,6 +31,7 @@ from pillion.service.reviews import ReviewDesk
 from pillion.service.services import Services
 from pillion.store.database import Database
 from pillion.store.devices import DeviceTable
+from pillion.store.roots import respell_roots
 from pillion.store.tables import ReviewTable, WorkspaceTable
 from pillion.tasks import log_failure
 from pillion.workspace.caller import Caller
@@ -54,6 +56,7 @@ class _Greeting(BaseModel):
 
 class Daemon:
     def __init__(self, database: Database) -> None:
+        respell_roots(database, respelled)
         self._registry = registry = Registry(database)
         self._recent_buffers = RecentBuffers()
         self._workspaces = workspaces = WorkspaceTable(database)

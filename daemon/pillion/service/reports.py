@@ -33,6 +33,10 @@ def workspace_report(workspace: Workspace, bridge: Bridge, checkers: CheckerPool
         "lock": str(bridge.lock),
         "gemini": bridge.gemini.file and str(bridge.gemini.file),
         "fault": workspace.gate.fault(),
+        "withheld": [
+            {"name": workspace.disk.name(document.path) if document.path else document.uri, "reason": reason}
+            for document, reason in workspace.withheld_documents()
+        ],
         "notices": [{"at": notice.at, "text": str(notice)} for notice in workspace.notices.recent],
     }
 

@@ -148,7 +148,7 @@ class SessionControl:
                 raise PillionError("--session-id names a new session, so it needs --fork-session here.")
             return row
         self._sessions.prune()
-        cwd = real_path(self._caller.cwd / params.cwd) if params.cwd else self._caller.cwd
+        cwd = real_path(self._caller.cwd / (params.cwd or "."))
         return self._sessions.create(self._root(cwd), cwd, params.id, row)
 
     def _join(self, row: SessionRow, options: Options, environment: dict[str, str] | None) -> tuple["Session", Mode]:

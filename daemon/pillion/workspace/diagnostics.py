@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from pillion.policy.spellings import spellings
 from pillion.tasks import happens
 from pillion.workspace.documents import Documents
 from pillion.workspace.editor import Editor
@@ -23,27 +24,41 @@ class Checkers(Guide, Protocol):
         """What each checker for the file has found. One that has not seen the current text is given it."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Unopened:
+    """What an editor has reported about a file that is in no buffer."""
+
+    names: Sequence[Path]  # The file's `spellings` at the time. A link may have been pointed elsewhere since.
+    reported: Reported
+
+
 class Diagnostics:
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
-        self._unopened: dict[tuple[Editor, Path], Reported] = {}
+        self._unopened: dict[tuple[Editor, Path], _Unopened] = {}
         self._stirred = asyncio.Event()
         self.checkers: Checkers | None = None
 
     @property
     def paths(self) -> list[Path]:
         """Files that are in no buffer, and may have diagnostics all the same."""
+        return list(dict.fromkeys(names[-1] for names in self.names))
+
+    @property
+    def names(self) -> list[Sequence[Path]]:
+        """The names by which each of those files was reported. The last of them is its real path."""
         checked = self.checkers.paths if self.checkers else ()
-        return list(dict.fromkeys([*checked, *(path for _, path in self._unopened)]))
+        return [*([path] for path in checked), *(unopened.names for unopened in self._unopened.values())]
 
     def report_unopened(self, editor: Editor, path: Path, items: Sequence[Diagnostic]) -> None:
         if items:
-            self._unopened.setdefault((editor, path), Reported()).replace(items, None)
+            unopened = self._unopened[editor, path] = _Unopened(spellings(path), Reported())
+            unopened.reported.replace(items, None)
         else:
             self._unopened.pop((editor, path), None)
 
     def forget(self, editor: Editor) -> None:
-        self._unopened = {key: reported for key, reported in self._unopened.items() if key[0] is not editor}
+        self._unopened = {key: unopened for key, unopened in self._unopened.items() if key[0] is not editor}
 
     def stir(self) -> None:
         """Something new is known."""
@@ -62,7 +77,7 @@ class Diagnostics:
             return Findings.joined(checked)
         if document:
             return document.reported.now()
-        elsewhere = [reported.now() for (_, known), reported in self._unopened.items() if known == path]
+        elsewhere = [unopened.reported.now() for unopened in self._unopened.values() if unopened.names[-1] == path]
         # An editor does not say which text of a closed file its servers saw.
         return replace(Findings.joined(elsewhere), freshness=Freshness.PARTIAL) if elsewhere else Findings()
 

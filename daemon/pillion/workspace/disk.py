@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.files import Stamp, write_atomically
+from pillion.policy.spellings import respelled
 from pillion.text.content import UTF8, Text, check_size
 from pillion.text.encodings import check_fits
 from pillion.workspace.decoding import encoding_for
@@ -61,6 +62,8 @@ class Disk:
             if not stat.S_ISREG(status.st_mode):
                 what = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
                 raise PillionError(f"{self.name(path)} is {what}.")
+            if os.path.realpath(path) != str(path):  # The gate judged the file that was here, not the link's target.
+                raise PillionError(f"{self.name(path)} has been replaced by a link to another file.")
             check_size(status.st_size, self.name(path))
             data = path.read_bytes()
             check_size(len(data), self.name(path))
@@ -127,7 +130,7 @@ class Disk:
                 path.unlink()
                 return
             self._make_folders(path)
-            write_atomically(path, after.encode(), mode=mode, last_check=check_unchanged)
+            write_atomically(respelled(path), after.encode(), mode=mode, last_check=check_unchanged)
         except OSError as error:
             raise PillionError(f"cannot write {self.name(path)}: {error.strerror}.") from None
 

@@ -1,27 +1,35 @@
 """One buffer in one editor, and what is attached to places in it."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.policy.spellings import real_path
+from pillion.policy.judge import Denial, Judge
+from pillion.policy.spellings import spellings
 from pillion.text.buffer import Buffer, Span, to_units
 from pillion.text.content import Text, body
 from pillion.text.diff import Lines
 from pillion.workspace.editor import Editor
 from pillion.workspace.findings import Reported
 
+Names = dict[tuple[Path, ...], None]  # An ordered set of what `spellings` has given for one buffer.
+
 
 class Document:
+    """An open buffer.
+
+    `spelled` is the editor's name for its file, and `path` is the disk's. A link can be pointed elsewhere while the
+    buffer still holds the old file's text, so the buffer remembers every name that it has had, and the gate judges all.
+    """
+
     def __init__(self, editor: Editor, uri: str, spelled: Path | None, text: str, version: int) -> None:
         self.editor = editor
         self.uri = uri
         self.spelled = spelled
-        try:
-            self.path = real_path(spelled) if spelled else None
-        except PillionError:
-            self.path = None
+        self.names: Names = {}
+        self.path = self.resolve()
         self.language = ""
         self.version = version
         self.buffer = Buffer(text)
@@ -38,9 +46,38 @@ class Document:
     def is_dirty(self) -> bool:
         return self.base is None or body(self.buffer.lines) != body(self.base)
 
+    def resolve(self) -> Path | None:
+        """Note where the editor's name leads now. Call it whenever the buffer may have taken text from the disk."""
+        return self.remember(self.spelled) if self.spelled else None
+
+    def remember(self, name: Path) -> Path | None:
+        """Note that the buffer may hold text of the file at `name`. Returns that file's real path, if it has one."""
+        try:
+            names = tuple(spellings(name))
+        except PillionError:
+            return None
+        self.names[names] = None
+        return names[-1]
+
+    def denial(self, judge: Judge) -> Denial | None:
+        """Why Read rules keep this buffer from an agent, if they do."""
+        if self.spelled and not self.resolve() and (denial := judge.denial(self.spelled)):
+            return denial
+        return first_denial(map(judge.denial_of, self.names))
+
+    def withheld(self, judge: Judge) -> Denial | None:
+        """Why this buffer stays out of the context that agents get unasked, if it does."""
+        if not self.resolve() and (denial := judge.withheld(self.spelled)):
+            return denial
+        return first_denial(map(judge.withheld_of, self.names))
+
     def in_utf16(self, span: Span) -> Span:
         start, end = ((line, to_units(self.buffer.line(line), column, "utf-16")) for line, column in span)
         return start, end
+
+
+def first_denial(verdicts: Iterable[Denial | None]) -> Denial | None:
+    return next(filter(None, verdicts), None)
 
 
 @dataclass(frozen=True, slots=True)

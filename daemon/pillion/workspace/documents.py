@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pillion.errors import PillionError
+from pillion.policy.spellings import real_path_or_same
 from pillion.tasks import Signal
 from pillion.text.buffer import Span, after_edit
+from pillion.text.content import body
 from pillion.workspace.disk import Disk
-from pillion.workspace.document import Document, Selection
+from pillion.workspace.document import Document, Names, Selection
 from pillion.workspace.mirror import Clash, Mirror
 from pillion.workspace.notices import Notices
 
 _EDITS_WATCHED_SINGLY = 64
+_CLOSED_BUFFERS_REMEMBERED = 1000
 
 
 class Documents:
@@ -23,6 +27,7 @@ class Documents:
         self._mirrors: dict[Document, Mirror | None] = {}
         self._by_path: dict[Path | None, list[Document]] = {}
         self._just_closed: tuple[Document, Mirror] | None = None
+        self._names_at_close: dict[tuple[str, str], Names] = {}  # By the editor's name and the buffer's URI.
         self.selection: Selection | None = None
         self.selection_changed: Signal[[]] = Signal()
         self.opened_or_closed: Signal[[]] = Signal()
@@ -30,6 +35,7 @@ class Documents:
         self.changed_on_disk: Signal[[Path]] = Signal()
         self.edited: Signal[[Document]] = Signal()
         self.stalled: Signal[[Document]] = Signal()
+        self.moved: Signal[[Document, Path]] = Signal()  # With the path that it had before.
 
     def __iter__(self) -> Iterator[Document]:
         """The one focused last comes first."""
@@ -47,6 +53,7 @@ class Documents:
     def add(self, document: Document) -> None:
         mirror = None
         if document.path:
+            self._restore_names(document, document.path)
             mirror = Mirror(document, self._disk, self._notices, self._on_clash, lambda: self.stalled(document))
             closed, self._just_closed = self._just_closed, None
             if closed and (closed[0].editor, closed[0].uri) == (document.editor, document.uri):
@@ -67,7 +74,26 @@ class Documents:
             self._by_path[document.path] = others
         if self.selection and self.selection.document is document:
             self.select(None)
+        self._keep_names(document)
         self.opened_or_closed()
+
+    def follow_name(self, document: Document, *, is_saving: bool = False) -> None:
+        """Move a buffer to the file that the editor's name for it now leads to, once the editor has done so.
+
+        When a link is pointed elsewhere, the buffer stays with its old file until it is saved or reloaded.
+        """
+        old_path, new_path = document.path, document.resolve()
+        if not old_path or not new_path or new_path == old_path:
+            return
+        is_same_file = real_path_or_same(old_path) == new_path
+        if not (is_same_file or is_saving or self._shows_file(document, new_path)):
+            return
+        self.remove(document)
+        document.path = new_path
+        if not is_same_file:
+            document.base = None  # The buffer did not grow from this file, so a save must guard all of the file's text.
+        self.add(document)
+        self.moved(document, old_path)
 
     def edit(self, document: Document, edits: Sequence[tuple[Span | None, str]], encoding: str) -> None:
         mirror = self._mirrors[document]
@@ -84,6 +110,7 @@ class Documents:
                 mirror.after_edit()
         if selection != self.selection:
             self.select(selection)
+        self.follow_name(document)  # An editor's reload comes as an edit.
         self.edited(document)
 
     def focus(self, document: Document) -> None:
@@ -96,6 +123,7 @@ class Documents:
 
     def look(self, path: Path) -> None:
         for document in self.of(path):
+            self.follow_name(document)
             if mirror := self.mirror(document):
                 mirror.look()
                 if mirror.ahead:
@@ -106,3 +134,26 @@ class Documents:
         if mirror := self.mirror(document):
             mirror.look()
         return mirror.ahead if mirror and mirror.ahead and not document.is_dirty else None
+
+    def _shows_file(self, document: Document, path: Path) -> bool:
+        try:
+            text = self._disk.read(path)
+        except PillionError:
+            return False
+        return text is not None and body(text.lines) == body(document.buffer.lines)
+
+    def _keep_names(self, document: Document) -> None:
+        """An editor that restarts its language server, or reloads its window, closes a buffer and opens it again."""
+        if document.spelled and list(document.names) != [(document.spelled,)]:
+            self._names_at_close[document.editor.name, document.uri] = document.names
+            if len(self._names_at_close) > _CLOSED_BUFFERS_REMEMBERED:
+                del self._names_at_close[next(iter(self._names_at_close))]
+
+    def _restore_names(self, document: Document, path: Path) -> None:
+        """A buffer that opens unlike its file may be one that was open before, with the text of another file."""
+        earlier = self._names_at_close.pop((document.editor.name, document.uri), {})
+        for other in self._mirrors:  # The editor's new connection can come before its old one has gone.
+            if other.uri == document.uri and other.editor.name == document.editor.name:
+                earlier = earlier | other.names
+        if not earlier.keys() <= document.names.keys() and not self._shows_file(document, path):
+            document.names = earlier | document.names

@@ -34,6 +34,12 @@ class Related:
     path: Path
     line: int
     message: str
+    real: Path | None = None  # Where `path` led when this was reported, if a link led it elsewhere.
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """The files that the message may quote."""
+        return (self.path, self.real) if self.real else (self.path,)
 
 
 @dataclass(frozen=True, slots=True)

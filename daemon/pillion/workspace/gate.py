@@ -1,6 +1,6 @@
 """Which rules a workspace applies, and to whom."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import psutil
@@ -19,9 +19,10 @@ class Gate:
         self._files = SettingsFiles()
         self._launches: dict[int, Scope] = {}
         self.claude_folders: list[Path] = []  # Those of the user's editors and commands here.
+        self.open_workspaces: Mapping[Path, Sequence[Path]] = {}  # The `claude_folders` of each, by its root.
 
     def judge(self, scopes: Iterable[Scope] = (), tool: str = "Read") -> Judge:
-        return Judge(self._files, self._root, self._with_users(scopes), tool)
+        return Judge(self._files, self._root, self._with_users(scopes), tool, other_workspaces=self.open_workspaces)
 
     def expect(self, pid: int, scope: Scope) -> None:
         """`pillion claude` is about to become an agent with this scope."""
@@ -47,16 +48,14 @@ class Gate:
         denial = self.judge().denial(self._root)
         return denial.reason if denial and denial.ground is Ground.BROKEN else None
 
-    def settings_files(self, scopes: Iterable[Scope], paths: Iterable[Path]) -> set[Path]:
+    def settings_files(self, scopes: Sequence[Scope], paths: Iterable[Path]) -> set[Path]:
         """Every file, existing or not, that could change a verdict on `paths`."""
-        above = {folder for parent in {path.parent for path in paths} for folder in (parent, *parent.parents)}
-        folders = {folder for folder in above if folder.is_relative_to(self._root)}
-        found = [layer for folder in folders for layer in layers.folder_layers(folder)]
         try:
-            found += layers.general_layers(self._root, self._with_users(scopes))
+            general = layers.general_layers(self._root, self._with_users(scopes))
         except PillionError:
-            found += layers.general_layers(self._root, self._with_users(()))
-        return {layer.source for layer in found if isinstance(layer.source, Path)}
+            general = layers.general_layers(self._root, self._with_users(()))
+        sources = {layer.source for layer in general if isinstance(layer.source, Path)}
+        return sources | self.judge(scopes).sources(paths)
 
     def _with_users(self, scopes: Iterable[Scope]) -> list[Scope]:
         return list(dict.fromkeys([*scopes, *(Scope(claude_folder=folder) for folder in self.claude_folders)]))

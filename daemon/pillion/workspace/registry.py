@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pillion.policy.spellings import real_path_or_same, respelled
 from pillion.store.database import Database
 from pillion.tasks import Signal, Tasks
 from pillion.workspace.caller import Caller
@@ -22,6 +23,7 @@ class Registry:
         self._database = database
         self._idle_seconds = idle_seconds
         self._open: dict[Path, Workspace] = {}
+        self._claude_folders: dict[Path, list[Path]] = {}  # Each open workspace's. Every gate reads this.
         self._idle: dict[Workspace, asyncio.Task[None]] = {}
         self._interests: dict[Workspace, tuple[set[Path], set[Path]]] = {}
         self._above: set[Path] = set()  # Every folder on the way to a file of interest.
@@ -40,7 +42,7 @@ class Registry:
         return list(self._open)
 
     def get(self, root: Path) -> Workspace | None:
-        return self._open.get(root)
+        return self._open.get(root) or self._open.get(respelled(root))
 
     def open_for(self, root: Path, caller: Caller) -> Workspace:
         workspace = self.open(root, [caller.claude_folder])
@@ -48,12 +50,17 @@ class Registry:
         return workspace
 
     def open(self, root: Path, claude_folders: Iterable[Path] = ()) -> Workspace:
+        if root not in self._open:
+            root = respelled(root)  # It may come from the store, and the folder may have been renamed since.
         is_new = root not in self._open
         workspace = self._open[root] = self._open.get(root) or Workspace(root, self._database)
-        folders = workspace.gate.claude_folders
+        folders = self._claude_folders[root] = workspace.gate.claude_folders
         folders += [folder for folder in claude_folders if folder not in folders]
         try:
             if is_new:
+                workspace.gate.open_workspaces = self._claude_folders
+                workspace.documents.saved.connect(lambda path: self._share_write(workspace, path, is_ours=False))
+                workspace.written.connect(lambda path: self._share_write(workspace, path, is_ours=True))
                 workspace.interests_changed.connect(self._rewatch_soon)
                 workspace.company_changed.connect(lambda: self._restart_idle_clock(workspace))
                 workspace.proposals.restore()
@@ -68,6 +75,7 @@ class Registry:
 
     def close(self, workspace: Workspace) -> None:
         del self._open[workspace.root]
+        del self._claude_folders[workspace.root]
         self._restart_idle_clock(workspace)
         self.closed(workspace)
         workspace.close()
@@ -78,6 +86,12 @@ class Registry:
             self.close(workspace)
         self._tasks.cancel()
         self._watcher.close()
+
+    def _share_write(self, source: Workspace, path: Path, *, is_ours: bool) -> None:
+        """Workspaces can be nested. A save that one hears of must not be credited to an agent at work in another."""
+        for workspace in self:
+            if workspace is not source and path.is_relative_to(workspace.root):
+                workspace.capture.disown(path, is_ours=is_ours)
 
     def _restart_idle_clock(self, workspace: Workspace) -> None:
         if clock := self._idle.pop(workspace, None):
@@ -103,7 +117,7 @@ class Registry:
         self._above = set()
         for workspace in self:
             files, settings = workspace.interests()
-            settings |= {Path(os.path.realpath(path)) for path in settings if os.path.islink(path)}
+            settings |= {real_path_or_same(path) for path in settings if os.path.islink(path)}
             self._interests[workspace] = (files, settings)
             for parent in {path.parent for path in files | settings}:
                 way = (parent, *parent.parents)

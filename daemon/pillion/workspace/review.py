@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pillion.errors import PillionError
+from pillion.policy.spellings import folded, respelled
 from pillion.text.cells import CellChange, as_source, describe
 from pillion.text.content import UTF8, Text, body, well_formed
 from pillion.text.diff import Change, Lines, apply
@@ -130,6 +131,11 @@ class Review:
     def is_editable(self) -> bool:
         return self.kind is Kind.PROPOSED and self.action is not Action.DELETE and not any(map(self.cell, self.hunks))
 
+    def respell(self) -> None:
+        """Take the disk's present spelling of the path, unless the change under review is to that very spelling."""
+        if not self.origin or folded(str(self.origin)) != folded(str(self.path)):
+            self.path = respelled(self.path)
+
     def cell(self, hunk: Hunk) -> CellChange | None:
         """What a hunk of a notebook is shown as, in place of its JSON."""
         if not (is_notebook(self.path.name) and self.action is Action.EDIT and hunk.is_lines) or hunk.replaced:
@@ -215,7 +221,7 @@ class Review:
         for name, encoding in fields.get("encodings", {}).items():
             if name in held:
                 held[name] = held[name].read_as(encoding) or held[name]
-        return cls(
+        review = cls(
             path=Path(fields["path"]),
             agent=fields["agent"],
             kind=Kind(fields["kind"]),
@@ -236,3 +242,5 @@ class Review:
             head=fields["head"],
             id=str(id),
         )
+        review.respell()
+        return review

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from pillion.errors import PillionError
+from pillion.policy.spellings import respelled
 from pillion.store.tables import ReviewTable
 from pillion.tasks import Signal, Tasks, log
 from pillion.workspace.review import Kind, Review, State, Status
@@ -23,6 +24,7 @@ class Reviews:
         self.held: list[Review] = []  # Waiting for the store to take them.
         self.held_back: Signal[[Review, PillionError]] = Signal()
         self.changed: Signal[[Review]] = Signal()
+        self.renamed: Signal[[Path]] = Signal()  # With the path that the reviews had before.
 
     def close(self) -> None:
         self._tasks.cancel()
@@ -32,6 +34,16 @@ class Reviews:
 
     def of(self, path: Path | None) -> list[Review]:
         return list(self._by_path.get(path, {}).values()) if path else []
+
+    def follow_rename(self, path: Path) -> None:
+        """Give a file's open reviews its new name, if only the letter case or Unicode form of that has changed."""
+        if not (reviews := self.of(path)) or respelled(path) == path:
+            return
+        del self._by_path[path]
+        for review in reviews:
+            review.respell()  # The store keeps the old spelling until the next save, and loading corrects it.
+            self.publish(review)
+        self.renamed(path)
 
     def untold(self) -> list[Review]:
         """Those with an answer that an agent has not heard of."""

@@ -1,9 +1,11 @@
 """Taking an applied review's hunks back off the disk, and putting them on again."""
 
 import os
+import secrets
 from pathlib import Path
 
 from pillion.errors import PillionError
+from pillion.policy.spellings import respelled
 from pillion.text.content import Text
 from pillion.text.diff import Change
 from pillion.text.encodings import new_non_ascii
@@ -71,6 +73,9 @@ def _swap(disk: Disk, review: Review, *, backwards: bool) -> None:
     """Go from one whole file to the other, if the first is still exactly what is there."""
     if review.origin:
         source, target = (review.path, review.origin) if backwards else (review.origin, review.path)
+        if source.exists() and respelled(source) == respelled(target):
+            _respell(source, target)
+            return
         if os.path.lexists(target) or not source.exists():
             raise PillionError(f"{disk.name(source)} cannot be renamed to {disk.name(target)} any more.")
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -80,6 +85,15 @@ def _swap(disk: Disk, review: Review, *, backwards: bool) -> None:
     after = None if review.action is Action.DELETE else review.anchor
     expected, wanted = (after, before) if backwards else (before, after)
     disk.swap(review.path, expected, wanted, review.modes[not backwards] or None)
+
+
+def _respell(source: Path, target: Path) -> None:
+    """Rename a file, and the folders above it, wherever two spellings of its path differ."""
+    for old, new in zip((source, *source.parents), (target, *target.parents), strict=True):
+        if old.name != new.name:
+            # To Linux both names are one file, so renaming one to the other would do nothing.
+            aside = old.rename(old.with_name(f"{old.name}.{secrets.token_hex(4)}"))
+            aside.rename(old.with_name(new.name))
 
 
 def _changed_since(disk: Disk, path: Path, now: Text, clash: Change) -> PillionError:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from pillion.errors import PillionError
 from pillion.policy.judge import Denial, Ground, Judge
 from pillion.policy.scope import Scope
-from pillion.policy.spellings import real_path
+from pillion.policy.spellings import real_path, respelled, spellings
 from pillion.tasks import Signal
 from pillion.text.buffer import Span, last_line, span_between, span_of_line
 from pillion.text.content import Text, check_size, well_formed
@@ -18,7 +18,7 @@ from pillion.text.diff import follow
 from pillion.text.display import count
 from pillion.workspace.capture.feedback import take_feedback
 from pillion.workspace.differ import changes_between, give_way
-from pillion.workspace.document import Document
+from pillion.workspace.document import Document, first_denial
 from pillion.workspace.editing import Editing
 from pillion.workspace.findings import Batch, Findings, Freshness
 from pillion.workspace.navigation import Navigation
@@ -110,7 +110,7 @@ class AgentView:
             return None
         name = self.files.name(Path(_where(selection.document)))
         if self._chip_is_withheld is None:  # It is asked for with every word that streams, and is only for show.
-            self._chip_is_withheld = bool(self._judge().withheld(selection.document.spelled))
+            self._chip_is_withheld = bool(selection.document.withheld(self._judge()))
         if self._chip_is_withheld or selection.made_at == self._refused_selection:
             return {"name": name, "withheld": True}
         return {"name": name, "lines": [selection.span[0][0] + 1, last_line(selection.span) + 1]}
@@ -121,7 +121,7 @@ class AgentView:
     def unsaved_files(self) -> list[str]:
         judge = self._judge()
         dirty = (one for one in self._workspace.documents if one.path and one.is_dirty)
-        return sorted({_where(one) for one in dirty if not judge.withheld(one.spelled)})
+        return sorted({_where(one) for one in dirty if not one.withheld(judge)})
 
     def gave(self, selected: Selected) -> None:
         lines = f"lines {selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
@@ -135,7 +135,7 @@ class AgentView:
         for order, document in enumerate(self._workspace.documents):
             if (where := _where(document)) in found:
                 continue
-            denial = judge.withheld(document.spelled)
+            denial = document.withheld(judge)
             self._listed.add((where, denial))
             if (where, denial) not in known and self._offers(judge, document, "open file"):
                 self.record("open file", where)
@@ -169,15 +169,14 @@ class AgentView:
         return found
 
     def _with_diagnostics(self, judge: Judge) -> list[Path]:
-        names = [one.spelled for one in self._workspace.documents if one.spelled] + self._workspace.diagnostics.paths
-        verdicts: dict[Path, bool] = {}
-        for name in dict.fromkeys(names):
-            denial = judge.withheld(name)
-            real = Path(os.path.realpath(name))
-            verdicts[real] = verdicts.get(real, True) and not denial
-            if denial and (document := self._workspace.documents.latest(real)) and document.reported.now().batch.items:
+        documents, diagnostics = self._workspace.documents, self._workspace.diagnostics
+        verdicts = [(document.path, document.withheld(judge)) for document in documents if document.path]
+        verdicts += [(names[-1], judge.withheld_of(names)) for names in diagnostics.names]
+        denials = {real: denial for real, denial in verdicts if denial}
+        for real, denial in denials.items():
+            if (document := documents.latest(real)) and document.reported.now().batch.items:
                 self.record("diagnostics", str(real), withheld=denial)
-        return [real for real, is_allowed in verdicts.items() if is_allowed]
+        return list(dict.fromkeys(real for real, _ in verdicts if real not in denials))
 
     def readable(self, paths: Iterable[Path], what: str) -> list[Path]:
         """Those of `paths` that Read rules let through, for a search. The agent hears nothing of the rest."""
@@ -204,8 +203,10 @@ class AgentView:
 
     def still_offers(self, mention: Mention) -> bool:
         """Whether a mention that has waited may still leave: its buffer is open, and no new rule denies it."""
-        document = self._workspace.documents.latest(mention.path)
-        return bool(document and self.readable([document.spelled or mention.path], "mention"))
+        documents, judge = self._workspace.documents.of(mention.path), self._judge()
+        if denial := first_denial(document.denial(judge) for document in documents):
+            self.record("mention", str(mention.path), withheld=denial)
+        return bool(documents) and not denial
 
     def is_dirty(self, path: Path) -> bool | None:
         """None if no editor has the file open."""
@@ -287,7 +288,10 @@ class AgentView:
         verdict = await self._workspace.proposals.ask(self._author, self._start / path, proposed)
         if verdict.after is None or not (verdict.changes_file or (not verdict.review and verdict.after.is_utf8)):
             return None
-        self._named(path, "diff")  # A rule may have been added while the user was deciding.
+        # While the user was deciding, a rule may have been added, or a link pointed at another file.
+        if self._named(path, "diff") != respelled(verdict.review.path if verdict.review else real):
+            self.warn(f"{self._workspace.disk.name(path)} now leads to another file.", "The agent was given nothing.")
+            raise PillionError(f"{path} now leads to another file than the one that was reviewed. Read it again.")
         self.record("diff", str(real), "the file with the accepted hunks")
         return well_formed(verdict.after.raw)
 
@@ -300,7 +304,7 @@ class AgentView:
             unsaved = await changes_between(document.buffer.lines, disk.lines)
             start, end = follow(span[0][0], last_line(span) + 1, unsaved)
             lines = (start, max(start, end - 1))
-        if denial := self._judge().denial(document.spelled or document.path):
+        if denial := document.denial(self._judge()):
             self.record("mention", str(document.path), withheld=denial)
             raise PillionError(f"{self._workspace.disk.name(document.path)} is withheld: {denial.reason}.")
         self.record("mention", str(document.path), f"lines {lines[0] + 1}-{lines[1] + 1}" if lines else "")
@@ -320,7 +324,7 @@ class AgentView:
 
     def _offers(self, judge: Judge, document: Document, what: str, *, tell: bool = False) -> bool:
         """Whether a document may be part of automatic context. If not, the agent hears nothing of it."""
-        if denial := judge.withheld(document.spelled):
+        if denial := document.withheld(judge):
             self.record(what, _where(document), withheld=denial)
             if not self._preview and (tell or denial.ground is Ground.BROKEN):
                 self._workspace.report_withheld(document, denial)
@@ -329,18 +333,20 @@ class AgentView:
     def _named(self, path: Path, what: str, judge: Judge | None = None, *, anywhere: bool = False) -> Path:
         """The real path of a file that the agent asks for by name, if it may."""
         path = self._start / path
-        real = real_path(path)
+        names = spellings(path)  # Once, so that the file that is judged is the file that is read.
+        real = names[-1]
         if not anywhere and not real.is_relative_to(self.root):
             raise PillionError(f"{path} is outside the workspace {self.root}.")
         judge = judge or self._judge()
-        others = [one.spelled for one in self._workspace.documents.of(real) if one.spelled]
-        for name in dict.fromkeys([path, *others]):
-            if denial := judge.denial(name):
-                self.record(what, str(real), withheld=denial)
-                if not self._preview:
-                    self._workspace.report_withheld(real, denial)
-                is_its_own_name = name == path and not os.path.islink(path)
-                raise PillionError(f"{path} is withheld{f': {denial.reason}' * is_its_own_name}.")
+        by_its_name = judge.denial_of(names)
+        buffers = self._workspace.documents.of(real)
+        if denial := by_its_name or first_denial(document.denial(judge) for document in buffers):
+            self.record(what, str(real), withheld=denial)
+            if not self._preview:
+                self._workspace.report_withheld(real, denial)
+            if by_its_name and not os.path.islink(path):
+                raise PillionError(f"{path} is withheld: {denial.reason}.")
+            raise PillionError(f"{path} is withheld.")  # The rule would name a file that the agent did not.
         return real
 
     def record(self, what: str, path: str, detail: str = "", *, withheld: Denial | None = None) -> None:
@@ -355,11 +361,10 @@ def _where(document: Document) -> str:
 def _without_withheld(judge: Judge, findings: Findings) -> Findings:
     if not findings.batch.has_related:
         return findings
-    denied = {
-        path for path in {one.path for item in findings.batch.items for one in item.related} if judge.withheld(path)
-    }
+    related = {one.paths for item in findings.batch.items for one in item.related}
+    denied = {paths for paths in related if any(map(judge.withheld, paths))}
     items = (
-        replace(item, related=tuple(one for one in item.related if one.path not in denied))
+        replace(item, related=tuple(one for one in item.related if one.paths not in denied))
         for item in findings.batch.items
     )
     return replace(findings, batch=Batch(tuple(items))) if denied else findings

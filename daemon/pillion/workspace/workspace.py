@@ -7,6 +7,8 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.policy.judge import Denial, Ground, Judge
 from pillion.policy.scope import Scope
+from pillion.policy.sensitive import is_secret
+from pillion.policy.spellings import respelled
 from pillion.store.database import Database
 from pillion.store.tables import ReviewTable, SentTable
 from pillion.tasks import Signal
@@ -50,9 +52,12 @@ class Workspace:
         self.interests_changed: Signal[[]] = Signal()
         self.company_changed: Signal[[]] = Signal()
         self.rules_changed: Signal[[]] = Signal()
+        self.written: Signal[[Path]] = Signal()
         self._fault: str | None = None
 
         self.reviews.held_back.connect(self._report_held)
+        self.reviews.renamed.connect(lambda _: self.interests_changed())
+        self.documents.moved.connect(lambda _, old_path: self.reviews.follow_rename(old_path))
         self.documents.selection_changed.connect(self._share_selection)
         self.documents.opened_or_closed.connect(self.interests_changed)
         self.documents.opened_or_closed.connect(self._share_files)
@@ -121,7 +126,7 @@ class Workspace:
 
     def withheld_documents(self) -> list[tuple[Document, str]]:
         judge = self.judge()
-        verdicts = ((document, judge.withheld(document.spelled)) for document in self.documents)
+        verdicts = ((document, document.withheld(judge)) for document in self.documents)
         return [(document, self._shorten(denial.reason)) for document, denial in verdicts if denial]
 
     def interests(self) -> tuple[set[Path], set[Path]]:
@@ -135,14 +140,16 @@ class Workspace:
 
     def refresh(self, path: Path) -> None:
         """The file may have changed on disk."""
+        self.reviews.follow_rename(path)
         self.proposals.aftermath.look(path)
         self.documents.look(path)
-        self.capture.noticed(path)
+        self.capture.noticed(respelled(path))
 
     def wrote(self, path: Path) -> None:
         """Pillion has written the file."""
         self.capture.disown(path, is_ours=True)
         self.refresh(path)
+        self.written(path)
 
     def refresh_rules(self) -> None:
         """Settings may have changed. The gate sees that by itself; this takes back what it now withholds."""
@@ -176,8 +183,13 @@ class Workspace:
         return [scope for agent in self.agents for scope in agent.scopes] + self.capture.scopes
 
     def _is_private(self, path: Path) -> bool:
-        names = {path, *(one.spelled for one in self.documents.of(path) if one.spelled)}
-        return any(self.gate.is_private(name, self._scopes()) for name in names)
+        if self.gate.is_private(path, self._scopes()):
+            return True
+        judge = self.judge()
+        for document in self.documents.of(path):
+            if document.denial(judge) or any(is_secret(name) for names in document.names for name in names):
+                return True
+        return False
 
     def _share_selection(self) -> None:
         selection = self.documents.selection
@@ -185,7 +197,7 @@ class Workspace:
             selection
             and selection.text
             and not self.agents
-            and (denial := self.gate.judge().withheld(selection.document.spelled))
+            and (denial := selection.document.withheld(self.gate.judge()))
         ):
             self.report_withheld(selection.document, denial)
         for agent in self.agents:

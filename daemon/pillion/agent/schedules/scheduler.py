@@ -12,6 +12,7 @@ from pillion.agent.options import Options
 from pillion.agent.schedules import timing
 from pillion.agent.schedules.timetable import Schedule
 from pillion.errors import PillionError
+from pillion.policy.spellings import respelled
 from pillion.tasks import Tasks, happens, log, log_failure
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ class Scheduler:
 
         sessions, id, name = self._host.sessions, str(schedule.session), f"schedule {schedule.id}"
         if not (row := sessions.table.get(id)):
-            row = sessions.create(Path(schedule.root), Path(schedule.cwd), id)
+            row = sessions.create(respelled(Path(schedule.root)), respelled(Path(schedule.cwd)), id)
             sessions.table.keep_claude_folder(id, Path(schedule.claude_folder) if schedule.claude_folder else None)
             sessions.table.describe(id, title=f"{name}: {' '.join(schedule.prompt.split())}"[:60])
         options = Options.model_validate(schedule.options)

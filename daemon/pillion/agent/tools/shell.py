@@ -10,6 +10,7 @@ from pillion.agent.tools.base import Input, Place, Result, Tool, Use
 from pillion.agent.tools.jobs import Work
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
+from pillion.policy.spellings import real_path_or_same
 from pillion.tasks import happens
 from pillion.text.content import well_formed
 from pillion.text.display import count
@@ -48,7 +49,7 @@ class Bash(Tool[BashInput]):
     def __init__(self, place: Place) -> None:
         super().__init__(place)
         self._start = place.cwd
-        self._bounds = (place.view.root, Path(os.path.realpath(place.cwd)))
+        self._bounds = (place.view.root, real_path_or_same(place.cwd))
 
     def call(self, arguments: BashInput) -> Call:
         return Call(self.name, Effect.RUNS, command=arguments.command, cwd=self.place.cwd)
@@ -86,7 +87,7 @@ class Bash(Tool[BashInput]):
         """Returns what the model must be told, if it cannot work there."""
         if not os.path.isdir(folder):
             fault = "no longer exists"
-        elif not any(map(Path(os.path.realpath(folder)).is_relative_to, self._bounds)):
+        elif not any(map(real_path_or_same(folder).is_relative_to, self._bounds)):
             fault = "is outside the workspace"
         else:
             self.place.cwd = folder

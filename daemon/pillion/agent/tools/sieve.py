@@ -10,7 +10,7 @@ from pathlib import Path
 from pillion.agent.tools.base import Place
 from pillion.errors import PillionError
 from pillion.policy.sensitive import is_secret
-from pillion.policy.spellings import real_path
+from pillion.policy.spellings import real_path, real_path_or_same
 
 MOST_FILES = 10_000
 _JUDGED_AT_ONCE = 64  # The gate runs on the event loop.
@@ -50,7 +50,9 @@ class Sieve:
             await asyncio.sleep(0)
             some = filter(wanted, names[first : first + _JUDGED_AT_ONCE])
             paths = {self.path(name): name for name in some if not self._is_secret(name)}
-            passed += [paths[path] for path in self._place.view.readable(paths, self._what) if self._is_unasked(path)]
+            for path in self._place.view.readable(paths, self._what):
+                if self._is_unasked(path) and self._is_still_readable(paths[path]):
+                    passed.append(paths[path])
         return passed
 
     async def newest_first(self) -> list[str]:
@@ -70,12 +72,17 @@ class Sieve:
         path, cwd = self.path(name), self._place.cwd
         return _printable(str(path.relative_to(cwd) if path.is_relative_to(cwd) else path))
 
+    def _is_still_readable(self, name: str) -> bool:
+        """The search reads the real folder, and a link that led there may have been pointed elsewhere since."""
+        real = self.folder / name
+        return real == self.path(name) or bool(self._place.view.readable([real], self._what))
+
     def _is_secret(self, name: str) -> bool:
         real = self.folder / name
         if not self.is_folder:
             return is_secret(real) and not is_secret(self._target)
         if os.path.islink(real):
-            real = Path(os.path.realpath(real))
+            real = real_path_or_same(real)
         return is_secret(self.path(name)) or is_secret(real)
 
 

@@ -4,6 +4,7 @@ No watcher is involved, since one can drop events in silence: each look compares
 """
 
 import contextlib
+import itertools
 import os
 import stat
 import tempfile
@@ -16,6 +17,7 @@ from pathlib import Path
 from pillion import limits
 from pillion.files import Stamp
 from pillion.workspace.capture.git import Index, NoGit
+from pillion.workspace.capture.names import DiskNames
 from pillion.workspace.capture.walk import walk
 
 SNAPSHOT_BYTES = 64 * limits.MB
@@ -47,6 +49,7 @@ class Found:
     before: Version | None
     after: Version | None
     moved_from: Path | None = None
+    respelled_from: Path | None = None  # Its earlier name, if that differed only in letter case or Unicode form.
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +80,7 @@ class Baseline:
         self._hidden: set[str] = set()  # Tracked, but git has been told not to look at them.
         self._dirty: set[str] = set()
         self._once_private: set[str] = set()
+        self._disk_names = DiskNames(root)
         self._room = 0
         self._looked_at = 0
         self.is_private: Callable[[Path], bool] = lambda _: False
@@ -109,12 +113,16 @@ class Baseline:
         return self._after_a_move()
 
     def _is_followed(self, name: str) -> bool:
-        if name in self._held or name in self._tracked:
+        if name in self._held or name in self._tracked or self._known_names_of([name]):
             return True
         try:
             return name in self._candidates()[1]  # It is new, and may be ignored.
         except NoGit:
             return False
+
+    def _known_names_of(self, names: Collection[str]) -> dict[str, str]:
+        new_names = [name for name in names if name not in self._held and name not in self._tracked]
+        return self._disk_names.known_names_of(new_names, itertools.chain(self._held, self._tracked))
 
     def _after_a_move(self) -> Look:
         """A checkout's own changes are git's to undo. Only what it leaves uncommitted, or found so, is listed."""
@@ -148,6 +156,7 @@ class Baseline:
             self.head, self._dirty = self._candidates()
         for name in sorted(self._dirty):
             self._hold(name, self._read(name, self._room))
+        self._disk_names.start_over(self._tracked.keys() | self._held.keys())
         self._looked_at = began
 
     def _candidates(self) -> tuple[str, set[str]]:
@@ -157,11 +166,15 @@ class Baseline:
         return differences.head, differences.tracked | differences.untracked | self._hidden
 
     def _compare(self, names: Collection[str]) -> list[Found]:
-        stamps = {name: self._stamp(name) for name in sorted(names)}
+        known_names = self._known_names_of(names)
+        stamps = {name: self._stamp(name) for name in sorted({known_names.get(name, name) for name in names})}
+        # Renaming a folder leaves the stamps of its files as they were.
+        respelled = {old for new, old in known_names.items() if new != self._disk_names.of(old)}
         moves = self._moves(stamps)
         changed = {}
         for name, stamp in stamps.items():
-            if not ((held := self._held.get(name)) and stamp and self._is_as_held(held, stamp)):
+            held = self._held.get(name)
+            if name in respelled or not (held and stamp and self._is_as_held(held, stamp)):
                 if name in moves and (moves[name] in self._once_private or self.is_private(self._root / moves[name])):
                     self._once_private.add(name)
                 changed[name] = self._read(name, limits.FILE_BYTES)
@@ -180,11 +193,20 @@ class Baseline:
                     continue  # It was there all along, and has only stopped being ignored.
                 if modified or ignores_changed:  # Undoing would delete what may be the user's only copy.
                     now = Version(now.mode, None, "it may be older than this, and was ignored", now.stamp)
-            if not _alike(befores[name], now):
-                found.append(
-                    Found(self._root / name, befores[name], now, self._root / moves[name] if name in moves else None)
-                )
+            if change := self._change(name, befores[name], now, moves.get(name)):
+                found.append(change)
         return found
+
+    def _change(self, name: str, before: Version | None, now: Version | None, moved_from: str | None) -> Found | None:
+        """What has become of one file, under the name that the disk uses for it."""
+        old_name = self._disk_names.of(name)
+        new_name = self._disk_names.look_up(name) if now else old_name
+        if before and new_name != old_name:
+            return Found(self._root / new_name, before, now, respelled_from=self._root / old_name)
+        if _alike(before, now):
+            return None
+        origin = self._root / self._disk_names.of(moved_from) if moved_from else None
+        return Found(self._root / new_name, before, now, origin)
 
     def _moves(self, stamps: dict[str, Stamp | None]) -> dict[str, str]:
         """New names, and the name that each file had."""

@@ -52,8 +52,21 @@ class Ledger:
         if before and not has_room:
             before = _Side(None, before.mode, "the store of reviews is full")
         if renamed_from and after:
-            hunk = Hunk(1, 0, [], [], source=source, note=f"renamed from {self._disk.name(renamed_from)}")
-            return [_review(found.path, [hunk], Action.RENAME, None, _Side(None, after.mode), origin=renamed_from)]
+            return [self._rename(found.path, renamed_from, after.mode, source)]
+        if not found.respelled_from or not after:
+            return await self._add_change(found, before, after, source)
+        self._reviews.follow_rename(found.respelled_from)
+        is_new_file = any(review.action is Action.CREATE for review in self.of(found.path))
+        renames = [] if is_new_file else [self._rename(found.path, found.respelled_from, after.mode, source)]
+        return renames if before == after else renames + await self._add_change(found, before, after, source)
+
+    def _rename(self, path: Path, origin: Path, mode: int, source: Source) -> Review:
+        hunk = Hunk(1, 0, [], [], source=source, note=f"renamed from {self._disk.name(origin)}")
+        return _review(path, [hunk], Action.RENAME, None, _Side(None, mode), origin=origin)
+
+    async def _add_change(
+        self, found: Found, before: _Side | None, after: _Side | None, source: Source
+    ) -> list[Review]:
         kept, earlier = before, next(reversed(self.of(found.path)), None)
         if earlier:
             can_add, kept = await _last_kept(earlier, before)
