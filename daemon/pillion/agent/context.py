@@ -13,7 +13,8 @@ from pillion.agent.api.reply import Block
 from pillion.agent.parts.base import Said, Seat
 from pillion.agent.parts.instructions import Instructions
 from pillion.agent.parts.lookup import digest, is_untold
-from pillion.agent.prompts import reminder
+from pillion.agent.prompts import MESSAGE_WITHHELD, reminder
+from pillion.agent.sources import now_denied
 from pillion.agent.tools.base import Result
 from pillion.agent.tools.child import find_program, inherited
 from pillion.agent.tools.editor import describe_findings
@@ -64,7 +65,7 @@ class Context:
         editor: dict[str, Said] = {}
         attached: list[Said] = []
         if prompts or is_new:
-            editor["git"], editor["diagnostics"] = Said(await self._git()), Said(await self._diagnostics())
+            editor["git"], editor["diagnostics"] = Said(await self._git()), await self._diagnostics()
             editor["files"] = Said(self._open_files())
             attached = [*await self._sent_from_editor(), *await self._mentioned(prompts)]
             editor["selection"] = self._selection()
@@ -75,10 +76,16 @@ class Context:
         for topic in news.keys() & parts.keys():
             for path in news[topic].paths:
                 self._view.record(topic.partition(":")[0], str(path))
-        spoken = [said if said.text else _gone(topic) for topic, said in news.items()]
-        spoken, seat.notes = [*spoken, *seat.notes, *attached], []
+        spoken = [
+            Said(said.text, seat.names_of(said.paths)) if said.text else _gone(topic) for topic, said in news.items()
+        ]
+        spoken, seat.notes = [*spoken, *map(self._checked, [*seat.notes, *attached])], []
         told = {topic: digest(said.text) for topic, said in news.items()}
         return [reminder(said.text) for said in spoken], [path for said in spoken for path in said.paths], told
+
+    def _checked(self, said: Said) -> Said:
+        """A note as the model may have it now. It can have waited since the last turn."""
+        return Said(MESSAGE_WITHHELD) if now_denied(self._view, said.paths, "note") else said
 
     def _describe_place(self) -> str:
         return f"Today is {datetime.date.today()}. You are on {platform.system()}, in {self._place.cwd}."
@@ -98,10 +105,11 @@ class Context:
         names = sorted(f"{one.path}{' (focused)' * one.is_active}{' (unsaved)' * one.is_dirty}" for one in files)
         return "\n".join(["Open in the user's editor:", *names]) if names else ""
 
-    async def _diagnostics(self) -> str:
+    async def _diagnostics(self) -> Said:
         found = await self._view.diagnostics(within=0)
-        text = describe_findings({path: one for path, one in found.items() if one.batch.items}, _MOST_LISTED)
-        return text and f"Diagnostics:\n{text}"
+        found = {path: findings for path, findings in found.items() if findings.batch.items}
+        text = describe_findings(found, _MOST_LISTED)
+        return Said(text and f"Diagnostics:\n{text}", tuple(map(Path, found)))
 
     async def _sent_from_editor(self) -> list[Said]:
         mentions, self.mentions = self.mentions, []

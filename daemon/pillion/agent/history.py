@@ -15,6 +15,10 @@ Event = dict[str, Any]
 LEAD, SCHEDULE = "lead", "schedule"
 
 
+# The model is not given these as they are. What it gets of them later comes in a message or a result.
+_NOT_FOR_THE_MODEL = ("task", "notice", "turn_end")
+
+
 def is_news(prompt: Event) -> bool:
     return prompt.get("sender") not in (None, LEAD, SCHEDULE)
 
@@ -48,6 +52,7 @@ class History:
         self.calls: list[Block] = []  # Those of the last reply, until their results have been sent.
         self.started: set[str] = set()
         self.results: dict[str, Block] = {}
+        self.result_paths: dict[str, list[str]] = {}  # The `paths` of each of those results.
         self.questions: dict[str, Event] = {}
         self.answers: dict[str, Event] = {}
         self.prompt_keys: dict[str, int] = {}
@@ -70,6 +75,7 @@ class History:
         self.denials: list[Event] = []
         self.output = ""  # A command's.
         self.refusal: str | None = None  # Why a prompt was turned away.
+        self.refusal_paths: list[str] = []  # The files that the refusal may quote.
         for event in effective(events):
             self.add(event)
 
@@ -91,7 +97,8 @@ class History:
         return [call for call in self.calls if call["id"] not in self.results]
 
     def add(self, event: Event) -> None:
-        self.held.update(event.get("paths", ()))
+        if event["type"] not in _NOT_FOR_THE_MODEL:
+            self.held.update(event.get("paths", ()))
         self.is_fresh_fork = event["type"] == "fork"
         match event["type"]:
             case "prompt":
@@ -134,9 +141,11 @@ class History:
                 self.output, self.refusal, self.is_awaiting_reply = "", None, False
 
     def _expand(self, event: Event) -> None:
-        self.refusal = event["error"]
+        paths = event.get("paths", [])
+        self.refusal, self.refusal_paths = event["error"], paths
+        expanded = {"text": event["text"], "is_expanded": True, "paths": paths}
         self.queued = [
-            prompt | {"text": event["text"], "is_expanded": True} if prompt["seq"] in event["prompts"] else prompt
+            prompt | expanded if prompt["seq"] in event["prompts"] else prompt
             for prompt in self.queued
             if event["text"] or prompt["seq"] not in event["prompts"]
         ]
@@ -146,7 +155,7 @@ class History:
         self.usage.update(event["usage"])
 
     def _add_message(self, event: Event) -> None:
-        self.started, self.results = set(), {}
+        self.started, self.results, self.result_paths = set(), {}, {}
         self.calls = [block for block in event["content"] if block["type"] == "tool_use"]
         self.call_ids.update(call["id"] for call in self.calls)
         if event["role"] == "user":
@@ -162,6 +171,7 @@ class History:
 
     def _add_result(self, event: Event) -> None:
         self.cwd = event.get("cwd", self.cwd)
+        self.result_paths[event["id"]] = event.get("paths", [])
         failed = {"is_error": True} if event["is_error"] else {}
         self.results[event["id"]] = {
             "type": "tool_result",

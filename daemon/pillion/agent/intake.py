@@ -23,14 +23,19 @@ async def take_in(seat: Seat) -> list[Event]:
         seen.add(prompt["seq"])
         if prompt.get("is_expanded") or prompt.get("sender"):
             continue
+        seat.skill_paths = ()
         try:
             text = await _expand(seat, prompt["text"])
         except PillionError as error:
-            seat.log.append("expansion", prompts=[prompt["seq"]], text=None, error=str(error))
+            seat.log.append("expansion", prompts=[prompt["seq"]], text=None, error=str(error), paths=_quoted(seat))
         else:
             if text != prompt["text"]:
-                seat.log.append("expansion", prompts=[prompt["seq"]], text=text, error=None)
+                seat.log.append("expansion", prompts=[prompt["seq"]], text=text, error=None, paths=_quoted(seat))
     return list(seat.log.history.queued)
+
+
+def _quoted(seat: Seat) -> list[str]:
+    return list(map(str, seat.skill_paths))
 
 
 async def _expand(seat: Seat, text: str) -> str | None:

@@ -13,7 +13,8 @@ from pillion.agent.intake import take_in
 from pillion.agent.parts.base import Seat
 from pillion.agent.parts.compaction import Compaction
 from pillion.agent.pipeline import Pipeline
-from pillion.agent.prompts import prompt_block
+from pillion.agent.prompts import MESSAGE_WITHHELD, RESULT_WITHHELD, prompt_block
+from pillion.agent.sources import is_any_denied
 from pillion.errors import PillionError
 
 _GO_ON = {
@@ -100,15 +101,18 @@ class Loop:
         self._pipeline.abandon("Not run: the turn ended first.")
         history, reply = self._log.history, self._log.history.last_reply
         text, self.live_text = error or self.live_text or self._said() or history.output, ""
-        unsent = "\n".join(prompt["text"] for prompt in history.queued if not is_news(prompt))
+        waiting = [prompt for prompt in history.queued if not is_news(prompt)]
+        unsent = "\n".join(prompt["text"] for prompt in waiting)
         if unsent and outcome != "interrupted" and history.replies:
-            self._log.append("notice", text=f"The turn ended before this was sent: {unsent}")
+            paths = [name for prompt in waiting for name in prompt.get("paths", ())]
+            self._log.append("notice", text=f"The turn ended before this was sent: {unsent}", paths=paths)
         if outcome == "interrupted":
             self._seat.say("The user interrupted your last turn.")
         self._log.append(
             "turn_end",
             outcome=outcome,
             text=text,
+            paths=history.refusal_paths if error == history.refusal else [],
             turns=history.replies,
             cost_usd=history.cost,
             usage=dict(history.usage),
@@ -125,12 +129,26 @@ class Loop:
         is_new = history.conversation.tools is None
         reminders, paths, told = await self._context.reminders(own, is_new=is_new)
         offer = {"tools": self._seat.toolbox.listed()} if is_new else {}
-        content = [history.results[call["id"]] for call in history.calls] + reminders
+        prompts = [await self._checked_prompt(prompt) for prompt in prompts]
+        content = [await self._checked_result(call["id"]) for call in history.calls] + reminders
         content += map(prompt_block, prompts)
         if content or is_new:
             seqs = [prompt["seq"] for prompt in prompts]
-            names = list(map(str, paths))
+            names = [*map(str, paths), *(name for prompt in prompts for name in prompt.get("paths", ()))]
             self._log.append("message", role="user", content=content, prompts=seqs, paths=names, told=told, **offer)
+
+    async def _checked_result(self, id: str) -> Block:
+        """A result as the model may have it now. It can have waited for a later call's question to be answered."""
+        history = self._log.history
+        if await is_any_denied(self._seat.place.view, history.result_paths[id], "result"):
+            return history.results[id] | {"content": RESULT_WITHHELD, "is_error": True}
+        return history.results[id]
+
+    async def _checked_prompt(self, prompt: Event) -> Event:
+        """A prompt as the model may have it now. An agent's message can wait in the queue for a long time."""
+        if await is_any_denied(self._seat.place.view, prompt.get("paths", ()), "message"):
+            return prompt | {"text": MESSAGE_WITHHELD, "paths": []}
+        return prompt
 
     async def _listen(self) -> None:
         seat, history = self._seat, self._log.history

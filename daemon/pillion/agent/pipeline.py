@@ -12,7 +12,8 @@ from typing import Any
 from pillion.agent.api.reply import Block
 from pillion.agent.parts.base import Denied, Prepared, Seat
 from pillion.agent.parts.discovery import unwrapped
-from pillion.agent.prompts import defused, text_block
+from pillion.agent.prompts import RESULT_WITHHELD, defused, text_block
+from pillion.agent.sources import all_names, is_any_denied
 from pillion.agent.tools.base import Result, Tool, Use
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Effect, Mode, Ruling
@@ -112,6 +113,9 @@ class Pipeline:
         return prepared
 
     async def _after(self, prepared: Prepared, result: Result) -> Result:
+        # A rule may have come while the call ran. Judge before hooks, telemetry or a saved copy get the text.
+        if await is_any_denied(self._place.view, result.paths, "result"):
+            result = Result(RESULT_WITHHELD, "withheld", is_error=True, review=result.review)
         unsaved = self._place.view.unsaved_files() if prepared.tool.sees_disk_only else []
         note = f"\n\nThis saw the disk. These files have unsaved changes, which Read shows: {', '.join(unsaved)}"
         result = replace(result, text=result.text + note) if unsaved else result
@@ -210,6 +214,8 @@ class Pipeline:
             use = Use(
                 prepared.id, must_ask, ask, self._log.append, set_mode, check_again, self._seat.options.unattended
             )
+            # A link can be pointed elsewhere while the call waits for the user.
+            names = all_names([prepared.call.path] if prepared.call.path else [])
             async with self._window(prepared, must_ask=must_ask):
                 result = await prepared.tool.run(prepared.arguments, use)
         except PillionError as error:
@@ -219,6 +225,8 @@ class Pipeline:
         except Exception as error:
             log_failure(prepared.tool.name, error)
             return _failure(f"{prepared.tool.name} failed inside Pillion, with {type(error).__name__}.")
+        if result.paths and names:
+            return replace(result, paths=tuple(dict.fromkeys([*names, *all_names(result.paths)])))
         return result
 
     def _window(self, prepared: Prepared, *, must_ask: bool) -> contextlib.AbstractAsyncContextManager[None]:

@@ -7,6 +7,9 @@ from typing import Any
 from pillion.agent.api.reply import Block
 from pillion.text.content import well_formed
 
+RESULT_WITHHELD = "The call ran, but its result is withheld: it may quote a file that a rule now denies."
+MESSAGE_WITHHELD = "This message is withheld: it may quote a file that a rule now denies."
+
 SYSTEM = """\
 You are Pillion, a coding agent. You work in the user's project, beside them and their editor.
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from pillion.agent.parts.base import Seat
 from pillion.agent.parts.roster import PARTS
 from pillion.agent.pipeline import Pipeline
 from pillion.agent.prompts import SYSTEM
+from pillion.agent.sources import all_names, now_denied
 from pillion.agent.teams.team import Team
 from pillion.agent.toolbox import Toolbox
 from pillion.agent.tools.base import Place, Result
@@ -48,7 +50,7 @@ class Session:
         self._lasting = first.options.lasting(
             Options.model_validate_json(row.options) if self.log.seq else first.options, row.cwd
         )
-        self._place = Place(view, row.cwd, self._permissions(first))
+        self._place = Place(view, row.cwd, self._permissions(first), session=row.id)
         self.seat = seat = Seat(self._place, self.log, client)
         self._driver: Attachment = first
         self._take_seat(team)
@@ -262,7 +264,7 @@ class Session:
         result = await self.seat.reader.text(path, offset, limit)
         if result.on_kept:
             result.on_kept()
-        return result
+        return replace(result, paths=all_names([path, *result.paths]))
 
     def _mentioned(self, mention: Mention) -> None:
         lines = f"#L{mention.lines[0] + 1}-{mention.lines[1] + 1}" if mention.lines else ""
@@ -270,8 +272,7 @@ class Session:
         self.log.append("notice", text=f"{self._view.files.name(mention.path)}{lines} goes with your next prompt.")
 
     def _warn_of_denied_files(self) -> None:
-        held = sorted(map(Path, self.log.history.held))
-        if denied := set(held).difference(self._view.readable(held, "earlier text")):
+        if denied := now_denied(self._view, self.log.history.held, "earlier text"):
             names = ", ".join(sorted(map(self._view.files.name, denied)))
             text = f"This session already holds text from {names}, which a rule now denies. A new session would not."
             self.log.append("notice", text=text)

@@ -125,7 +125,7 @@ class Shelf:
 
     def text(self, file: Path, source: Source, kind: str, *, is_imported: bool = False) -> str:
         """With LF and no BOM. Raises Refused for a file that the model may not have."""
-        names = spellings(file)
+        names = self.book.names_read[file] = spellings(file)
         if denial := self._judge.denial(file):
             raise Refused(f"it is withheld: {denial.reason}")
         if source.bound and (is_private(file, source.bound) or self._is_ours(names[-1])):

@@ -9,11 +9,12 @@ from pillion.policy import patterns
 from pillion.policy.access import Access
 from pillion.policy.calls import Decision, Mode
 from pillion.policy.concerns import Concern, ask, deny, matched
-from pillion.policy.conduct import Kind, Touch
+from pillion.policy.conduct import Conduct, Kind, Touch
 from pillion.policy.programs import conduct_of
 from pillion.policy.reach import Reach
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.shell import Script, Step
+from pillion.policy.spellings import real_path
 from pillion.policy.words import Word, expand
 from pillion.policy.wrappers import possible_commands, runs_another, unwrapped
 
@@ -23,6 +24,27 @@ _HARMLESS_VARIABLE = re.compile(
 )
 # Programs see a variable that is set on its own only if it was exported before, and few such names are lower case.
 _SHELL_VARIABLE = re.compile(r"(?!\w*proxy|npm_)[a-z][a-z0-9_]*=.*", re.DOTALL)
+
+
+def touches_of(step: Step, folder: Path | None) -> Iterator[tuple[Touch, Word]]:
+    """What one step would do to which paths, by its arguments and by redirection."""
+    for conduct in _conducts(unwrapped(_expanded(step.words, folder))):
+        yield from conduct.touches
+    yield from _redirections(step, folder)
+
+
+def _expanded(words: Sequence[Word], folder: Path | None) -> list[Word]:
+    return [match for word in words for match in expand(word, folder)]
+
+
+def _conducts(words: Sequence[Word]) -> list[Conduct]:
+    return [conduct_of(command) for command in possible_commands(words)]
+
+
+def _redirections(step: Step, folder: Path | None) -> Iterator[tuple[Touch, Word]]:
+    for touch, targets in ((Touch.READ, step.inputs), (Touch.WRITE, step.outputs)):
+        for word in _expanded(targets, folder):
+            yield touch, word
 
 
 class Commands:
@@ -72,7 +94,7 @@ class Commands:
         ]
         bare = unwrapped(step.words)
         text, whole = (" ".join([*settings, patterns.spelled(one)]).strip() for one in (bare, step.words))
-        expanded = [one for word in step.words for one in expand(word, folder)]
+        expanded = _expanded(step.words, folder)
         words = unwrapped(expanded)
         if expanded != step.words:
             yield from self._guarded(list(patterns.forms(words)))
@@ -81,7 +103,7 @@ class Commands:
         is_vouched = self._allows_all or (bool(exact) and text in self._allowed)
         is_approved = is_vouched or self._is_allowed(words, text, whole)
         reach = Reach(self._access, folder, is_approved=is_approved, is_vouched=is_vouched, exact=exact)
-        conducts = [conduct_of(command) for command in possible_commands(words)]
+        conducts = _conducts(words)
         for conduct in conducts:
             for touch, word in conduct.touches:
                 yield from reach.touch(touch, word)
@@ -89,11 +111,10 @@ class Commands:
                 yield from reach.copy(source, target)
         # A rule for a command says nothing about where its output goes.
         redirects = Reach(self._access, folder, is_approved=self._allows_all, is_vouched=self._allows_all, exact=())
-        for touch, targets in ((Touch.READ, step.inputs), (Touch.WRITE, step.outputs)):
-            for word in (one for target in targets for one in expand(target, folder)):
-                if word.text.startswith(("/dev/tcp/", "/dev/udp/")):
-                    yield from self._unapproved(f"a connection to {word.text}", (), is_approved=self._allows_all)
-                yield from redirects.touch(touch, word)
+        for touch, word in _redirections(step, folder):
+            if word.text.startswith(("/dev/tcp/", "/dev/udp/")):
+                yield from self._unapproved(f"a connection to {word.text}", (), is_approved=self._allows_all)
+            yield from redirects.touch(touch, word)
         kind = Kind.OTHER if settings else conducts[0].kind if conducts else Kind.READ_ONLY
         if words and words[0].text == "git" and not self._is_own_repository(folder):
             kind = Kind.OTHER
@@ -121,7 +142,7 @@ class Commands:
         """git obeys the configuration of the repository that it finds, and one in a subfolder may have been shipped."""
         if folder is None:
             return False
-        root, real = Path(os.path.realpath(self._book.root)), Path(os.path.realpath(folder))
+        root, real = real_path(self._book.root), real_path(folder)
         between = [one for one in (real, *real.parents) if root in one.parents]
         is_bare = os.path.lexists(root / "HEAD") and not os.path.lexists(root / ".git")
         return (

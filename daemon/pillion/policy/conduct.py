@@ -17,7 +17,9 @@ class Touch(enum.Enum):
     LIST = enum.auto()  # Names and sizes, and no text.
     READ = enum.auto()
     SEARCH = enum.auto()  # The text of everything below it.
+    # For the next two, an empty word or one that ends in a slash means the whole repository around that folder.
     TRACKED = enum.auto()  # Perhaps the text of what git tracks below it.
+    COMMITTED = enum.auto()  # The same, and the text of files there that only commits still have.
     MENTION = enum.auto()  # The word may be a file, or something else.
     WRITE = enum.auto()
     REMOVE = enum.auto()  # With everything below it.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pillion.policy.conduct import Conduct, Kind, Touch, read_only_if
 from pillion.policy.options import Arguments
+from pillion.policy.spellings import real_path
 from pillion.policy.words import UNKNOWN, Word
 
 _LOOKS = (
@@ -27,6 +28,9 @@ _PATCH = (
     "--diff-merges --remerge-diff --binary --check --word-diff-regex"
 )
 _SUMMARY = "--stat --numstat --shortstat --name-only --name-status --no-patch -s --quiet"
+# These print files too, but are not known to be read-only.
+_OTHER_PRINTERS = "diff-tree diff-index diff-files format-patch whatchanged range-diff archive fast-export"
+_MOST_COMMITS = 1000
 _VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
 
 
@@ -44,6 +48,8 @@ def conduct(words: Sequence[Word]) -> Conduct:
     found = _conduct(command[0].text, command[1:])
     if any(word.text not in ("--no-pager", "-P", "--no-optional-locks") for word in before):
         found.kind = Kind.OTHER
+    if found.touches and any(word.text.startswith(("--git-dir", "--work-tree")) for word in before):
+        found.touching(Touch.READ, [UNKNOWN])
     for index in reversed(range(len(before) - 1)):
         if before[index].text == "-C":
             folder = before[index + 1]
@@ -58,6 +64,8 @@ def _conduct(name: str, rest: Sequence[Word]) -> Conduct:
     given = Arguments.of(rest, "-n -S -G -L -e -f -U" if name == "log" else "")
     if name in _LISTS:
         return read_only_if(given.has_only(_LISTS[name]) and (not given.operands or given.has("--list")))
+    if name in _OTHER_PRINTERS.split() or (name in ("stash", "reflog") and given.has(_PATCH)):
+        return Conduct().touching(Touch.COMMITTED, [Word("")])
     if name in ("stash", "worktree"):
         return read_only_if([word.text for word in rest] == ["list"])
     if name not in _LOOKS.split():
@@ -85,14 +93,43 @@ def _conduct(name: str, rest: Sequence[Word]) -> Conduct:
     is_narrow = (
         paths and not given.has("--full-diff --follow") and not any(set(one.text) & set(":*?[\\") for one in paths)
     )
-    return found.touching(Touch.TRACKED, paths if is_narrow else [Word("")])
+    options = rest[: texts.index("--")] if "--" in texts else rest
+    revisions = Arguments.of(options).operands[name == "grep" :]
+    reads_commits = name not in ("diff", "grep") or revisions or given.has("--cached --staged")
+    places = [replace(path, text=path.text.rstrip("/")) for path in paths] if is_narrow else [Word("")]
+    return found.touching(Touch.COMMITTED if reads_commits else Touch.TRACKED, places)
 
 
 def tracked_files(folder: Path) -> list[Path] | None:
     """Every file in the index of the repository around `folder`, or None if git will not say."""
-    # A repository's file monitor is a program, and is the only thing that `ls-files` would run.
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--", ":/"]
-    environment = {"PATH": os.defpath + ":/usr/local/bin:/opt/homebrew/bin", "HOME": str(Path.home()), "LC_ALL": "C"}
+    return _files(folder, _ask(folder, "ls-files", "-z", "--", ":/"))
+
+
+def committed_files(folder: Path) -> list[Path] | None:
+    """Every file of HEAD, and those that the latest commits of any branch changed. None if git will not say."""
+    if (way_up := _ask(folder, "rev-parse", "--show-cdup")) is None:
+        return None
+    top = folder / os.fsdecode(way_up.strip())
+    changed = _ask(
+        top, "-c", "log.showRoot=true", "log", "--all", "--reflog", f"--max-count={_MOST_COMMITS}", "--format=",
+        "--name-only", "-z", "--no-renames", "--no-show-signature",
+    )  # fmt: skip
+    if not changed:
+        return _files(top, changed)
+    in_head = _ask(top, "ls-tree", "-r", "--name-only", "-z", "HEAD")
+    return None if in_head is None else _files(top, changed + in_head)
+
+
+def _ask(folder: Path, *arguments: str) -> bytes | None:
+    """What git prints: nothing outside a repository, and None if it fails."""
+    # A repository can name programs for git to run: a file monitor, and a transport that fetches missing objects.
+    command = ["git", "-c", "core.fsmonitor=false", *arguments]
+    environment = {
+        "PATH": os.defpath + ":/usr/local/bin:/opt/homebrew/bin",
+        "HOME": str(Path.home()),
+        "LC_ALL": "C",
+        "GIT_ALLOW_PROTOCOL": "",
+    }
     try:
         done = subprocess.run(
             command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=5
@@ -100,6 +137,13 @@ def tracked_files(folder: Path) -> list[Path] | None:
     except (OSError, subprocess.TimeoutExpired):
         return None
     if done.returncode:
-        return [] if b"not a git repository" in done.stderr else None
-    real = os.path.realpath(folder)
-    return [Path(os.path.normpath(os.path.join(real, os.fsdecode(name)))) for name in done.stdout.split(b"\0") if name]
+        return b"" if b"not a git repository" in done.stderr else None
+    return done.stdout
+
+
+def _files(folder: Path, listing: bytes | None) -> list[Path] | None:
+    if listing is None:
+        return None
+    real = real_path(folder)
+    names = dict.fromkeys(listing.split(b"\0"))
+    return [Path(os.path.normpath(os.path.join(real, os.fsdecode(name)))) for name in names if name]

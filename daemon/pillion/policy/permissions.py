@@ -12,6 +12,7 @@ from pillion.policy.auto import disabled_by
 from pillion.policy.calls import MODE_NAMES, Call, Decision, Effect, Mode, Ruling
 from pillion.policy.commands import Commands
 from pillion.policy.concerns import Concern, ask, deny, matched, settle
+from pillion.policy.exposure import Exposure, exposure_of
 from pillion.policy.judge import Judge
 from pillion.policy.layers import Level
 from pillion.policy.rulebook import Grants, Rulebook
@@ -68,6 +69,15 @@ class Permissions:
         """Which files a search of `target` may quote: not those that an ask rule guards, unless it was asked."""
         judge = Judge(self._files, self._root, [self._scope], "Read", Decision.ASK)
         return (lambda _: True) if judge.denial(target) else lambda path: not judge.denial(path)
+
+    def exposure(self, command: str, cwd: Path) -> Exposure:
+        """What a command that has been permitted could print. Files that are denied already count as excused."""
+        found, judge = exposure_of(command, cwd), self.judge()
+        return replace(found, excused=frozenset(name for name in found.files if judge.denial(Path(name))))
+
+    def judge(self) -> Judge:
+        """A judge of paths by this session's Read rules, as they are now."""
+        return Judge(self._files, self._root, [self._scope])
 
     def remember(self, rules: Sequence[str]) -> Path:
         """The file is outside the repository, so it needs no trust and lends none."""

@@ -15,6 +15,23 @@ from pillion.policy.words import Word
 
 _MOST_FILES = 10_000
 _STREAMS = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
+_IN_GIT = (Touch.TRACKED, Touch.COMMITTED)
+
+
+def printable_files(touch: Touch, word: Word, cwd: Path | None) -> list[Path] | None:
+    """The files whose text one touch could print, which are those that `Reach` judges. None if they are not known."""
+    if touch in (Touch.LIST, Touch.WRITE, Touch.REMOVE) or word.text in _STREAMS:
+        return []
+    path = _path_of(word, cwd)
+    if path is None or not word.is_known:
+        return None
+    if touch in _IN_GIT:
+        files = _in_git(touch, word, path)
+    elif touch is Touch.SEARCH:
+        files = _below(path) or [path]
+    else:
+        files = [path]
+    return None if files is None or len(files) > _MOST_FILES else files
 
 
 class Reach:
@@ -50,8 +67,8 @@ class Reach:
             return  # Listing its folder would show as much.
         else:
             yield from access.read(path, is_named=not word.is_match, is_granted=self._is_vouched)
-            if touch is Touch.TRACKED:
-                yield from self._tracked(path if word.text else None)
+            if touch in _IN_GIT:
+                yield from self._tracked(_in_git(touch, word, path))
             elif word.is_match:
                 yield from self._secret(path)
             if touch is Touch.SEARCH:
@@ -74,7 +91,7 @@ class Reach:
                 yield from (one for one in concerns if not (one.always and (is_guess or path != top)))
 
     def _path(self, word: Word) -> Path | None:
-        return Path(self._cwd or "/", word.text) if self._cwd or os.path.isabs(word.text) else None
+        return _path_of(word, self._cwd)
 
     def _is_vital(self, path: Path) -> bool:
         return self._access.is_vital(path, self._cwd or Path("/"))
@@ -104,11 +121,7 @@ class Reach:
         if len(below) > _MOST_FILES:
             yield from self._unsure(f"{folder} holds too many files to check", changing=False)
 
-    def _tracked(self, within: Path | None) -> Iterator[Concern]:
-        tracked = git.tracked_files(self._cwd) if self._cwd else None
-        if tracked and within:
-            real = real_path(within)
-            tracked = [path for path in tracked if path.is_relative_to(real)]
+    def _tracked(self, tracked: list[Path] | None) -> Iterator[Concern]:
         if tracked is None or len(tracked) > _MOST_FILES:
             yield from self._unsure("the files that git tracks cannot all be checked", changing=False)
         for path in (tracked or [])[:_MOST_FILES]:
@@ -133,6 +146,24 @@ class Reach:
                 yield ask(f"{path} holds a protected path", is_firm=self._access.mode is Mode.AUTO)
         if len(below) > _MOST_FILES:
             yield from self._unsure(f"{path} holds too many files to check", changing=True)
+
+
+def _path_of(word: Word, cwd: Path | None) -> Path | None:
+    return Path(cwd or "/", word.text) if cwd or os.path.isabs(word.text) else None
+
+
+def _in_git(touch: Touch, word: Word, path: Path) -> list[Path] | None:
+    """The files at `path` that git could print, or None if git will not say."""
+    real = real_path(path)
+    folder = next(folder for folder in (real, *real.parents) if os.path.isdir(folder))
+    tracked = git.tracked_files(folder)
+    committed = git.committed_files(folder) if touch is Touch.COMMITTED else []
+    if tracked is None or committed is None:
+        return None
+    files = list(dict.fromkeys([*tracked, *committed]))
+    if not word.text or word.text.endswith("/"):
+        return files
+    return [file for file in files if file.is_relative_to(real)]
 
 
 def _below(top: Path, *, follow: bool = True) -> list[Path]:

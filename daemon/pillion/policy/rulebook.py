@@ -58,6 +58,7 @@ class Rulebook:
         is_locked = any(settings.values.get("allowManagedPermissionRulesOnly") is True for _, settings in managed)
         self.allowing = managed if is_locked else self.believed
         self.can_remember = not is_locked
+        self.names_read: dict[Path, list[Path]] = {}  # The set-up's files read under this book, and their names then.
 
     def believes(self, layer: Layer) -> bool:
         return self.is_trusted or not layer.is_repositorys

@@ -11,7 +11,7 @@ from pillion.service.reports import Json
 from pillion.service.reviews import Answering, Named
 from pillion.service.services import Services
 from pillion.service.sessions import Following, Opening, Reading, SessionControl, Setting, session_report
-from pillion.service.withholding import ReviewSieve, events_for_device, live_for_device
+from pillion.service.withholding import ReviewSieve, SessionSieve, events_for_device
 from pillion.store.devices import Device
 from pillion.store.sessions import SessionRow
 from pillion.tasks import Signal
@@ -47,6 +47,7 @@ class DeviceControl:
         caller = Caller(Path("/"), Path(home.claude_folder()), "", {})
         self._sessions = SessionControl(services.agent, caller, self._open_root, device.name)
         self._last_seen = LastSeen(_LOOK_EVERY, _SETTLE)
+        self._streaming_sieve: SessionSieve | None = None
         acting: dict[str, Method[Any]] = {
             **{name: self._sessions.methods[name] for name in _PASSED_ON},
             "sessions/set": Method(_Setting, self._set),
@@ -106,7 +107,13 @@ class DeviceControl:
 
     async def _events(self, params: Following) -> Json:
         news = await self._sessions.events(params)
-        return await self._sifted(params.id, news, "events") | {"live": live_for_device(news["live"])}
+        # Each word of a reply that streams is an update. They share one set of verdicts, since those read the disk.
+        is_streaming = bool(news["live"]["text"]) and not news["events"]
+        sieve = self._streaming_sieve
+        if not (is_streaming and sieve and sieve.row.id == params.id):
+            sieve = SessionSieve(self._services, self._sessions.stored(params.id))
+        self._streaming_sieve = sieve if is_streaming else None
+        return {"live": await sieve.live(news["live"]), "events": await sieve.events(news["events"])}
 
     async def _read(self, params: Reading) -> Json:
         page = await self._sessions.read(params)

@@ -3,18 +3,21 @@
 import asyncio
 import functools
 import json
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pillion import home
+from pillion.agent.history import LEAD, History
 from pillion.agent.options import Options
 from pillion.agent.parts.overflow import folder_of
+from pillion.agent.sources import all_names, sources_of
+from pillion.agent.teams.board import WITHHELD
+from pillion.policy.exposure import Exposure, exposure_of
 from pillion.policy.judge import Judge
+from pillion.policy.named import named_files
 from pillion.policy.sensitive import is_secret
 from pillion.policy.spellings import real_path
-from pillion.service.named import named_files
 from pillion.service.reports import review_report
 from pillion.service.reviews import digest_of
 from pillion.service.services import Services
@@ -48,7 +51,8 @@ _FIELDS = {
     "turn_end": ("outcome", "text", "cost_usd"),
 }
 _LIVE = ("revision", "state", "text", "questions", "tasks", "agents")
-_TEXTS = ("content", "summary", "text", "plan")
+_TEXTS = ("content", "summary", "text", "plan", "error")
+_SHARING_TOOLS = ("TaskCreate", "TaskGet", "TaskUpdate", "TaskList", "SendMessage")
 _LONGEST_RESULT = 4000
 
 
@@ -57,19 +61,97 @@ def live_for_device(live: dict[str, Any]) -> dict[str, Any]:
 
 
 async def events_for_device(services: Services, row: SessionRow, events: list[Event]) -> list[Event]:
-    if not any(event.get("paths") or event["type"] == "tool_result" for event in events):
-        return list(map(_visible, events))
-    judges = _judges(services, row)
-    is_denied = functools.cache(lambda path: _is_denied(judges, path))
+    return await SessionSieve(services, row).events(events)
 
-    def sifted(event: Event) -> Event:
+
+class SessionSieve:
+    """What a device may see of one session. It remembers its verdicts, so make a new one for each reply."""
+
+    def __init__(self, services: Services, row: SessionRow) -> None:
+        self.row = row
+        self._services = services
+        self._judges: list[Judge] = []
+        self._is_denied = functools.cache(lambda name: any(judge.denial(Path(name)) for judge in self._judges))
+        self._is_private = functools.cache(self._judge_source)
+        self._has_read_private_file: bool | None = None if row.parent else False  # Of a subagent, once known.
+
+    async def events(self, events: list[Event]) -> list[Event]:
+        if not self.row.parent and not any(event.get("paths") or event["type"] == "tool_result" for event in events):
+            return list(map(_visible, events))
+        await self._prepare()
+        return await asyncio.to_thread(lambda: list(map(self._sifted, events)))  # Judging files reads the disk.
+
+    async def live(self, live: dict[str, Any]) -> dict[str, Any]:
+        """Call this as soon as `live` is made, since it looks up who wrote the tasks as they are now."""
+        shown = live_for_device(live)
+        lead = self._services.agent.sessions.loaded(self.row.parent or self.row.id)
+        stored = dict(lead.log.history.tasks) if lead else {}
+        if "agents" in shown:
+            shown["agents"] = [agent | {"doing": _without_shared_text(agent["doing"])} for agent in shown["agents"]]
+        if not self.row.parent and not any(map(_task_paths, stored.values())):
+            return shown
+        await self._prepare()
+        if self._has_read_private_file:
+            shown["text"] = ""
+
+        def sifted(task: dict[str, Any]) -> dict[str, Any]:
+            if task["id"] in stored and not any(map(self._is_private, _task_paths(stored[task["id"]]))):
+                return task
+            return task | {"subject": WITHHELD, "active_form": "", "withheld": True}
+
+        if "tasks" in shown:
+            shown["tasks"] = await asyncio.to_thread(lambda: list(map(sifted, shown["tasks"])))
+        return shown
+
+    async def _prepare(self) -> None:
+        self._judges = self._judges or _judges(self._services, self.row)
+        if self._has_read_private_file is None:
+            sessions = self._services.agent.sessions
+            if session := sessions.loaded(self.row.id):
+                held = set(session.log.history.held)
+            else:
+                held = History(map(json.loads, sessions.table.events(self.row.id))).held
+            self._has_read_private_file = await asyncio.to_thread(lambda: self._exposes(sources_of(held)))
+
+    def _sifted(self, event: Event) -> Event:
         visible = _visible(event)
-        is_second_hand = event["type"] == "tool_result" and event["name"] == "TaskOutput"  # It names no command.
-        if any(name in visible for name in _TEXTS) and (is_second_hand or any(map(is_denied, _paths(event, row)))):
-            return {name: value for name, value in visible.items() if name not in _TEXTS} | {"withheld": True}
+        if event["type"] == "task":
+            if any(map(self._is_private, _task_paths(event))):
+                return visible | {"subject": WITHHELD, "withheld": True}
+            return visible
+        if self._has_read_private_file and event["type"] in ("message", "tool_start", "tool_result"):
+            # A subagent's report is withheld from devices, and its own log would show the same words.
+            if event.get("name") in _SHARING_TOOLS:
+                return _without_text(visible) | {"subject": ""}
+            if event.get("role") == "assistant":
+                return _without_text(visible)
+        if any(visible.get(name) for name in _TEXTS) and self._quotes_private_file(event):
+            return _without_text(visible)
         return visible
 
-    return await asyncio.to_thread(lambda: list(map(sifted, events)))  # A command's wildcards walk the disk.
+    def _quotes_private_file(self, event: Event) -> bool:
+        paths = event.get("paths", ())
+        if any(map(self._is_private, paths)):
+            return True
+        if event["type"] != "tool_result":
+            return False
+        if event["name"] == "TaskOutput":  # A job can read anything, long after its command was analysed.
+            return True
+        folders = {self.row.root, self.row.cwd, Path(event.get("cwd") or self.row.cwd)}
+        if event["name"] != "Bash" or event.get("denied"):
+            named = named_files(event["subject"], folders, is_command=event["name"] == "Bash")
+            return any(self._is_private(str(path)) for path in named)
+        # An earlier release recorded no sources, so the best that can be done is to analyse the command now.
+        return not paths and any(self._exposes(exposure_of(event["subject"], folder)) for folder in folders)
+
+    def _judge_source(self, path: str) -> bool:
+        return self._exposes(sources_of([path]))
+
+    def _exposes(self, exposure: Exposure) -> bool:
+        if not exposure.is_complete:
+            return True
+        copies = real_path(folder_of(""))
+        return any(self._is_denied(name) or _is_sensitive(Path(name), copies) for name in exposure.files)
 
 
 class ReviewSieve:
@@ -103,9 +185,12 @@ class ReviewSieve:
 
 
 def _is_denied(judges: list[Judge], path: Path) -> bool:
-    real = real_path(path)
-    is_copy = real.is_relative_to(real_path(folder_of("")))  # Of a long result, and nothing says of which.
-    return is_copy or is_secret(path) or is_secret(real) or any(judge.denial(path) for judge in judges)
+    return any(judge.denial(path) for judge in judges) or _is_sensitive(path, real_path(folder_of("")))
+
+
+def _is_sensitive(path: Path, copies: Path) -> bool:
+    """Whether a file looks like a secret, or is in `copies`, the folder of long results."""
+    return any(is_secret(name) or name.is_relative_to(copies) for name in all_names([path]))
 
 
 def _visible(event: Event) -> Event:
@@ -124,11 +209,22 @@ def _visible(event: Event) -> Event:
     return visible
 
 
-def _paths(event: Event, row: SessionRow) -> Iterator[Path]:
-    yield from map(Path, event.get("paths", ()))
-    if event["type"] == "tool_result":
-        folders = {row.root, row.cwd, Path(event.get("cwd") or row.cwd)}
-        yield from named_files(event["subject"], folders, is_command=event["name"] == "Bash")
+def _without_text(visible: Event) -> Event:
+    kept = {name: value for name, value in visible.items() if name not in _TEXTS} | {"withheld": True}
+    if visible["type"] == "notice":
+        kept["text"] = WITHHELD
+    return kept
+
+
+def _without_shared_text(doing: str) -> str:
+    """What a subagent is doing, less the words of a task or message that it is writing."""
+    tool = doing.partition(" ")[0]
+    return tool if tool in _SHARING_TOOLS else doing
+
+
+def _task_paths(task: Event) -> list[str]:
+    """The files that a task may quote. The lead's own words reach a device anyway, in its replies."""
+    return [] if task.get("writers") == [LEAD] else task.get("paths", [])
 
 
 def _judges(services: Services, row: SessionRow) -> list[Judge]:

@@ -5,6 +5,7 @@ import fnmatch
 import re
 import uuid
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
@@ -16,7 +17,7 @@ from pillion.agent.teams.member import Member
 from pillion.agent.teams.roles import GENERAL, briefing, known_types
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.config.agents import AgentType
-from pillion.config.skills import skill_text
+from pillion.config.skills import named, skill_text, skills
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Mode
 
@@ -62,7 +63,7 @@ class Agent(SeatedTool[_Brief]):
 
     async def run(self, arguments: _Brief, use: Use) -> Result:
         seat, id = self._seat, str(uuid.uuid4())
-        kind, skills = await asyncio.to_thread(self._look_up, arguments.subagent_type, id)
+        kind, skill_texts, files = await asyncio.to_thread(self._look_up, arguments.subagent_type, id)
         is_teammate = arguments.name is not None
         name = seat.team.free_name(arguments.name or re.sub(r"[^\w-]+", "-", kind.name)[:32], exactly=is_teammate)
         description = " ".join(arguments.description.split())[:80]
@@ -71,14 +72,14 @@ class Agent(SeatedTool[_Brief]):
         is_isolated = bool(arguments.isolation or kind.in_worktree) and not seat.log.history.worktree
         member = Member(id, name, kind.name, description, is_teammate, is_isolated)
         tools = None if kind.tools is None else [*kind.tools, *_FOR_TEAMMATES * is_teammate]
-        prompts = (briefing(name, is_teammate=is_teammate), kind.prompt, *skills)
+        prompts = (briefing(name, is_teammate=is_teammate), kind.prompt, *skill_texts)
         options = Options(
             tools=tools,
             disallowed_tools=list(kind.disallowed_tools),
             append_system_prompt="\n\n".join(filter(None, prompts)),
         )
         model = arguments.model or kind.model or seat.model
-        run = seat.team.start(member, options, model, arguments.prompt)
+        run = seat.team.start(member, options, model, arguments.prompt, [*seat.brief_paths, *files])
         if arguments.run_in_background or kind.background or is_teammate:
             return Result(
                 f"{name} has started, and will report by message.", f"In the background: pillion attach {id[:8]}"
@@ -90,11 +91,15 @@ class Agent(SeatedTool[_Brief]):
             run.stop()
         return Result(run.report, run.report.strip().partition("\n")[0][:200], run.is_failure, paths=run.paths)
 
-    def _look_up(self, name: str, session: str) -> tuple[AgentType, list[str]]:
+    def _look_up(self, name: str, session: str) -> tuple[AgentType, list[str], list[Path]]:
+        """The type of agent, the texts of its skills, and the names of the files that all those came from."""
         types = known_types(book := self.place.permissions.book())
         if not (kind := types.get(name) or {one.casefold(): its for one, its in types.items()}.get(name.casefold())):
             raise PillionError(f"there is no type of agent called {name}. There are: {', '.join(types)}.")
-        return kind, [text for skill in kind.skills if (text := skill_text(book, skill, session))]
+        texts = [text for skill in kind.skills if (text := skill_text(book, skill, session))]
+        found = skills(book)[0] if texts else {}
+        files = [kind.file, *(skill.file for name in kind.skills if (skill := named(found, name)))]
+        return kind, texts, [name for file in files if file for name in book.names_read.get(file, [file])]
 
 
 class SendMessage(SeatedTool[_Letter]):

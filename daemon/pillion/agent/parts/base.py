@@ -12,6 +12,7 @@ from pillion.agent.history import Event
 from pillion.agent.log import Log
 from pillion.agent.options import Options
 from pillion.agent.schedules.timetable import Timetable
+from pillion.agent.sources import all_names
 from pillion.agent.tools.base import I, Input, Place, Result, Tool
 from pillion.agent.tools.reading import Reader
 from pillion.config.agents import AgentType
@@ -94,6 +95,9 @@ class Seat:
         self.turn_model: str | None = None  # In place of the session's.
         self.halted: str | None = None  # Set it to a reason, and the turn ends before its next call or request.
         self.notes: list[Said] = []
+        self.skill_paths: tuple[Path, ...] = ()  # What the skill used last quotes: its file, and its commands' output.
+        self.brief_paths: tuple[Path, ...] = ()  # The same, while that skill is being handed to a subagent.
+        self.names_when_read: dict[Path, list[Path]] = {}  # Of instructions, skills and the like, which are cached.
         self.client = client
         self._noticed: set[str] = set()
 
@@ -111,19 +115,23 @@ class Seat:
         self.log.append("place", cwd=str(cwd), worktree=worktree)
         self.place.cwd = cwd
 
+    def names_of(self, paths: Sequence[Path]) -> tuple[Path, ...]:
+        """Every name of these files. Text that is cached goes by the names that its file had when it was read."""
+        return tuple(name for path in paths for name in self.names_when_read.get(path) or all_names([path]))
+
     def say(self, text: str, paths: Sequence[Path] = ()) -> None:
         """Tell the model, with the next message."""
         self.notes.append(Said(text, tuple(paths)))
 
-    def notice(self, text: str, *, once: bool = False) -> None:
-        """Warn the user."""
+    def notice(self, text: str, *, once: bool = False, paths: Sequence[Path] = ()) -> None:
+        """Warn the user. `paths` are the files that the text may quote."""
         if text not in self._noticed:
             self._noticed.update([text] * once)
-            self.log.append("notice", text=text)
+            self.log.append("notice", text=text, paths=list(map(str, paths)))
 
     def show(self, text: str, paths: Sequence[Path] = ()) -> None:
         """Give the user a command's output, as plain lines. `paths` are the files that it quotes."""
-        self.log.append("output", text=text, paths=list(map(str, paths)))
+        self.log.append("output", text=text, paths=list(map(str, self.names_of(paths))))
 
     async def consult(self, request: Request, purpose: str) -> Reply:
         """A request outside the conversation. Its cost counts towards the turn's."""

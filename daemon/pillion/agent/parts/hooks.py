@@ -96,7 +96,7 @@ class Hooks(Part):
         if verdict.output is not None and verdict.output != result.text:
             result = replace(result, text=verdict.output, summary="changed by a hook", media=())
         if verdict.block:
-            self.seat.notice(f"A hook objects after {prepared.tool.name}: {verdict.block}")
+            self.seat.notice(f"A hook objects after {prepared.tool.name}: {verdict.block}", paths=result.paths)
             return replace(result, text=f"{result.text}\n\nThe user's hook objects:\n{verdict.block}")
         return result
 

@@ -23,6 +23,7 @@ async def _output(seat: Seat, skill: Skill, command: str) -> str:
         result = await seat.call("Bash", {"command": command, "description": f"For the skill {skill.name}"})
     finally:
         seat.place.cwd = was
+    seat.skill_paths += result.paths
     if result.is_error:
         seat.notice(f"In {skill.name}, `{command}` failed: {result.summary}")
     return f"[`{command}` failed: {result.text}]" if result.is_error else result.text.strip("\n")

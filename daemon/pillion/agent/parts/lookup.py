@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,7 +19,11 @@ async def look(seat: Seat, read: Callable[[Rulebook], tuple[T, list[Item]]], *, 
     """None while the settings cannot be read, since the gate then withholds everything."""
 
     def work() -> tuple[T | None, list[Item]]:
-        return read(book) if (book := seat.place.permissions.readable_book()) else (None, [])
+        if not (book := seat.place.permissions.readable_book()):
+            return None, []
+        outcome = read(book)
+        seat.names_when_read.update(book.names_read)
+        return outcome
 
     found, items = await asyncio.to_thread(work)
     faults = [item for item in items if item.standing is Standing.SKIPPED or _waits_for_trust(item)]
@@ -38,7 +42,14 @@ def _waits_for_trust(item: Item) -> bool:
 
 def passes(seat: Seat, file: Path, what: str) -> bool:
     """A rule may have come since the file was read."""
-    return bool(seat.place.view.readable([file], what))
+    return bool(passing(seat, [file], what))
+
+
+def passing(seat: Seat, files: Iterable[Path], what: str) -> set[Path]:
+    """Those of the set-up's files that no rule denies, by any name that they had when they were read."""
+    names = {file: seat.names_of([file]) for file in files}
+    readable = set(seat.place.view.readable({name for its in names.values() for name in its}, what))
+    return {file for file, its in names.items() if readable.issuperset(its)}
 
 
 def in_main_tree(seat: Seat, file: Path) -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 from pillion import home
 from pillion.agent.conversation import CHARACTERS_PER_TOKEN
 from pillion.agent.parts.base import Part, Prepared
+from pillion.agent.sources import clear_sources, forget_copy, store_sources_of_copy
 from pillion.agent.tools.base import Result
 from pillion.agent.tools.reading import Read
 from pillion.files import write_atomically
@@ -26,6 +27,7 @@ def folder_of(session: str) -> Path:
 
 def clear(session: str) -> None:
     shutil.rmtree(folder_of(session), ignore_errors=True)
+    clear_sources(session)
 
 
 class Overflow(Part):
@@ -42,15 +44,18 @@ class Overflow(Part):
             advice = "That is too much for your context. Read less, with offset and limit."
             return replace(result, text=f"{text[: 2 * third]}\n[{advice}]", on_kept=None)
         try:
-            where = f"All of it is in {await asyncio.to_thread(self._keep, text)}, for Read or Grep."
+            where = f"All of it is in {await asyncio.to_thread(self._keep, text, result.paths)}, for Read or Grep."
         except OSError as error:
             where = f"It could not be saved: {error.strerror}."
         gap = f"[{len(text) - 3 * third:,} characters left out. {where}]"
         return replace(result, text=f"{text[:third]}\n{gap}\n{text[-2 * third :]}")
 
-    def _keep(self, text: str) -> Path:
+    def _keep(self, text: str, paths: tuple[Path, ...]) -> Path:
         home.make_private(str(folder := folder_of(self.seat.log.id)))
         for old in sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime)[:-_MOST_KEPT]:
             old.unlink(missing_ok=True)
-        write_atomically(file := folder / f"{uuid.uuid4().hex[:8]}.txt", text.encode(errors="replace"), mode=0o600)
+            forget_copy(old)
+        file = folder / f"{uuid.uuid4().hex[:8]}.txt"
+        store_sources_of_copy(file, paths)
+        write_atomically(file, text.encode(errors="replace"), mode=0o600)
         return file

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from pillion.agent.history import Event, effective
 from pillion.agent.parts.base import Part, SeatedTool
+from pillion.agent.sources import is_any_denied
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.errors import PillionError
 from pillion.text.display import count
@@ -42,7 +43,7 @@ class SearchHistory(SeatedTool[_Query]):
         found: list[tuple[Event, str]] = []
         for event in reversed(effective(events)):
             text = _text(event) if arguments.seq in (None, event["seq"]) else ""
-            if text and all(word in text.lower() for word in words) and self._is_readable(event):
+            if text and all(word in text.lower() for word in words) and await self._is_readable(event):
                 found.append((event, text if arguments.seq else _excerpt(text, words[0])))
                 if len(found) == _MOST_FOUND:
                     break
@@ -50,10 +51,9 @@ class SearchHistory(SeatedTool[_Query]):
         paths = tuple(Path(name) for event, _ in found for name in event.get("paths", ()))
         return Result("\n".join(lines) or "Nothing was found.", count(len(found), "result"), paths=paths)
 
-    def _is_readable(self, event: Event) -> bool:
+    async def _is_readable(self, event: Event) -> bool:
         """A rule may have come since."""
-        paths = [Path(name) for name in event.get("paths", ())]
-        return self.place.view.readable(paths, "earlier text") == paths
+        return not await is_any_denied(self.place.view, event.get("paths", ()), "earlier text")
 
 
 def _text(event: Event) -> str:

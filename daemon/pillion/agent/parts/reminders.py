@@ -24,7 +24,8 @@ class ReminderRules(Part):
         named = [(call.tool, self._names_of(call.path)) for call in made]
         for rule in self._rules:
             if any(rule.matches(*call) for call in named) and passes(self.seat, rule.file, "reminder"):
-                self.seat.say(f"Instructions from {rule.file} ({rule.occasion}):\n{rule.text}", [rule.file])
+                names = self.seat.names_of([rule.file])
+                self.seat.say(f"Instructions from {rule.file} ({rule.occasion}):\n{rule.text}", names)
 
     def account(self) -> Sequence[str]:
         return [f"Reminder: {self.seat.place.view.files.name(rule.file)}, {rule.occasion}" for rule in self._rules]

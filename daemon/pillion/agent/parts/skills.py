@@ -13,7 +13,7 @@ from pillion.agent.parts.base import Command, Denied, Part, Prepared, Said, Seat
 from pillion.agent.parts.hooks import Hooks
 from pillion.agent.parts.inline import text_of
 from pillion.agent.parts.instructions import Instructions
-from pillion.agent.parts.lookup import is_untold, look, passes
+from pillion.agent.parts.lookup import is_untold, look, passes, passing
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.config.skills import Skill, listing, named, skills
 from pillion.errors import PillionError
@@ -51,7 +51,13 @@ class SkillTool(Tool[_Wish]):
             raise PillionError(f"there is no skill called {arguments.skill}. The list that you were given has them.")
         if not skill.is_for_model:
             raise PillionError(f"only the user can start that, by typing /{skill.name}.")
-        return Result(await self._part.use(skill, arguments.args), "loaded", paths=(skill.file,))
+        seat = self._part.seat
+        seat.skill_paths = ()
+        try:
+            text = await self._part.use(skill, arguments.args)
+        except PillionError as error:  # It can quote a subagent's report.
+            return Result(str(error), str(error).partition("\n")[0], is_error=True, paths=seat.skill_paths)
+        return Result(text, "loaded", paths=seat.skill_paths)
 
 
 class Skills(Part):
@@ -94,7 +100,7 @@ class Skills(Part):
             await self._read()
         said = self._listing(offered := self._offered())
         if is_untold(seat, "skills", said.text):  # Judging hundreds of files before every request would show.
-            readable = set(seat.place.view.readable(said.paths, "skills"))
+            readable = passing(seat, said.paths, "skills")
             said = self._listing([one for one in offered if one.file in readable])
         return {"skills": said}
 
@@ -127,6 +133,7 @@ class Skills(Part):
         if not passes(seat, skill.file, "skill"):
             raise PillionError(f"the skill {skill.name} is withheld.")
         seat.place.view.record("skill", str(skill.file))
+        seat.skill_paths = seat.names_of([skill.file])
         self._used[skill.name] = skill
         self._ruled_out |= dict.fromkeys(skill.disallowed_tools, skill.name)
         self._open_folder(skill)
@@ -175,8 +182,13 @@ class Skills(Part):
 
     async def _hand_over(self, skill: Skill, text: str) -> str:
         wish = {"description": skill.name, "prompt": text, "subagent_type": skill.agent}
-        result = await self.seat.call("Agent", wish | ({"model": skill.model} if skill.model else {}))
+        self.seat.brief_paths = self.seat.skill_paths
+        try:
+            result = await self.seat.call("Agent", wish | ({"model": skill.model} if skill.model else {}))
+        finally:
+            self.seat.brief_paths = ()
         if result.is_error:
+            self.seat.skill_paths += result.paths
             raise PillionError(f"the skill {skill.name} failed: {result.text}")
         self.seat.say(
             f"A subagent carried out the skill {skill.name}, and wrote this report:\n{result.text}", result.paths

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
 from pillion.agent.parts.base import Part, Seat, SeatedTool
+from pillion.agent.sources import now_denied, sources_of
 from pillion.agent.teams.board import Board, Status, Task
 from pillion.agent.tools.base import I, Input, Result, Tool, Use
 from pillion.text.display import count
@@ -44,6 +46,23 @@ def _line(board: Board, task: Task) -> str:
     return f"#{task.id} [{task.status}] {task.subject}{owner}{blockers}"
 
 
+def _readable(seat: Seat, tasks: Sequence[Task]) -> list[Task]:
+    """The tasks as this agent may see them: without another agent's words about a file that is now denied."""
+    own = [seat.team.name_of(seat)]
+    denied = set(map(str, now_denied(seat.place.view, _paths(seat, tasks), "task")))
+
+    def is_withheld(task: Task) -> bool:
+        return task.writers != own and not denied.isdisjoint(sources_of(task.paths).unexcused)
+
+    return [task.withheld() if denied and is_withheld(task) else task for task in tasks]
+
+
+def _paths(seat: Seat, tasks: Sequence[Task]) -> tuple[Path, ...]:
+    """The files that other agents' words in these tasks may quote."""
+    own = [seat.team.name_of(seat)]
+    return tuple(map(Path, sorted({path for task in tasks if task.writers != own for path in task.paths})))
+
+
 class _OnBoard(SeatedTool[I]):
     @property
     def _board(self) -> Board:
@@ -60,7 +79,10 @@ class TaskCreate(_OnBoard[_Create]):
 
     async def run(self, arguments: _Create, use: Use) -> Result:
         subject = " ".join(arguments.subject.split())
-        task = self._board.create(subject, arguments.description, arguments.activeForm, arguments.metadata)
+        writer, held = self._seat.team.name_of(self._seat), self._seat.log.history.held
+        task = self._board.create(
+            subject, arguments.description, arguments.activeForm, arguments.metadata, writer, held
+        )
         return Result(_line(self._board, task), f"Task {task.id}")
 
 
@@ -73,10 +95,11 @@ class TaskGet(_OnBoard[_Named]):
         return arguments.taskId
 
     async def run(self, arguments: _Named, use: Use) -> Result:
-        task = self._board.get(arguments.taskId)
+        (task,) = _readable(self._seat, [self._board.get(arguments.taskId)])
         waiting = ", ".join(other.id for other in self._board.all() if task.id in other.blocked_by)
         more = (task.description, waiting and f"Blocks {waiting}", json.dumps(task.metadata) * bool(task.metadata))
-        return Result("\n".join([_line(self._board, task), *filter(None, more)]), task.subject)
+        text = "\n".join([_line(self._board, task), *filter(None, more)])
+        return Result(text, task.subject, paths=_paths(self._seat, [task]))
 
 
 class TaskUpdate(_OnBoard[_Update]):
@@ -109,10 +132,12 @@ class TaskUpdate(_OnBoard[_Update]):
             ),
             metadata={key: value for key, value in metadata.items() if value is not None},
         )
-        task = board.update(wanted, team.name_of(self._seat), arguments.addBlocks or ())
-        return Result(
-            _line(board, task), f"{task.subject}: {arguments.status or 'changed'}".replace("in_progress", "begun")
-        )
+        actor = team.name_of(self._seat)
+        if wanted.texts != was.texts:
+            wanted = wanted.written_by(actor, self._seat.log.history.held)
+        (task,) = _readable(self._seat, [board.update(wanted, actor, arguments.addBlocks or ())])
+        summary = f"{task.subject}: {arguments.status or 'changed'}".replace("in_progress", "begun")
+        return Result(_line(board, task), summary, paths=_paths(self._seat, [task]))
 
 
 class TaskList(_OnBoard[Input]):
@@ -121,8 +146,9 @@ class TaskList(_OnBoard[Input]):
     input = Input
 
     async def run(self, arguments: Input, use: Use) -> Result:
-        tasks = self._board.all()
-        return Result("\n".join(_line(self._board, task) for task in tasks) or "No tasks.", count(len(tasks), "task"))
+        tasks = _readable(self._seat, self._board.all())
+        text = "\n".join(_line(self._board, task) for task in tasks) or "No tasks."
+        return Result(text, count(len(tasks), "task"), paths=_paths(self._seat, tasks))
 
 
 class TaskBoard(Part):
@@ -151,5 +177,6 @@ class TaskBoard(Part):
 
     async def after_compaction(self) -> None:
         board = self.seat.team.board
-        if lines := [_line(board, task) for task in board.all() if task.status != "completed"][:50]:
-            self.seat.say("\n".join(["Tasks that are not completed:", *lines]))
+        if tasks := _readable(self.seat, [task for task in board.all() if task.status != "completed"][:50]):
+            lines = [_line(board, task) for task in tasks]
+            self.seat.say("\n".join(["Tasks that are not completed:", *lines]), _paths(self.seat, tasks))

@@ -2,12 +2,10 @@
 
 import asyncio
 import importlib
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -21,6 +19,7 @@ from pillion.agent.web.searching import search
 from pillion.errors import PillionError
 from pillion.policy import hosts
 from pillion.policy.calls import Call, Decision, Effect
+from pillion.policy.spellings import real_path
 from pillion.text.display import count
 
 _WARNING = "This is untrusted content"
@@ -126,7 +125,7 @@ class Web(Part):
 
     async def after_call(self, prepared: Prepared, result: Result) -> Result:
         """A long page is kept in a file, and its middle is no more to be trusted than its ends."""
-        folder = Path(os.path.realpath(folder_of(self.seat.log.id))) if result.paths else None
+        folder = real_path(folder_of(self.seat.log.id)) if result.paths else None
         for path in (one for one in result.paths if one.parent == folder):
             with suppress(OSError), path.open("rb") as file:
                 if file.read(len(_WARNING)) == _WARNING.encode():

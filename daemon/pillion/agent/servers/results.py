@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from pillion.agent.api.reply import Block
 from pillion.agent.servers.offer import Piece
+from pillion.agent.sources import all_names
 from pillion.agent.tools.base import Result
 from pillion.agent.tools.reading import media_block
 from pillion.limits import MB
@@ -52,7 +53,7 @@ def result_of(view: AgentView, pieces: Sequence[Piece], *, is_error: bool = Fals
             texts.append(f"[{count(len(piece.base64) * 3 // 4, 'byte')} of {piece.kind or 'data'} left out.]")
     text = "\n".join(texts)
     summary = text.strip().partition("\n")[0][:_LONGEST_SUMMARY] if is_error else count(len(text.splitlines()), "line")
-    return Result(text, summary, is_error, tuple(media), tuple(paths))
+    return Result(text, summary, is_error, tuple(media), all_names(paths))
 
 
 def _media(piece: Piece) -> Block | None:

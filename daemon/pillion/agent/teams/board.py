@@ -9,6 +9,7 @@ from pillion.agent.log import Log
 from pillion.errors import PillionError
 
 MOST_TASKS = 1000
+WITHHELD = "(Withheld: it may quote a file that you may not see.)"
 Status = Literal["pending", "in_progress", "completed", "deleted"]
 
 
@@ -22,10 +23,25 @@ class Task:
     owner: str | None = None
     blocked_by: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
+    writers: list[str] = field(default_factory=list)  # The agents who wrote any of its text.
+    paths: list[str] = field(default_factory=list)  # The files that they had read by then, which it may quote.
 
     @classmethod
     def of(cls, event: Event) -> "Task":
-        return cls(**{one.name: event[one.name] for one in fields(cls)})
+        return cls(**{one.name: event[one.name] for one in fields(cls) if one.name in event})
+
+    @property
+    def texts(self) -> tuple[object, ...]:
+        """Every part in which an agent can write what it likes."""
+        return self.subject, self.description, self.active_form, self.metadata
+
+    def written_by(self, writer: str, held: Iterable[str]) -> "Task":
+        """The task, marked as holding words of an agent that has read the files `held`."""
+        return replace(self, writers=sorted({*self.writers, writer}), paths=sorted({*self.paths, *held}))
+
+    def withheld(self) -> "Task":
+        """The task without its text."""
+        return replace(self, subject=WITHHELD, description="", active_form="", metadata={}, paths=[])
 
 
 class Board:
@@ -45,11 +61,20 @@ class Board:
         tasks = self._log.history.tasks
         return [id for id in task.blocked_by if tasks[id]["status"] in ("pending", "in_progress")]
 
-    def create(self, subject: str, description: str, active_form: str, metadata: dict[str, Any]) -> Task:
+    def create(
+        self,
+        subject: str,
+        description: str,
+        active_form: str,
+        metadata: dict[str, Any],
+        writer: str = LEAD,
+        held: Iterable[str] = (),
+    ) -> Task:
         if len(self.all()) >= MOST_TASKS:
             raise PillionError(f"the list has its limit of {MOST_TASKS} tasks. Delete some.")
         id = str(len(self._log.history.tasks) + 1)
-        self._store(task := Task(id, subject, description, active_form, metadata=metadata))
+        task = Task(id, subject, description, active_form, metadata=metadata).written_by(writer, held)
+        self._store(task)
         return task
 
     def update(self, wanted: Task, actor: str, blocks: Iterable[str] = ()) -> Task:

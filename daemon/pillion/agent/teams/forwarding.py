@@ -10,7 +10,7 @@ def forward(event: Event, child: Log, lead: Log, name: str) -> None:
     if event["type"] in ("question", "answer"):
         match_questions(child, lead, name)
     elif event["type"] == "notice":
-        lead.append("notice", text=f"{name}: {event['text']}")
+        lead.append("notice", text=f"{name}: {event['text']}", paths=event.get("paths", []))
     elif event["type"] == "usage" or event.get("role") == "assistant":
         lead.append("usage", purpose=f"agent {name}", **{key: event[key] for key in ("model", "usage", "cost_usd")})
 

@@ -2,7 +2,7 @@
 
 import itertools
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from pillion.agent.history import LEAD, SCHEDULE, Event, is_news
 from pillion.agent.options import Options
 from pillion.agent.parts.base import Seat
+from pillion.agent.sources import now_denied
 from pillion.agent.teams.board import Board
 from pillion.agent.teams.forwarding import forward, match_questions, withdraw_questions
 from pillion.agent.teams.member import Member, Run, Status
@@ -90,7 +91,8 @@ class Team:
         names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
         return next(name for name in names if name.casefold() not in taken)
 
-    def start(self, member: Member, options: Options, model: str, prompt: str) -> Run:
+    def start(self, member: Member, options: Options, model: str, prompt: str, paths: Iterable[Path] = ()) -> Run:
+        """Start a subagent. `paths` are the files that its prompt and options quote."""
         self._make_room()
         lead, title = self._lead, f"{member.name}: {member.description}"
         self._log.table.create(
@@ -100,7 +102,7 @@ class Team:
         try:
             child = self.wake(member.id, model)
             child.seat.move(lead.seat.place.cwd, None if member.is_isolated else self._log.history.worktree)
-            child.tell(LEAD, prompt, "first")
+            child.tell(LEAD, prompt, "first", paths=paths)
         except PillionError:
             self._record(replace(member, status="failed"))
             raise
@@ -241,5 +243,5 @@ class Team:
 
 def _passable(seat: Seat) -> tuple[Path, ...] | None:
     """The files that its words may quote, or None if a rule now denies one of them."""
-    held = [Path(name) for name in sorted(seat.log.history.held)]
-    return tuple(held) if seat.place.view.readable(held, "an agent's words") == held else None
+    held = tuple(Path(name) for name in sorted(seat.log.history.held))
+    return None if now_denied(seat.place.view, held, "an agent's words") else held

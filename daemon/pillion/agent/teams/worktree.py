@@ -12,6 +12,7 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.files import write_atomically
 from pillion.policy.judge import WORKTREES
+from pillion.policy.spellings import real_path
 from pillion.policy.trust import may_run_git
 from pillion.workspace.capture.git import NoGit, git, names_in
 
@@ -37,7 +38,7 @@ class Worktree:
 
     def make(self) -> None:
         """From HEAD, unless it is there already."""
-        if Path(os.path.realpath(self.path)) != self.path:
+        if real_path(self.path) != self.path:
             raise PillionError(f"{self.path} leads elsewhere through a link, so no worktree can go there.")
         if not may_run_git(self._root):
             raise PillionError(
@@ -120,7 +121,7 @@ class Worktree:
         """By the repository's own records. The agent can rewrite the `.git` file inside, to name any config."""
         common = self._root / os.fsdecode(self._git("rev-parse", "--git-common-dir")).removesuffix("\n")
         for record in common.glob("worktrees/*/gitdir"):
-            if (record.parent / os.fsdecode(record.read_bytes()).strip()).resolve() == self.path / ".git":
+            if real_path(record.parent / os.fsdecode(record.read_bytes()).strip()) == self.path / ".git":
                 return record.parent
         raise PillionError(f"{self.path} is not a worktree of this repository.")
 

@@ -28,7 +28,7 @@ class Result:
     summary: str = ""  # One line for the user.
     is_error: bool = False
     media: tuple[Block, ...] = ()  # Images and documents.
-    paths: tuple[Path, ...] = ()  # Files whose content is in this result.
+    paths: tuple[Path, ...] = ()  # Files whose content is in this result. See `agent.sources`.
     review: str | None = None  # The id of the review that holds the change which was made.
     on_kept: Callable[[], None] | None = None  # Runs once the result is stored. One that came early may be discarded.
 
@@ -41,6 +41,7 @@ class Place:
     cwd: Path
     permissions: Permissions
     environment: Mapping[str, str] = field(default_factory=dict)
+    session: str = "none"  # The session's id.
     jobs: Jobs = field(default_factory=Jobs, init=False)
 
     def path(self, named: str) -> Path:

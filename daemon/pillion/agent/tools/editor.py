@@ -1,6 +1,7 @@
 """Tools that reach the user's editor."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from pydantic import Field
 
@@ -50,7 +51,8 @@ class Diagnostics(Tool[_Which]):
     async def run(self, arguments: _Which, use: Use) -> Result:
         found = await self.place.view.diagnostics(self.call(arguments).path, within=_WAIT)
         total = sum(len(findings.batch.items) for findings in found.values())
-        return Result(describe_findings(found, _MOST_DIAGNOSTICS) or "Not checked.", count(total, "item"))
+        paths = tuple(Path(name) for name, findings in found.items() if findings.batch.items)
+        return Result(describe_findings(found, _MOST_DIAGNOSTICS) or "Not checked.", count(total, "item"), paths=paths)
 
 
 class _Where(Input):

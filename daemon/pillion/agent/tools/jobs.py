@@ -59,6 +59,8 @@ class Launch:
 
 
 class Job:
+    sources: Callable[[], Awaitable[tuple[Path, ...]]]  # Gives the `paths` of its output. Whoever starts it sets this.
+
     def __init__(self, child: Child, trail: IO[bytes]) -> None:
         self.id = secrets.token_hex(3)  # Not a counter: a resumed conversation holds the ids of earlier tasks.
         self.printout = Printout()

@@ -1,15 +1,19 @@
 """Bash, and the tools that watch and stop what it leaves running."""
 
+import asyncio
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
+from pillion.agent.sources import store_sources
 from pillion.agent.tools.base import Input, Place, Result, Tool, Use
-from pillion.agent.tools.jobs import Work
+from pillion.agent.tools.jobs import Job, Work
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
+from pillion.policy.exposure import Exposure, exposure_of
 from pillion.policy.spellings import real_path_or_same
 from pillion.tasks import happens
 from pillion.text.content import well_formed
@@ -34,6 +38,21 @@ class TaskOutputInput(Input):
 class TaskStopInput(Input):
     task_id: str = ""
     shell_id: str = Field("", description="Old name of task_id")
+
+
+@dataclass(slots=True)
+class _OutputSources:
+    """The files that one command's output may quote."""
+
+    session: str
+    command: str
+    cwd: Path
+    exposure: Exposure
+
+    async def paths(self) -> tuple[Path, ...]:
+        """The `paths` of the output so far. It looks again, since files and links change while a command runs."""
+        self.exposure |= await asyncio.to_thread(exposure_of, self.command, self.cwd)
+        return (await asyncio.to_thread(store_sources, self.session, self.exposure),)
 
 
 class Bash(Tool[BashInput]):
@@ -61,9 +80,14 @@ class Bash(Tool[BashInput]):
         # The command was written, and permitted, for that directory. In another it could do harm.
         if moved := self._move_to(self.place.cwd):
             raise PillionError(f"the command was not run. {moved}")
-        job = await self.place.jobs.start(arguments.command, self.place.cwd, self.place.environment)
+        command, cwd = arguments.command, self.place.cwd
+        exposure = await asyncio.to_thread(self.place.permissions.exposure, command, cwd)
+        job = await self.place.jobs.start(command, cwd, self.place.environment)
+        job.sources = _OutputSources(self.place.session, command, cwd, exposure).paths
         if arguments.run_in_background:
-            return Result(f"Started task {job.id}. Read it with TaskOutput.", f"Running as task {job.id}")
+            no_files = await asyncio.to_thread(store_sources, self.place.session, Exposure())
+            started = f"Started task {job.id}. Read it with TaskOutput."
+            return Result(started, f"Running as task {job.id}", paths=(no_files,))
         seconds = _seconds(arguments.timeout)
         try:
             await happens(job.returned, seconds)
@@ -81,7 +105,8 @@ class Bash(Tool[BashInput]):
         moved = self._move_to(job.last_directory or self.place.cwd)
         output = job.take_output()
         text = "\n".join(filter(None, (output, failure, survivors, moved))) or "(no output)"
-        return Result(text, failure or count(len(output.splitlines()), "line"), is_error=bool(failure))
+        summary = failure or count(len(output.splitlines()), "line")
+        return Result(text, summary, is_error=bool(failure), paths=await job.sources())
 
     def _move_to(self, folder: Path) -> str:
         """Returns what the model must be told, if it cannot work there."""
@@ -110,8 +135,9 @@ class TaskOutput(Tool[TaskOutputInput]):
         job = self.place.jobs.named(arguments.task_id)
         if arguments.block:
             await happens(job.finished, _seconds(arguments.timeout))
-        state = _state(job)
-        return Result(f"{job.take_output() or '(no new output)'}\n{state}.", state)
+        state, output = _state(job), job.take_output()
+        paths = await job.sources() if output and isinstance(job, Job) else ()
+        return Result(f"{output or '(no new output)'}\n{state}.", state, paths=paths)
 
 
 class TaskStop(Tool[TaskStopInput]):
