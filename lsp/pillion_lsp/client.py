@@ -13,7 +13,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from pillion.tasks import Tasks
+from pillion.tasks import Signal, Tasks
 from pillion.text.buffer import Buffer, Span
 from pillion.text.diff import Change
 from pillion.workspace.document import Document
@@ -32,6 +32,7 @@ class Client:
         self._backlog: deque[Notice] = deque(maxlen=8)
         self._quiet_until = 0.0
         self.habits = Habits()
+        self.will_edit: Signal[[Document]] = Signal()
         self.documents: dict[str, Document] = {}
         self.spelled_roots: dict[Path, Path] = {}  # Real folders, and the editor's names for them.
 
@@ -71,6 +72,7 @@ class Client:
             return True
         if not self.habits.takes_edits:
             return False
+        self.will_edit(document)
         version = self.habits.edit_version(document.version)
         target = types.OptionalVersionedTextDocumentIdentifier(uri=document.uri, version=version)
         edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, list(edits))])

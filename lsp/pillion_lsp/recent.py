@@ -2,10 +2,14 @@
 
 A buffer's base lives in the shim, and a reloaded window starts a new one. Without its base a buffer could be behind
 the disk, so its next save would open a conflict. The daemon therefore remembers bases too, in memory alone.
+
+VS Code restores a buffer from a backup that can be a second old, and so may lack the latest merge. That is why a
+buffer's states from before its last few merges are kept as well.
 """
 
 from collections import deque
 from dataclasses import dataclass
+from pathlib import Path
 
 from pillion.text.content import Text, body
 from pillion.text.diff import Lines, quick_diff
@@ -13,78 +17,99 @@ from pillion.workspace.document import Document
 
 _MOST_CHARACTERS = 50_000_000
 _MOST_BUFFERS = 200
+_EARLIER_STATES = 3
+
+_Key = tuple[str, str, Path | None]  # The editor's name, its URI for the file, and the file that this led to.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Unsaved:
-    editor: str
-    uri: str
+@dataclass(frozen=True, slots=True)
+class _State:
+    """A buffer's text at one moment, and how that stood to its file."""
+
     lines: Lines
     base: Lines
     base_digest: str
     encoding: str | None
     loaded: Text | None
-    characters: int
 
 
 class RecentBuffers:
     """One of these serves all of a daemon's editors."""
 
     def __init__(self) -> None:
-        self._open: dict[str, list[Document]] = {}
-        self._closed: deque[_Unsaved] = deque(maxlen=_MOST_BUFFERS)
+        self._open: dict[Document, deque[_State]] = {}
+        self._closed: dict[_Key, list[_State]] = {}
+        self._characters: dict[_Key, int] = {}
 
     def opened(self, document: Document) -> None:
         """Give a buffer that has no base the one of the buffer that it continues, if there is one."""
-        if document.base is None and (earlier := self._earlier(document)):
-            document.base, document.base_digest = earlier.base, earlier.base_digest
-            document.encoding = document.reported_encoding = earlier.encoding
-            document.loaded = earlier.loaded
-            if earlier in self._closed:
-                self._closed.remove(earlier)
-        self._open.setdefault(document.uri, []).append(document)
+        if document.base is None and (state := self._continued_by(document)):
+            document.base, document.base_digest = state.base, state.base_digest
+            document.encoding = document.reported_encoding = state.encoding
+            document.loaded = state.loaded
+        self._open[document] = deque(maxlen=_EARLIER_STATES)
+
+    def before_edit(self, document: Document) -> None:
+        """We are about to send the buffer an edit."""
+        if document in self._open and (state := _unsaved_state(document)):
+            self._open[document].append(state)
+
+    def saved(self, document: Document) -> None:
+        if document in self._open:
+            self._open[document].clear()
+        self._forget(_key(document))
 
     def closed(self, document: Document) -> None:
-        if others := [other for other in self._open.pop(document.uri, []) if other is not document]:
-            self._open[document.uri] = others
-        if unsaved := _unsaved(document):
-            self._closed.append(unsaved)
-            while sum(closed.characters for closed in self._closed) > _MOST_CHARACTERS:
-                self._closed.popleft()
+        states = self._states_of(document)
+        self._open.pop(document, None)
+        if not states:
+            return
+        key = _key(document)
+        self._forget(key)
+        self._closed[key] = states
+        self._characters[key] = sum(len(line) + 1 for state in states for line in state.lines)
+        while len(self._closed) > _MOST_BUFFERS or sum(self._characters.values()) > _MOST_CHARACTERS:
+            self._forget(next(iter(self._closed)))
 
-    def _earlier(self, document: Document) -> _Unsaved | None:
-        # The new connection can come before the old one has gone.
-        still_open = filter(None, map(_unsaved, self._open.get(document.uri, [])))
-        for unsaved in (*still_open, *reversed(self._closed)):
-            is_same_file = unsaved.uri == document.uri and unsaved.editor == document.editor.name
-            if is_same_file and _continues(document.buffer.lines, unsaved):
-                return unsaved
-        return None
+    def _forget(self, key: _Key) -> None:
+        self._closed.pop(key, None)
+        self._characters.pop(key, None)
+
+    def _states_of(self, document: Document) -> list[_State]:
+        """The oldest comes first. A clean buffer has none."""
+        state = _unsaved_state(document)
+        return [*self._open.get(document, ()), state] if state else []
+
+    def _continued_by(self, document: Document) -> _State | None:
+        key, lines = _key(document), body(document.buffer.lines)
+        states = list(self._closed.get(key, ()))
+        for other in self._open:  # The new connection can come before the old one has gone.
+            if other.uri == document.uri and _key(other) == key:
+                states += self._states_of(other)
+        for state in reversed(states):
+            if body(state.lines) == lines:
+                return state
+        # The oldest base is the careful choice, since what the buffer has already is not merged twice.
+        return next((state for state in states if _differs_only_in_typing(lines, state)), None)
 
 
-def _unsaved(document: Document) -> _Unsaved | None:
+def _key(document: Document) -> _Key:
+    return document.editor.name, document.uri, document.path
+
+
+def _unsaved_state(document: Document) -> _State | None:
     if not document.path or document.base is None or document.is_base_guessed or not document.is_dirty:
         return None
-    lines = document.buffer.lines
-    return _Unsaved(
-        editor=document.editor.name,
-        uri=document.uri,
-        lines=lines,
-        base=document.base,
-        base_digest=document.base_digest,
-        encoding=document.encoding,
-        loaded=document.loaded,
-        characters=sum(map(len, lines)),
-    )
+    return _State(document.buffer.lines, document.base, document.base_digest, document.encoding, document.loaded)
 
 
-def _continues(lines: Lines, unsaved: _Unsaved) -> bool:
-    """Whether `lines` is that buffer, perhaps with more typed into it while no server was running."""
-    earlier, now = body(unsaved.lines), body(lines)
-    if earlier == now:
-        return True
-    # Text that was added to the base as well could have come from anywhere, such as an older version of the file.
-    return _only_adds(earlier, now) and not _only_adds(earlier, body(unsaved.base))
+def _differs_only_in_typing(lines: Lines, state: _State) -> bool:
+    """Whether `lines` is that state with a little more typed, or with a little less."""
+    earlier, base = body(state.lines), body(state.base)
+    if _only_adds(earlier, lines):
+        # If the user had only deleted, any older version of the file that was longer would pass.
+        return not _only_adds(earlier, base)
+    return _only_adds(base, lines) and _only_adds(lines, earlier)
 
 
 def _only_adds(old: Lines, new: Lines) -> bool:
@@ -92,7 +117,8 @@ def _only_adds(old: Lines, new: Lines) -> bool:
     if changes is None:
         return False
     for change in changes:
-        remaining = iter("\n".join(change.lines))
-        if not all(character in remaining for character in "\n".join(old[change.start : change.end])):
+        remaining = iter("".join(f"{line}\n" for line in change.lines))
+        replaced = "".join(f"{line}\n" for line in old[change.start : change.end])
+        if not all(character in remaining for character in replaced):
             return False
     return True

@@ -30,6 +30,7 @@ class _Encoding(TypedDict):
 def register(server: LanguageServer, session: Session, recent: RecentBuffers | None = None) -> None:
     client = session.client
     buffers = recent or RecentBuffers()
+    client.will_edit.connect(buffers.before_edit)
     folders: list[str] = []
     bases: dict[str, Any] = {}
     link_targets: dict[str, list[str]] = {}
@@ -138,6 +139,7 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
             mirror.after_save()
             workspace, its_document = session.require(params.text_document.uri)
             assert its_document.path
+            buffers.saved(its_document)
             workspace.documents.saved(its_document.path)
         elif document := client.documents.get(params.text_document.uri):
             document.base = document.buffer.lines

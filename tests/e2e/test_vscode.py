@@ -368,13 +368,15 @@ async def test_unasked_changes_show_and_are_undone_and_the_model_hears_why(proje
     await undo_is_told(claude, model, "the rate is fixed")
 
 
-async def test_after_a_merge_and_a_reload_of_the_window_it_just_saves(project, browser):
+@pytest.mark.parametrize("backed_up", ["RATE = 15", "lower"], ids=["at once", "after a pause"])
+async def test_after_a_merge_and_a_reload_of_the_window_it_just_saves(project, browser, backed_up):
     editor = await VSCode.start(project, browser, "cart.py")
     await editor.press("End")
     await editor.type("5")
-    await editor.shows("RATE = 15")
+    await editor.has_backup_with("RATE = 15")
     project.write("cart.py", theirs := CART.replace("upper", "lower"))
     await editor.shows("RATE = 15", "lower")
+    await editor.has_backup_with(backed_up)
 
     await editor.reload()
     await editor.shows("RATE = 15", "lower")

@@ -136,6 +136,17 @@ class VSCode:
         await self.page.goto("about:blank")
         await self.page.close()
 
+    async def has_backup_with(self, text):
+        """A reloaded window gets its unsaved text from a backup, which is written once typing pauses."""
+        folder = self._project.world.home / ".local/share/code-server/User/Backups"
+
+        def is_backed_up():
+            with contextlib.suppress(FileNotFoundError):
+                backups = [file.read_text() for file in folder.glob("*/vscode-remote/*")]
+                return any(str(self._project.root) in backup and text in backup for backup in backups)
+
+        await until(is_backed_up)
+
     async def reload(self):
         async with self.page.expect_event("load", timeout=3 * PATIENCE * 1000):
             await self.run("Developer: Reload Window")

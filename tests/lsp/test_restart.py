@@ -39,10 +39,29 @@ async def test_a_disk_change_in_between_is_merged(project):
     assert await project.reviews() == []
 
 
-async def test_a_buffer_from_before_the_merge_is_still_guarded(project):
+@pytest.mark.parametrize("typed_meanwhile", ["", "# more\n"])
+async def test_a_buffer_that_is_restored_from_before_the_merge_is_merged_again(project, typed_meanwhile):
+    await (await type_and_merge(project)).quit()
+    backup = CART.replace("total = 0", "total = 5") + typed_meanwhile
+    doc = await (await project.editor()).open("f.py", shown=backup)
+    await doc.shows(MERGED + typed_meanwhile)
+    await doc.save()
+    assert await project.reviews() == []
+
+
+async def test_a_buffer_that_is_restored_without_its_last_keystrokes_just_saves(project):
+    before = await project.editor()
+    await (await before.open("f.py", CART)).replace("total = 0", "total = 0 + tax")
+    await before.quit()
+    doc = await (await project.editor()).open("f.py", shown=CART.replace("total = 0", "total = 0 + t"))
+    await doc.save()
+    assert await project.reviews() == []
+
+
+async def test_a_buffer_that_we_never_saw_is_still_guarded(project):
     await (await type_and_merge(project, options=PLUGIN)).quit()
     editor = await project.editor(options=PLUGIN)
-    doc = await editor.open("f.py", shown=CART.replace("total = 0", "total = 5"))
+    doc = await editor.open("f.py", shown=CART.replace("total = 0", "total = 7"))
     await doc.save()
     assert "+ rate = 2" in await project.do("review", "show", (await project.review("conflict"))["id"])
     assert editor.got("pillion/merged") == []

@@ -65,6 +65,8 @@ class Standing:
         self.saves = 0
         self.unseen: Unseen | None = None
         self.source = self._read()
+        if document.base is None:  # It is new, or has moved to another file.
+            document.loaded, document.is_base_guessed = None, False
         is_resumed = document.loaded is not None
         if self._could_be_base(self.source):
             document.loaded = document.loaded or self.source
