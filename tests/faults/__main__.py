@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import random
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,7 @@ async def main(args):
     if args.sabotage:
         sabotage(world, args.sabotage)
     simulation = Simulation(project, model, args.seed)
+    print(f"Seed {args.seed}", flush=True)
 
     def progress(step):
         if step % 500 == 0:
@@ -49,7 +51,7 @@ async def main(args):
 
 
 parser = argparse.ArgumentParser("scripts/faults", description="Kill the daemon under simulated people and agents.")
-parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--seed", type=int, default=random.randrange(1_000_000), help="a new one unless given")
 parser.add_argument("--steps", type=int, default=10_000)
 parser.add_argument("--kills", type=int, default=200)
 parser.add_argument("--sabotage", choices=SABOTAGES, help="break this on purpose, so that the run should fail")

@@ -1,32 +1,20 @@
 """What accepting and rejecting do, for each kind of review."""
 
 import asyncio
-import enum
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.text.content import Text, body, ends_in_newline, well_formed
-from pillion.text.diff import Change
 from pillion.text.encodings import check_fits
-from pillion.text.merge import merge
-from pillion.workspace.differ import changes_between
+from pillion.workspace.conflict_resolver import ConflictResolver
 from pillion.workspace.disk import Disk
-from pillion.workspace.document import Document
-from pillion.workspace.documents import Documents
-from pillion.workspace.overwrites import put_back
 from pillion.workspace.review import Action, Hunk, Kind, Review, State, Status
+from pillion.workspace.review import Choice as Choice
 from pillion.workspace.reviews import Reviews
 from pillion.workspace.undoing import redo, undo
-
-
-class Choice(enum.StrEnum):
-    ACCEPT = "accept"
-    REJECT = "reject"
-    BOTH = "both"
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,17 +27,12 @@ class Answer:
     by: str = ""  # The paired device that gave it.
 
 
-def _distance(document: Document, review: Review, hunk: Hunk) -> tuple[bool, int, int, bool]:
-    """A restart forgets which buffer a conflict arose in. Of several, it is the one most like the user's side."""
-    lines = set(document.buffer.lines)
-    in_hunk = len(set(hunk.old) - lines) + len(set(hunk.new) & lines)
-    return document is not review.document, in_hunk, len(lines ^ set(review.anchor.lines)), not document.is_dirty
-
-
 class Answers:
-    def __init__(self, disk: Disk, documents: Documents, reviews: Reviews, wrote: Callable[[Path], None]) -> None:
+    def __init__(
+        self, disk: Disk, conflicts: ConflictResolver, reviews: Reviews, wrote: Callable[[Path], None]
+    ) -> None:
         self._disk = disk
-        self._documents = documents
+        self._conflicts = conflicts
         self._reviews = reviews
         self._wrote = wrote
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
@@ -68,8 +51,9 @@ class Answers:
                 self._record(review, hunks, answer)
                 return review
             for hunk in hunks:
-                await self._resolve(review, hunk, answer.choice)
+                await self._conflicts.resolve(review, hunk, answer.choice)
                 self._record(review, [hunk], answer)
+                self._conflicts.resolved(review, hunk)
             return review
 
     async def redo(self, id: str, index: int | None) -> Review:
@@ -146,42 +130,4 @@ class Answers:
 
     def _moved(self, review: Review) -> None:
         for path in filter(None, (review.path, review.origin)):
-            self._wrote(path)
-
-    async def _resolve(self, review: Review, hunk: Hunk, choice: Choice) -> None:
-        """Settle one conflict in its buffer. The disk gets only the agent's lines, or what no buffer can take."""
-        if review.form:
-            if choice is not Choice.REJECT:
-                await put_back(self._disk, review.path, review.form, partial(self._resolution, review, hunk, choice))
-                self._wrote(review.path)
-            return
-        candidates = self._documents.of(review.path)
-        document = min(candidates, key=lambda one: _distance(one, review, hunk), default=None)
-        mirror = self._documents.mirror(document) if document else None
-        now = self._disk.read(review.path)
-        if document and mirror and (document.is_dirty or choice is not Choice.ACCEPT or not (now and now.is_utf8)):
-            revision = document.buffer.revision
-            if changes := await self._resolution(review, hunk, choice, body(document.buffer.lines)):
-                await mirror.put(changes, revision)
-        elif now is None:
-            if choice is not Choice.REJECT:
-                raise PillionError(f"{self._disk.name(review.path)} no longer exists. Reject to dismiss this.")
-        elif changes := await self._resolution(review, hunk, choice, body(now.lines)):
-            self._write(review.path, now, now.changed(changes))
-
-    async def _resolution(self, review: Review, hunk: Hunk, choice: Choice, lines: list[str]) -> list[Change]:
-        merged = merge(review.anchor.lines, await changes_between(review.anchor.lines, lines), [hunk.change])
-        if choice is Choice.REJECT:
-            return merged.shared  # The agent's lines have taken the place of the user's, by a reload.
-        if choice is Choice.BOTH:
-            before = [Change(undo.start, undo.start, undo.lines) for undo in merged.shared]
-            return before + [Change(change.end, change.end, hunk.new) for change in merged.missing]
-        for clash in merged.conflicts:  # The user has typed on. What they lose must stay recoverable.
-            hunk.replaced = lines[clash.start : clash.end]
-            self._reviews.save(review)
-        return merged.missing
-
-    def _write(self, path: Path, before: Text | None, after: Text | None) -> None:
-        if before != after:
-            self._disk.replace(path, before, after)
             self._wrote(path)

@@ -41,6 +41,11 @@ def _supersedes(clash: Clash, review: Review) -> bool:
     # If its lines had left the disk before this change, a save replaced them, and the review has their only copy.
     if typing is None or not set(clash.earlier).issuperset(line for hunk in hunks for line in hunk.new):
         return False
+    # Those that are still on disk must be in the new conflict, since the buffer's base counts them as dealt with.
+    on_disk = set(clash.source.lines if clash.source else ()).difference(clash.lines)
+    still_held = {line for change in clash.conflicts for line in change.lines}
+    if any(line in on_disk and line not in still_held for hunk in hunks for line in hunk.new):
+        return False
     starts = [new.start for new in clash.conflicts]
     return all(
         (after := bisect.bisect_right(starts, start)) and end <= clash.conflicts[after - 1].end

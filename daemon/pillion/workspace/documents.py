@@ -26,11 +26,13 @@ class Documents:
         self._on_clash = on_clash
         self._mirrors: dict[Document, Mirror | None] = {}
         self._by_path: dict[Path | None, list[Document]] = {}
+        self._by_uri: dict[str, list[Document]] = {}
         self._just_closed: tuple[Document, Mirror] | None = None
         self._names_at_close: dict[tuple[str, str], Names] = {}  # By the editor's name and the buffer's URI.
         self.selection: Selection | None = None
         self.selection_changed: Signal[[]] = Signal()
         self.opened_or_closed: Signal[[]] = Signal()
+        self.added: Signal[[Document]] = Signal()
         self.saved: Signal[[Path]] = Signal()
         self.changed_on_disk: Signal[[Path]] = Signal()
         self.edited: Signal[[Document]] = Signal()
@@ -62,6 +64,8 @@ class Documents:
                 mirror.after_edit()
         self._mirrors[document] = mirror
         self._by_path[document.path] = [*self._by_path.get(document.path, ()), document]
+        self._by_uri[document.uri] = [*self._by_uri.get(document.uri, ()), document]
+        self.added(document)
         self.opened_or_closed()
 
     def remove(self, document: Document) -> None:
@@ -72,6 +76,8 @@ class Documents:
                 self._just_closed = (document, mirror)
         if others := [one for one in self._by_path.pop(document.path) if one is not document]:
             self._by_path[document.path] = others
+        if others := [other for other in self._by_uri.pop(document.uri) if other is not document]:
+            self._by_uri[document.uri] = others
         if self.selection and self.selection.document is document:
             self.select(None)
         self._keep_names(document)
@@ -152,8 +158,8 @@ class Documents:
     def _restore_names(self, document: Document, path: Path) -> None:
         """A buffer that opens unlike its file may be one that was open before, with the text of another file."""
         earlier = self._names_at_close.pop((document.editor.name, document.uri), {})
-        for other in self._mirrors:  # The editor's new connection can come before its old one has gone.
-            if other.uri == document.uri and other.editor.name == document.editor.name:
+        for other in self._by_uri.get(document.uri, ()):  # An editor's new connection can come before its old one goes.
+            if other.editor.name == document.editor.name:
                 earlier = earlier | other.names
         if not earlier.keys() <= document.names.keys() and not self._shows_file(document, path):
             document.names = earlier | document.names

@@ -22,6 +22,7 @@ from pillion.workspace.standing import Standing, Unseen, is_prefix
 
 _SYNC_DELAY = 0.4  # Editors hold back their changes for a moment before they send them.
 _REFILL_DELAY = 0.7
+_CATCH_UP_TIMEOUT = 2.0
 _MOST_MISSES = 5
 
 
@@ -59,9 +60,11 @@ class Mirror:
         self._on_clash = on_clash
         self._on_progress = on_progress
         self._tasks = Tasks()
+        self._rescues = Tasks()  # These outlive the buffer, since `:wq` closes it straight after the save.
         self._standing = Standing(document, self._path, disk, lambda wait: self._tasks.later(wait + 0.01, self.look))
         self._editing = asyncio.Lock()
         self._stirred = asyncio.Event()
+        self._at_rest = asyncio.Event()  # Nothing more can be carried into the buffer for now.
         self._mishap: Mishap | None = None
         self._changed_at = self._edited_at = 0.0
         self._misses = 0
@@ -90,12 +93,15 @@ class Mirror:
             self._ask_to_reload()
 
     def before_save(self) -> None:
+        # The editor has told of its earlier saves by now. So if the disk is like an earlier state of the buffer,
+        # someone else has written that, and this save is about to replace it.
+        self._document.buffer.forget_past()
         self.look()
         self._standing.expect_save()
 
     def after_save(self) -> None:
         if replaced := self._standing.saved():
-            self._tasks.start(self._rescue(replaced, body(self._standing.base)))
+            self._rescues.start(self._rescue(replaced, body(self._standing.base)))
         self._stirred.set()
 
     def after_edit(self) -> None:
@@ -118,6 +124,14 @@ class Mirror:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2), self._editing:
                 pass
+
+    async def catch_up(self) -> None:
+        """Wait, but not for long, until the buffer shows what is on disk now."""
+        self.look()
+        if self.ahead or self._editing.locked():
+            self._at_rest.clear()
+            self._stirred.set()
+            await happens(self._at_rest, _CATCH_UP_TIMEOUT)
 
     async def put(self, changes: list[Change], revision: int) -> None:
         """Make an edit that the user chose, to the buffer as it was at `revision`."""
@@ -170,6 +184,8 @@ class Mirror:
                         stalled = not await self._carry()
                     except PillionError as error:
                         self._notices.warn(f"Cannot update {self._name}.", str(error), once=True)
+            if not self._stirred.is_set():
+                self._at_rest.set()
             if stalled != self.is_stalled and not self._stirred.is_set():
                 self.is_stalled = stalled
                 self._on_progress()

@@ -39,6 +39,12 @@ class State(enum.StrEnum):
     REJECTED = "rejected"
 
 
+class Choice(enum.StrEnum):
+    ACCEPT = "accept"
+    REJECT = "reject"
+    BOTH = "both"
+
+
 class Status(enum.StrEnum):
     OPEN = "open"
     ANSWERED = "answered"
@@ -74,6 +80,7 @@ class Hunk:
     was_told: bool = False
     by: str = ""  # The paired device that answered it.
     includes: str = ""  # Other agents whose unanswered change to these lines this one has swallowed.
+    awaits_buffer: bool = False  # A conflict's lines were accepted, perhaps not into the buffer that it arose in.
 
     @property
     def is_lines(self) -> bool:

@@ -1,11 +1,11 @@
 """A workspace's reviews. Each change to one is stored before anyone is shown it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy.spellings import respelled
-from pillion.store.tables import ReviewTable
+from pillion.store.tables import ReviewRow, ReviewTable
 from pillion.tasks import Signal, Tasks, log
 from pillion.workspace.review import Kind, Review, State, Status
 
@@ -64,17 +64,14 @@ class Reviews:
         return Review.from_stored(row.id, row.body, row.texts)
 
     def history(self, count: int) -> list[Review]:
-        stored = (Review.from_stored(row.id, row.body, {}) for row in self._table.latest(self._root, count))
+        stored = filter(None, (_loaded(row, {}) for row in self._table.latest(self._root, count)))
         return [self._open.get(review.id, review) for review in stored]
 
     def restore(self) -> list[Review]:
         """Take up what an earlier daemon left. Returns the proposals, which need an agent to go on."""
         proposals = []
         for row in self._table.live(self._root):
-            try:
-                review = Review.from_stored(row.id, row.body, row.texts)
-            except (ValueError, LookupError, TypeError):
-                log.warning("review %d is damaged in the database, and is left out", row.id)
+            if not (review := _loaded(row, row.texts)):
                 continue
             if row.texts:
                 self._texts_stored.add(review.id)
@@ -144,6 +141,14 @@ class Reviews:
         if not here:
             del self._by_path[review.path]
         self.changed(review)
+
+
+def _loaded(row: ReviewRow, texts: Mapping[str, bytes]) -> Review | None:
+    try:
+        return Review.from_stored(row.id, row.body, texts)
+    except (ValueError, LookupError, TypeError):
+        log.warning("review %d is damaged in the database, and is left out", row.id)
+        return None
 
 
 def root_of_review(table: ReviewTable, id: str) -> Path | None:

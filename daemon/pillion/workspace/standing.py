@@ -151,11 +151,12 @@ class Standing:
         shown, lines = self._document.buffer.lines, self._as_shown(source) if source else None
         if lines is not None and body(lines) == body(shown):
             self._saved_as(lines, source)
+            self._document.buffer.forget_past()  # No older state can be a save that we have yet to hear of.
         elif self._is_being_saved(source, lines):
             return False
         else:
-            if lines is None and source:
-                self._guard()  # For all we can tell, this is the buffer's own save.
+            if source and (lines is None or is_prefix(lines, shown)):
+                self._guard()  # For all we can tell, this is the buffer's own save, or the start of it.
             self._note(source)
         self.source = source
         return True
@@ -190,8 +191,9 @@ class Standing:
         self._set_base(lines, next((unseen.source for unseen in known if unseen and unseen.lines is lines), None))
         self._document.buffer.forget_past()
         self.is_guess = self.is_guess and self._document.is_dirty
-        self._at_risk = [(unseen, at) for unseen, at in self._at_risk if unseen.lines is not lines]
-        self.source = self._read()
+        # Without a known base, only the latest change was merged, and the rest of that text is still at risk.
+        self._at_risk = [(risk, at) for risk, at in self._at_risk if risk.lines is not lines or risk.base is None]
+        # The file is not read again here. The editor may be writing it at this moment, and `look` allows for that.
         self.unseen = None
         self._note(self.source)
 
@@ -322,7 +324,7 @@ def _is_own_write(unseen: Unseen, saved: Text | None) -> bool:
     """Whether this is the saved file itself, or a part of it that was read while the editor was writing."""
     if unseen.source is saved:
         return True
-    if saved is None or unseen.is_readable:
+    if saved is None:
         return False
     data = unseen.source.encode()
     return len(data) % _WRITE_BLOCK == 0 and saved.encode().startswith(data)

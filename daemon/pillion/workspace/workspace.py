@@ -15,6 +15,7 @@ from pillion.tasks import Signal
 from pillion.text.display import printable
 from pillion.workspace.answers import Answers
 from pillion.workspace.capture.capture import Capture
+from pillion.workspace.conflict_resolver import ConflictResolver
 from pillion.workspace.conflicts import open_conflict
 from pillion.workspace.diagnostics import Diagnostics
 from pillion.workspace.disk import Disk
@@ -46,7 +47,8 @@ class Workspace:
         self.diagnostics = Diagnostics(self.documents)
         self.search_path = ""
         self.proposals = Proposals(self.disk, self.reviews, self.notices)
-        self.answers = Answers(self.disk, self.documents, self.reviews, self.wrote)
+        self._conflicts = ConflictResolver(self.disk, self.documents, self.reviews, self.notices, self.wrote)
+        self.answers = Answers(self.disk, self._conflicts, self.reviews, self.wrote)
         self.capture = Capture(self)
         self._overlaps = Overlaps(self.disk, self.reviews, self.notices)
         self.interests_changed: Signal[[]] = Signal()
@@ -69,6 +71,7 @@ class Workspace:
     def close(self) -> None:
         for document in self.documents:
             self.documents.remove(document)
+        self._conflicts.close()
         self.proposals.close()
         self.reviews.close()
         self.capture.close()

@@ -1,0 +1,209 @@
+"""Carrying out an answer to a conflict.
+
+An open conflict may hold the only copy of some lines, so it must not close until the lines that the user chose are in a
+buffer or on disk, and will stay there. Three things could take them away again:
+
+- A disk change that the buffer has yet to take in. So the buffer catches up first.
+- An editor's reload of a buffer that it thinks unmodified. So a clean buffer gets the lines by way of the disk.
+- A save of the buffer that the conflict arose in, if the answer was carried out elsewhere. That buffer's base says that
+  it has dealt with the lines, so its save would drop them in silence. A restart forgets which buffer that was, and the
+  buffer may not be back yet. So the hunk is marked, and a buffer that turns out to lack its lines gets a new conflict.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from pathlib import Path
+
+from pillion.errors import PillionError
+from pillion.tasks import Tasks
+from pillion.text.content import body
+from pillion.text.diff import Change, Lines, apply
+from pillion.text.merge import merge
+from pillion.workspace.conflicts import open_conflict
+from pillion.workspace.differ import changes_between
+from pillion.workspace.disk import Disk
+from pillion.workspace.document import Document
+from pillion.workspace.documents import Documents
+from pillion.workspace.mirror import Clash, Mirror, merge_texts
+from pillion.workspace.notices import Notices
+from pillion.workspace.overwrites import put_back
+from pillion.workspace.review import Choice, Hunk, Kind, Review, State
+from pillion.workspace.reviews import Reviews
+
+_ANSWERS_REMEMBERED = 200  # For buffers that have yet to come back.
+
+
+class ConflictResolver:
+    def __init__(
+        self, disk: Disk, documents: Documents, reviews: Reviews, notices: Notices, wrote: Callable[[Path], None]
+    ) -> None:
+        self._disk = disk
+        self._documents = documents
+        self._reviews = reviews
+        self._notices = notices
+        self._wrote = wrote
+        self._tasks = Tasks()
+        documents.added.connect(self._check_buffer)
+
+    def close(self) -> None:
+        self._tasks.cancel()
+
+    async def resolve(self, review: Review, hunk: Hunk, choice: Choice) -> None:
+        """Put the chosen lines in place, or raise. The user's unsaved lines go to disk only if no buffer is open."""
+        if review.form:
+            if choice is not Choice.REJECT:
+                changes_to = partial(self._changes, review, hunk, choice, None)
+                await put_back(self._disk, review.path, review.form, changes_to)
+                self._wrote(review.path)
+            return
+        if mirror := self._mirror_for(review, hunk)[1]:
+            await mirror.catch_up()
+        document, mirror = self._mirror_for(review, hunk)  # The buffer may have closed during the wait.
+        if document and mirror:
+            await self._resolve_in_buffer(review, hunk, choice, document, mirror)
+        else:
+            await self._resolve_on_disk(review, hunk, choice, None)
+        hunk.awaits_buffer = choice is not Choice.REJECT and (document is None or document is not review.document)
+
+    def resolved(self, review: Review, hunk: Hunk) -> None:
+        """The answer has been stored."""
+        if hunk.awaits_buffer:
+            self._awaiting[review.id, hunk.index] = (review, hunk)
+            if len(self._awaiting) > _ANSWERS_REMEMBERED:
+                del self._awaiting[next(iter(self._awaiting))]
+            for document in self._documents.of(review.path):
+                self._check_buffer(document)
+
+    def _mirror_for(self, review: Review, hunk: Hunk) -> tuple[Document | None, Mirror | None]:
+        document = min(self._documents.of(review.path), key=lambda other: _distance(other, review, hunk), default=None)
+        return document, self._documents.mirror(document) if document else None
+
+    async def _resolve_in_buffer(
+        self, review: Review, hunk: Hunk, choice: Choice, document: Document, mirror: Mirror
+    ) -> None:
+        revision, lines = document.buffer.revision, body(document.buffer.lines)
+        changes = await self._changes(review, hunk, choice, document, lines)
+        adds_only_theirs = choice is Choice.ACCEPT or (
+            choice is Choice.BOTH and all(change.lines == hunk.new for change in changes)
+        )
+        if not document.is_dirty and adds_only_theirs:
+            file = self._disk.read(review.path)
+            if file and file.is_utf8:
+                await self._resolve_on_disk(review, hunk, choice, document)
+                return
+        if mirror.ahead and document.base is not None:
+            result = apply(lines, changes)
+            pending = await merge_texts(body(document.base), result, body(mirror.ahead))
+            if not _chosen_lines(hunk, choice).intersection(result).issubset(apply(result, pending.changes)):
+                raise PillionError(
+                    f"{self._disk.name(review.path)} has changed on disk, and its buffer does not show that yet. "
+                    "Load the changes there, then answer again."
+                )
+        if changes:
+            await mirror.put(changes, revision)
+
+    async def _resolve_on_disk(self, review: Review, hunk: Hunk, choice: Choice, document: Document | None) -> None:
+        file = self._disk.read(review.path)
+        if file is None:
+            if choice is not Choice.REJECT:
+                raise PillionError(f"{self._disk.name(review.path)} no longer exists. Reject to dismiss this.")
+            return
+        after = file.changed(await self._changes(review, hunk, choice, document, body(file.lines)))
+        if after != file:
+            self._disk.replace(review.path, file, after)
+            self._wrote(review.path)
+
+    async def _changes(
+        self, review: Review, hunk: Hunk, choice: Choice, document: Document | None, lines: Lines
+    ) -> list[Change]:
+        """What carries out the choice in `lines`, the text of a buffer or of the file."""
+        merged = merge(review.anchor.lines, await changes_between(review.anchor.lines, lines), [hunk.change])
+        # If the lines are neither side's, only in the conflict's own buffer are they known to be the user's next draft.
+        is_own_buffer = document is not None and (document is review.document or _has_passed_over(document, hunk))
+        are_users_lines_gone = bool(merged.conflicts) and not is_own_buffer and not set(lines).issuperset(hunk.old)
+        if choice is Choice.REJECT:
+            if are_users_lines_gone:
+                headline = f"Your side of the conflict is no longer in {self._disk.name(review.path)}."
+                self._notices.warn(headline, f"`pillion review show {review.id}` has it.", once=True)
+            return merged.shared  # The agent's lines have taken the place of the user's, by a reload.
+        if choice is Choice.BOTH:
+            changes = [Change(undo.start, undo.start, undo.lines) for undo in merged.shared]
+            if are_users_lines_gone:
+                changes += [Change(overlap.start, overlap.start, hunk.old) for overlap in merged.conflicts]
+            return changes + [Change(change.end, change.end, hunk.new) for change in merged.missing]
+        for overlap in merged.conflicts:
+            self._keep_replaced(review, hunk, lines[overlap.start : overlap.end], must_ask=not is_own_buffer)
+        return merged.missing
+
+    def _keep_replaced(self, review: Review, hunk: Hunk, replaced: Lines, *, must_ask: bool) -> None:
+        """Accepting would overwrite other lines than the conflict showed. They must stay recoverable."""
+        is_unseen = not set(replaced).issubset([*hunk.old, *hunk.new, *(hunk.replaced or ())])
+        hunk.replaced = replaced
+        self._reviews.save(review)
+        if must_ask and is_unseen:
+            raise PillionError(
+                f"these lines of {self._disk.name(review.path)} have changed again, so nothing was done. "
+                f"Review {review.id} now shows what accepting would replace."
+            )
+
+    @cached_property
+    def _awaiting(self) -> dict[tuple[str, int], tuple[Review, Hunk]]:
+        """The accepted hunks whose own buffer may still lack their lines, by review and index."""
+        stored = self._reviews.history(_ANSWERS_REMEMBERED)
+        return {
+            (review.id, hunk.index): (review, hunk) for review in stored for hunk in review.hunks if hunk.awaits_buffer
+        }
+
+    def _check_buffer(self, document: Document) -> None:
+        if document.base is None or document.is_base_guessed or not document.is_dirty:
+            return  # It has all that its base has, or else its next save is guarded anyway.
+        for review, hunk in self._awaiting.values():
+            if review.path == document.path and _has_passed_over(document, hunk):
+                self._tasks.start(
+                    self._reopen(review, hunk, document, body(document.buffer.lines), body(document.base))
+                )
+
+    async def _reopen(self, review: Review, hunk: Hunk, document: Document, lines: Lines, base: Lines) -> None:
+        wanted = _added_lines(hunk)
+        lacking = [change for change in await changes_between(lines, base) if not wanted.isdisjoint(change.lines)]
+        if not lacking or not hunk.awaits_buffer or self._is_in_open_conflict(wanted, document):
+            return
+        open_conflict(self._reviews, self._notices, self._disk, Clash(document, None, lines, lacking), review.agent)
+        hunk.awaits_buffer = False
+        self._awaiting.pop((review.id, hunk.index), None)
+        self._reviews.insist(review)
+
+    def _is_in_open_conflict(self, lines: set[str], document: Document) -> bool:
+        """Whether a conflict that may be this buffer's own holds the lines."""
+        others = (
+            [other for other in self._documents.of(document.path) if other is not document] if document.path else []
+        )
+        return any(
+            lines.issubset(hunk.new)
+            for review in self._reviews.of(document.path)
+            if review.kind is Kind.CONFLICT and review.document not in others
+            for hunk in review.in_state(State.OPEN)
+        )
+
+
+def _distance(document: Document, review: Review, hunk: Hunk) -> tuple[bool, int, int, bool]:
+    """A restart forgets which buffer a conflict arose in. Of several, it is the one most like the user's side."""
+    lines = set(document.buffer.lines)
+    in_hunk = len(set(hunk.old) - lines) + len(set(hunk.new) & lines)
+    return document is not review.document, in_hunk, len(lines ^ set(review.anchor.lines)), not document.is_dirty
+
+
+def _added_lines(hunk: Hunk) -> set[str]:
+    return set(hunk.new) - set(hunk.old)
+
+
+def _chosen_lines(hunk: Hunk, choice: Choice) -> set[str]:
+    if choice is Choice.BOTH:
+        return {*hunk.old, *hunk.new}
+    return set(hunk.new if choice is Choice.ACCEPT else hunk.old)
+
+
+def _has_passed_over(document: Document, hunk: Hunk) -> bool:
+    """Whether some of the agent's lines are in the buffer's base and not in the buffer, as when a conflict opens."""
+    in_base = _added_lines(hunk).intersection(document.base or ())
+    return not in_base.issubset(document.buffer.lines)

@@ -1,0 +1,192 @@
+"""Lines that only a conflict holds, across two editors, reloads and restarts."""
+
+import os
+import signal
+
+import pytest
+
+from tests.kit.waiting import until
+
+TEXT = "one\n" + "pass\n" * 4 + "two\n"
+SAVED = TEXT.replace("one\n", "one\nsaved on the right\n")
+THEIRS = TEXT.replace("one", "theirs")
+
+
+async def will_save(doc):
+    await doc.editor.request("textDocument/willSaveWaitUntil", {"textDocument": doc.id, "reason": 1})
+
+
+async def did_save(doc):
+    doc.editor.notify("textDocument/didSave", {"textDocument": doc.id})
+    await doc.editor.settled()
+
+
+async def reload(doc):
+    doc.splice(0, len(doc.text), doc.on_disk)
+    await doc.editor.settled()
+
+
+async def sides(project, conflict):
+    hunks = (await project.json("review", "show", conflict["id"]))["hunks"]
+    return [(hunk["old"], hunk["new"]) for hunk in hunks]
+
+
+async def held_back_edit(editor):
+    """The next edit that the editor is sent. It says yes, and leaves the applying to the test."""
+    sent = []
+    editor.on_edit = lambda _doc, _version, edits: sent.append(edits) or True
+    edits = (await until(lambda: sent))[0]
+    editor.refuse_edits()
+    return edits
+
+
+@pytest.fixture
+async def overwritten(project):
+    """Two buffers and a conflict: the left has been saved by force over a line that the right had saved."""
+    left = await (await project.editor(name="left")).open("a.txt", TEXT)
+    right = await (await project.editor(name="right")).open("a.txt")
+    left.editor.refuse_edits()
+    right.editor.refuse_edits()
+    await right.type(line=1, text="saved on the right\n")
+    await right.save()
+    await left.save()
+    return left, right, await project.review("conflict")
+
+
+async def test_a_save_over_lines_that_the_buffer_showed_before_its_reload_opens_a_conflict(project, overwritten):
+    _, right, conflict = overwritten
+    right.path.write_text(newer := TEXT.replace("two", "three"))
+    await reload(right)
+    await project.do("review", "accept", conflict["id"])
+    assert right.on_disk == newer.replace("one\n", "one\nsaved on the right\n")
+    await right.save()
+    assert await sides(project, await project.review("conflict")) == [([], ["saved on the right"])]
+
+
+async def test_a_write_that_is_like_an_earlier_state_of_the_buffer_is_guarded_at_the_save(project, editor):
+    doc = await editor.open("a.txt", TEXT)
+    editor.refuse_edits()
+    await doc.replace(TEXT, SAVED)
+    await doc.replace(SAVED, TEXT)
+    project.write("a.txt", SAVED)
+    await doc.save()
+    assert await sides(project, await project.review("conflict")) == [([], ["saved on the right"])]
+
+
+@pytest.mark.parametrize("is_editor_stalled", [True, False])
+async def test_a_conflict_is_not_settled_by_lines_that_are_about_to_leave_the_buffer(
+    project, overwritten, is_editor_stalled
+):
+    left, right, conflict = overwritten
+    await left.close()
+    await right.replace("two", "typed")
+    if is_editor_stalled:
+        assert "Load the changes" in (await project.run("review", "accept", conflict["id"])).err
+        assert await project.review("conflict") == conflict
+    right.editor.on_edit = right.editor.take_edit
+    await project.do("review", "accept", conflict["id"])
+
+    project.write("a.txt", f"{TEXT}later\n".replace("pass\n", "passed\n", 2).replace("passed", "pass", 1))
+    await until(lambda: "passed" in right.text)
+    assert "saved on the right" in right.text
+
+
+async def test_keeping_both_sides_of_a_clean_buffer_survives_its_reload(project, overwritten):
+    left, _, conflict = overwritten
+    left.editor.on_edit = left.editor.take_edit
+    await project.do("review", "keep-both", conflict["id"])
+    await reload(left)
+    assert (left.text, left.on_disk) == (SAVED, SAVED)
+
+
+async def test_a_buffer_that_closes_straight_after_its_save_still_opens_the_conflict(project, editor):
+    doc = await editor.open("a.txt", TEXT)
+    editor.refuse_edits()
+    project.write("a.txt", SAVED)
+    await will_save(doc)
+    project.write("a.txt", doc.text)
+    editor.process.send_signal(signal.SIGSTOP)  # So that both messages reach the daemon together, as with `:wq`.
+    editor.notify("textDocument/didSave", {"textDocument": doc.id})
+    editor.notify("textDocument/didClose", {"textDocument": doc.id})
+    editor.process.send_signal(signal.SIGCONT)
+    assert await sides(project, await project.review("conflict")) == [([], ["saved on the right"])]
+
+
+@pytest.mark.parametrize("is_file_still_empty", [False, True])
+async def test_a_merge_that_lands_during_a_save_does_not_lift_its_guard(project, editor, is_file_still_empty):
+    doc = await editor.open("a.txt", SAVED, shown=TEXT)
+    project.write("a.txt", SAVED.replace("two", "three"))
+    edits = await held_back_edit(editor)
+    await will_save(doc)
+    project.write("a.txt", "" if is_file_still_empty else TEXT.replace("two", "three"))
+    doc.apply(edits)
+    await editor.settled()
+    project.write("a.txt", doc.text)
+    await did_save(doc)
+    assert await sides(project, await project.review("conflict")) == [([], ["saved on the right"])]
+
+
+async def test_an_unannounced_save_that_is_seen_half_written_keeps_what_it_replaced(project, editor, agent):
+    doc = await editor.open("a.txt", TEXT)
+    editor.refuse_edits()
+    await doc.replace("two", "typed")
+    await doc.select("typed")
+    for on_disk in (SAVED, "", doc.text):
+        project.write("a.txt", on_disk)
+        await agent.call("getCurrentSelection")  # This makes the daemon look at the disk.
+    await did_save(doc)
+    assert await sides(project, await project.review("conflict")) == [([], ["saved on the right"])]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("choice", ["accept", "keep-both"])
+@pytest.mark.parametrize("restarts", [1, 2])
+async def test_a_buffer_that_was_away_when_its_conflict_was_answered_is_asked_again(project, editor, choice, restarts):
+    doc = await editor.open("a.txt", TEXT)
+    await doc.replace("one", "mine")
+    project.write("a.txt", THEIRS)
+    conflict = await project.review("conflict")
+    await editor.settled()
+
+    os.kill(editor.process.pid, signal.SIGSTOP)
+    await project.world.kill_daemon()
+    await project.do("review", choice, conflict["id"])
+    if restarts == 2:
+        await project.world.kill_daemon()
+    os.kill(editor.process.pid, signal.SIGCONT)
+    await editor.settled()
+    await doc.save()
+    assert any("theirs" in new for _, new in await sides(project, await project.review("conflict")))
+
+
+async def test_an_answer_does_not_overwrite_another_editors_typing_unseen(project, editor):
+    doc = await editor.open("a.txt", TEXT)
+    await doc.replace("one", "mine")
+    project.write("a.txt", THEIRS)
+    conflict = await project.review("conflict")
+    await doc.close()
+    project.write("a.txt", TEXT)
+    other = await (await project.editor(name="other")).open("a.txt")
+    await other.replace("one", "typed elsewhere")
+
+    assert "changed again" in (await project.run("review", "accept", conflict["id"])).err
+    assert "typed elsewhere" in other.text
+    assert await sides(project, await project.review("conflict")) == [(["typed elsewhere"], ["theirs"])]
+    await project.do("review", "accept", conflict["id"])
+    await other.shows(THEIRS)
+
+
+@pytest.mark.parametrize("choice", ["keep-both", "reject"])
+async def test_the_users_side_is_not_dropped_in_silence_once_its_buffer_is_gone(project, editor, choice):
+    doc = await editor.open("a.txt", TEXT)
+    await doc.replace("one", "mine")
+    project.write("a.txt", THEIRS)
+    conflict = await project.review("conflict")
+    await doc.close()
+    project.write("a.txt", TEXT.replace("one", "newer"))
+
+    await project.do("review", choice, conflict["id"])
+    if choice == "keep-both":
+        assert doc.on_disk == TEXT.replace("one", "mine\nnewer\ntheirs")
+    else:
+        await editor.is_told("no longer in a.txt", f"review show {conflict['id']}")
