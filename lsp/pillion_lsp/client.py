@@ -126,7 +126,7 @@ class Client:
             self._show_next()
 
     def keep_base(self, document: Document) -> None:
-        text = "\n".join(document.base or [])
+        text = None if document.is_base_guessed else "\n".join(document.base or [])
         params = {"uri": document.uri, "text": text, "digest": document.base_digest, "encoding": document.encoding}
         self.notify(messages.BASE, params)
 

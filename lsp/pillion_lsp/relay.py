@@ -73,7 +73,7 @@ class Relay:
             self.was_stopped = True
         elif method == messages.BASE:
             if copy := self._copies.get(params["uri"]):
-                copy.base = params
+                copy.base = None if params["text"] is None else params
         elif message.get("id") != _REPLAY_ID:
             if key := _MARKS.get(method):
                 (self._marked.add if params[key] else self._marked.discard)((method, params["uri"]))

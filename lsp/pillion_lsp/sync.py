@@ -72,11 +72,14 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
         report = checked(_Encoding, params)
         if document := client.documents.get(report["uri"]):
             document.reported_encoding = codec_named(report["encoding"])
-            look_for_reported_encoding(document)
+            look_for_reload(document)
 
-    def look_for_reported_encoding(document: Document) -> None:
+    def look_for_reload(document: Document) -> None:
         """An editor that reads its file again in another encoding may send the text before or after the report."""
-        if document.reported_encoding not in (None, document.encoding) and (mirror := mirror_of(document.uri)):
+        has_new_encoding = document.reported_encoding not in (None, document.encoding)
+        if (has_new_encoding or (document.is_base_guessed and not document.is_dirty)) and (
+            mirror := mirror_of(document.uri)
+        ):
             mirror.look()
 
     @server.feature(messages.LINK_TARGETS)
@@ -110,7 +113,7 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
         ]
         if found := session.find(document.uri):
             found[0].documents.edit(document, edits, client.habits.encoding)
-            look_for_reported_encoding(document)
+            look_for_reload(document)
         else:
             for span, text in edits:
                 document.buffer.edit(span, text, client.habits.encoding)

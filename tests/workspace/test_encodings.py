@@ -186,9 +186,28 @@ async def test_a_new_encoding_counts_from_the_save_that_converts_the_file(projec
     assert await project.reviews() == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("codec", ["cp932", "utf-16"])
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_typing_from_before_the_report_is_not_taken_for_the_files_text(project, editor, codec, restarts):
+    project.write("f.py", JAPANESE.encode(codec))
+    doc = await editor.open("f.py", shown=(typed := JAPANESE.replace("# 表示\na", "# 表示入力\na")))
+    await doc.report_encoding(codec)
+    if restarts:
+        await project.world.kill_daemon()
+        await editor.settled()
+    project.write("f.py", JAPANESE.replace("b = 1", "b = 2").encode(codec))
+    await doc.shows(typed.replace("b = 1", "b = 2"))
+
+
 @pytest.mark.parametrize("reports_first", [True, False])
-async def test_a_file_that_is_read_again_in_another_encoding_is_followed_in_that(project, editor, reports_first):
-    doc = await editor.open_encoded("f.py", JAPANESE.encode("cp932").decode("latin-1"), "latin-1")
+@pytest.mark.parametrize("first_read_as", ["latin-1", "utf-8"])
+async def test_a_file_that_is_read_again_in_another_encoding_is_followed_in_that(
+    project, editor, reports_first, first_read_as
+):
+    path = project.write("f.py", JAPANESE.encode("cp932"))
+    doc = await editor.open("f.py", shown=path.read_bytes().decode(first_read_as, "replace"))
+    await doc.report_encoding(first_read_as)
     if reports_first:
         await doc.report_encoding("cp932")
     await doc.replace(doc.text, JAPANESE)
@@ -196,6 +215,9 @@ async def test_a_file_that_is_read_again_in_another_encoding_is_followed_in_that
         await doc.report_encoding("cp932")
     project.write("f.py", source("追加").encode("cp932"))
     await doc.shows(source("追加"))
+    await doc.replace("a = 1", "a = 2")
+    doc.codec = "cp932"
+    await doc.save()
     assert await project.reviews() == []
 
 
@@ -244,6 +266,7 @@ async def test_an_outside_agent_is_never_told_to_add_utf8_to_such_a_file(editor,
         await proposal.answer()
 
 
+@pytest.mark.slow
 async def test_an_outside_agents_ascii_edit_loses_no_text_and_the_encoding_can_be_restored(project, editor, agent):
     doc = await editor.open_encoded("f.py", JAPANESE, "cp932")
     proposal = await agent.propose("f.py", doc.path.read_bytes().decode(errors="replace").replace("b = 1", "b = 2"))
@@ -251,6 +274,9 @@ async def test_an_outside_agents_ascii_edit_loses_no_text_and_the_encoding_can_b
     await proposal.written()
     wished = JAPANESE.replace("b = 1", "b = 2")
     assert doc.on_disk == wished
+    await project.review("applied")
+    await project.world.kill_daemon()
+    await editor.settled()
     await answer(project, "reject", "applied")
     assert doc.path.read_bytes() == wished.encode("cp932")
     await doc.shows(wished)

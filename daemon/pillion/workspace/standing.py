@@ -57,7 +57,6 @@ class Standing:
         self._look_again_in = look_again_in
         self._seen = SeenText()
         self._base_file: Text | None = None  # The file that the base stands for, if that is known.
-        self._is_base_assumed = False  # We could not decode the file, and took the buffer to be clean.
         self._tried: tuple[str, Text | None, int] | None = None
         self._at_risk: list[tuple[Unseen, float]] = []
         self._saving_until = 0.0
@@ -97,7 +96,6 @@ class Standing:
         elif source is None:
             self._set_base(shown if os.path.exists(self._path) else [""], None)
         elif lines is None and source.is_binary:
-            self._is_base_assumed = True
             self._set_base(shown, source)
         else:
             self.is_guess = True
@@ -138,11 +136,16 @@ class Standing:
 
     def look(self) -> bool:
         """Returns whether the file, or the way that we read it, has changed."""
-        source = self._read()
+        document, source = self._document, self._read()
+        if self.is_guess and not document.is_dirty:  # The buffer has come to show all that the file held.
+            self.is_guess = False
+            document.editor.keep_base(document)
+        was_undecoded = document.encoding is None
         if self._take_reported_encoding(source):
-            if source is self.source and (self._is_base_assumed or self.is_guess):
-                self._document.base, self.unseen, self._is_base_assumed = None, None, False
+            if self.is_guess or (was_undecoded and self._is_base_wrong()):
+                self.source, self.unseen, document.base = source, None, None
                 self._open()
+                document.editor.keep_base(document)
                 return False
             if source is None:
                 return False
@@ -230,6 +233,11 @@ class Standing:
             document.editor.keep_base(document)
         return is_news
 
+    def _is_base_wrong(self) -> bool:
+        """While we could not decode the file, we may have taken unsaved typing for its text."""
+        text = self._decoded(self._base_file) if self._base_file else None
+        return text is not None and body(text.lines) != body(self.base)
+
     def _learn(self, file: Text, shown: Lines) -> bool:
         """Note how the editor shows a file that we cannot decode. Returns whether `shown` could be that file."""
         if file.is_utf8 or file.is_binary or self._decoded(file) or not could_show(body(file.lines), body(shown)):
@@ -309,7 +317,6 @@ class Standing:
         self.unseen = None
         if self.is_guess:
             self.is_guess, self._document.base = False, None
-        self._is_base_assumed = False
         self._set_base(lines, file)
 
     def _set_base(self, lines: Lines, file: Text | None) -> None:
