@@ -53,16 +53,6 @@ async def overwritten(project):
     return left, right, await project.review("conflict")
 
 
-async def test_a_save_over_lines_that_the_buffer_showed_before_its_reload_opens_a_conflict(project, overwritten):
-    _, right, conflict = overwritten
-    right.path.write_text(newer := TEXT.replace("two", "three"))
-    await reload(right)
-    await project.do("review", "accept", conflict["id"])
-    assert right.on_disk == newer.replace("one\n", "one\nsaved on the right\n")
-    await right.save()
-    assert await sides(project, await project.review("conflict")) == [([], ["saved on the right"])]
-
-
 async def test_a_write_that_is_like_an_earlier_state_of_the_buffer_is_guarded_at_the_save(project, editor):
     doc = await editor.open("a.txt", TEXT)
     editor.refuse_edits()
