@@ -14,6 +14,7 @@ from pillion.config.shelf import Refused, Shelf, Source
 from pillion.policy import layers
 from pillion.policy.layers import Level
 from pillion.policy.rulebook import Rulebook
+from pillion.policy.spellings import real_path_or_same
 
 LARGE = 40_000  # Characters.
 _MOST_HOPS = 4
@@ -179,7 +180,7 @@ class _Reader:
     def _target(self, name: str, importer: Path) -> Path | None:
         """A name that ends a sentence has its punctuation stuck to it."""
         bare = name.rstrip(_PUNCTUATION)
-        for folder in dict.fromkeys((importer.parent, Path(os.path.realpath(importer)).parent)):
+        for folder in dict.fromkeys((importer.parent, real_path_or_same(importer).parent)):
             paths = [Path.home() / one[2:] if one.startswith("~/") else folder / one for one in (name, bare)]
             if found := next(filter(os.path.isfile, paths), None):
                 return Path(os.path.normpath(found))

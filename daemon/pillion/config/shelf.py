@@ -23,7 +23,7 @@ from pillion.policy.judge import Judge
 from pillion.policy.layers import Level
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.sensitive import is_secret
-from pillion.policy.spellings import spellings
+from pillion.policy.spellings import real_path_or_same, spellings
 from pillion.policy.trust import is_trusted, seals
 
 _MOST_ENTRIES = 5000
@@ -95,7 +95,7 @@ class Shelf:
         return [self.repositorys(one, folder) for one in found if one not in self._users and os.path.isdir(one)]
 
     def repositorys(self, folder: Path, owner: Path) -> Source:
-        real = Path(os.path.realpath(owner))
+        real = real_path_or_same(owner)
         if real.is_relative_to(root := self.book.root):
             # Trust does not reach a repository that is cloned inside the workspace.
             inner = [one for one in (real, *real.parents) if root in one.parents and os.path.lexists(one / ".git")]
@@ -179,7 +179,7 @@ class Shelf:
         The agent can write unasked anywhere but in the top `.claude`. Rights and hooks that are written elsewhere
         count only as `pillion trust` saw them.
         """
-        real, top = Path(os.path.realpath(file)), source.bound or self.book.root
+        real, top = real_path_or_same(file), source.bound or self.book.root
         powers = {key: page.value(key) for key in _POWERS if page.value(key)}
         if real.is_relative_to(top):
             first, *rest = real.relative_to(top).parts
@@ -206,7 +206,7 @@ class Shelf:
     def _is_ours(self, real: Path) -> bool:
         """These folders hold keys, tokens and transcripts."""
         folders = (Path(home.state_folder()), *self._users)
-        return real.suffix.lower() != ".md" and any(real.is_relative_to(os.path.realpath(one)) for one in folders)
+        return real.suffix.lower() != ".md" and any(real.is_relative_to(real_path_or_same(one)) for one in folders)
 
     @cached_property
     def _access(self) -> Access:

@@ -17,6 +17,7 @@ from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.judge import Ground, Judge
 from pillion.policy.rulebook import Rulebook
+from pillion.policy.spellings import real_path_or_same
 
 MOST_OUTSIDE = 20_000  # Entries that a `**` is followed through, outside the working directories.
 
@@ -125,4 +126,4 @@ def _step(rests: frozenset[_Rest]) -> tuple[frozenset[_Rest], frozenset[_Rest], 
 
 
 def _real(path: Path | str) -> Path:
-    return Path(os.path.realpath(path))
+    return real_path_or_same(path)

@@ -13,6 +13,7 @@ from typing import Any
 from pillion import home, limits
 from pillion.policy.scope import Scope
 from pillion.policy.settings import BrokenSettings, Settings, SettingsFiles
+from pillion.policy.spellings import real_path_or_same
 
 MANAGED_FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 SETTINGS_FOLDERS = (".claude", ".pillion")
@@ -135,8 +136,8 @@ def main_checkout(root: Path, *, must_be_mutual: bool = False) -> Path:
     """The checkout that `root` is a git worktree of, or else `root`. Any folder can claim to be one."""
     try:
         git_folder = pointed_to(root / ".git", "gitdir:")
-        if must_be_mutual and pointed_to(git_folder / "gitdir").resolve() != root / ".git":
+        if must_be_mutual and real_path_or_same(pointed_to(git_folder / "gitdir")) != root / ".git":
             return root
-        return pointed_to(git_folder / "commondir").resolve().parent
+        return real_path_or_same(pointed_to(git_folder / "commondir")).parent
     except (OSError, ValueError):
         return root

@@ -97,7 +97,7 @@ class Projects:
                 return None  # A repository of dotfiles. Its `.claude` holds the user's own settings, not a project's.
         if os.path.isdir(f"{folder}/.git") or (main := layers.main_checkout(root)) == root:
             return _Project(folder, root, None)
-        return _Project(folder, root, real_path_or_same(main))
+        return _Project(folder, root, main)
 
 
 @lru_cache(maxsize=4096)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pillion.policy import syntax
+from pillion.policy.spellings import real_path_or_same
 from pillion.policy.words import UNKNOWN, Word, expand, read_word
 from pillion.policy.wrappers import inner_script, unwrapped
 
@@ -183,4 +184,4 @@ def _destinations(words: Sequence[Word], old: Path | None) -> list[Path | None]:
         return [None]
     spelled = Path(old or "/", rest[0].text)
     # bash drops `..` from the path as text, and follows links first only if that fails.
-    return [Path(os.path.normpath(spelled)), Path(os.path.realpath(spelled))]
+    return [Path(os.path.normpath(spelled)), real_path_or_same(spelled)]

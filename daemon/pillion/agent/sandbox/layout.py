@@ -18,6 +18,7 @@ from pillion.policy.judge import WORKTREES
 from pillion.policy.protected import is_protected
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.sensitive import is_secret
+from pillion.policy.spellings import real_path_or_same
 
 MOST_PLACES = 1000
 _DECIDING_FOR_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir", "info/attributes")
@@ -71,8 +72,8 @@ def right_at(places: Mapping[Path, Right], path: Path) -> Right:
 
 def checkouts(book: Rulebook) -> list[Path]:
     """Where a set-up is read: the working directories, those above the start, and the agent's worktrees."""
-    made = [one for one in _children(book.root / WORKTREES) if Path(os.path.realpath(one)) == one]
-    between = [one for one in Path(os.path.realpath(book.start)).parents if one.is_relative_to(book.root)]
+    made = [one for one in _children(book.root / WORKTREES) if real_path_or_same(one) == one]
+    between = [one for one in real_path_or_same(book.start).parents if one.is_relative_to(book.root)]
     return list(dict.fromkeys([*book.working_folders(), *between, *made]))
 
 
@@ -118,8 +119,8 @@ def _submodules(folder: Path) -> Iterator[Path]:
 def _shared_git_folders(root: Path) -> Iterator[Path]:
     """A linked worktree commits to its main checkout's folder. That must name it back, or a file could claim any."""
     with suppress(OSError, ValueError):
-        own = layers.pointed_to(root / ".git", "gitdir:").resolve()
-        is_named_back = layers.pointed_to(own / "gitdir").resolve() == root / ".git"
+        own = real_path_or_same(layers.pointed_to(root / ".git", "gitdir:"))
+        is_named_back = real_path_or_same(layers.pointed_to(own / "gitdir")) == root / ".git"
         if is_named_back and own.parent.name == "worktrees" and _is_git_folder(own.parent.parent):
             yield own.parent.parent
 
@@ -146,4 +147,4 @@ def _children(folder: Path) -> list[Path]:
 
 def _real(paths: Iterable[Path | str]) -> set[Path]:
     """Only those that exist, since mounting over any other would create it in the real folder."""
-    return {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}
+    return {real_path_or_same(path) for path in paths if os.path.exists(path)}

@@ -18,6 +18,7 @@ from pillion.cli.acp.seat import Seat
 from pillion.cli.agent.channel import Channel
 from pillion.cli.link import Link, refuse_under_agent
 from pillion.errors import PillionError
+from pillion.policy.spellings import real_path_or_same
 from pillion.tasks import Tasks
 
 _FAILED = -32603  # In ACP, -32000 would mean that the user must log in.
@@ -132,7 +133,7 @@ class Server:
     async def list_sessions(self, cwd: str | None, cursor: str | None, **_: object) -> schema.ListSessionsResponse:
         if cursor is not None and not (cursor.isdecimal() and len(cursor) < 10):
             raise RequestError(INVALID_PARAMS, "That cursor is not one of ours.")
-        real, start = cwd and os.path.realpath(folder(cwd)), int(cursor or 0)
+        real, start = cwd and str(real_path_or_same(folder(cwd))), int(cursor or 0)
         rows = [row for row in await self._stored() if row["title"] and real in (None, row["cwd"])]
         sessions = [
             schema.SessionInfo(
