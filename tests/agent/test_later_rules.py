@@ -1,5 +1,6 @@
 """Text that was read before a rule denied its file goes to nobody who does not have it yet."""
 
+import json
 import re
 
 import pytest
@@ -190,3 +191,67 @@ async def test_a_cached_skill_is_judged_by_the_file_that_it_was_read_from(projec
     model.will(meanwhile)
     await finish(await session(options={"allowed_tools": ["Skill"]}))
     assert (CANARY in model.transcript) != is_denied
+
+
+@pytest.mark.parametrize("is_ignored", [False, True])
+async def test_an_ignore_file_keeps_a_file_out_of_all_that_the_model_is_told_unasked(
+    project, model, session, is_ignored
+):
+    project.write("CLAUDE.md", f"{HARMLESS} @private/imported.md\n")
+    project.write("private/imported.md", "word-import\n")
+    project.write("private/mentioned.txt", "word-mention\n")
+    project.write(".claude/rules/private.md", "word-rule\n")
+    project.write(".pillion/reminders/private.md", "---\ntool: Read\n---\nword-reminder\n")
+    project.write(".claude/agents/private.md", "---\nname: critic\ndescription: word-agent\n---\nJudge.\n")
+    project.write(".claude/commands/private.md", "---\ndescription: word-skill\n---\nSee @private/mentioned.txt\n")
+    project.commit()
+    project.write("private/word-status.txt", "")
+    project.write(".aiignore", "private/\nprivate.md\n" if is_ignored else "")
+    model.will(calls("Read", file_path="private/notes.txt"))
+    await finish(await session(), "/private")
+    everything = {"import", "mention", "rule", "reminder", "agent", "skill", "status"}
+    assert set(re.findall(r"word-(\w+)", model.transcript)) == (set() if is_ignored else everything)
+    assert HARMLESS in model.transcript
+    assert CANARY in model.transcript, "a file that is asked for by name is still given"
+
+
+async def test_a_rule_that_comes_during_a_worktrees_handover_stops_it(project, model, session):
+    project.commit()
+    model.will(
+        use("EnterWorktree", name="copy"),
+        calls("Bash", command="echo changed >> private/notes.txt"),
+        use("ExitWorktree", action="keep"),
+    )
+    desk = await session(options={"allowed_tools": ["Bash"]})
+    await desk.prompt("go")
+    review = (await desk.next("question"))["review"]
+    viewer = await Device.pair(project, "--view-only")
+    assert CANARY in json.dumps(await viewer.call("reviews/show", id=review))
+    deny_and_retarget(project)
+    assert CANARY not in json.dumps(await viewer.call("reviews/show", id=review))
+    await desk.call("reviews/answer", id=review, choice="accept")
+    await desk.next("turn_end")
+    assert project.read("private/notes.txt") == f"{CANARY}\n"
+    assert CANARY not in model.transcript
+
+
+async def test_a_hook_does_not_get_output_whose_file_was_denied_while_the_command_ran(project, model, session):
+    hook = {"hooks": [{"type": "command", "command": "cat >> heard.txt"}]}
+    hooks = {"PostToolUse": [hook], "PostToolUseFailure": [hook], "PostToolBatch": [hook]}
+    project.write(".claude/settings.local.json", json.dumps({"hooks": hooks}))
+    await project.do("trust")
+    desk = await session(options={"allowed_tools": ["Bash"]})
+    model.will(calls("Bash", command="cat link"))
+    await finish(desk)
+    assert CANARY in project.read("heard.txt")
+
+    project.write("heard.txt", "")
+    model.will(calls("Bash", command="cat link; touch begun; until test -e go; do sleep 0.01; done"))
+    await desk.prompt("again")
+    await until((project.root / "begun").exists)
+    deny_and_retarget(project)
+    project.write("go", "")
+    desk.mark = len(desk.events)
+    await desk.next("turn_end")
+    assert "its result is withheld" in project.read("heard.txt")
+    assert CANARY not in project.read("heard.txt")

@@ -8,6 +8,7 @@ import sqlite3
 import pytest
 
 from tests.kit.cast import Cast, delegates, last_result, use
+from tests.kit.client import Client
 from tests.kit.device import Device
 from tests.kit.leaks import CANARY, HARMLESS, finish, shown, with_ripgrep
 from tests.kit.model import calls, says
@@ -195,4 +196,58 @@ async def test_a_hooks_objection_is_withheld_with_the_result_that_it_quotes(proj
     await shown(viewer, desk.id)
     assert CANARY in json.dumps(viewer.all("notice"))
     project.deny("Read(/notes.txt)")
+    assert CANARY not in await shown(viewer, desk.id)
+
+
+async def test_the_rules_of_a_nested_repository_and_an_enclosing_workspace_hold(project, model, session):
+    project.write("inner/private/notes.txt", f"{CANARY}\n")
+    project.git("-C", "inner", "init")
+    desk = await session()
+    model.will(
+        calls("Bash", command="grep -r canary inner/private"), calls("Read", file_path="inner/private/notes.txt")
+    )
+    await finish(desk)
+    viewer = await Device.pair(project, "--view-only")
+    assert CANARY in await shown(viewer, desk.id)
+    project.deny("Read(/private/**)", file="inner/.claude/settings.json")
+    assert CANARY not in await shown(viewer, desk.id)
+    project.deny(file="inner/.claude/settings.json")
+    assert CANARY in await shown(viewer, desk.id)
+
+    outer = project.root.parent
+    project.deny("Read(**/private/**)", file=outer / ".claude/settings.json")
+    await project.do("down")
+    await project.do("up", cwd=outer)
+    try:
+        assert CANARY not in await shown(viewer, desk.id)
+    finally:
+        await project.do("down", cwd=outer)
+
+
+async def test_a_review_that_was_opened_through_a_link_is_withheld_with_its_file(project, model, session):
+    project.write("private/notes.txt", f"{CANARY}\nold\n")
+    (project.root / "link").symlink_to("private/notes.txt")
+    desk = await session()
+    model.will(calls("Read", file_path="link"), calls("Edit", file_path="link", old_string="old", new_string="new"))
+    await desk.prompt("go")
+    review = (await desk.next("question"))["review"]
+    viewer = await Device.pair(project, "--view-only")
+    assert CANARY in json.dumps(await viewer.call("reviews/show", id=review))
+    (project.root / "link").unlink()
+    project.deny("Read(/private/**)")
+    assert CANARY not in json.dumps(await viewer.call("reviews/show", id=review))
+    assert CANARY not in await shown(viewer, desk.id)
+
+
+async def test_output_is_withheld_in_whatever_case_the_command_spelled_its_file(new_project, folding_folder, model):
+    project = new_project(folding_folder / "app")
+    project.write("private/notes.txt", f"{CANARY}\n")
+    desk = await Client.open(project, model)
+    model.will(calls("Bash", command="cat PRIVATE/Notes.TXT"), calls("Bash", command="grep -r canary Private"))
+    await finish(desk)
+    viewer = await Device.pair(project, "--view-only")
+    await shown(viewer, desk.id)
+    assert [CANARY in result for result in viewer.results] == [True, True]
+    (project.root / "private/notes.txt").unlink()
+    project.deny("Read(/private/notes.txt)")
     assert CANARY not in await shown(viewer, desk.id)

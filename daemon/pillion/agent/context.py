@@ -12,7 +12,7 @@ from pathlib import Path
 from pillion.agent.api.reply import Block
 from pillion.agent.parts.base import Said, Seat
 from pillion.agent.parts.instructions import Instructions
-from pillion.agent.parts.lookup import digest, is_untold
+from pillion.agent.parts.lookup import digest, is_untold, unignored
 from pillion.agent.prompts import MESSAGE_WITHHELD, reminder
 from pillion.agent.sources import now_denied
 from pillion.agent.tools.base import Result
@@ -123,20 +123,23 @@ class Context:
         return attached
 
     async def _mentioned(self, prompts: Sequence[str]) -> list[Said]:
-        """A command's text and its output are not the user's own words, so they attach no secret file."""
+        """A command's text and its output are not the user's own words, so they attach no secret or ignored file."""
         expanded = [one["text"] for one in self._seat.log.history.queued if one.get("is_expanded")]
         typed = _MENTION.findall(" ".join(text for text in prompts if text not in expanded))
         attached: list[Said] = []
         for mention in list(dict.fromkeys(_MENTION.findall(" ".join(prompts))))[:_MOST_LISTED]:
             quoted, bare, first, last = mention
             path, start = self._place.path(quoted or bare), max(int(first), 1) if first else None
-            if os.path.isfile(path) and (mention in typed or not is_private(path, self._view.root)):
+            if os.path.isfile(path) and (mention in typed or self._may_go_unasked(path)):
                 try:
                     result = await self._attach(path, start, max(int(last or first) - start + 1, 1) if start else None)
                     attached.append(Said(f"The user mentioned {path}:\n{result.text}", result.paths))
                 except PillionError:
                     attached.append(Said(f"The user mentioned {path}, which could not be attached."))
         return attached
+
+    def _may_go_unasked(self, path: Path) -> bool:
+        return not is_private(path, self._view.root) and bool(unignored(self._seat, [path], "mention"))
 
     async def _git(self) -> str:
         git = find_program("git", self._place.environment)
@@ -161,7 +164,8 @@ class Context:
             if output:
                 branch, *entries = os.fsdecode(output).removesuffix("\0").split("\0")
                 changed = {self._view.root / entry[3:]: entry for entry in entries[: 10 * _MOST_LISTED]}
-                shown = [changed[path] for path in self._view.readable(changed, "git status") if not is_secret(path)]
+                allowed = unignored(self._seat, self._view.readable(changed, "git status"), "git status")
+                shown = [entry for path, entry in changed.items() if path in allowed and not is_secret(path)]
                 more = ["and more"] * (len(shown) > _MOST_LISTED)
                 return "\n".join([f"git status: {branch[3:]}", *shown[:_MOST_LISTED], *more])
         return ""

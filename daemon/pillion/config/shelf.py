@@ -19,7 +19,7 @@ from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.access import Access
 from pillion.policy.calls import Mode
-from pillion.policy.judge import Judge
+from pillion.policy.judge import Ground, Judge
 from pillion.policy.layers import Level
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.sensitive import is_secret
@@ -27,6 +27,7 @@ from pillion.policy.spellings import real_path_or_same, spellings
 from pillion.policy.trust import is_trusted, seals
 
 _MOST_ENTRIES = 5000
+_SENT_UNASKED = ("instructions", "reminder", "memory")  # Other kinds can be asked for by name.
 _POWERS = ("allowed-tools", "hooks", "permissionMode")
 _NOT_THE_TEAMS = (*layers.SETTINGS_FOLDERS, ".git", "node_modules", "site-packages")
 # Notes for people and catalogues, which no agent acts on.
@@ -127,6 +128,8 @@ class Shelf:
         """With LF and no BOM. Raises Refused for a file that the model may not have."""
         names = self.book.names_read[file] = spellings(file)
         if denial := self._judge.denial(file):
+            raise Refused(f"it is withheld: {denial.reason}")
+        if kind in _SENT_UNASKED and (denial := self._judge.withheld_of(names)) and denial.ground is Ground.IGNORED:
             raise Refused(f"it is withheld: {denial.reason}")
         if source.bound and (is_private(file, source.bound) or self._is_ours(names[-1])):
             raise Refused("a repository cannot pull in a file that usually holds secrets")

@@ -10,7 +10,7 @@ from pillion.policy.calls import Decision, Mode
 from pillion.policy.concerns import Concern, ask, deny
 from pillion.policy.conduct import Touch
 from pillion.policy.sensitive import is_secret
-from pillion.policy.spellings import real_path
+from pillion.policy.spellings import folded, real_path
 from pillion.policy.words import Word
 
 _MOST_FILES = 10_000
@@ -163,7 +163,8 @@ def _in_git(touch: Touch, word: Word, path: Path) -> list[Path] | None:
     files = list(dict.fromkeys([*tracked, *committed]))
     if not word.text or word.text.endswith("/"):
         return files
-    return [file for file in files if file.is_relative_to(real)]
+    within = folded(os.path.join(real, ""))  # git may have recorded a name in another letter case than the disk has.
+    return [file for file in files if folded(f"{file}/").startswith(within)]
 
 
 def _below(top: Path, *, follow: bool = True) -> list[Path]:

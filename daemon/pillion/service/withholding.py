@@ -237,4 +237,5 @@ def _judges(services: Services, row: SessionRow) -> list[Judge]:
         return [workspace.gate.judge([scope]), workspace.judge()]
     gate = Gate(row.root)
     gate.claude_folders = [at for one in services.workspaces.all() if one.root == row.root for at in one.claude_folders]
+    gate.open_workspaces = {workspace.root: workspace.gate.claude_folders for workspace in services.registry}
     return [gate.judge([scope])]

@@ -13,13 +13,16 @@ from pydantic import ConfigDict, Field
 from pillion.agent.history import LEAD
 from pillion.agent.options import Options
 from pillion.agent.parts.base import Command, Part, Said, Seat, SeatedTool
+from pillion.agent.parts.lookup import look, offered
 from pillion.agent.teams.member import Member
 from pillion.agent.teams.roles import GENERAL, briefing, known_types
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.config.agents import AgentType
+from pillion.config.item import Item
 from pillion.config.skills import named, skill_text, skills
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Mode
+from pillion.policy.rulebook import Rulebook
 
 _LONGEST_DESCRIPTION = 400
 _LONGEST_MESSAGE = 100_000
@@ -157,7 +160,9 @@ class Agents(Part):
         }
 
     async def begin_turn(self) -> None:
-        self._types = await asyncio.to_thread(self._describe_types) if self.seat.has_tool(Agent.name) else ""
+        types = await look(self.seat, _find_types) if self.seat.has_tool(Agent.name) else None
+        files = offered(self.seat, [kind.file for kind in types or () if kind.file], "types of agent")
+        self._types = _describe([kind for kind in types if not kind.file or kind.file in files]) if types else ""
 
     async def topics(self) -> Mapping[str, Said]:
         if not self.seat.parent:
@@ -176,9 +181,14 @@ class Agents(Part):
     async def _list(self, _: str) -> None:
         lines = [f"{one.id[:8]}  {one.status:11}  {one.name}: {one.description}" for one in self.seat.team.members]
         joining = ["`pillion attach ID` joins one.", ""] if lines else []
-        self.seat.show("\n".join([*lines, *joining, await asyncio.to_thread(self._describe_types)]))
+        types = await look(self.seat, _find_types) or []
+        self.seat.show("\n".join([*lines, *joining, _describe(types)]), [kind.file for kind in types if kind.file])
 
-    def _describe_types(self) -> str:
-        types = known_types(self.seat.place.permissions.readable_book()).values()
-        lines = (f"- {kind.name}: {' '.join(kind.description.split())[:_LONGEST_DESCRIPTION]}" for kind in types)
-        return "\n".join(["Types of agent:", *lines])
+
+def _find_types(book: Rulebook) -> tuple[list[AgentType], list[Item]]:
+    return list(known_types(book).values()), []
+
+
+def _describe(types: Sequence[AgentType]) -> str:
+    lines = (f"- {kind.name}: {' '.join(kind.description.split())[:_LONGEST_DESCRIPTION]}" for kind in types)
+    return "\n".join(["Types of agent:", *lines])

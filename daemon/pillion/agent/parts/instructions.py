@@ -6,7 +6,7 @@ from pathlib import Path
 from pillion.agent.conversation import CHARACTERS_PER_TOKEN
 from pillion.agent.history import Event, effective
 from pillion.agent.parts.base import Command, Part, Prepared, Said, Seat
-from pillion.agent.parts.lookup import in_main_tree, look, passing
+from pillion.agent.parts.lookup import in_main_tree, look, offered
 from pillion.agent.tools.base import Result
 from pillion.config import keys
 from pillion.config.instructions import Instruction, instructions
@@ -70,7 +70,7 @@ class Instructions(Part):
         now = dict.fromkeys(told, Said(""))
         room = int(_SHARE * self.seat.log.history.conversation.window * CHARACTERS_PER_TOKEN)
         files = dict.fromkeys(file for one in self._found for file in (one.file, *dict(one.texts)))
-        readable = passing(self.seat, files, "instructions")  # A rule may have come since.
+        readable = offered(self.seat, files, "instructions")  # A rule may have come since.
         for one in (one for one in self._found if one.file in readable):
             texts = {file: text for file, text in one.texts if file in readable}
             now[f"{_TOPIC}{one.file}"] = said = self._said(one, texts, max(room, 0))

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pillion.agent.parts.base import Seat
 from pillion.config.item import Item, Standing
-from pillion.policy.judge import WORKTREES
+from pillion.policy.judge import WORKTREES, Ground
 from pillion.policy.rulebook import Rulebook
 
 T = TypeVar("T")
@@ -50,6 +50,23 @@ def passing(seat: Seat, files: Iterable[Path], what: str) -> set[Path]:
     names = {file: seat.names_of([file]) for file in files}
     readable = set(seat.place.view.readable({name for its in names.values() for name in its}, what))
     return {file for file, its in names.items() if readable.issuperset(its)}
+
+
+def unignored(seat: Seat, files: Iterable[Path], what: str) -> set[Path]:
+    """Those of `files` that no ignore file, such as `.aiignore`, keeps out of what the model is told unasked."""
+    judge, found = seat.place.permissions.judge(), set()
+    for file in files:
+        denial = judge.withheld_of(seat.names_of([file]))
+        if denial and denial.ground is Ground.IGNORED:
+            seat.place.view.record(what, str(file), withheld=denial)
+        else:
+            found.add(file)
+    return found
+
+
+def offered(seat: Seat, files: Iterable[Path], what: str) -> set[Path]:
+    """Those of the set-up's files that the model may be told of unasked."""
+    return unignored(seat, passing(seat, files, what), what)
 
 
 def in_main_tree(seat: Seat, file: Path) -> Path:

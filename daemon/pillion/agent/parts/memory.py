@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pillion.agent.parts.base import Command, Part, Prepared, Said, Seat
 from pillion.agent.parts.instructions import Instructions
-from pillion.agent.parts.lookup import look, passes
+from pillion.agent.parts.lookup import look, offered
 from pillion.agent.tools.base import Result
 from pillion.config.memory import LIMIT, Notes, notes
 from pillion.errors import PillionError
@@ -40,7 +40,7 @@ class Memory(Part):
 
     async def topics(self) -> Mapping[str, Said]:
         found = self._notes
-        if not found or not passes(self.seat, found.file, "memory"):
+        if not found or not offered(self.seat, [found.file], "memory"):
             return {"memory": Said("")}
         charge = _CHARGE.format(file=found.file, limit=LIMIT)
         if not found.text:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pillion.agent.parts.base import Part, Prepared, Seat
-from pillion.agent.parts.lookup import in_main_tree, look, passes
+from pillion.agent.parts.lookup import in_main_tree, look, offered
 from pillion.agent.tools.base import Result
 from pillion.config.reminders import ReminderRule, reminder_rules
 from pillion.policy.spellings import spellings
@@ -23,7 +23,7 @@ class ReminderRules(Part):
         made = [prepared.call for prepared, _ in done if self._rules]
         named = [(call.tool, self._names_of(call.path)) for call in made]
         for rule in self._rules:
-            if any(rule.matches(*call) for call in named) and passes(self.seat, rule.file, "reminder"):
+            if any(rule.matches(*call) for call in named) and offered(self.seat, [rule.file], "reminder"):
                 names = self.seat.names_of([rule.file])
                 self.seat.say(f"Instructions from {rule.file} ({rule.occasion}):\n{rule.text}", names)
 

@@ -13,7 +13,7 @@ from pillion.agent.parts.base import Command, Denied, Part, Prepared, Said, Seat
 from pillion.agent.parts.hooks import Hooks
 from pillion.agent.parts.inline import text_of
 from pillion.agent.parts.instructions import Instructions
-from pillion.agent.parts.lookup import is_untold, look, passes, passing
+from pillion.agent.parts.lookup import is_untold, look, offered, passes
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.config.skills import Skill, listing, named, skills
 from pillion.errors import PillionError
@@ -98,10 +98,10 @@ class Skills(Part):
         seat = self.seat
         if {file.parent for file in self._worked_on} != {file.parent for file in self._visited}:
             await self._read()
-        said = self._listing(offered := self._offered())
+        said = self._listing(candidates := self._offered())
         if is_untold(seat, "skills", said.text):  # Judging hundreds of files before every request would show.
-            readable = passing(seat, said.paths, "skills")
-            said = self._listing([one for one in offered if one.file in readable])
+            readable = offered(seat, said.paths, "skills")
+            said = self._listing([one for one in candidates if one.file in readable])
         return {"skills": said}
 
     def intercepts(self, prepared: Prepared) -> bool:

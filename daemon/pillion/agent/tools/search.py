@@ -93,7 +93,11 @@ class _Page:
             lines.append(f"[Incomplete: the search stopped after {PATIENCE:g} s. Narrow it.]")
         elif len(self._sieve.found) >= MOST_FILES:
             lines.append(f"[Incomplete: the search stopped at {MOST_FILES:,} files. Narrow it.]")
-        paths = tuple(map(self._sieve.path, passed)) if has_content else ()
+        quoted = passed if has_content else ()
+        # The search read the real folder, and a link that led there may have been pointed elsewhere since.
+        paths = tuple(
+            dict.fromkeys(path for name in quoted for path in (self._sieve.path(name), self._sieve.folder / name))
+        )
         return Result("\n".join(lines), count(len(rows), noun) + (", and more" if self.is_full else ""), paths=paths)
 
 
