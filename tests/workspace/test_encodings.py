@@ -282,22 +282,26 @@ async def test_an_outside_agents_ascii_edit_loses_no_text_and_the_encoding_can_b
     await doc.shows(wished)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("codec", ["cp932", "utf-16"])
 @pytest.mark.parametrize("is_open", [True, False])
-async def test_a_conflict_is_never_settled_in_another_encoding(project, editor, is_open):
-    doc = await editor.open_encoded("f.py", JAPANESE, "cp932")
+async def test_a_conflict_is_settled_in_the_files_encoding_even_after_its_editor_has_gone(
+    project, editor, codec, is_open
+):
+    doc = await editor.open_encoded("f.py", JAPANESE, codec)
     await doc.replace("b = 1", "b = 2")
-    project.write("f.py", (theirs := JAPANESE.replace("b = 1", "b = '追加'")).encode("cp932"))
+    project.write("f.py", (theirs := JAPANESE.replace("b = 1", "b = '追加'")).encode(codec))
     await project.review("conflict")
     await doc.save()
     if not is_open:
         await doc.close()
-    await answer(project, "accept", "conflict")
+        await project.world.kill_daemon()
+        await editor.settled()
+    assert (await answer(project, "accept", "conflict")).status == 0
     if is_open:
         await doc.shows(theirs)
         await doc.save()
-    is_settled = doc.path.read_bytes() == theirs.encode("cp932")
-    is_kept = doc.path.read_bytes() == JAPANESE.replace("b = 1", "b = 2").encode("cp932") and await project.reviews()
-    assert is_settled or (is_kept and not is_open)
+    assert doc.path.read_bytes() == theirs.encode(codec)
 
 
 @pytest.mark.slow

@@ -103,7 +103,7 @@ class ConflictResolver:
             await mirror.put(changes, revision)
 
     async def _resolve_on_disk(self, review: Review, hunk: Hunk, choice: Choice, document: Document | None) -> None:
-        file = self._disk.read(review.path)
+        file = self._disk.read_known_as(review.path, review.file_encoding)
         if file is None:
             if choice is not Choice.REJECT:
                 raise PillionError(f"{self._disk.name(review.path)} no longer exists. Reject to dismiss this.")

@@ -1,8 +1,9 @@
 """Turning a clash between a buffer and the disk into a review."""
 
 import bisect
+from dataclasses import replace
 
-from pillion.text.content import Text
+from pillion.text.content import UTF8, Text
 from pillion.text.diff import follow_all, quick_diff
 from pillion.workspace.disk import Disk
 from pillion.workspace.mirror import Clash
@@ -14,11 +15,14 @@ from pillion.workspace.reviews import Reviews
 def open_conflict(reviews: Reviews, notices: Notices, disk: Disk, clash: Clash, author: str) -> None:
     path = clash.document.path
     assert path
+    if clash.source:
+        clash = replace(clash, source=disk.decoded(path, clash.source))
     outdated = [review for review in reviews.of(path) if _supersedes(clash, review)]
     review = Review(
         path, author, Kind.CONFLICT, Text("\n".join(clash.lines)), hunks_making(clash.lines, clash.conflicts)
     )
     review.document, review.form = clash.document, clash.form
+    review.file_encoding = clash.document.encoding or UTF8
     if not reviews.insist(review):
         return
     for earlier in outdated:

@@ -40,6 +40,13 @@ class Disk:
             return Text.decode(text.encode(), self.name(path))  # This raises, and names the cause.
         return text
 
+    def read_known_as(self, path: Path, encoding: str) -> Text | None:
+        """Like `read`, for a file whose encoding was reported earlier. That holds unless the file is UTF-8 by now."""
+        file = self.read_undecoded(path)
+        if file is None or file.shown_as(UTF8) or encoding == UTF8:
+            return self.read(path)
+        return self.read(path, like=Text("", encoding))
+
     def decoded(self, path: Path, file: Text) -> Text:
         """A version of the file in the encoding that its editors have reported, if it is valid in that."""
         undecoded = file.undecoded()

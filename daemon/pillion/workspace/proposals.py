@@ -312,6 +312,7 @@ class Proposals:
         anchor = Text("\n".join(lines))
         conflict = Review(review.path, review.agent, Kind.CONFLICT, anchor, hunks_making(lines, changes), form=form)
         conflict.document, conflict.is_private = document, review.is_private
+        conflict.file_encoding = (document and document.encoding) or review.anchor.encoding
         self._reviews.insist(conflict)
         self._notices.warn(
             f"Conflict in {self._disk.name(review.path)}: both sides are kept.",

@@ -133,6 +133,7 @@ class Review:
     head: str = ""  # The commit that was checked out when it was captured.
     overlaps: dict[int, str] = field(default_factory=dict)  # By hunk: who else changes its lines. Not stored.
     id: str = ""
+    file_encoding: str = UTF8  # Of a conflict's file, for when it is settled after its editor has gone.
 
     @property
     def is_editable(self) -> bool:
@@ -211,6 +212,8 @@ class Review:
         hunks = [vars(hunk) | hidden | {"source": hunk.source and asdict(hunk.source)} for hunk in self.hunks]
         held = {"anchor": self.anchor, "form": self.form}
         encodings = {name: text.encoding for name, text in held.items() if text and text.encoding != UTF8}
+        if self.file_encoding != UTF8:
+            encodings["file"] = self.file_encoding
         return json.dumps(
             {"path": str(self.path), "origin": self.origin and str(self.origin), "hunks": hunks}
             | {name: getattr(self, name) for name in _VERBATIM}
@@ -248,6 +251,7 @@ class Review:
             obstacle=fields["obstacle"],
             head=fields["head"],
             id=str(id),
+            file_encoding=fields.get("encodings", {}).get("file", UTF8),
         )
         review.respell()
         return review
