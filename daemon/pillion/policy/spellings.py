@@ -47,7 +47,7 @@ def spellings(path: Path) -> list[Path]:
             target = Path(os.readlink(f"{real}/{name}"))
         except OSError as error:
             exists = error.errno == errno.EINVAL
-            real += "/" + (name_on_disk(real, name) if exists else name)
+            real += "/" + (name_on_disk(real, name, may_be_link=False) if exists else name)
             continue
         except ValueError:
             raise PillionError("the path is not valid Unicode.") from None
@@ -97,10 +97,11 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
 
 
-def name_on_disk(folder: str, name: str) -> str:
+def name_on_disk(folder: str, name: str, *, may_be_link: bool = True) -> str:
     """How `folder` lists the entry that `name` reaches. The entry must exist."""
     for other in _other_spellings(name):
-        if os.access(f"{folder}/{other}", os.F_OK, follow_symlinks=False):
+        # `access` costs a third of `lexists`, but does not see a link whose target is missing.
+        if os.path.lexists(f"{folder}/{other}") if may_be_link else os.access(f"{folder}/{other}", os.F_OK):
             try:
                 return _listed_name(folder or "/", name)
             except OSError:  # The folder may be entered but not listed, or the entry has just gone.
