@@ -3,6 +3,7 @@
 import enum
 import hashlib
 import os
+import pwd
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from pillion.policy.settings import BrokenSettings, Settings, SettingsFiles
 from pillion.policy.spellings import real_path_or_same
 
 MANAGED_FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+PROFILES_FOLDER = Path("/Library/Managed Preferences") if sys.platform == "darwin" else None
+PROFILE_NAME = "com.anthropic.claudecode.plist"  # What device management installs on a Mac.
 SETTINGS_FOLDERS = (".claude", ".pillion")
 
 
@@ -53,7 +56,10 @@ class Layer:
         return not isinstance(source, Path) or (source.parent.name != ".pillion" and source != own_settings_file())
 
     def load(self, files: SettingsFiles) -> Settings | None:
-        return files.load(self.source) if isinstance(self.source, Path) else self.source
+        if not isinstance(self.source, Path):
+            return self.source
+        is_profile = self.level is Level.MANAGED and self.source.name == PROFILE_NAME
+        return files.load(self.source, Settings.parse_profile if is_profile else None)
 
 
 def own_settings_file() -> Path:
@@ -78,7 +84,7 @@ def general_layers(root: Path, scopes: Sequence[Scope]) -> tuple[Layer, ...]:
         drop_ins = ()
     except OSError as error:
         raise BrokenSettings(error.filename, str(error.strerror).lower()) from None
-    return _remembered_layers(root, tuple(scopes), MANAGED_FOLDER, drop_ins, home.config_folder())
+    return _remembered_layers(root, tuple(scopes), MANAGED_FOLDER, PROFILES_FOLDER, drop_ins, home.config_folder())
 
 
 @lru_cache(maxsize=256)
@@ -88,9 +94,21 @@ def _remembered_layers(*arguments: Any) -> tuple[Layer, ...]:
 
 
 def _general_layers(
-    root: Path, scopes: Sequence[Scope], managed: Path, drop_ins: Sequence[str], config_folder: str
+    root: Path,
+    scopes: Sequence[Scope],
+    managed: Path,
+    profiles: Path | None,
+    drop_ins: Sequence[str],
+    config_folder: str,
 ) -> Iterator[Layer]:
     starts = tuple(dict.fromkeys([*(scope.start for scope in scopes if scope.start), root]))
+    claude_folders = dict.fromkeys(scope.claude_folder for scope in scopes if scope.claude_folder)
+    for folder in claude_folders:
+        # Claude Code's copy of the policy that an organisation sets on its server.
+        yield Layer(folder / "remote-settings.json", (folder, managed, *starts), starts, Level.MANAGED)
+    if profiles:
+        for folder in (profiles / pwd.getpwuid(os.getuid()).pw_name, profiles):
+            yield Layer(folder / PROFILE_NAME, (managed, *starts), starts, Level.MANAGED)
     for name in (*(f"managed-settings.d/{name}" for name in sorted(drop_ins, reverse=True)), "managed-settings.json"):
         yield Layer(managed / name, (managed, *starts), starts, Level.MANAGED)
     for scope in scopes:
@@ -101,7 +119,7 @@ def _general_layers(
         yield Layer(checkout / ".claude/settings.local.json", starts, starts, Level.LOCAL)
     for start in starts:
         yield from folder_layers(start)
-    for folder in dict.fromkeys(scope.claude_folder for scope in scopes if scope.claude_folder):
+    for folder in claude_folders:
         yield Layer(folder / "settings.json", (folder,), starts, Level.USER)
     yield Layer(_settings_in(config_folder), (Path(config_folder),), starts, Level.USER)
 

@@ -1,11 +1,13 @@
 """One settings file, in Claude Code's format, re-read whenever it changes."""
 
 import fnmatch
+import json
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pillion import limits
@@ -22,6 +24,7 @@ _SAVE_GAP = 0.5
 class BrokenSettings(PillionError):
     def __init__(self, origin: str, cause: str) -> None:
         super().__init__(f"cannot read {origin}{', ' if cause.startswith('line ') else ': '}{cause}.")
+        self.cause = cause
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +47,9 @@ class Settings:
         return found if isinstance(found, dict) else {}
 
     def where(self, *path: str | int) -> str:
-        """The file and line of the value at a path of keys and indexes."""
+        """The file and line of the value at a path of keys and indexes. Settings with no text have no lines."""
+        if not self.text:
+            return self.origin
         return f"{self.origin}:{jsonc.line_of(self.text, *path)}"
 
     def strings(self, name: str) -> tuple[str, ...]:
@@ -63,6 +68,20 @@ class Settings:
     @classmethod
     def denying(cls, origin: str, deny: list[str]) -> "Settings":
         return cls(origin, tuple(deny), parse_read_rules(deny))
+
+    @classmethod
+    def parse_profile(cls, origin: str, data: bytes) -> "Settings":
+        """Read a property list, XML or binary, that has the keys of a settings file."""
+        import plistlib
+
+        try:
+            as_json = json.dumps(plistlib.loads(data), default=str)
+        except Exception:  # plistlib lets through whatever its parsers raise, from ExpatError to IndexError.
+            raise BrokenSettings(origin, "it is not a valid property list") from None
+        try:
+            return replace(cls.parse(origin, as_json.encode()), text="")
+        except BrokenSettings as error:
+            raise BrokenSettings(origin, re.sub(r"^line \d+: ", "", error.cause)) from None
 
     @classmethod
     def parse(cls, origin: str, data: bytes) -> "Settings":
