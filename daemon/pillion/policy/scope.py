@@ -29,7 +29,7 @@ class Scope:
         return cls(start, folder, denied, tuple(flag_values(arguments, "--settings")))
 
     def as_variable(self) -> dict[str, str]:
-        """Claude Code overwrites its command line, so a restarted daemon can find its flags only here."""
+        """Claude Code overwrites its command line, so its hooks and the daemon read its flags from here."""
         flags = [f"--disallowedTools={rule}" for rule in self.denied] + [f"--settings={one}" for one in self.settings]
         return {_FLAGS_VARIABLE: shlex.join(flags)}
 

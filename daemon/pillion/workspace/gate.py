@@ -3,21 +3,20 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import psutil
-
 from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.judge import Ground, Judge
 from pillion.policy.scope import Scope
 from pillion.policy.sensitive import is_secret
 from pillion.policy.settings import SettingsFiles
+from pillion.workspace.launched import LaunchedAgents
 
 
 class Gate:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._files = SettingsFiles()
-        self._launches: dict[int, Scope] = {}
+        self._launched = LaunchedAgents(root)
         self.claude_folders: list[Path] = []  # Those of the user's editors and commands here.
         self.open_workspaces: Mapping[Path, Sequence[Path]] = {}  # The `claude_folders` of each, by its root.
 
@@ -26,18 +25,11 @@ class Gate:
 
     def expect(self, pid: int, scope: Scope) -> None:
         """`pillion claude` is about to become an agent with this scope."""
-        self._launches = {known: its for known, its in self._launches.items() if psutil.pid_exists(known)}
-        self._launches[pid] = scope
+        self._launched.add(pid, scope)
 
     def scopes_of(self, pid: int | None) -> list[Scope]:
         """The scopes of the agent that says it is process `pid`. One that cannot be found may be any launched."""
-        try:
-            process = psutil.Process(pid or -1)
-            own = Scope.of(Path(process.cwd()), process.environ(), process.cmdline()[1:])
-            family = {process.pid, *(parent.pid for parent in process.parents())}
-        except (psutil.Error, OSError, ValueError, OverflowError):
-            return list(self._launches.values())
-        return [own, *(scope for known, scope in self._launches.items() if known in family)]
+        return self._launched.scopes_of(pid)
 
     def is_private(self, path: Path, scopes: Iterable[Scope]) -> bool:
         """Whether the file's text must stay out of Pillion's own store."""
