@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from pillion import home
 from pillion.errors import PillionError
-from pillion.files import write_atomically
+from pillion.files import holds, write_atomically
 
 IDE_NAME = "Pillion"
 
@@ -57,6 +57,8 @@ def lock_file(claude_folder: Path, port: int) -> Path:
 
 
 def read(file: Path) -> Lock | None:
+    if not os.path.isfile(file):  # Reading a pipe would never end.
+        return None
     try:
         content = _Content.model_validate(json.loads(file.read_bytes()))
     except (OSError, ValueError, ValidationError):
@@ -69,7 +71,7 @@ def is_free(file: Path) -> bool:
     return not os.path.lexists(file) or bool((lock := read(file)) and lock.is_ours)
 
 
-def publish(file: Path, root: Path, token: str) -> None:
+def _content(root: Path, token: str) -> bytes:
     content = {
         "pid": os.getpid(),
         "workspaceFolders": [str(root)],
@@ -77,12 +79,33 @@ def publish(file: Path, root: Path, token: str) -> None:
         "transport": "ws",
         "authToken": token,
     }
+    return json.dumps(content).encode()
+
+
+def publish(file: Path, root: Path, token: str) -> None:
     if not is_free(file):
         raise PillionError(f"{file} belongs to another program. Run `pillion down`, then try again.")
+    _write(file, _content(root, token))
+
+
+def restore(file: Path, root: Path, token: str) -> None:
+    """Write a published lock again if it is gone or damaged. A running IDE's lock in its place is left alone.
+
+    Claude Code deletes a lock whose process it cannot see, as from inside a container that shares the folder.
+    """
+    content = _content(root, token)
+    if holds(file, content) or not file.parent.parent.is_dir():  # A config folder that was removed stays removed.
+        return
+    lock = read(file)
+    if not (lock and lock.folders and lock.is_live and lock.pid != os.getpid()):
+        _write(file, content)
+
+
+def _write(file: Path, content: bytes) -> None:
     try:
         file.parent.mkdir(0o700, parents=True, exist_ok=True)
         home.make_private(os.path.realpath(file.parent))
-        write_atomically(file, json.dumps(content).encode(), mode=0o600)
+        write_atomically(file, content, mode=0o600)
     except OSError as error:
         raise PillionError(f"cannot write the lock file {file}: {error.strerror}.") from None
 

@@ -1,5 +1,6 @@
 """A workspace's listeners, on loopback only and behind a token. Claude Code's speaks WebSocket."""
 
+import asyncio
 import contextlib
 import logging
 import secrets
@@ -24,6 +25,7 @@ from pillion_bridge.loopback import refusal
 log = logging.getLogger("pillion")
 
 TOKEN_HEADER = "X-Claude-Code-Ide-Authorization"
+_RESTORE_SECONDS = 3.0
 _MCP = Subprotocol("mcp")
 
 
@@ -46,6 +48,7 @@ class Bridge:
         self.lock: Path | None = None
         self._tasks = Tasks()
         self._tasks.start(self._serve()).add_done_callback(lambda _: self._socket.close())
+        self._tasks.start(self._stay_published())
 
     def publish(self, claude_folders: Iterable[Path]) -> None:
         """Make sure that agents which use any of these config folders find the lock file."""
@@ -57,6 +60,15 @@ class Bridge:
             self._withdraw()
             locks.publish(file, self._root, self._token)
             self.lock = file
+
+    async def _stay_published(self) -> None:
+        """Restore the files by which agents find this bridge. A slow timer wakes far less often than a watch would."""
+        while True:
+            await asyncio.sleep(_RESTORE_SECONDS)
+            if self.lock:
+                with contextlib.suppress(PillionError, OSError):  # `pillion doctor` reports a lock that stays gone.
+                    locks.restore(self.lock, self._root, self._token)
+            self.gemini.restore()
 
     def _withdraw(self) -> None:
         if self.lock:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import stat
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -28,6 +29,14 @@ class Stamp:
 
     def vouches_for(self, now: "Stamp") -> bool:
         return self.settled and self == now
+
+
+def holds(path: Path, data: bytes) -> bool:
+    """Whether `path` is a readable file with exactly these bytes."""
+    try:
+        return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
+    except OSError:
+        return False
 
 
 def write_atomically(
@@ -63,7 +72,7 @@ def _copy_attributes(source: Path, descriptor: int) -> None:
     with contextlib.suppress(PermissionError):
         os.fchown(descriptor, status.st_uid, status.st_gid)
     os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
-    if hasattr(os, "listxattr"):
+    if sys.platform == "linux":  # Python has no calls for extended attributes elsewhere.
         with contextlib.suppress(OSError):
             for name in os.listxattr(source):
                 os.setxattr(descriptor, name, os.getxattr(source, name))

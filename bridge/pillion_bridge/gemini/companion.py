@@ -45,6 +45,13 @@ class Companion:
             self._files[temporary] = discovery.publish(temporary, self._root, self.port, self._token)
             discovery.sweep(temporary)
 
+    def restore(self) -> None:
+        """Write again each discovery file that is gone or damaged, unless its temporary folder has gone too."""
+        for temporary in self._files:
+            if os.path.isdir(temporary):
+                with contextlib.suppress(PillionError, OSError):  # `pillion gemini` says why.
+                    discovery.publish(temporary, self._root, self.port, self._token)
+
     def close(self) -> None:
         for file in self._files.values():
             with contextlib.suppress(OSError):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pillion import home
 from pillion.errors import PillionError
-from pillion.files import write_atomically
+from pillion.files import holds, write_atomically
 from pillion_bridge.locks import is_running
 
 _IDE = {"name": "pillion", "displayName": "Pillion"}
@@ -28,9 +28,11 @@ def publish(temporary: Path, root: Path, port: int, token: str) -> Path:
     if folder.is_symlink():
         raise PillionError(f"{folder} is a symbolic link, which Gemini CLI does not follow. Remove it.")
     home.make_private(str(folder))
-    content = {"port": port, "workspacePath": str(root), "authToken": token, "ideInfo": _IDE}
+    content = json.dumps({"port": port, "workspacePath": str(root), "authToken": token, "ideInfo": _IDE}).encode()
+    if holds(file, content):
+        return file
     try:
-        write_atomically(file, json.dumps(content).encode(), mode=0o600)
+        write_atomically(file, content, mode=0o600)
     except OSError as error:
         raise PillionError(f"cannot write the discovery file {file}: {error.strerror}.") from None
     return file
