@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from pillion.cli.commands import run
-from pillion.cli.setup import places
+from pillion.cli.setup import places, vscode
 
 BUILT_IN = """\
 \0# Language support configuration.
@@ -110,6 +110,7 @@ def machine(tmp_path, monkeypatch, capsys):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PILLION_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.setattr(vscode, "APPLICATION_FOLDERS", ["~/Applications"])
     return Machine(tmp_path.resolve(), capsys)
 
 
@@ -311,6 +312,13 @@ def test_vscode_and_each_of_its_kin_get_the_extension_and_the_command(machine, w
     assert (wheel / "pillion.vsix").read_bytes() == shipped
     assert machine.setup("vscode", "--remove").count("Uninstalled") == 2
     assert "nothing to remove" in machine.setup("vscode", "--remove")
+
+
+def test_a_macs_vscode_is_found_inside_its_application(machine, wheel):
+    code = machine.home / "Applications/Visual Studio Code.app/Contents/Resources/app/bin/code"
+    machine.write(code, '#!/bin/sh\necho "$1" > "$HOME/asked"\n').chmod(0o755)
+    assert f"in {code}" in machine.setup("vscode")
+    assert machine.read("asked") == "--install-extension\n"
 
 
 def test_one_broken_vscode_does_not_hold_up_the_others(machine, wheel):

@@ -88,6 +88,7 @@ VERDICTS = {
     """,
     EDIT: r"""
     mkdir -p x/y · touch new · rm a.py · rm -rf src · mv a.py src · cp a.py b.py · sed -i s/a/b/ a.py
+    sed -i '' s/a/b/ a.py · sed -i "" -e /x/d a.py · sed -Ei '' '/x/d' a.py
     echo x > new · ls && echo x >> a.py · ls | tee log · cd src && echo x > ../new · cat <<E > new↵text↵E · > new
     """,
     LOOK: r"""
@@ -107,6 +108,7 @@ VERDICTS = {
     sed -n '1e make' a.py · sed 's/[/]/p;s/w x/g/' a.py · sed -f a.py a.py · tree -o x · date -s now · jq -n env
     PATH=. ls · PATH=.; ls · export PATH=. · for PATH in .; do ls; done · printf -v PATH . · LD_PRELOAD=x ls
     echo $TOKEN · cat $f · $run · echo $((x)) · [[ x -eq 1 ]] · [ a > b ] · echo a | xargs cat · env · ls "
+    sed -i '' 'w x' a.py · sed -i '' s/a/b/ ../blog/post.md · sed -n -i '' /x/p a.py · sed -i '' s/a/b/ .envrc
     bash -c ls · sudo ls · ls && · rm ../blog/post.md · touch out/x · cp a.py .. · echo x > ~/x · echo x > $f
     touch .git/hooks/pre-commit · echo x > .pillion/settings.json · mv a.py .envrc · rm -r .claude · cd - && ls
     ls {PATH}>/dev/null; ls · sed -i.bak s/a/b/ a.py · sort > /dev/null -o x · echo a\↵#; make

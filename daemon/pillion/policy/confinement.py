@@ -22,6 +22,8 @@ _SWITCHES = {
     "failIfUnavailable": True,
     "autoAllowBashIfSandboxed": False,
     "network.allowAllUnixSockets": False,
+    "network.allowLocalBinding": False,
+    "enableWeakerNetworkIsolation": False,
 }
 _PATHS = ("filesystem.allowWrite", "filesystem.allowRead", "filesystem.denyWrite", "filesystem.denyRead")
 _NARROWING = ("filesystem.denyWrite", "filesystem.denyRead", "network.deniedDomains")
@@ -32,7 +34,6 @@ _UNSUPPORTED = {
     "enableWeakerNestedSandbox": "there is no weaker sandbox",
     "ignoreViolations": "violations are not tracked",
     "filesystem.disabled": "files are always confined",
-    "network.allowLocalBinding": "on Linux a command can always listen, on a loopback of its own",
     "network.allowUnixSockets": "sockets cannot be allowed one by one. See allowAllUnixSockets",
     "network.httpProxyPort": "the proxy is Pillion's own. It passes requests on to HTTPS_PROXY",
     "network.socksProxyPort": "there is no SOCKS proxy",

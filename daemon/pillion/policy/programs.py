@@ -1,5 +1,6 @@
 """The programs whose arguments are understood. Any other, and any that uses the network, is never read-only."""
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -96,7 +97,7 @@ def _conduct(name: str, rest: Sequence[Word]) -> Conduct:
         case "grep" | "egrep" | "fgrep" | "rg":
             return _search(name, rest)
         case "sed":
-            return _sed(rest)
+            return _bsd_sed(rest) or _sed(rest)
         case "find":
             return _find(rest)
         case "cp" | "mv":
@@ -151,6 +152,18 @@ def _search(name: str, rest: Sequence[Word]) -> Conduct:
     if name != "rg" and not given.has("-r -R -d --recursive --dereference-recursive --directories"):
         return found.touching(Touch.READ, files)
     return found.touching(Touch.SEARCH, files if files and is_clear else [*files, _HERE])
+
+
+def _bsd_sed(rest: Sequence[Word]) -> Conduct | None:
+    """What `sed -i '' SCRIPT FILE` does, if it is a plain edit. BSD sed takes the empty word as the backup's suffix."""
+    for index, (option, suffix) in enumerate(itertools.pairwise(rest)):
+        if re.fullmatch(r"-[Er]*i", option.text) and not suffix.text:
+            words = [*rest[: index + 1], *rest[index + 2 :]]
+            found = _sed(words)
+            # GNU sed takes the empty word as the script, and SCRIPT as a file. That changes no text, except with `-n`.
+            if found.kind is Kind.EDITS and not Arguments.of(words, "-e --expression").has("-n --quiet"):
+                return found
+    return None
 
 
 def _sed(rest: Sequence[Word]) -> Conduct:

@@ -74,7 +74,7 @@ def _doubt(node: "Node", source: bytes) -> str | None:
             return "unusual quoting"
         case "comment" if not re.search(rb"(^|[^\\][ \t\n;]|^[ \t\n])\Z", source[: node.start_byte]):
             return "unusual spacing"
-        case "heredoc_redirect" if not _is_plain_heredoc(node, source):
+        case "heredoc_redirect" if not is_plain_heredoc(node, source):
             return "a here-document that is expanded"
         case "string" | "heredoc_body" | "heredoc_redirect":
             return None
@@ -86,7 +86,7 @@ def _doubt(node: "Node", source: bytes) -> str | None:
     return None
 
 
-def _is_plain_heredoc(node: "Node", source: bytes) -> bool:
+def is_plain_heredoc(node: "Node", source: bytes) -> bool:
     """Whether it ends on the line where bash would end it, and holds nothing that bash would expand."""
     parts = {child.type: child for child in node.children}
     start, end = parts.get("heredoc_start"), parts.get("heredoc_end")

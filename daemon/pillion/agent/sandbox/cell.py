@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import socket
 import sys
 import tempfile
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pillion.agent.sandbox import bubblewrap, seatbelt, vacancies
-from pillion.agent.sandbox.layout import checkouts, lay_out
+from pillion.agent.sandbox.layout import Layout, checkouts, lay_out
 from pillion.agent.sandbox.proxy import Proxy
 from pillion.agent.tools.child import Child
 from pillion.agent.tools.jobs import Launch
@@ -22,7 +23,6 @@ from pillion.policy.confinement import Confinement
 
 _KEYS = ("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN", "GEMINI_CLI_IDE_AUTH_TOKEN")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_start = seatbelt.start if sys.platform == "darwin" else bubblewrap.start
 
 
 class Unavailable(PillionError):
@@ -49,11 +49,8 @@ class Cell:
                     "directories, and hides no match that lies deeper. Name such folders in a rule of their own."
                 )
             try:
-                child, listener = await _start(
-                    replace(launch, environment=self._environment(launch, confinement)),
-                    layout,
-                    with_unix_sockets=confinement.switch("network.allowAllUnixSockets", False),
-                )
+                confined = replace(launch, environment=self._environment(launch, confinement))
+                child, listener = await _start(confined, layout, confinement)
             except PillionError as error:
                 raise Unavailable(str(error)) from None
             proxy = Proxy(
@@ -77,3 +74,16 @@ class Cell:
         named = [pattern for pattern in confinement.domains(Decision.ALLOW) if "*" not in pattern]
         own = ",".join(name for name in _LOOPBACK if not any(hosts.covers(pattern, name) for pattern in named))
         return kept | {"TMPDIR": str(self._scratch), "NO_PROXY": own, "no_proxy": own}
+
+
+async def _start(launch: Launch, layout: Layout, confinement: Confinement) -> tuple[Child, socket.socket]:
+    with_unix_sockets = confinement.switch("network.allowAllUnixSockets", False)
+    if sys.platform != "darwin":
+        return await bubblewrap.start(launch, layout, with_unix_sockets=with_unix_sockets)
+    return await seatbelt.start(
+        launch,
+        layout,
+        with_unix_sockets=with_unix_sockets,
+        with_loopback=confinement.switch("network.allowLocalBinding", False),
+        with_trust_service=confinement.switch("enableWeakerNetworkIsolation", False),
+    )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from pillion.agent.tools.child import Child, find_program, inherited
+from pillion.agent.tools.heredocs import TEXTS_VARIABLE, with_texts_apart
 from pillion.agent.tools.printout import Printout
 from pillion.errors import PillionError
 from pillion.tasks import Tasks, happens
@@ -21,11 +22,15 @@ _SURVIVOR_CHECK = 1.0
 
 # The shell's first stderr is a file, for its last directory. That is written twice, since a command may either call
 # `exit` or replace the trap. All is on one line so that bash's messages count lines as the command does.
+# The first argument is the command. Any others are its form for bash 3.2, and the texts which that form reads.
 _SCRIPT = (
     "exec 19>&2 2>&1; "
     "__pillion_leave() { builtin printf '\\0' >&19 && builtin pwd -P >&19 || :; return $1; }; "
     "trap '{ __pillion_leave 0; } 2>/dev/null' EXIT; "
-    '__pillion_command=$1; shift; eval "$__pillion_command"; { __pillion_leave $?; } 2>/dev/null'
+    "__pillion_command=$1; shift; "
+    'if [ $# != 0 ] && [ "$BASH_VERSINFO" -lt 4 ]; then '
+    f'__pillion_command=$1; shift; {TEXTS_VARIABLE}=("$@"); fi; '
+    'set --; eval "$__pillion_command"; { __pillion_leave $?; } 2>/dev/null'
 )
 
 
@@ -139,6 +144,9 @@ class Jobs:
         closings = self._closings
         words = [bash, "-c", _SCRIPT, "bash", command]
         try:
+            for_old_bash, texts = await asyncio.to_thread(with_texts_apart, command)
+            if texts:
+                words += [for_old_bash, *texts]
             child = await self.launch(Launch(command, words, cwd, inherited(environment), trail))
         except BaseException:
             trail.close()

@@ -1,5 +1,6 @@
 """VS Code and its kin: the editor's own command line installs the extension."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,9 @@ from pillion.cli.setup.plan import Plan
 from pillion.errors import PillionError
 
 _EDITORS = ("code", "code-server", "codium", "cursor")
+# On a Mac these commands are not on PATH until the user puts them there.
+_BUNDLES = {"code": "Visual Studio Code.app", "codium": "VSCodium.app", "cursor": "Cursor.app"}
+APPLICATION_FOLDERS = ("/Applications", "~/Applications")
 _ID = "pillion.pillion"
 _PATIENCE = 600
 
@@ -71,7 +75,7 @@ class _Uninstall:
 
 
 def plan(remove: bool) -> Plan:
-    found = {Path(program).resolve(): program for name in _EDITORS if (program := shutil.which(name))}
+    found = {Path(program).resolve(): program for name in _EDITORS if (program := _find(name))}
     if not (editors := list(found.values())):
         raise PillionError(
             "none of `code`, `code-server`, `codium` and `cursor` is on PATH.\n"
@@ -85,6 +89,15 @@ def plan(remove: bool) -> Plan:
             "Install Node.js, install Pillion again (with `--no-cache-dir`), and run this again."
         )
     return Plan([_Install(editors, source, places.command())])
+
+
+def _find(name: str) -> str | None:
+    if program := shutil.which(name):
+        return program
+    if name not in _BUNDLES:
+        return None
+    folders = [f"{os.path.expanduser(top)}/{_BUNDLES[name]}/Contents/Resources/app/bin" for top in APPLICATION_FOLDERS]
+    return shutil.which(name, path=os.pathsep.join(folders))
 
 
 def _has_extension(editor: str) -> bool:
