@@ -15,7 +15,11 @@ from pillion.errors import PillionError
 PROTOCOL = 1
 _PATIENCE = 30.0
 # The daemon outlives its starter and serves every client, so it inherits no keys and no project's settings.
-_INHERITED = ("HOME", "PATH", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "XDG_STATE_HOME", "XDG_CONFIG_HOME")
+_INHERITED = (
+    *("HOME", "PATH", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "XDG_STATE_HOME", "XDG_CONFIG_HOME"),
+    "DBUS_SESSION_BUS_ADDRESS",  # The way to the keyring on Linux.
+    "WATCHFILES_FORCE_POLLING",
+)
 
 
 class Connection:

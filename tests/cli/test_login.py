@@ -13,7 +13,7 @@ from tests.kit.terminal import Terminal
 pytestmark = pytest.mark.alone
 
 BACKEND = """
-import pathlib, threading
+import os, pathlib, threading
 from keyring import backend, errors
 
 class Keyring(backend.KeyringBackend):
@@ -24,6 +24,8 @@ class Keyring(backend.KeyringBackend):
         match (pathlib.Path.home() / "mood").read_text():
             case "absent": raise errors.NoKeyringError
             case "no bus": raise RuntimeError
+            case "on the desktop's bus" if os.environ.get("DBUS_SESSION_BUS_ADDRESS") != "made-up:desktop":
+                raise RuntimeError
             case "locked": raise errors.KeyringLocked
             case "stuck": threading.Event().wait()
             case "forgetful": self.vault.unlink(missing_ok=True)
@@ -115,6 +117,13 @@ async def test_without_a_keyring_the_key_goes_to_a_private_file(project, world, 
 
     await project.do("login", "--remove")
     assert not file.exists()
+
+
+@pytest.mark.parametrize("environment", [{}, {"DBUS_SESSION_BUS_ADDRESS": "made-up:ssh"}])
+async def test_a_daemon_from_outside_the_desktop_session_reaches_the_keyring(project, keyring, key_sent, environment):
+    keyring.becomes("on the desktop's bus")
+    await project.do("login", stdin=KEY, env={"DBUS_SESSION_BUS_ADDRESS": "made-up:desktop"})
+    assert keyring.key == await key_sent(**environment) == KEY
 
 
 async def test_a_locked_keyring_is_no_reason_to_use_a_file(project, world, keyring):

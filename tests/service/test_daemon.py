@@ -26,6 +26,12 @@ async def test_the_daemon_inherits_no_keys(project):
     assert "ANTHROPIC_API_KEY" not in psutil.Process(project.world.daemon_pid).environ()
 
 
+async def test_the_daemon_inherits_the_way_to_the_keyring_and_the_choice_to_poll(project):
+    variables = {"DBUS_SESSION_BUS_ADDRESS": "made-up:desktop", "WATCHFILES_FORCE_POLLING": "1"}
+    await project.do("up", env=variables)
+    assert variables.items() <= psutil.Process(project.world.daemon_pid).environ().items()
+
+
 async def test_a_client_of_another_protocol_is_told_what_to_do_and_can_stop_it(project, monkeypatch):
     await project.do("up")
     monkeypatch.setenv("PILLION_HOME", str(project.world.state))

@@ -26,6 +26,7 @@ from pillion.policy.ignore_files import ignore_file_below_root, ignore_files_at_
 from pillion.policy.scope import Scope
 from pillion.policy.settings import BrokenSettings, SettingsFiles
 from pillion.policy.trust import is_trusted
+from pillion.service import folder_access
 from pillion.store.database import check_format
 from pillion.text.display import count, printable
 from pillion.workspace.roots import find_root
@@ -101,7 +102,13 @@ def _daemon(status: dict[str, Any] | None) -> Finding:
 
 
 def _workspace(workspace: dict[str, Any]) -> Iterator[Finding]:
-    if os.path.exists(workspace["lock"]):
+    if refusal := workspace.get("refusal"):  # An older daemon does not report it.
+        yield Finding("problem", refusal, folder_access.ADVICE)
+    lock = locks.read(Path(workspace["lock"]))
+    if lock and lock.ide != locks.IDE_NAME:
+        text = f"The lock file now belongs to {lock.ide}, so no agent can connect."
+        yield Finding("problem", text, "Run `pillion down`, then `pillion up`.")
+    elif lock:
         yield Finding("ok", f"{workspace['root']} is open on port {workspace['port']}.")
     else:
         yield Finding("problem", "The lock file is gone, so no agent can connect.", "Run `pillion up`.")
@@ -147,6 +154,8 @@ def _settings(root: Path, folders: Sequence[Path]) -> Iterator[Finding]:
             continue
         if settings:
             rules += len(settings.read_rules)
+            if layer.level is layers.Level.MANAGED and settings.values:
+                yield Finding("ok", f"Managed policy is read from {settings.origin}.")
             if settings.is_lenient and layer.is_claudes:
                 text = f"{settings.origin} has comments or trailing commas."
                 yield Finding("warning", text, "Pillion reads it, but Claude Code drops the whole file.")

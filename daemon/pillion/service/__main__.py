@@ -3,8 +3,13 @@
 import os
 import sys
 
+_DETACHED = "PILLION_DETACHED"
+
 if __name__ == "__main__":
-    if os.fork():  # The starter reaps this parent at once, so a daemon that dies leaves it no zombie.
+    if not os.environ.pop(_DETACHED, None):
+        # The starter reaps this process at once, so a daemon that dies leaves it no zombie. The daemon is a new
+        # program and not a fork, because macOS's frameworks may crash in a child that has not called exec.
+        os.posix_spawn(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, _DETACHED: "1"})
         os._exit(0)
     from pillion.service.daemon import main
 

@@ -19,16 +19,19 @@ from pillion import __version__, dial, home, limits
 from pillion.agent.host import Host
 from pillion.errors import PillionError
 from pillion.policy.spellings import respelled
+from pillion.service.awake import SleepBlocker
 from pillion.service.bridges import Bridges
 from pillion.service.checking import Checking
 from pillion.service.collector import Collector
 from pillion.service.control import Control
+from pillion.service.folder_access import warn_of_refusal
 from pillion.service.logs import start_logging
 from pillion.service.notifying import Notifier
 from pillion.service.remote import Remote
 from pillion.service.retiring import why_busy
 from pillion.service.reviews import ReviewDesk
 from pillion.service.services import Services
+from pillion.service.signals import give_children_default_signals
 from pillion.store.database import Database
 from pillion.store.devices import DeviceTable
 from pillion.store.roots import respell_roots
@@ -67,9 +70,11 @@ class Daemon:
         )
         self._remote = Remote(self._services, DeviceTable(database))
         self._notifier = Notifier(self._services, lambda: self._remote.url)
+        self._sleep_blocker = SleepBlocker(self._agent)
         self._is_retiring = False
         self._clients: set[asyncio.Task[Any]] = set()
         self._stop = asyncio.Event()
+        self._registry.opened.connect(warn_of_refusal)
         self._registry.closed.connect(Collector().reconsider)
 
     async def run(self, on_ready: Callable[[], None]) -> None:
@@ -104,6 +109,7 @@ class Daemon:
             self._registry.shut_down()
             for row in handed_over:  # Still marked as open, so the next daemon opens them again.
                 self._workspaces.put(row)
+            self._sleep_blocker.close()
             await self._agent.close()
             await asyncio.sleep(0.05)  # For agents' close frames.
             log.info("stopped")
@@ -176,6 +182,7 @@ def _let_the_starter_go() -> None:
 
 
 def main() -> int:
+    give_children_default_signals()
     try:
         home.make_private(home.run_file(""))
         _become_the_daemon()

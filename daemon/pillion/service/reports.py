@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from pillion.service import folder_access
 from pillion.text.buffer import last_line
 from pillion.workspace.review import Hunk, Kind, Review
 from pillion.workspace.view import AgentView
@@ -37,6 +38,7 @@ def workspace_report(workspace: Workspace, bridge: Bridge, checkers: CheckerPool
             {"name": workspace.disk.name(document.path) if document.path else document.uri, "reason": reason}
             for document, reason in workspace.withheld_documents()
         ],
+        "refusal": folder_access.refusal(workspace.root),
         "notices": [{"at": notice.at, "text": str(notice)} for notice in workspace.notices.recent],
     }
 

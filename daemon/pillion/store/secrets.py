@@ -13,6 +13,7 @@ from pillion.errors import PillionError
 from pillion.files import write_atomically
 
 KEYRING_DEADLINE = 20.0  # Long enough to type a password into the keyring's own prompt.
+_BUS = "DBUS_SESSION_BUS_ADDRESS"
 _INSTEAD = "Unlock it and try again, or set ANTHROPIC_API_KEY."
 
 
@@ -33,6 +34,8 @@ def save_key(key: str) -> Path | None:
     in_keyring = _keyring("set", key) is not None and _keyring("get") == key
     # The serial tells a running daemon that the keyring holds a new key.
     record = {"serial": secrets.token_hex(8)} if in_keyring else {"key": key}
+    if in_keyring and _BUS in os.environ:
+        record["bus"] = os.environ[_BUS]
     try:
         write_atomically(file, json.dumps(record).encode(), mode=0o600)
     except OSError as error:
@@ -73,15 +76,17 @@ class StoredKey:
         record = _record()
         if "serial" not in record:
             return record.get("key")
-        # The daemon may have been started outside the desktop session that the user is in now.
-        bus = {name: value for name, value in environment.items() if name == "DBUS_SESSION_BUS_ADDRESS"}
-        if not (key := _keyring("get", variables=bus)):
-            raise PillionError(
-                "the keyring that `pillion login` used cannot be reached, or no longer has the key.\n"
-                "Run `pillion login` again, or set ANTHROPIC_API_KEY."
-            )
-        self._fetched = {record["serial"]: key}
-        return key
+        # The daemon may have been started outside the user's desktop session, and an unattended turn has no client.
+        known = (environment.get(_BUS), os.environ.get(_BUS), record.get("bus"))
+        attempts = [{_BUS: address} for address in dict.fromkeys(known) if address]
+        for variables in attempts or [{}]:
+            if key := _keyring("get", variables=variables):
+                self._fetched = {record["serial"]: key}
+                return key
+        raise PillionError(
+            "the keyring that `pillion login` used cannot be reached, or no longer has the key.\n"
+            "Run `pillion login` again, or set ANTHROPIC_API_KEY."
+        )
 
 
 def _record() -> dict[str, str]:

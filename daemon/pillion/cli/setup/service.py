@@ -14,6 +14,7 @@ from pillion.cli.setup.rewrite import Unusable, rewrite
 
 _LABEL = "pillion.daemon"
 _MARK = "Written by `pillion setup service`."
+_SET_AT_LOGIN = ("HOME", "TMPDIR", "DBUS_SESSION_BUS_ADDRESS")  # The service manager has newer values than ours.
 _UNIT = """\
 # {mark} To change it, use `systemctl --user edit pillion`.
 [Unit]
@@ -44,7 +45,7 @@ def plan(remove: bool) -> Plan:
         if strip(text).strip():
             raise Unusable("it is not one that Pillion wrote")
         # A service starts with almost no environment, and must reach the same daemon as this shell. No key is kept.
-        environment = {name: value for name, value in dial.inherited().items() if name not in ("HOME", "TMPDIR")}
+        environment = {name: value for name, value in dial.inherited().items() if name not in _SET_AT_LOGIN}
         return (launchd_agent if sys.platform == "darwin" else systemd_unit)(places.command(), environment)
 
     return Plan(rewrite(_file(), strip=strip, add=None if remove else add))
