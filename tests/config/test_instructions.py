@@ -8,6 +8,7 @@ from pillion.config.instructions import instructions
 from pillion.config.memory import notes
 from pillion.config.prose import Prose
 from pillion.policy import layers
+from pillion.store.secrets import login_file
 
 
 def texts(setup, *visited, trusted=None):
@@ -79,7 +80,7 @@ def test_a_cycle_a_missing_file_and_a_fifth_hop_name_their_line(setup):
 
 
 def test_a_repository_reaches_only_the_outside_files_that_trust_showed_and_never_a_secret(setup, capsys):
-    secrets = ["~/.ssh/config", "~/.claude/ide/1.lock", "~/.local/state/pillion/secrets/login.json"]
+    secrets = ["~/.ssh/config", "~/.claude/ide/1.lock", f"~/{login_file().relative_to(setup.home)}"]
     for name in (*secrets, "~/more.md", "~/later.md"):
         setup.write(name, name)
     setup.write("CLAUDE.md", " ".join(f"@{name}" for name in ("~/notes.md", "link.md", *secrets)))

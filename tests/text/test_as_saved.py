@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import unicodedata
 
 import pytest
@@ -30,7 +31,9 @@ FORMS = {
     "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
     "windows-1252": lambda text: text.encode("cp1252"),
 }
-NAMES = ["a b", "-n", "café", "cafe\u0301", "日本", "50%#?", "[id]*", 'it\'s "$x"', "a\\b", "a\tb", "a\nb", "caf\udce9"]
+NAMES = ["a b", "-n", "café", "the\u0301", "日本", "50%#?", "[id]*", 'it\'s "$x"', "a\\b", "a\tb", "a\nb"]
+if sys.platform != "darwin":  # APFS takes the first of these for "café", and refuses the second.
+    NAMES += ["cafe\u0301", "caf\udce9"]
 SOURCE = "a = 'café'\n\n  b = 2\nc = 3\n"
 PATCH = "--- a/f\n+++ b/f\n@@ -1,4 +1,4 @@\n a = 'café'\n \n-  b = 2\n+  b = 'é'\n c = 3\n"
 
@@ -156,7 +159,14 @@ async def test_odd_names_go_through_an_editor_and_a_review(project, editor):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("root", ["it's [a] 50% *日本", "caf\udce9"], ids=["signs", "latin-1"])
+@pytest.mark.parametrize(
+    "root",
+    [
+        "it's [a] 50% *日本",
+        pytest.param("caf\udce9", marks=pytest.mark.skipif(sys.platform == "darwin", reason="APFS needs UTF-8 names")),
+    ],
+    ids=["signs", "latin-1"],
+)
 async def test_a_setup_works_under_odd_names(new_project, model, root):
     project = new_project(root)
     for number, name in enumerate(NAMES):

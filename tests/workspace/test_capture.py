@@ -52,7 +52,9 @@ async def test_a_commands_changes_are_undoable_and_the_users_save_is_not_among_t
         await doc.type(line=0, text="# saved meanwhile\n")
         await doc.save()
         before = tree(project)
-        hooked.shell("sed -i s/1/2/ changed.py; rm gone.sh; mkdir -p a/b build; echo x > a/b/new.py; mv moved.py a/")
+        hooked.shell(
+            "perl -pi -e s/1/2/ changed.py; rm gone.sh; mkdir -p a/b build; echo x > a/b/new.py; mv moved.py a/"
+        )
         hooked.shell("chmod +x tool.sh; printf '\\0new' > logo.bin; echo more >> draft.py; echo x > build/out")
 
     assert await summary(project) == [
@@ -80,14 +82,14 @@ async def test_turns_add_up_to_one_diff_whose_hunks_name_their_prompts(project, 
     first = await project.review("applied")
     project.write("f.py", project.read("f.py").replace("b = 1", "b = 'mine'"))
     await hooked.prompt("raise c")
-    await hooked.runs("sed -i 's/c = 1/c = 2/' f.py")
+    await hooked.runs("perl -pi -e 's/c = 1/c = 2/' f.py")
 
     [review] = await project.reviews()
     assert [(hunk["line"], hunk["prompt"]) for hunk in review["hunks"]] == [(1, "raise a"), (5, "raise c")]
     assert "newer one" in (await project.run("review", "reject", first["id"])).err
     await project.do("review", "reject", "--turn", review["hunks"][0]["turn"])
     assert project.read("f.py") == "a = 1\n\nb = 'mine'\n\nc = 2\n"
-    await hooked.runs("sed -i 's/c = 2/c = 1/' f.py")
+    await hooked.runs("perl -pi -e 's/c = 2/c = 1/' f.py")
     assert await project.reviews() == []
 
 
@@ -107,7 +109,7 @@ async def test_reviews_and_verdicts_outlast_the_editor_and_the_daemon(project, e
     for name in "xyz":
         project.write(f"{name}.py", THREE)
     await hooked.prompt("double them")
-    await hooked.runs("sed -i s/1/2/ x.py y.py z.py")
+    await hooked.runs("perl -pi -e s/1/2/ x.py y.py z.py")
     doc = await editor.open("x.py")
     await doc.choose("Accept hunk", line=0)
     await project.do("review", "reject", (await project.reviews())[1]["id"], "--hunk", 2, "--why", "b is fixed")
@@ -170,11 +172,11 @@ async def test_a_checkout_is_no_review_and_a_commit_or_an_undo_by_hand_clears_hu
         project.write(f"{name}.py", THREE)
     project.commit()
     project.git("branch", "old")
-    hooked.shell(f"sed -i s/1/5/ *.py; git {IDENTITY} commit -qam Five")
+    hooked.shell(f"perl -pi -e s/1/5/ *.py; git {IDENTITY} commit -qam Five")
     await hooked.runs("git checkout -q old; echo x > extra.py")
     assert await summary(project) == [("extra.py", "create", 1)]
 
-    await hooked.runs("sed -i s/1/2/ f.py g.py h.py")
+    await hooked.runs("perl -pi -e s/1/2/ f.py g.py h.py")
     await hooked.runs(f"git {IDENTITY} commit -qm One f.py")
     project.git("commit", "-m", "Two", "g.py")
     project.write("h.py", THREE)
@@ -203,7 +205,7 @@ async def test_a_file_that_only_stops_being_ignored_is_not_new(project, hooked):
 
 async def test_watch_passes_on_the_status_and_reviews_any_tool(project):
     project.write("f.py", THREE)
-    outcome = await project.run("watch", "--", "sh", "-c", "sed -i s/1/2/ f.py; exit 3")
+    outcome = await project.run("watch", "--", "sh", "-c", "perl -pi -e s/1/2/ f.py; exit 3")
     assert (outcome.status, "1 file changed" in outcome.err) == (3, True)
     assert [(review["agent"], len(review["hunks"])) for review in await project.reviews()] == [("sh", 3)]
 
@@ -286,7 +288,7 @@ async def test_bytes_that_git_does_not_have_are_not_guessed(project, hooked):
     project.write("hidden.py", "a = 1\n").chmod(0o600)
     project.commit()
     project.git("update-index", "--assume-unchanged", "hidden.py")
-    await hooked.runs("sed -i s/1/2/ f.py hidden.py")
+    await hooked.runs("perl -pi -e s/1/2/ f.py hidden.py")
     assert {one["name"]: one["undoable"] for one in await project.reviews()} == {"f.py": False, "hidden.py": True}
 
 
@@ -295,13 +297,13 @@ async def test_an_edit_after_a_checkout_is_compared_with_the_new_branch(project,
         project.write(f"{name}.py", THREE)
     project.commit()
     hooked.shell(
-        f"git checkout -qb other; sed -i 's/a = 1/a = 5/' *.py; git {IDENTITY} commit -qam Five; git checkout -q -"
+        f"git checkout -qb other; perl -pi -e 's/a = 1/a = 5/' *.py; git {IDENTITY} commit -qam Five; git checkout -q -"
     )
     await hooked.runs("echo x >> g.py")
     await project.do("review", "reject", "--all")
-    await hooked.runs("git checkout -q other; sed -i 's/c = 1/c = 2/' f.py")
+    await hooked.runs("git checkout -q other; perl -pi -e 's/c = 1/c = 2/' f.py")
     assert await summary(project) == [("f.py", "edit", 1)]
-    await hooked.runs(f"sed -i 's/b = 1/b = 2/' f.py; git {IDENTITY} commit -qam Two")
+    await hooked.runs(f"perl -pi -e 's/b = 1/b = 2/' f.py; git {IDENTITY} commit -qam Two")
     assert await summary(project) == []
 
 
