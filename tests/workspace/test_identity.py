@@ -10,6 +10,7 @@ import pytest
 from tests.agent.conftest import model, session
 from tests.kit.agent import Refusal
 from tests.kit.client import Client
+from tests.kit.device import Device
 from tests.kit.hooked import Hooked
 from tests.kit.model import calls, says
 from tests.kit.programs import program
@@ -79,6 +80,20 @@ async def test_a_rule_added_later_holds_for_a_name_that_the_buffer_once_had(proj
     point(link, "public.yml")
     project.deny("Read(/vault/**)")
     assert await is_withheld(doc, agent)
+
+
+@pytest.mark.alone
+async def test_a_conflict_is_kept_from_devices_once_a_name_that_its_buffer_had_is_denied(project, editor):
+    point(link := project.root / "config.yml", project.write("plain.yml", SECRET))
+    doc = await editor.open("config.yml")
+    await doc.replace("KEY", "MINE")
+    project.write("plain.yml", PUBLIC)
+    conflict = await project.review("conflict")
+    device = await Device.pair(project)
+    assert CANARY in json.dumps(await device.call("reviews/show", id=conflict["id"]))
+    link.unlink()
+    project.deny("Read(config.yml)")
+    assert (await device.call("reviews/show", id=conflict["id"]))["withheld"]
 
 
 async def test_a_buffer_that_was_reloaded_through_a_link_stays_withheld(link, editor, agent):
@@ -323,13 +338,18 @@ async def test_denying_the_folder_of_worktrees_does_not_blind_a_workspace_in_one
 
 
 @pytest.mark.parametrize("is_outer_a_repository", [True, False])
-async def test_an_outer_projects_rule_holds_in_a_repository_inside_it(new_project, is_outer_a_repository):
+async def test_an_outer_projects_rule_holds_in_a_repository_inside_it(new_project, model, is_outer_a_repository):
     outer, inner = new_project("outer", git=is_outer_a_repository), new_project("outer/libs/inner")
     outer.deny("Read(/libs/inner/keys/**)")
     if not is_outer_a_repository:
         await outer.do("up")
     doc = await (await inner.editor()).open("keys/k.txt", SECRET)
     assert await is_withheld(doc, await inner.agent())
+    assert (await inner.run("check", "keys/k.txt")).status == 1
+    model.will(calls("Bash", command="cat keys/k.txt"), says("Done."))
+    client = await Client.open(inner, model, options={"mode": "bypassPermissions"})
+    await client.turn("Print it.")
+    assert client.all("tool_result")[0]["denied"]
 
 
 async def test_an_inner_workspaces_config_folder_holds_in_the_outer_one(new_project, tmp_path):

@@ -248,6 +248,7 @@ class Session:
 
     def _permissions(self, client: Attachment) -> Permissions:
         permissions, scope = client.permissions(self.root, self.cwd, self._lasting)
+        permissions.open_workspaces = self._view.open_workspaces
         self._view.add_scopes([scope])
         return permissions
 

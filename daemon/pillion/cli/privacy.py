@@ -15,13 +15,18 @@ from pillion.workspace.roots import find_root
 
 def root_here() -> Path:
     """The workspace of the current folder, found without starting the daemon."""
+    return find_root(Path.cwd(), _open_roots())
+
+
+def _open_roots() -> list[Path]:
     link = running()
-    open_roots = [Path(workspace["root"]) for workspace in link.call("status")["workspaces"]] if link else []
-    return find_root(Path.cwd(), open_roots)
+    return [Path(workspace["root"]) for workspace in link.call("status")["workspaces"]] if link else []
 
 
 def check(args: Namespace) -> int:
-    judge = Judge(SettingsFiles(), root_here(), [Scope(Path.cwd(), Path(home.claude_folder()))])
+    open_roots, scope = _open_roots(), Scope(Path.cwd(), Path(home.claude_folder()))
+    root = find_root(Path.cwd(), open_roots)
+    judge = Judge(SettingsFiles(), root, [scope], other_workspaces=dict.fromkeys(open_roots, ()))
     path = Path.cwd() / args.path
     denial = judge.denial(path)
     unasked = None if denial else judge.withheld(path)

@@ -19,7 +19,7 @@ from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.access import Access
 from pillion.policy.calls import Mode
-from pillion.policy.judge import Ground, Judge
+from pillion.policy.judge import Ground
 from pillion.policy.layers import Level
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.sensitive import is_secret
@@ -59,7 +59,7 @@ class Shelf:
     def __init__(self, book: Rulebook) -> None:
         self.book = book
         self.items: list[Item] = []
-        self._judge = Judge(book.files, book.root, [book.scope])
+        self._judge = book.judge()
         self._users = [folder for folder in (Path(home.config_folder()), book.scope.claude_folder) if folder]
 
     def chooses(self, name: str) -> bool:

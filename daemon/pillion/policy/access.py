@@ -10,7 +10,7 @@ from pillion import home
 from pillion.policy import layers
 from pillion.policy.calls import Decision, Mode
 from pillion.policy.concerns import Concern, ask, deny
-from pillion.policy.judge import Ground, Judge, covers
+from pillion.policy.judge import Ground, covers
 from pillion.policy.protected import is_protected
 from pillion.policy.rulebook import Rulebook
 from pillion.policy.rules import parse_path_rules
@@ -30,7 +30,7 @@ class Access:
         self._book, self.mode = book, mode
         self._working = book.working_folders()
         self._judges = {
-            (tool, decision): Judge(book.files, book.root, [book.scope], tool, decision)
+            (tool, decision): book.judge(tool, decision)
             for decision in (Decision.DENY, Decision.ASK)
             for tool in ("Read", "Edit")
         }

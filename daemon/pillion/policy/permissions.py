@@ -1,7 +1,7 @@
 """Whether the built-in agent may make a call. It reads the disk, so callers keep it off the event loop."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +34,7 @@ class Permissions:
     def __init__(self, root: Path, scope: Scope, grants: Grants) -> None:
         self._root, self._scope, self._grants = root, scope, grants
         self._files = SettingsFiles()
+        self.open_workspaces: Mapping[Path, Sequence[Path]] = {}  # As for a gate. Their rules hold for their files.
         self._remembered: tuple[str, ...] = ()  # Saved rules that `--setting-sources` would otherwise leave out.
 
     def decide(self, call: Call, mode: Mode) -> Ruling:
@@ -67,7 +68,7 @@ class Permissions:
 
     def unasked_below(self, target: Path) -> Callable[[Path], bool]:
         """Which files a search of `target` may quote: not those that an ask rule guards, unless it was asked."""
-        judge = Judge(self._files, self._root, [self._scope], "Read", Decision.ASK)
+        judge = self.judge(Decision.ASK)
         return (lambda _: True) if judge.denial(target) else lambda path: not judge.denial(path)
 
     def exposure(self, command: str, cwd: Path) -> Exposure:
@@ -75,9 +76,9 @@ class Permissions:
         found, judge = exposure_of(command, cwd), self.judge()
         return replace(found, excused=frozenset(name for name in found.files if judge.denial(Path(name))))
 
-    def judge(self) -> Judge:
+    def judge(self, decision: Decision = Decision.DENY) -> Judge:
         """A judge of paths by this session's Read rules, as they are now."""
-        return Judge(self._files, self._root, [self._scope])
+        return Judge(self._files, self._root, [self._scope], "Read", decision, other_workspaces=self.open_workspaces)
 
     def remember(self, rules: Sequence[str]) -> Path:
         """The file is outside the repository, so it needs no trust and lends none."""
@@ -117,7 +118,9 @@ class Permissions:
 
     def book(self) -> Rulebook:
         """The settings as they are now. Raises if one cannot be read."""
-        return Rulebook(self._files, self._root, self._scope, self._grants, self._remembered)
+        return Rulebook(
+            self._files, self._root, self._scope, self._grants, self._remembered, open_workspaces=self.open_workspaces
+        )
 
     def readable_book(self) -> Rulebook | None:
         """`decide` refuses every call while settings are broken, and it is what tells the user."""

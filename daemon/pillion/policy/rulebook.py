@@ -2,12 +2,13 @@
 
 import fnmatch
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pillion.policy import hosts, layers
 from pillion.policy.calls import Decision
+from pillion.policy.judge import Judge
 from pillion.policy.layers import Layer, Level
 from pillion.policy.rules import split_rule
 from pillion.policy.scope import Scope, split_rules
@@ -37,8 +38,16 @@ class Rule:
 
 class Rulebook:
     def __init__(
-        self, files: SettingsFiles, root: Path, scope: Scope, grants: Grants, remembered: tuple[str, ...]
+        self,
+        files: SettingsFiles,
+        root: Path,
+        scope: Scope,
+        grants: Grants,
+        remembered: tuple[str, ...],
+        *,
+        open_workspaces: Mapping[Path, Sequence[Path]] | None = None,
     ) -> None:
+        self._open_workspaces = open_workspaces
         self.files, self.root, self.scope, self.grants = files, root, scope, grants
         self.start = scope.start or root
         allowed = Settings("the --allowedTools flag", allow=split_rules(grants.allowed))
@@ -59,6 +68,10 @@ class Rulebook:
         self.allowing = managed if is_locked else self.believed
         self.can_remember = not is_locked
         self.names_read: dict[Path, list[Path]] = {}  # The set-up's files read under this book, and their names then.
+
+    def judge(self, tool: str = "Read", decision: Decision = Decision.DENY) -> Judge:
+        """A judge of paths by this session's rules."""
+        return Judge(self.files, self.root, [self.scope], tool, decision, other_workspaces=self._open_workspaces)
 
     def believes(self, layer: Layer) -> bool:
         return self.is_trusted or not layer.is_repositorys

@@ -176,6 +176,8 @@ class ReviewSieve:
             if row.id in named or (not named and row.updated >= review.created >= self._began(row.id))
         ]
         judges = [self._judge, *(judge for row in authors for judge in self._judges_of(row))]
+        if review.document and any(map(review.document.denial, judges)):  # A conflict holds that buffer's text.
+            return True
         return review.is_private or any(_is_denied(judges, one) for one in (review.path, review.origin) if one)
 
     def report(self, review: Review, *, with_text: bool = False) -> dict[str, Any]:

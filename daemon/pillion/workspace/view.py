@@ -48,6 +48,7 @@ class AgentView:
         self.files = Editing(workspace, self._author, lambda path, what: self._named(path, what, anywhere=True))
         self.navigation = Navigation(self, lambda: workspace.diagnostics.checkers, self._named)
         self.capture = workspace.capture
+        self.open_workspaces = workspace.gate.open_workspaces
         self.pid: int | None = None
         self.active_at = time.monotonic()
         self.scopes: list[Scope] = workspace.gate.scopes_of(None)
