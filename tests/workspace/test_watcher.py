@@ -1,6 +1,7 @@
 import asyncio
 import os
 import platform
+from pathlib import Path
 
 import pytest
 
@@ -35,3 +36,13 @@ async def test_changes_that_raise_no_event_are_seen_even_within_one_second(tmp_p
             file.flush()
             os.utime(file.fileno(), (modified, modified))
         await until(lambda text=text: text in texts_seen_under_wsl)
+
+
+async def test_a_poll_that_fails_says_that_anything_may_have_changed(tmp_path, monkeypatch):
+    monkeypatch.setenv("WATCHFILES_FORCE_POLLING", "1")
+    (tmp_path / "loop").symlink_to("loop")
+    reports = []
+    watcher = Watcher(reports.append)
+    watcher.cover([tmp_path])
+    await until(lambda: {Path("/")} in reports)
+    await asyncio.to_thread(watcher.close)

@@ -73,6 +73,9 @@ class Watcher:
                 try:
                     events = notifier.watch(_LONGEST_BURST_MS, _QUIET_MS, _SECOND_LOOK_MS if unsettled else 0, stop)
                 except RuntimeError:  # A name that is not UTF-8, or a lost event: anything may have changed.
+                    # Polling fails like this at once, each time, beside a link that loops. It must not spin on that.
+                    if is_polling and stop.wait(_POLL_MS / 1000):
+                        return
                     loop.call_soon_threadsafe(self._on_change, {Path("/")})
                     return
                 changed = {Path(path) for _, path in events} if isinstance(events, set) else set()
