@@ -116,6 +116,32 @@ async def test_a_merge_that_lands_during_a_save_does_not_lift_its_guard(project,
     assert await sides(project, await project.review("conflict")) == [([], ["saved on the right"])]
 
 
+async def test_a_merge_that_lands_after_a_save_is_taken_back_and_not_taken_for_typing(project, editor):
+    doc = await editor.open("a.txt", SAVED)
+    await doc.replace("two", "typed")
+    project.write("a.txt", TEXT)
+    edits = await held_back_edit(editor)
+    await doc.save()
+    saved, editor.on_edit = doc.text, editor.take_edit
+    doc.apply(edits)
+    await doc.shows(saved)
+    assert await sides(project, await project.review("conflict")) == [(["saved on the right"], [])]
+
+
+async def test_a_half_applied_merge_that_is_like_the_disk_is_not_taken_for_a_save(project, editor, agent):
+    doc = await editor.open("a.txt", f"{SAVED}last\n")
+    await doc.select("one")
+    project.write("a.txt", TEXT)
+    first, second = await held_back_edit(editor)
+    doc.apply([second])
+    await editor.settled()
+    project.write("a.txt", SAVED)
+    await agent.call("getCurrentSelection")  # This makes the daemon look at the disk.
+    editor.on_edit = editor.take_edit
+    doc.apply([first])
+    await until(lambda: "saved on the right" in doc.text)
+
+
 async def test_an_unannounced_save_that_is_seen_half_written_keeps_what_it_replaced(project, editor, agent):
     doc = await editor.open("a.txt", TEXT)
     editor.refuse_edits()

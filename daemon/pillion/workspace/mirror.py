@@ -209,13 +209,20 @@ class Mirror:
 
         def arrive() -> None:
             self._mishap = None
-            if standing.saves == saves and theirs is not base:
-                if merged.conflicts:  # First: the new base outlives a crash, and says that these lines were seen.
-                    self._on_clash(Clash(self._document, source, ours, merged.conflicts, earlier=base))
-                standing.caught_up(theirs)
+            if theirs is base:
+                return
+            if standing.saves != saves:
+                # The base moved on while the edit was on its way. If the edit stayed, it would count as typing, and the
+                # next save would drop the lines that it removed. What it brought is on disk, or in a conflict.
+                self._mishap = Mishap(ours, apply(shown, changes))
                 self._stirred.set()
-                if standing.is_safe_once_merged and not standing.unseen:
-                    editor.merged(self._document, edited=bool(changes), conflicts=bool(merged.conflicts))
+                return
+            if merged.conflicts:  # First: the new base outlives a crash, and says that these lines were seen.
+                self._on_clash(Clash(self._document, source, ours, merged.conflicts, earlier=base))
+            standing.caught_up(theirs)
+            self._stirred.set()
+            if standing.is_safe_once_merged and not standing.unseen:
+                editor.merged(self._document, edited=bool(changes), conflicts=bool(merged.conflicts))
 
         if not changes and not moves_newline:
             arrive()
