@@ -1,3 +1,4 @@
+import functools
 import os
 import re
 import tempfile
@@ -6,13 +7,18 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.kit.volume import folding_volume
+from tests.kit.volume import folding_volume, respelled
 from tests.kit.world import Project, World
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_volumes") and "project" in metafunc.fixturenames:
+        metafunc.parametrize("volume", ["ordinary", pytest.param("folding", marks=pytest.mark.slow)])
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -76,8 +82,20 @@ async def new_project(world, tmp_path):
 
 
 @pytest.fixture
-def project(new_project):
-    return new_project("app")
+def volume():
+    """The kind of volume that holds `project`. Tests marked `both_volumes` run once more with "folding"."""
+    return "ordinary"
+
+
+@pytest.fixture
+def project(request, new_project, volume):
+    if volume == "ordinary":
+        return new_project("app")
+    folder = request.getfixturevalue("folding_folder")
+    project = new_project(folder / "Caf\u00e9 App", editor_spelling=functools.partial(respelled, below=folder))
+    # The shared daemon would go on looking at this workspace, and the volume answers one request at a time.
+    project.on_close(lambda: project.run("down"))
+    return project
 
 
 @pytest.fixture

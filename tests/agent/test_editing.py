@@ -101,6 +101,7 @@ async def test_an_interrupt_withdraws_the_review(project, model, session):
     assert (client.live["questions"], await project.reviews(), (project.root / "new.py").exists()) == ([], [], False)
 
 
+@pytest.mark.both_volumes
 async def test_rewind_restores_files_and_conversation_but_not_over_the_users_edits(project, model, session):
     project.write("cart.py", CART)
     client = await session(options=UNASKED)

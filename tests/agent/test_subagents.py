@@ -161,6 +161,7 @@ async def test_its_tokens_count_towards_the_leads_budget(cast, session):
 
 
 @pytest.mark.slow
+@pytest.mark.both_volumes
 async def test_the_reason_for_undoing_its_edit_reaches_the_lead(project, cast, session):
     cast.will("lead", delegates())
     cast.will(GENERAL, calls("Write", file_path="new.py", content="x\n"))

@@ -156,6 +156,7 @@ async def test_work_that_git_status_hides_is_still_work(project, editor, model, 
     assert cause in (await client.next("question"))["subject"]
 
 
+@pytest.mark.both_volumes
 async def test_a_second_handover_builds_on_the_first_and_a_rewind_stays_in_the_worktree(project, model, session):
     enter, leave = (lambda: use("EnterWorktree", name="try")), (lambda: use("ExitWorktree", action="keep"))
     model.will(

@@ -87,6 +87,7 @@ async def test_a_review_outlasts_the_clients_timeout_and_typing_survives(project
     assert (await project.reviews(), (project.root / "new").exists()) == ([], False)
 
 
+@pytest.mark.both_volumes
 async def test_what_a_model_has_not_read_is_never_undone_and_two_agents_lose_nothing(project, editor, agent):
     mcp, doc = await McpClient.start(project), await editor.open("cart.py", CART)
 

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+from pathlib import Path
 
 from tests.kit.waiting import PATIENCE, until
 
@@ -117,13 +118,14 @@ class Doc:
 
 
 class Editor:
-    def __init__(self, process, root, *, name="fake", encoding="utf-16", rootless=False, options=None):
+    def __init__(self, process, root, *, name="fake", encoding="utf-16", rootless=False, options=None, spelling=Path):
         self.process = process
         self.root = root
         self.name = name
         self.encoding = encoding
         self.rootless = rootless
         self.options = options
+        self.spelling = spelling
         self.docs = {}
         self.diagnostics = {}
         self.messages = []
@@ -135,7 +137,7 @@ class Editor:
     async def initialize(self):
         params = {
             "processId": None,
-            "rootUri": None if self.rootless else self.root.as_uri(),
+            "rootUri": None if self.rootless else self.spelling(self.root).as_uri(),
             "clientInfo": {"name": self.name},
             "initializationOptions": self.options,
             "capabilities": {"general": {"positionEncodings": [self.encoding]}},
@@ -159,7 +161,7 @@ class Editor:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(on_disk.encode())
         text = path.read_bytes().decode("utf-8-sig") if shown is None else shown
-        doc = Doc(self, path, uri or path.as_uri(), text)
+        doc = Doc(self, path, uri or self.spelling(path).as_uri(), text)
         self.docs[doc.uri] = doc
         item = {"uri": doc.uri, "languageId": "python", "version": 0, "text": text}
         self.notify("textDocument/didOpen", {"textDocument": item})

@@ -31,6 +31,13 @@ def folded(name):
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
 
 
+def respelled(path, below):
+    """The same path, with every name below a folder in the opposite case and in decomposed form."""
+    if not path.is_relative_to(below):
+        return path
+    return below / unicodedata.normalize("NFD", str(path.relative_to(below)).swapcase())
+
+
 def folds_names(folder):
     """Whether the volume that holds this folder ignores both letter case and Unicode form."""
     probe = folder / "Prob\u00e9"

@@ -80,9 +80,11 @@ class World:
 
 
 class Project:
-    def __init__(self, world, root, *, git=True):
+    def __init__(self, world, root, *, git=True, editor_spelling=Path):
+        """`editor_spelling` turns a path on the disk into the name by which the project's editors know it."""
         self.world = world
         self.root = root.resolve()
+        self._editor_spelling = editor_spelling
         (self.root / ".git" if git else self.root).mkdir(parents=True)
         self._cleanup = contextlib.AsyncExitStack()
         self._commands = []
@@ -182,7 +184,9 @@ class Project:
         return None
 
     async def editor(self, root=None, *, env=None, **habits):
-        editor = Editor(await self.start("lsp", cwd=root, env=env), root or self.root, **habits)
+        root = root or self.root
+        process = await self.start("lsp", cwd=self._editor_spelling(root), env=env)
+        editor = Editor(process, root, spelling=self._editor_spelling, **habits)
         self.on_close(editor.close)
         await editor.initialize()
         return editor

@@ -8,6 +8,7 @@ from pillion.workspace.capture.baseline import Baseline
 from tests.kit.hooked import Hooked
 from tests.kit.waiting import until
 
+pytestmark = pytest.mark.both_volumes
 THREE = "a = 1\n\nb = 1\n\nc = 1\n"
 CANARY = "canary-90c4d2"
 IDENTITY = "-c user.name=Test -c user.email=test@example.invalid"

@@ -6,6 +6,7 @@ import pytest
 from tests.kit.agent import Refusal
 from tests.kit.waiting import until
 
+pytestmark = pytest.mark.both_volumes
 CANARY = "canary-5f1c9e"
 SECRET = f"KEY={CANARY}\n"
 

@@ -6,6 +6,7 @@ from pillion.workspace.aftermath import Aftermath
 from pillion.workspace.disk import Disk
 from tests.kit.waiting import until
 
+pytestmark = pytest.mark.both_volumes
 LONG = "".join(f"line {number}\n" for number in range(1, 46))
 CART = "total = 0\n\nrate = 1\n"
 

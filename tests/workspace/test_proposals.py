@@ -132,6 +132,7 @@ async def test_the_user_is_told_when_an_agent_does_not_write(editor, agent):
 
 
 @pytest.mark.slow
+@pytest.mark.both_volumes
 async def test_a_late_write_that_undoes_a_save_can_be_undone(project, editor, agent):
     doc = await editor.open("f.py", THREE)
     proposal = await agent.propose("f.py", with_values(a=2))
@@ -218,6 +219,7 @@ async def test_a_proposal_whose_agent_leaves_is_withdrawn_but_can_be_read(projec
     assert "withdrawn" in (await project.run("review", "accept", review["id"])).err
 
 
+@pytest.mark.both_volumes
 async def test_a_rejected_hunk_that_reaches_the_disk_anyway_can_be_undone(project, editor, agent):
     doc = await editor.open("f.py", THREE)
     await agent.propose("f.py", with_values(a=2, c=2))
@@ -233,6 +235,7 @@ async def test_a_rejected_hunk_that_reaches_the_disk_anyway_can_be_undone(projec
     await doc.shows(with_values(a=2))
 
 
+@pytest.mark.both_volumes
 async def test_an_undo_is_refused_once_the_lines_have_changed_again(project, agent):
     project.write("f.py", THREE)
     await agent.propose("f.py", with_values(a=2))
