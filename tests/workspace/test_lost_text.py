@@ -142,6 +142,26 @@ async def test_a_half_applied_merge_that_is_like_the_disk_is_not_taken_for_a_sav
     await until(lambda: "saved on the right" in doc.text)
 
 
+@pytest.mark.parametrize("is_reload_heard_late", [False, True])
+async def test_a_reload_is_not_taken_for_typing_when_the_file_changes_again(
+    project, editor, agent, is_reload_heard_late
+):
+    doc = await editor.open("a.txt", SAVED)
+    await doc.select("one")
+    editor.refuse_edits()
+    project.write("a.txt", TEXT)
+    if is_reload_heard_late:
+        await agent.call("getCurrentSelection")  # This makes the daemon look at the disk.
+    else:
+        await reload(doc)
+    project.write("a.txt", restored := SAVED.replace("two", "three"))
+    if is_reload_heard_late:
+        await doc.replace(SAVED, TEXT)
+    await doc.save()
+    assert doc.on_disk != restored
+    assert ([], ["saved on the right"]) in await sides(project, await project.review("conflict"))
+
+
 async def test_an_unannounced_save_that_is_seen_half_written_keeps_what_it_replaced(project, editor, agent):
     doc = await editor.open("a.txt", TEXT)
     editor.refuse_edits()
@@ -206,3 +226,57 @@ async def test_the_users_side_is_not_dropped_in_silence_once_its_buffer_is_gone(
         assert doc.on_disk == TEXT.replace("one", "mine\nnewer\ntheirs")
     else:
         await editor.is_told("no longer in a.txt", f"review show {conflict['id']}")
+
+
+async def test_keeping_both_sides_brings_back_the_users_side_after_a_revert(project, editor):
+    doc = await editor.open("a.txt", TEXT)
+    await doc.replace("one", "mine")
+    project.write("a.txt", THEIRS)
+    conflict = await project.review("conflict")
+    await reload(doc)
+    project.write("a.txt", newer := TEXT.replace("one", "newer"))
+    await doc.shows(newer)
+    await project.do("review", "keep-both", conflict["id"])
+    await doc.shows(TEXT.replace("one", "mine\nnewer\ntheirs"))
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("is_reopened", [False, True])
+async def test_a_settled_conflict_does_not_come_back_when_its_lines_are_edited_later(project, editor, is_reopened):
+    doc = await editor.open("a.txt", TEXT)
+    await doc.replace("one", "mine")
+    project.write("a.txt", THEIRS)
+    conflict = await project.review("conflict")
+    if is_reopened:
+        await doc.close()
+        doc = await editor.open("a.txt")
+    else:
+        await project.world.kill_daemon()
+        await doc.action("Accept hunk")
+    await project.do("review", "accept", conflict["id"])
+    await doc.shows(THEIRS)
+    await doc.replace("theirs", "theirs, improved")
+    await project.world.kill_daemon()
+    await doc.action("Send to agent")
+    await doc.save()
+    assert await project.reviews() == []
+
+
+async def test_lines_that_are_accepted_into_a_clean_buffer_reach_the_disk_in_its_encoding(project, editor):
+    doc = await editor.open_encoded("a.txt", "日本\n", "cp932")
+    editor.refuse_edits()
+    project.write("a.txt", replaced := "日本\n追加\n".encode("cp932"))
+    await doc.save()
+    await project.do("review", "accept", (await project.review("conflict"))["id"])
+    assert doc.path.read_bytes() == replaced
+
+
+async def test_a_conflict_whose_editor_has_gone_is_not_written_in_another_encoding(project, editor):
+    doc = await editor.open_encoded("a.txt", "x = 1  # 日本\n", "cp932", reports=False)
+    await doc.replace("1", "5")
+    project.write("a.txt", "x = 2  # 日本\n".encode("cp932"))
+    conflict = await project.review("conflict")
+    await doc.save()
+    await doc.close()
+    assert "encoding is unknown" in (await project.run("review", "accept", conflict["id"])).err
+    assert doc.path.read_bytes() == "x = 5  # 日本\n".encode("cp932")

@@ -98,8 +98,8 @@ class ReviewTable:
     def live(self, root: Path) -> list[ReviewRow]:
         return self._select("root = ? AND is_live ORDER BY id", bytes(root))
 
-    def latest(self, root: Path, count: int) -> list[ReviewRow]:
-        return self._select("root = ? ORDER BY id DESC LIMIT ?", bytes(root), count)[::-1]
+    def latest(self, root: Path, count: int, *, with_texts: bool = True) -> list[ReviewRow]:
+        return self._select("root = ? ORDER BY id DESC LIMIT ?", bytes(root), count, with_texts=with_texts)[::-1]
 
     def get(self, id: int) -> ReviewRow | None:
         return next(iter(self._select("id = ?", id)), None)
@@ -109,12 +109,13 @@ class ReviewTable:
         with self._database.transaction() as sql:
             sql.execute("DELETE FROM reviews WHERE NOT is_live AND updated < ?", (cutoff,))
 
-    def _select(self, condition: str, *values: object) -> list[ReviewRow]:
+    def _select(self, condition: str, *values: object, with_texts: bool = True) -> list[ReviewRow]:
         texts = "SELECT name, content FROM review_texts JOIN blobs USING (hash) WHERE review = ?"
         with self._database.transaction() as sql:
             rows = sql.execute(f"SELECT id, root, body FROM reviews WHERE {condition}", values).fetchall()
             return [
-                ReviewRow(id, Path(os.fsdecode(root)), body, dict(sql.execute(texts, (id,)))) for id, root, body in rows
+                ReviewRow(id, Path(os.fsdecode(root)), body, dict(sql.execute(texts, (id,))) if with_texts else {})
+                for id, root, body in rows
             ]
 
 

@@ -16,8 +16,9 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.tasks import Tasks
-from pillion.text.content import body
+from pillion.text.content import UTF8, body
 from pillion.text.diff import Change, Lines, apply
+from pillion.text.encodings import check_fits
 from pillion.text.merge import merge
 from pillion.workspace.conflicts import open_conflict
 from pillion.workspace.differ import changes_between
@@ -44,6 +45,7 @@ class ConflictResolver:
         self._wrote = wrote
         self._tasks = Tasks()
         documents.added.connect(self._check_buffer)
+        documents.edited.connect(self._notice_reload)
 
     def close(self) -> None:
         self._tasks.cancel()
@@ -56,18 +58,20 @@ class ConflictResolver:
                 await put_back(self._disk, review.path, review.form, changes_to)
                 self._wrote(review.path)
             return
+        self._documents.look(review.path)
         if mirror := self._mirror_for(review, hunk)[1]:
             await mirror.catch_up()
         document, mirror = self._mirror_for(review, hunk)  # The buffer may have closed during the wait.
+        is_own_buffer = _is_own_buffer(document, review, hunk)
         if document and mirror:
             await self._resolve_in_buffer(review, hunk, choice, document, mirror)
         else:
             await self._resolve_on_disk(review, hunk, choice, None)
-        hunk.awaits_buffer = choice is not Choice.REJECT and (document is None or document is not review.document)
+        hunk.seen_by = None if is_own_buffer or choice is Choice.REJECT else []
 
     def resolved(self, review: Review, hunk: Hunk) -> None:
         """The answer has been stored."""
-        if hunk.awaits_buffer:
+        if hunk.seen_by is not None:
             self._awaiting[review.id, hunk.index] = (review, hunk)
             if len(self._awaiting) > _ANSWERS_REMEMBERED:
                 del self._awaiting[next(iter(self._awaiting))]
@@ -88,7 +92,7 @@ class ConflictResolver:
         )
         if not document.is_dirty and adds_only_theirs:
             file = self._disk.read(review.path)
-            if file and file.is_utf8:
+            if file and (file.is_utf8 or file.encoding != UTF8):  # Otherwise only the editor can encode the lines.
                 await self._resolve_on_disk(review, hunk, choice, document)
                 return
         if mirror.ahead and document.base is not None:
@@ -108,7 +112,11 @@ class ConflictResolver:
             if choice is not Choice.REJECT:
                 raise PillionError(f"{self._disk.name(review.path)} no longer exists. Reject to dismiss this.")
             return
-        after = file.changed(await self._changes(review, hunk, choice, document, body(file.lines)))
+        if choice is not Choice.REJECT:
+            check_fits(file, hunk.new, self._disk.name(review.path))
+        changes = await self._changes(review, hunk, choice, document, body(file.lines))
+        check_fits(file, [line for change in changes for line in change.lines], self._disk.name(review.path))
+        after = file.changed(changes)
         if after != file:
             self._disk.replace(review.path, file, after)
             self._wrote(review.path)
@@ -119,7 +127,7 @@ class ConflictResolver:
         """What carries out the choice in `lines`, the text of a buffer or of the file."""
         merged = merge(review.anchor.lines, await changes_between(review.anchor.lines, lines), [hunk.change])
         # If the lines are neither side's, only in the conflict's own buffer are they known to be the user's next draft.
-        is_own_buffer = document is not None and (document is review.document or _has_passed_over(document, hunk))
+        is_own_buffer = _is_own_buffer(document, review, hunk)
         are_users_lines_gone = bool(merged.conflicts) and not is_own_buffer and not set(lines).issuperset(hunk.old)
         if choice is Choice.REJECT:
             if are_users_lines_gone:
@@ -146,30 +154,50 @@ class ConflictResolver:
                 f"Review {review.id} now shows what accepting would replace."
             )
 
+    def _notice_reload(self, document: Document) -> None:
+        """A buffer that has been reloaded has lost the user's side, so a conflict then has the only copy of that."""
+        for review in self._reviews.of(document.path):
+            if review.document is document and not document.is_dirty:
+                users_lines = {line for hunk in review.in_state(State.OPEN) for line in hunk.old}
+                if not users_lines.issubset(document.buffer.lines):
+                    review.document = None
+
     @cached_property
     def _awaiting(self) -> dict[tuple[str, int], tuple[Review, Hunk]]:
         """The accepted hunks whose own buffer may still lack their lines, by review and index."""
-        stored = self._reviews.history(_ANSWERS_REMEMBERED)
         return {
-            (review.id, hunk.index): (review, hunk) for review in stored for hunk in review.hunks if hunk.awaits_buffer
+            (review.id, hunk.index): (review, hunk)
+            for review in self._reviews.history(_ANSWERS_REMEMBERED)
+            for hunk in review.hunks
+            if hunk.seen_by is not None
         }
 
     def _check_buffer(self, document: Document) -> None:
-        if document.base is None or document.is_base_guessed or not document.is_dirty:
-            return  # It has all that its base has, or else its next save is guarded anyway.
+        """Give a buffer a new conflict if it has missed the answer to its old one."""
+        if document.base is None or document.is_base_guessed:
+            return  # Its next save is guarded anyway.
+        editor = document.editor.name
         for review, hunk in self._awaiting.values():
-            if review.path == document.path and _has_passed_over(document, hunk):
-                self._tasks.start(
-                    self._reopen(review, hunk, document, body(document.buffer.lines), body(document.base))
-                )
+            if review.path != document.path or hunk.seen_by is None:
+                continue
+            if not _has_passed_over(document, hunk):
+                if editor not in hunk.seen_by:
+                    hunk.seen_by.append(editor)
+                    self._reviews.insist(review)
+                continue
+            # An editor that has had the lines may have changed them since, but then it has not got the old ones back.
+            lines = body(document.buffer.lines)
+            has_users_side = bool(hunk.old) and set(hunk.old).issubset(lines)
+            if editor not in hunk.seen_by or has_users_side:
+                self._tasks.start(self._reopen(review, hunk, document, lines, body(document.base)))
 
     async def _reopen(self, review: Review, hunk: Hunk, document: Document, lines: Lines, base: Lines) -> None:
         wanted = _added_lines(hunk)
         lacking = [change for change in await changes_between(lines, base) if not wanted.isdisjoint(change.lines)]
-        if not lacking or not hunk.awaits_buffer or self._is_in_open_conflict(wanted, document):
+        if not lacking or hunk.seen_by is None or self._is_in_open_conflict(wanted, document):
             return
         open_conflict(self._reviews, self._notices, self._disk, Clash(document, None, lines, lacking), review.agent)
-        hunk.awaits_buffer = False
+        hunk.seen_by = None
         self._awaiting.pop((review.id, hunk.index), None)
         self._reviews.insist(review)
 
@@ -191,6 +219,11 @@ def _distance(document: Document, review: Review, hunk: Hunk) -> tuple[bool, int
     lines = set(document.buffer.lines)
     in_hunk = len(set(hunk.old) - lines) + len(set(hunk.new) & lines)
     return document is not review.document, in_hunk, len(lines ^ set(review.anchor.lines)), not document.is_dirty
+
+
+def _is_own_buffer(document: Document | None, review: Review, hunk: Hunk) -> bool:
+    """Whether this is the buffer that the conflict arose in, as far as can be told."""
+    return document is not None and (document is review.document or _has_passed_over(document, hunk))
 
 
 def _added_lines(hunk: Hunk) -> set[str]:

@@ -117,6 +117,8 @@ class Documents:
         if selection != self.selection:
             self.select(selection)
         self.follow_name(document)  # An editor's reload comes as an edit.
+        if mirror := self.mirror(document):
+            mirror.notice_reload()
         self.edited(document)
 
     def focus(self, document: Document) -> None:

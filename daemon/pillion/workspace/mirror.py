@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ from pillion.workspace.standing import Standing, Unseen, is_prefix
 _SYNC_DELAY = 0.4  # Editors hold back their changes for a moment before they send them.
 _REFILL_DELAY = 0.7
 _CATCH_UP_TIMEOUT = 2.0
+_VERSIONS_REMEMBERED = 4
 _MOST_MISSES = 5
 
 
@@ -66,6 +68,7 @@ class Mirror:
         self._stirred = asyncio.Event()
         self._at_rest = asyncio.Event()  # Nothing more can be carried into the buffer for now.
         self._mishap: Mishap | None = None
+        self._versions: deque[Unseen] = deque(maxlen=_VERSIONS_REMEMBERED)  # What the disk has held since the base.
         self._changed_at = self._edited_at = 0.0
         self._misses = 0
         self._asked_for = False
@@ -83,8 +86,11 @@ class Mirror:
 
     def look(self) -> None:
         """See whether the file has changed."""
+        unseen = self._standing.unseen
         if not self._standing.look():
             return
+        if unseen and unseen.is_readable:
+            self._versions.append(unseen)
         self._changed_at, self._misses = time.monotonic(), 0
         self._stirred.set()
         if not os.path.exists(self._path):
@@ -112,6 +118,22 @@ class Mirror:
             self._mishap = mishap
         if self.flight or self.ahead:
             self._stirred.set()
+
+    def notice_reload(self) -> None:
+        """After an edit, see whether the editor has read the file again by itself.
+
+        The file may have changed once more by the time that we hear of it. If the reload were then taken for typing,
+        the next save would drop whatever that last change had put back.
+        """
+        self.look()
+        standing = self._standing
+        while self._versions and self._versions[0].base is not standing.base:
+            self._versions.popleft()
+        for version in (standing.unseen, *self._versions):
+            if version and version.is_readable and body(version.lines) == body(self._document.buffer.lines):
+                self._mishap = None
+                self._catch_up_with(version.lines, edited=False, conflicts=False)
+                return
 
     def load_now(self) -> None:
         """The user asks for the disk's changes."""
@@ -219,10 +241,7 @@ class Mirror:
                 return
             if merged.conflicts:  # First: the new base outlives a crash, and says that these lines were seen.
                 self._on_clash(Clash(self._document, source, ours, merged.conflicts, earlier=base))
-            standing.caught_up(theirs)
-            self._stirred.set()
-            if standing.is_safe_once_merged and not standing.unseen:
-                editor.merged(self._document, edited=bool(changes), conflicts=bool(merged.conflicts))
+            self._catch_up_with(theirs, edited=bool(changes), conflicts=bool(merged.conflicts))
 
         if not changes and not moves_newline:
             arrive()
@@ -234,6 +253,13 @@ class Mirror:
             return False
         self._asked_for = False
         return await self._send(changes, final_newline if moves_newline else None, arrive, patience=None)
+
+    def _catch_up_with(self, lines: Lines, *, edited: bool, conflicts: bool) -> None:
+        """The buffer has taken in this version of the file."""
+        self._standing.caught_up(lines)
+        self._stirred.set()
+        if self._standing.is_safe_once_merged and not self._standing.unseen:
+            self._document.editor.merged(self._document, edited=edited, conflicts=conflicts)
 
     async def _send(
         self, changes: list[Change], final_newline: bool | None, on_landing: Callable[[], None], patience: float | None

@@ -80,7 +80,8 @@ class Hunk:
     was_told: bool = False
     by: str = ""  # The paired device that answered it.
     includes: str = ""  # Other agents whose unanswered change to these lines this one has swallowed.
-    awaits_buffer: bool = False  # A conflict's lines were accepted, perhaps not into the buffer that it arose in.
+    # Set if a conflict's lines were accepted while its buffer may have been away: the editors that have had them since.
+    seen_by: list[str] | None = None
 
     @property
     def is_lines(self) -> bool:

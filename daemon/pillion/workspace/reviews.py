@@ -1,6 +1,6 @@
 """A workspace's reviews. Each change to one is stored before anyone is shown it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from pillion.errors import PillionError
@@ -64,14 +64,14 @@ class Reviews:
         return Review.from_stored(row.id, row.body, row.texts)
 
     def history(self, count: int) -> list[Review]:
-        stored = filter(None, (_loaded(row, {}) for row in self._table.latest(self._root, count)))
+        stored = filter(None, map(_loaded, self._table.latest(self._root, count, with_texts=False)))
         return [self._open.get(review.id, review) for review in stored]
 
     def restore(self) -> list[Review]:
         """Take up what an earlier daemon left. Returns the proposals, which need an agent to go on."""
         proposals = []
         for row in self._table.live(self._root):
-            if not (review := _loaded(row, row.texts)):
+            if not (review := _loaded(row)):
                 continue
             if row.texts:
                 self._texts_stored.add(review.id)
@@ -143,9 +143,9 @@ class Reviews:
         self.changed(review)
 
 
-def _loaded(row: ReviewRow, texts: Mapping[str, bytes]) -> Review | None:
+def _loaded(row: ReviewRow) -> Review | None:
     try:
-        return Review.from_stored(row.id, row.body, texts)
+        return Review.from_stored(row.id, row.body, row.texts)
     except (ValueError, LookupError, TypeError):
         log.warning("review %d is damaged in the database, and is left out", row.id)
         return None

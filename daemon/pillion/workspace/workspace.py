@@ -66,6 +66,7 @@ class Workspace:
         self.proposals.aftermath.paths_changed.connect(self.interests_changed)
         self.proposals.wrote.connect(self.wrote)
         self.documents.saved.connect(self.capture.disown)
+        self.documents.saved.connect(self.documents.look)  # Other editors may reload before the watcher speaks.
         self.documents.changed_on_disk.connect(self.capture.changed_under_buffer)
 
     def close(self) -> None:
