@@ -22,6 +22,7 @@ class Habits:
     shows_progress: bool = False
     takes_edits: bool = True
     shows_documents: bool = True
+    process_id: int | None = None
 
     @classmethod
     def of(cls, params: types.InitializeParams, encoding: str) -> "Habits":
@@ -32,6 +33,7 @@ class Habits:
             has_plugin=isinstance(options, dict) and options.get("pillionPlugin") == messages.PLUGIN_PROTOCOL,
             name=printable(params.client_info.name)[:40] if params.client_info else "editor",
             encoding=encoding,
+            process_id=params.process_id,
             shows_progress=bool(window and window.work_done_progress),
             # Small clients leave out what they can do, so only a plain no counts. An edit with no version is not safe.
             takes_edits=False not in (workspace and workspace.apply_edit, edits and edits.document_changes),

@@ -94,9 +94,9 @@ class Painter:
         targets: dict[str, Document | None] = {one.uri: one for one in self._client.documents_of(path)}
         if not targets and path not in self._shown and len(self._shown) >= _MOST_FILES_SHOWN:
             return False
-        drawn = {
-            uri: await picture(uri, path, one) for uri, one in (targets or {self._client.uri_of(path): None}).items()
-        }
+        if not targets and not self._is_open_under_another_client(path):
+            targets = {self._client.uri_of(path): None}
+        drawn = {uri: await picture(uri, path, document) for uri, document in targets.items()}
         now: dict[str, object] = {uri: params for uri, params in drawn.items() if params}
         before = self._shown.pop(path, {})
         if now:
@@ -110,6 +110,14 @@ class Painter:
             if before.get(uri) != params:
                 self._client.notify(method, params)
         return before != now
+
+    def _is_open_under_another_client(self, path: Path) -> bool:
+        """Neovim starts a client for each spelling of a root. Drawing from both would make a second, hidden buffer."""
+        process_id = self._client.habits.process_id
+        editors = [document.editor for workspace in self._workspaces() for document in workspace.documents.of(path)]
+        return process_id is not None and any(
+            isinstance(editor, Client) and editor.habits.process_id == process_id for editor in editors
+        )
 
     async def _for_plugin(self, uri: str, path: Path, document: Document | None) -> object:
         version, drawn = document.version if document else None, list[object]()

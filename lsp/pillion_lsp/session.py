@@ -126,7 +126,8 @@ class Session:
             workspace.attach(self.client)
             workspace.reviews.changed.connect(self._review_changed)
             workspace.reviews.renamed.connect(self.painter.redraw)
-            workspace.documents.stalled.connect(self._stalled)
+            workspace.documents.added.connect(self._redraw)
+            workspace.documents.stalled.connect(self._redraw)
             workspace.documents.moved.connect(self._moved)
             workspace.company_changed.connect(self.painter.redraw)
             workspace.rules_changed.connect(self.painter.redraw)
@@ -140,7 +141,8 @@ class Session:
             self.workspaces.remove(workspace)
             workspace.reviews.changed.disconnect(self._review_changed)
             workspace.reviews.renamed.disconnect(self.painter.redraw)
-            workspace.documents.stalled.disconnect(self._stalled)
+            workspace.documents.added.disconnect(self._redraw)
+            workspace.documents.stalled.disconnect(self._redraw)
             workspace.documents.moved.disconnect(self._moved)
             workspace.company_changed.disconnect(self.painter.redraw)
             workspace.rules_changed.disconnect(self.painter.redraw)
@@ -151,7 +153,7 @@ class Session:
     def _review_changed(self, review: Review) -> None:
         self.painter.redraw(review.path)
 
-    def _stalled(self, document: Document) -> None:
+    def _redraw(self, document: Document) -> None:
         self.painter.redraw(document.path)
 
     def _moved(self, document: Document, old_path: Path) -> None:

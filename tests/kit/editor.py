@@ -118,7 +118,18 @@ class Doc:
 
 
 class Editor:
-    def __init__(self, process, root, *, name="fake", encoding="utf-16", rootless=False, options=None, spelling=Path):
+    def __init__(
+        self,
+        process,
+        root,
+        *,
+        name="fake",
+        encoding="utf-16",
+        rootless=False,
+        options=None,
+        spelling=Path,
+        process_id=None,
+    ):
         self.process = process
         self.root = root
         self.name = name
@@ -126,6 +137,7 @@ class Editor:
         self.rootless = rootless
         self.options = options
         self.spelling = spelling
+        self.process_id = process_id
         self.docs = {}
         self.diagnostics = {}
         self.messages = []
@@ -136,7 +148,7 @@ class Editor:
 
     async def initialize(self):
         params = {
-            "processId": None,
+            "processId": self.process_id,
             "rootUri": None if self.rootless else self.spelling(self.root).as_uri(),
             "clientInfo": {"name": self.name},
             "initializationOptions": self.options,

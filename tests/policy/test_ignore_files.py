@@ -63,10 +63,15 @@ def test_an_ignored_file_stays_out_of_automatic_context_and_is_not_denied(root, 
     assert withheld(root) == {"private/plan.md", "private/open.md"}
 
 
-@pytest.mark.parametrize("name", [".aiderignore", ".codeiumignore", "docs/.cursorignore"])
+@pytest.mark.parametrize("name", [".aiderignore", ".codeiumignore"])
 def test_other_ignore_files_are_left_alone(root, name):
     (root / name).write_text("*\n")
     assert withheld(root) == set()
+
+
+def test_a_packages_own_ignore_file_applies_to_that_package(root):
+    (root / "src/.cursorignore").write_text("private/\n")
+    assert withheld(root) == {"src/private/plan.md"}
 
 
 def test_aiexclude_applies_downwards_has_no_exceptions_and_when_empty_covers_everything(root):

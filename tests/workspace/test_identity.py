@@ -230,6 +230,18 @@ async def test_a_project_opened_in_another_letter_case_is_one_workspace(shop):
     await doc.has_hunks(1)
 
 
+async def test_an_editor_with_a_client_for_each_spelling_of_the_root_gets_each_hunk_once(shop):
+    shop.write("cart.py", "total = 0\n")
+    first = await shop.editor(process_id=7)
+    doc = await (await shop.editor(lower_case(shop), process_id=7)).open("cart.py")
+    elsewhere = await shop.editor(process_id=8)
+    await (await shop.agent()).propose("cart.py", "total = 1\n")
+    await doc.has_hunks(1)
+    await until(lambda: elsewhere.diagnostics)
+    await first.settled()
+    assert first.diagnostics == {}
+
+
 @pytest.mark.alone
 async def test_what_was_stored_under_another_spelling_of_the_root_is_found(shop):
     shop.write("cart.py", "total = 0\n")
@@ -326,6 +338,71 @@ async def test_the_main_checkouts_rules_hold_in_its_worktrees(project, new_proje
     doc = await editor.open(copy)
     assert await is_withheld(doc, await trees.agent())
     await editor.is_told("withheld", file)
+
+
+async def test_a_buffer_stays_withheld_when_its_worktree_is_removed(project, new_project):
+    project.write("keys/k.txt", SECRET)
+    project.commit()
+    trees = new_project("trees", git=False)
+    project.git("worktree", "add", trees.root / "topic")
+    project.deny("Read(/keys/**)", file=".claude/settings.local.json")
+    doc = await (await trees.editor()).open("topic/keys/k.txt")
+    project.git("worktree", "remove", trees.root / "topic")
+    assert await is_withheld(doc, await trees.agent())
+
+
+async def is_denied(project, name, folder):
+    return not json.loads((await project.run("check", name, "--json", cwd=folder)).out)["allowed"]
+
+
+async def test_a_worktree_that_is_fenced_off_from_its_main_checkout_can_still_be_worked_in(project, model):
+    original = project.write("cart.py", "total = 0\n")
+    project.commit()
+    project.git("worktree", "add", tree := project.root.parent / "topic")
+    project.deny("Read(../app/**)", f"Edit(/{project.root}/**)", file=tree / ".claude/settings.local.json")
+    assert (await is_denied(project, original, tree), await is_denied(project, "cart.py", tree)) == (True, False)
+
+    project.root = tree
+    model.will(calls("Write", file_path="new.py", content="new\n"), says("Done."))
+    await (await Client.open(project, model, options={"mode": "acceptEdits"})).turn("Write it.")
+    assert project.read("new.py") == "new\n"
+
+
+async def test_a_submodules_rules_hold_in_its_worktrees(project, new_project):
+    library = new_project("library")
+    for name in ("keys/k.txt", "cart.py"):
+        library.write(name, "text\n")
+    library.commit()
+    project.deny("Read(./.git/**)")
+    project.commit()
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", library.root, "lib")
+    project.git("-C", "lib", "worktree", "add", tree := project.root.parent / "topic")
+    project.deny("Read(/keys/**)", file="lib/.claude/settings.local.json")
+    assert (await is_denied(project, "keys/k.txt", tree), await is_denied(project, "cart.py", tree)) == (True, False)
+
+
+async def test_a_bare_repositorys_worktree_is_no_copy_of_the_folder_around_it(project):
+    project.write("data/a.py", "a\n")
+    project.commit()
+    code = project.root.parent / "code"
+    project.git("clone", "--bare", project.root, code / "shop.git")
+    project.git("-C", code / "shop.git", "worktree", "add", code / "topic")
+    project.deny(f"Read(/{code}/data/**)", file=code / "topic/.claude/settings.json")
+    assert not await is_denied(project, "data/a.py", code / "topic")
+
+
+@pytest.mark.alone
+async def test_opening_the_home_folder_changes_no_verdict_in_the_projects_below_it(new_project, world):
+    shop = new_project(world.home / "src/shop")
+    shop.deny("Read(./src/**)", file=world.home / ".claude/settings.json")
+    await shop.do("up", cwd=world.home)
+    assert (await is_denied(shop, "cart.py", None), await is_denied(shop, "src/cart.py", None)) == (False, True)
+
+
+async def test_doctor_names_an_outer_repositorys_broken_settings(new_project):
+    outer, inner = new_project("outer"), new_project("outer/inner")
+    file = outer.write(".claude/settings.json", "{")
+    assert f"cannot read {file}" in (await inner.run("doctor")).out
 
 
 async def test_denying_the_folder_of_worktrees_does_not_blind_a_workspace_in_one(project):

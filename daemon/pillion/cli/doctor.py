@@ -22,7 +22,8 @@ from pillion.config.survey import folders_with_a_setup, survey
 from pillion.errors import PillionError
 from pillion.policy import layers, lint
 from pillion.policy.checkers import checker_specs
-from pillion.policy.ignore_files import ignore_file_below_root, ignore_files_at_root, parse_ignore_file
+from pillion.policy.ignore_files import ignore_files_in, parse_ignore_file
+from pillion.policy.projects import Projects
 from pillion.policy.scope import Scope
 from pillion.policy.settings import BrokenSettings, SettingsFiles
 from pillion.policy.trust import is_trusted
@@ -87,8 +88,10 @@ def _examine() -> Iterator[Finding]:
     elif why := why_no_diffs(root, []):
         yield Finding("warning", *why.split("\n"))
     yield from _checkers(root, workspace["checkers"] if workspace else [])
-    yield from _settings(root, folders := folders_with_a_setup(root))
-    yield from _ignore_files(root, folders)
+    folders = folders_with_a_setup(root)
+    around = Projects(root, workspaces).place_of([root / "file"])
+    yield from _settings(root, [*around.other_roots, *around.folders, *folders])
+    yield from _ignore_files([*around.other_roots, *around.folders, *folders])
     yield from _setup(root, folders)
 
 
@@ -164,9 +167,8 @@ def _settings(root: Path, folders: Sequence[Path]) -> Iterator[Finding]:
     yield Finding("ok", f"Settings hold {count(rules, 'Read deny rule')}. `pillion check PATH` tries one path.")
 
 
-def _ignore_files(root: Path, folders: Sequence[Path]) -> Iterator[Finding]:
-    candidates = [*ignore_files_at_root(root), *ignore_files_at_root(Path.cwd()), *map(ignore_file_below_root, folders)]
-    for file in dict.fromkeys(candidates):
+def _ignore_files(folders: Sequence[Path]) -> Iterator[Finding]:
+    for file in filter(os.path.exists, (file for folder in folders for file in ignore_files_in(folder))):
         try:
             settings = SettingsFiles().load(file, parse_ignore_file)
         except PillionError as error:

@@ -10,11 +10,11 @@ from pillion.config.item import Item
 from pillion.config.memory import notes
 from pillion.config.reminders import reminder_rules
 from pillion.config.skills import skills
-from pillion.policy.ignore_files import AI_EXCLUDE
+from pillion.policy import ignore_files
 from pillion.policy.layers import SETTINGS_FOLDERS
 from pillion.policy.rulebook import Rulebook
 
-_SIGNS = frozenset((*SETTINGS_FOLDERS, "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", AI_EXCLUDE))
+_SIGNS = frozenset((*SETTINGS_FOLDERS, "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", *ignore_files.NAMES))
 _NOT_SEARCHED = frozenset((*SETTINGS_FOLDERS, ".git", ".venv", "node_modules", "site-packages", "venv", "__pycache__"))
 _MOST_FOLDERS_SEARCHED = 20_000
 

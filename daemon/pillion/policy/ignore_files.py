@@ -15,16 +15,10 @@ AI_EXCLUDE = ".aiexclude"
 NAMES = (".geminiignore", ".cursorignore", ".aiignore", AI_EXCLUDE)
 
 
-@lru_cache(maxsize=256)
-def ignore_files_at_root(root: Path) -> tuple[Path, ...]:
-    """Where ignore files may be in a project's root."""
-    return tuple(root / name for name in NAMES)
-
-
 @lru_cache(maxsize=4096)
-def ignore_file_below_root(folder: Path) -> Path:
-    """Only `.aiexclude` counts in other folders. It applies from there downwards."""
-    return folder / AI_EXCLUDE
+def ignore_files_in(folder: Path) -> tuple[Path, ...]:
+    """Where a folder's ignore files may be. They count in any folder, since an editor may have that as its root."""
+    return tuple(folder / name for name in NAMES)
 
 
 def parse_ignore_file(origin: str, data: bytes) -> Settings:

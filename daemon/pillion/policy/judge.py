@@ -13,10 +13,10 @@ from pillion.errors import PillionError
 from pillion.policy import layers
 from pillion.policy.calls import Decision
 from pillion.policy.globs import Glob
-from pillion.policy.ignore_files import ignore_file_below_root, ignore_files_at_root, parse_ignore_file
+from pillion.policy.ignore_files import ignore_files_in, parse_ignore_file
 from pillion.policy.layers import Layer
 from pillion.policy.projects import WORKTREES as WORKTREES
-from pillion.policy.projects import Place, Projects
+from pillion.policy.projects import Place, Projects, originals_of_agents_copies
 from pillion.policy.rules import Anchor, ReadRule, deciding_rule
 from pillion.policy.scope import Scope
 from pillion.policy.sensitive import is_secret
@@ -90,7 +90,7 @@ class Judge:
         self._projects = Projects(root, self._other_workspaces)
         self._by_folder: dict[Path, list[_Anchored]] = {}
         self._by_other_root: dict[Path, list[_Anchored]] = {}
-        self._by_ignore_file: dict[Path, list[_Anchored]] = {}
+        self._ignored_by_folder: dict[Path, list[_Anchored]] = {}
         self._real_folders: dict[str, str] = {}
 
     def denial(self, path: Path) -> Denial | None:
@@ -107,17 +107,20 @@ class Judge:
         except PillionError as error:
             return _broken(error)
 
-    def denial_of(self, names: Sequence[Path]) -> Denial | None:
-        """Like `denial`, for a path's `spellings` as they were at some moment. Its links are not followed again."""
+    def denial_of(self, names: Sequence[Path], originals: Sequence[Path] = ()) -> Denial | None:
+        """Like `denial`, for a path's `spellings` as they were at some moment. Its links are not followed again.
+
+        `originals` are the files that it was a worktree's copy of at that moment. The worktree may have gone since.
+        """
         try:
-            return self._denial(names)
+            return self._denial(names, originals)
         except PillionError as error:
             return _broken(error)
 
-    def withheld_of(self, names: Sequence[Path]) -> Denial | None:
-        """Like `withheld`, for a path's `spellings` as they were at some moment. A buffer with no file has none."""
+    def withheld_of(self, names: Sequence[Path], originals: Sequence[Path] = ()) -> Denial | None:
+        """Like `withheld`, with the arguments of `denial_of`. A buffer with no file has no names."""
         try:
-            if denial := self._denial(names) or self._first_match(names, self._ignore_patterns):
+            if denial := self._denial(names, originals) or self._first_match(names, originals, self._ignore_patterns):
                 return denial
             if denial := self._withheld_with_no_rule(names):
                 own = self._files.load(layers.own_settings_file())
@@ -131,9 +134,9 @@ class Judge:
         ignore_files: set[Path] = set()
         found: list[Layer] = []
         for path in {path.parent: path for path in paths}.values():  # One file speaks for its folder.
-            for names in ([path], self._projects.originals(path)):
+            for names in ([path], self._projects.originals([path])):
                 place = self._projects.place_of(names)
-                ignore_files.update(self._ignore_files(place))
+                ignore_files.update(*map(ignore_files_in, (self._root, *place.other_roots, *place.folders)))
                 found += [layer for folder in place.folders for layer in layers.folder_layers(folder)]
                 for root in place.other_roots:
                     with contextlib.suppress(PillionError):  # The verdict itself says what is broken.
@@ -149,8 +152,8 @@ class Judge:
                     if way := rule.literal.split("/")[:-1]:  # A folder on the way may not let itself be listed.
                         yield os.path.join(anchored.real, *way), replace(glob, segments=glob.segments[len(way) :])
 
-    def _denial(self, names: Sequence[Path]) -> Denial | None:
-        return self._first_match(names, self._rules)
+    def _denial(self, names: Sequence[Path], originals: Sequence[Path]) -> Denial | None:
+        return self._first_match(names, originals, self._rules)
 
     def _withheld_with_no_rule(self, names: Sequence[Path]) -> Denial | None:
         if not names:
@@ -161,18 +164,27 @@ class Judge:
             return Denial(Ground.OUTSIDE, "it is outside the workspace")
         return None
 
-    def _first_match(self, names: Sequence[Path], rules_at: Callable[[Place], list[_Anchored]]) -> Denial | None:
+    def _first_match(
+        self, names: Sequence[Path], earlier_originals: Sequence[Path], rules_at: Callable[[Place], list[_Anchored]]
+    ) -> Denial | None:
         """A file in a worktree is a copy of one in the main checkout, and whatever denies that denies the copy."""
-        originals = [original for name in names for original in self._projects.originals(name)]
-        for group in (originals, names) if originals else (names,):
-            pooled = rules_at(self._projects.place_of(group))
-            slash = "/" if pooled and names and os.path.isdir(names[-1]) else ""
-            for name in group:
-                text = _canonical(name) + slash
-                for anchored in pooled:
-                    if denial := anchored.denial(text):
-                        return denial
-        return None
+        # Only secrecy carries over to the user's own worktrees. Being kept from editing the original is their point.
+        is_about_secrecy = self._kind == ("Read", Decision.DENY)
+        originals = self._projects.originals(names) if is_about_secrecy else originals_of_agents_copies(names)
+        for original in dict.fromkeys([*originals, *earlier_originals]):
+            place = self._projects.place_of([original])
+            pooled = [anchored for anchored in rules_at(place) if not self._is_fence(anchored, original, place)]
+            if denial := _first_denial(pooled, [original], names[-1]):
+                return denial
+        pooled = rules_at(self._projects.place_of(names))
+        return _first_denial(pooled, names, names[-1]) if names else None
+
+    def _is_fence(self, anchored: _Anchored, original: Path, place: Place) -> bool:
+        """Whether these are a worktree's own rules that keep its agent out of the whole main checkout."""
+        if original.is_relative_to(self._root) or not place.other_roots:
+            return False
+        is_own = any(anchored is own for own in self._general)
+        return is_own and anchored.denial(_canonical(place.other_roots[0]) + "/") is not None
 
     def _rules(self, place: Place) -> list[_Anchored]:
         pooled = list(self._general)
@@ -189,25 +201,20 @@ class Judge:
         folders = [*(scope.claude_folder for scope in self._scopes), *self._other_workspaces.get(root, ())]
         return layers.general_layers(root, [Scope(claude_folder=folder) for folder in dict.fromkeys(folders)])
 
-    def _ignore_files(self, place: Place) -> list[Path]:
-        starts = [scope.start for scope in self._scopes if scope.start]  # To Gemini CLI, that is the project's root.
-        at_roots = [file for root in (self._root, *starts, *place.other_roots) for file in ignore_files_at_root(root)]
-        return [*at_roots, *map(ignore_file_below_root, place.folders)]
-
     def _ignore_patterns(self, place: Place) -> list[_Anchored]:
         pooled = []
-        for file in dict.fromkeys(self._ignore_files(place)):
-            if file not in self._by_ignore_file:
-                self._by_ignore_file[file] = self._load_ignore_file(file)
-            pooled += self._by_ignore_file[file]
+        for folder in (self._root, *place.other_roots, *place.folders):
+            if folder not in self._ignored_by_folder:
+                self._ignored_by_folder[folder] = list(self._load_ignore_files(folder))
+            pooled += self._ignored_by_folder[folder]
         return pooled
 
-    def _load_ignore_file(self, file: Path) -> list[_Anchored]:
-        if not (settings := self._files.load(file, parse_ignore_file)):
-            return []
-        layer = Layer(file, (file.parent,), (file.parent,))
-        anchored = _anchor(layer, settings.origin, settings.read_rules, self._real_folders)
-        return [replace(patterns, ground=Ground.IGNORED) for patterns in anchored]
+    def _load_ignore_files(self, folder: Path) -> Iterator[_Anchored]:
+        for file in filter(self._files.may_have, ignore_files_in(folder)):
+            if settings := self._files.load(file, parse_ignore_file):
+                layer = Layer(file, (folder,), (folder,))
+                for anchored in _anchor(layer, settings.origin, settings.read_rules, self._real_folders):
+                    yield replace(anchored, ground=Ground.IGNORED)
 
     @cached_property
     def _general(self) -> list[_Anchored]:
@@ -229,6 +236,16 @@ class Judge:
             if settings
             for anchored in _anchor(layer, settings.origin, settings.path_rules(*self._kind), self._real_folders)
         ]
+
+
+def _first_denial(pooled: Sequence[_Anchored], names: Sequence[Path], real: Path) -> Denial | None:
+    slash = "/" if pooled and os.path.isdir(real) else ""
+    for name in names:
+        text = _canonical(name) + slash
+        for anchored in pooled:
+            if denial := anchored.denial(text):
+                return denial
+    return None
 
 
 def _broken(error: PillionError) -> Denial:

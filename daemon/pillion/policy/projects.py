@@ -5,11 +5,13 @@ A file in a git worktree is also a copy of the same file in the main checkout.
 """
 
 import os
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from pillion import limits
 from pillion.policy import layers
 from pillion.policy.spellings import real_path_or_same
 
@@ -51,18 +53,13 @@ class Projects:
             self._places[parents] = _place(self._root, tuple(roots), parents)
         return self._places[parents]
 
-    def originals(self, path: Path) -> list[Path]:
-        """The files in a main checkout that `path` is a worktree's copy of."""
-        name = str(path)
-        found = [
-            project.main_checkout / name[len(project.folder) + 1 :]
-            for project in self._over(name.rpartition("/")[0])
-            if project.main_checkout
-        ]
-        # An agent's worktree may have been removed, while its files are still in a buffer or a log.
-        root, _, rest = name.partition(f"/{WORKTREES}/")
-        if inside := rest.partition("/")[2]:
-            found.append(Path(root or "/", inside))
+    def originals(self, names: Sequence[Path]) -> list[Path]:
+        """The files in a main checkout that the file with these names is a worktree's copy of."""
+        found = originals_of_agents_copies(names)
+        for name in map(str, names):
+            for project in self._over(name.rpartition("/")[0]):
+                if project.main_checkout:
+                    found.append(project.main_checkout / name[len(project.folder) + 1 :])
         return found
 
     def _roots_over(self, folder: str) -> list[Path]:
@@ -89,15 +86,39 @@ class Projects:
 
     def _at(self, folder: str) -> _Project | None:
         root = self._open_roots.get(folder)
-        if not os.access(f"{folder}/.git", os.F_OK):
-            return _Project(folder, root, None) if root else None
-        if root is None:
-            root = real_path_or_same(folder)
-            if root == real_path_or_same(Path.home()):
-                return None  # A repository of dotfiles. Its `.claude` holds the user's own settings, not a project's.
-        if os.path.isdir(f"{folder}/.git") or (main := layers.main_checkout(root)) == root:
-            return _Project(folder, root, None)
-        return _Project(folder, root, main)
+        if not root and not os.access(f"{folder}/.git", os.F_OK):
+            return None
+        root = root or real_path_or_same(folder)
+        if root != self._root and root == real_path_or_same(Path.home()):
+            return None  # Its `.claude` holds the user's own settings, even if it is open or a repository of dotfiles.
+        return _Project(folder, root, _main_checkout(root) if os.path.isfile(f"{folder}/.git") else None)
+
+
+def originals_of_agents_copies(names: Sequence[Path]) -> list[Path]:
+    """The originals of a file in `.claude/worktrees`. They follow from its name, even once the worktree has gone."""
+    found = []
+    for name in names:
+        root, _, rest = str(name).partition(f"/{WORKTREES}/")
+        if inside := rest.partition("/")[2]:
+            found.append(Path(root or "/", inside))
+    return found
+
+
+def _main_checkout(worktree: Path) -> Path | None:
+    """The checkout that owns a worktree's git folder. A bare repository has none, and a submodule names its own."""
+    try:
+        common = real_path_or_same(layers.pointed_to(layers.pointed_to(worktree / ".git", "gitdir:") / "commondir"))
+        if common.name == ".git":
+            return common.parent
+        if (beside := common.parent / ".git").is_file():
+            return common.parent if real_path_or_same(layers.pointed_to(beside, "gitdir:")) == common else None
+        config = common / "config"
+        if config.is_file() and config.stat().st_size <= limits.SETTINGS_BYTES:
+            named = re.search(rb"^[ \t]*worktree = (.+)", config.read_bytes(), re.MULTILINE)
+            return real_path_or_same(common / os.fsdecode(named[1])) if named else None
+    except (OSError, ValueError):
+        pass
+    return None
 
 
 @lru_cache(maxsize=4096)

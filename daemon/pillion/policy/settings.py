@@ -173,6 +173,10 @@ class SettingsFiles:
         self._gone_since.pop(path, None)
         return settings
 
+    def may_have(self, path: Path) -> bool:
+        """A quick test for a file that rarely exists. Unlike `load`, it takes a broken link for a missing file."""
+        return os.access(path, os.F_OK) or path in self._known
+
     def _while_rewritten(self, path: Path) -> Settings | None:
         """A file is missing or empty for a moment while it is saved, and its rules must not lapse then."""
         if path in self._known and time.monotonic() - self._gone_since.setdefault(path, time.monotonic()) > _SAVE_GAP:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy.judge import Denial, Judge
+from pillion.policy.projects import Projects
 from pillion.policy.spellings import spellings
 from pillion.text.buffer import Buffer, Span, to_units
 from pillion.text.content import Text, body
@@ -14,7 +15,8 @@ from pillion.text.diff import Lines
 from pillion.workspace.editor import Editor
 from pillion.workspace.findings import Reported
 
-Names = dict[tuple[Path, ...], None]  # An ordered set of what `spellings` has given for one buffer.
+# Each result that `spellings` has given for one buffer, with the files that it was then a worktree's copy of.
+Names = dict[tuple[Path, ...], list[Path]]
 
 
 class Document:
@@ -56,20 +58,23 @@ class Document:
             names = tuple(spellings(name))
         except PillionError:
             return None
-        self.names[names] = None
+        if names not in self.names:
+            self.names[names] = Projects(names[-1].parent, ()).originals(names)
         return names[-1]
 
     def denial(self, judge: Judge) -> Denial | None:
         """Why Read rules keep this buffer from an agent, if they do."""
-        if self.spelled and not self.resolve() and (denial := judge.denial(self.spelled)):
-            return denial
-        return first_denial(map(judge.denial_of, self.names))
+        path_now = self.resolve()
+        if path_now is None and self.spelled and (denial := judge.denial(self.spelled)):
+            return denial  # It says why the name cannot be resolved.
+        return first_denial(judge.denial_of(names, originals) for names, originals in self.names.items())
 
     def withheld(self, judge: Judge) -> Denial | None:
         """Why this buffer stays out of the context that agents get unasked, if it does."""
-        if not self.resolve() and (denial := judge.withheld(self.spelled)):
+        path_now = self.resolve()
+        if path_now is None and (denial := judge.withheld(self.spelled)):
             return denial
-        return first_denial(map(judge.withheld_of, self.names))
+        return first_denial(judge.withheld_of(names, originals) for names, originals in self.names.items())
 
     def in_utf16(self, span: Span) -> Span:
         start, end = ((line, to_units(self.buffer.line(line), column, "utf-16")) for line, column in span)

@@ -152,7 +152,7 @@ class Documents:
 
     def _keep_names(self, document: Document) -> None:
         """An editor that restarts its language server, or reloads its window, closes a buffer and opens it again."""
-        if document.spelled and list(document.names) != [(document.spelled,)]:
+        if document.spelled and document.names != {(document.spelled,): []}:
             self._names_at_close[document.editor.name, document.uri] = document.names
             if len(self._names_at_close) > _CLOSED_BUFFERS_REMEMBERED:
                 del self._names_at_close[next(iter(self._names_at_close))]
@@ -163,5 +163,5 @@ class Documents:
         for other in self._by_uri.get(document.uri, ()):  # An editor's new connection can come before its old one goes.
             if other.editor.name == document.editor.name:
                 earlier = earlier | other.names
-        if not earlier.keys() <= document.names.keys() and not self._shows_file(document, path):
-            document.names = earlier | document.names
+        if document.names | earlier != document.names and not self._shows_file(document, path):
+            document.names |= earlier

@@ -169,12 +169,12 @@ class Baseline:
         known_names = self._known_names_of(names)
         stamps = {name: self._stamp(name) for name in sorted({known_names.get(name, name) for name in names})}
         # Renaming a folder leaves the stamps of its files as they were.
-        respelled = {old for new, old in known_names.items() if new != self._disk_names.of(old)}
+        renamed = {old for new, old in known_names.items() if new != self._disk_names.of(old)}
         moves = self._moves(stamps)
         changed = {}
         for name, stamp in stamps.items():
             held = self._held.get(name)
-            if name in respelled or not (held and stamp and self._is_as_held(held, stamp)):
+            if name in renamed or not (held and stamp and self._is_as_held(held, stamp)):
                 if name in moves and (moves[name] in self._once_private or self.is_private(self._root / moves[name])):
                     self._once_private.add(name)
                 changed[name] = self._read(name, limits.FILE_BYTES)

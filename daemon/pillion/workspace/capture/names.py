@@ -5,10 +5,11 @@ different files would list the new name as created, and undoing that would delet
 spelling, since its index keeps the case that a file was added with.
 """
 
+import functools
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from pillion.policy.spellings import folded, respelled
+from pillion.policy.spellings import folded, name_on_disk, respelled
 
 
 class DiskNames:
@@ -35,8 +36,12 @@ class DiskNames:
         """Look up every name of a new snapshot, unless the volume tells spellings apart."""
         self._differing = {}
         if self._ignores_spelling(names):
+            spelled_on_disk = functools.cache(lambda folder: respelled(self._root / folder))
             for name in names:
-                self.look_up(name)
+                folder, _, last = name.rpartition("/")
+                now = f"{spelled_on_disk(folder)}/{name_on_disk(str(spelled_on_disk(folder)), last)}"
+                if now != f"{self._root}/{name}":
+                    self.look_up(name)
 
     def known_names_of(self, new_names: Collection[str], known: Iterable[str]) -> dict[str, str]:
         """For each of `new_names` that is only another spelling of a known file, the name that it is known by."""
