@@ -1,6 +1,5 @@
 """Lines that only a conflict holds, across two editors, reloads and restarts."""
 
-import os
 import signal
 
 import pytest
@@ -184,15 +183,35 @@ async def test_a_buffer_that_was_away_when_its_conflict_was_answered_is_asked_ag
     conflict = await project.review("conflict")
     await editor.settled()
 
-    os.kill(editor.process.pid, signal.SIGSTOP)
+    editor.process.send_signal(signal.SIGSTOP)
     await project.world.kill_daemon()
     await project.do("review", choice, conflict["id"])
     if restarts == 2:
         await project.world.kill_daemon()
-    os.kill(editor.process.pid, signal.SIGCONT)
+    editor.process.send_signal(signal.SIGCONT)
     await editor.settled()
     await doc.save()
     assert any("theirs" in new for _, new in await sides(project, await project.review("conflict")))
+
+
+@pytest.mark.alone
+async def test_another_editor_that_has_changed_the_same_lines_is_not_taken_for_the_one_that_is_away(project):
+    away = await (await project.editor(name="away")).open("a.txt", TEXT)
+    here = await (await project.editor(name="here")).open("a.txt")
+    await away.replace("one", "mine")
+    project.write("a.txt", on_disk := TEXT.replace("one", "first\nsecond"))
+    await here.shows(on_disk)
+    conflict = await project.review("conflict")
+    await away.editor.settled()
+
+    away.editor.process.send_signal(signal.SIGSTOP)
+    await project.world.kill_daemon()
+    await here.replace("second", "typed here")
+    await here.action("Send to agent")
+    assert "changed again" in (await project.run("review", "accept", conflict["id"])).err
+    await project.do("review", "accept", conflict["id"])
+    away.editor.process.send_signal(signal.SIGCONT)
+    assert await sides(project, await project.review("conflict")) == [(["mine"], ["first", "second"])]
 
 
 async def test_an_answer_does_not_overwrite_another_editors_typing_unseen(project, editor):

@@ -62,12 +62,12 @@ class ConflictResolver:
         if mirror := self._mirror_for(review, hunk)[1]:
             await mirror.catch_up()
         document, mirror = self._mirror_for(review, hunk)  # The buffer may have closed during the wait.
-        is_own_buffer = _is_own_buffer(document, review, hunk)
+        is_certainly_own = document is not None and document is review.document
         if document and mirror:
             await self._resolve_in_buffer(review, hunk, choice, document, mirror)
         else:
             await self._resolve_on_disk(review, hunk, choice, None)
-        hunk.seen_by = None if is_own_buffer or choice is Choice.REJECT else []
+        hunk.seen_by = None if is_certainly_own or choice is Choice.REJECT else []
 
     def resolved(self, review: Review, hunk: Hunk) -> None:
         """The answer has been stored."""
@@ -187,8 +187,7 @@ class ConflictResolver:
                 continue
             # An editor that has had the lines may have changed them since, but then it has not got the old ones back.
             lines = body(document.buffer.lines)
-            has_users_side = bool(hunk.old) and set(hunk.old).issubset(lines)
-            if editor not in hunk.seen_by or has_users_side:
+            if editor not in hunk.seen_by or _has_users_side(lines, hunk):
                 self._tasks.start(self._reopen(review, hunk, document, lines, body(document.base)))
 
     async def _reopen(self, review: Review, hunk: Hunk, document: Document, lines: Lines, base: Lines) -> None:
@@ -197,8 +196,11 @@ class ConflictResolver:
         if not lacking or hunk.seen_by is None or self._is_in_open_conflict(wanted, document):
             return
         open_conflict(self._reviews, self._notices, self._disk, Clash(document, None, lines, lacking), review.agent)
-        hunk.seen_by = None
-        self._awaiting.pop((review.id, hunk.index), None)
+        if _has_users_side(lines, hunk):
+            hunk.seen_by = None
+            self._awaiting.pop((review.id, hunk.index), None)
+        else:  # This may not be the buffer that the conflict arose in, and that one may yet come.
+            hunk.seen_by.append(document.editor.name)
         self._reviews.insist(review)
 
     def _is_in_open_conflict(self, lines: set[str], document: Document) -> bool:
@@ -223,7 +225,16 @@ def _distance(document: Document, review: Review, hunk: Hunk) -> tuple[bool, int
 
 def _is_own_buffer(document: Document | None, review: Review, hunk: Hunk) -> bool:
     """Whether this is the buffer that the conflict arose in, as far as can be told."""
-    return document is not None and (document is review.document or _has_passed_over(document, hunk))
+    if document is None:
+        return False
+    if document is review.document:
+        return True
+    only_theirs = set(hunk.new).difference(review.anchor.lines)
+    return _has_passed_over(document, hunk) and only_theirs.isdisjoint(document.buffer.lines)
+
+
+def _has_users_side(lines: Lines, hunk: Hunk) -> bool:
+    return bool(hunk.old) and set(hunk.old).issubset(lines)
 
 
 def _added_lines(hunk: Hunk) -> set[str]:
