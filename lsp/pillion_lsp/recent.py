@@ -18,6 +18,7 @@ from pillion.workspace.document import Document
 _MOST_CHARACTERS = 50_000_000
 _MOST_BUFFERS = 200
 _EARLIER_STATES = 3
+_EARLIER_VERSIONS = 50
 
 _Key = tuple[str, str, Path | None]  # The editor's name, its URI for the file, and the file that this led to.
 
@@ -38,6 +39,7 @@ class RecentBuffers:
 
     def __init__(self) -> None:
         self._open: dict[Document, deque[_State]] = {}
+        self._file_versions: dict[Document, deque[int]] = {}  # Hashes of the texts that each buffer's file has had.
         self._closed: dict[_Key, list[_State]] = {}
         self._characters: dict[_Key, int] = {}
 
@@ -48,20 +50,25 @@ class RecentBuffers:
             document.encoding = document.reported_encoding = state.encoding
             document.loaded = state.loaded
         self._open[document] = deque(maxlen=_EARLIER_STATES)
+        self._file_versions[document] = deque(maxlen=_EARLIER_VERSIONS)
+        self._note_file_version(document)
 
     def before_edit(self, document: Document) -> None:
         """We are about to send the buffer an edit."""
         if document in self._open and (state := _unsaved_state(document)):
             self._open[document].append(state)
+        self._note_file_version(document)
 
     def saved(self, document: Document) -> None:
         if document in self._open:
             self._open[document].clear()
+        self._note_file_version(document)
         self._forget(_key(document))
 
     def closed(self, document: Document) -> None:
         states = self._states_of(document)
         self._open.pop(document, None)
+        self._file_versions.pop(document, None)
         if not states:
             return
         key = _key(document)
@@ -71,14 +78,25 @@ class RecentBuffers:
         while len(self._closed) > _MOST_BUFFERS or sum(self._characters.values()) > _MOST_CHARACTERS:
             self._forget(next(iter(self._closed)))
 
+    def _note_file_version(self, document: Document) -> None:
+        if document in self._file_versions:
+            self._file_versions[document].append(_hash(document.base or document.buffer.lines))
+
     def _forget(self, key: _Key) -> None:
         self._closed.pop(key, None)
         self._characters.pop(key, None)
 
     def _states_of(self, document: Document) -> list[_State]:
-        """The oldest comes first. A clean buffer has none."""
-        state = _unsaved_state(document)
-        return [*self._open.get(document, ()), state] if state else []
+        """The buffer's unsaved states, oldest first. A clean buffer has none.
+
+        A state that equals an earlier version of the file is left out. Another window may have loaded that version and
+        be behind the disk, and with this base its next save would drop the newer lines in silence.
+        """
+        current = _unsaved_state(document)
+        if current is None:
+            return []
+        versions = self._file_versions.get(document, ())
+        return [state for state in (*self._open.get(document, ()), current) if _hash(state.lines) not in versions]
 
     def _continued_by(self, document: Document) -> _State | None:
         key, lines = _key(document), body(document.buffer.lines)
@@ -95,6 +113,10 @@ class RecentBuffers:
 
 def _key(document: Document) -> _Key:
     return document.editor.name, document.uri, document.path
+
+
+def _hash(lines: Lines) -> int:
+    return hash(tuple(body(lines)))
 
 
 def _unsaved_state(document: Document) -> _State | None:

@@ -38,6 +38,30 @@ async def test_neovims_plugin_reports_the_encoding_so_both_changes_are_saved(pro
     await both_are_saved(project, await Neovim.start(project, "f.txt", config=DETECTS_JAPANESE), codec)
 
 
+async def test_neovim_can_convert_a_file_without_changing_its_buffers_encoding(project):
+    path = project.write("f.txt", encoded(TEXT, "cp932"))
+    await project.do("setup", "nvim")
+    editor = await Neovim.start(project, "f.txt", config=DETECTS_JAPANESE)
+    await editor.command("write ++enc=utf-8")
+    await holds(path, TEXT.encode())
+    project.write("f.txt", THEIRS)
+    await editor.shows("b = '追加'")
+    assert await project.reviews() == []
+
+
+async def test_a_backslash_that_neovim_shows_as_a_yen_sign_is_no_change(project):
+    last_line = "print('~\\n')\n"
+    path = project.write("f.txt", (TEXT + last_line).encode("shift_jis"))
+    await project.do("setup", "nvim")
+    editor = await Neovim.start(project, "f.txt", config='vim.o.fileencodings = "ucs-bom,utf-8,sjis"\n')
+    await editor.add_line_above(2, "# 入力")
+    project.write("f.txt", (THEIRS + last_line).encode("shift_jis"))
+    await editor.shows("追加")
+    await editor.save()
+    await holds(path, (BOTH + last_line).encode("shift_jis"))
+    assert await project.reviews() == []
+
+
 async def test_neovims_plugin_follows_a_file_that_is_read_again_and_then_converted(project):
     path = project.write("f.txt", encoded(TEXT, "cp932"))
     await project.do("setup", "nvim")

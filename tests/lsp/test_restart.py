@@ -58,6 +58,37 @@ async def test_a_buffer_that_is_restored_without_its_last_keystrokes_just_saves(
     assert await project.reviews() == []
 
 
+async def test_a_buffer_in_which_a_line_was_only_deleted_just_saves(project):
+    before = await project.editor()
+    await (await before.open("f.py", CART)).replace("rate = 1\n", "")
+    await before.quit()
+    doc = await (await project.editor()).open("f.py", shown=CART.replace("rate = 1\n", ""))
+    await doc.save()
+    assert await project.reviews() == []
+
+
+@pytest.mark.parametrize("newer", [THEIRS, CART + "added = True\n"], ids=["changed", "added"])
+async def test_a_window_that_is_behind_the_disk_is_not_taken_for_one_that_undid_the_merge(project, newer):
+    undone = await (await project.editor()).open("f.py", CART)
+    project.write("f.py", newer)
+    await undone.shows(newer)
+    await undone.replace(newer, CART)
+    await undone.editor.quit()
+    behind = await (await project.editor()).open("f.py", shown=CART)
+    await behind.save()
+    await project.do("review", "accept", (await project.review("conflict"))["id"])
+    await behind.shows(newer)
+
+
+async def test_a_buffer_that_is_opened_again_without_its_typing_is_told_of_no_merge(project):
+    editor = await project.editor(options=PLUGIN)
+    doc = await editor.open("f.py", CART)
+    await doc.replace("total = 0", "total = 0 + tax")
+    await doc.close()
+    await editor.open("f.py")
+    assert editor.got("pillion/merged") == []
+
+
 async def test_a_buffer_that_we_never_saw_is_still_guarded(project):
     await (await type_and_merge(project, options=PLUGIN)).quit()
     editor = await project.editor(options=PLUGIN)

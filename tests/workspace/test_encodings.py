@@ -164,6 +164,30 @@ async def test_a_proposal_that_does_not_fit_the_file_is_refused(project, editor,
     assert doc.path.read_bytes() == JAPANESE.encode("cp932")
 
 
+async def test_bytes_in_another_encoding_are_not_added_to_a_utf8_file(project):
+    project.write("f.py", JAPANESE)
+    outcome = await project.propose("f.py", stdin=JAPANESE.encode() + "# 追加\n".encode("cp932"))
+    assert (outcome.status, project.read("f.py")) == (2, JAPANESE)
+    assert "is UTF-8, and some of the new text is not" in outcome.err
+
+
+async def test_utf8_that_is_written_into_an_ascii_file_is_not_read_in_the_reported_encoding(project, editor):
+    doc = await editor.open_encoded("f.py", source("plain"), "cp1252")
+    await doc.replace("a = 1", "a = 2")
+    project.write("f.py", source("plain").replace("b = 1", "b = 'é'"))
+    await editor.is_told("Reloading drops your unsaved typing")
+    assert doc.text == source("plain").replace("a = 1", "a = 2")
+
+
+async def test_a_save_as_utf8_that_the_editor_did_not_report_leaves_the_buffer_alone(project, editor):
+    doc = await editor.open_encoded("f.py", source("café"), "latin-1")
+    doc.codec = "utf-8"
+    await doc.save()
+    project.write("f.py", changed := source("café").replace("b = 1", "b = 'ü'"))
+    await doc.shows(changed)
+    assert await project.reviews() == []
+
+
 async def test_editors_that_disagree_about_the_encoding_have_told_us_nothing(project, editor):
     doc = await editor.open_encoded("f.py", JAPANESE, "cp932")
     other = await (await project.editor()).open("f.py", shown=doc.path.read_bytes().decode("latin-1"))
@@ -283,7 +307,7 @@ async def test_an_outside_agents_ascii_edit_loses_no_text_and_the_encoding_can_b
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("codec", ["cp932", "utf-16"])
+@pytest.mark.parametrize("codec", ["cp932", "utf-16", "iso-2022-jp"])
 @pytest.mark.parametrize("is_open", [True, False])
 async def test_a_conflict_is_settled_in_the_files_encoding_even_after_its_editor_has_gone(
     project, editor, codec, is_open

@@ -24,6 +24,18 @@ def codec_named(name: str) -> str | None:
     return UTF8 if codec == "utf-8-sig" else codec
 
 
+def extends_ascii(encoding: str) -> bool:
+    """Whether ASCII text has the same bytes in this encoding. It does not in UTF-16."""
+    return "a".encode(encoding) == b"a"
+
+
+def is_utf8_instead(file: Text, encoding: str) -> bool:
+    """Whether an undecoded file that is said to be in `encoding` is really UTF-8."""
+    if not file.shown_as(UTF8):
+        return False
+    return not file.raw.isascii() or not extends_ascii(encoding)
+
+
 def check_fits(file: Text, lines: Iterable[str], name: str, *, may_be_bytes: bool = False) -> None:
     """Refuse new lines that cannot be written in the file's encoding.
 
@@ -60,8 +72,13 @@ def _check_encodable(run: str, encoding: str, name: str) -> None:
 
 
 def in_encoding_of(file: Text, proposed: Text, name: str) -> Text:
-    """A proposal for a file with a reported encoding. One that is not UTF-8 consists of bytes in that encoding."""
-    if file.encoding == UTF8 or proposed.encoding != UTF8 or proposed.is_utf8:
+    """A proposal, decoded for its file. One that is not UTF-8 consists of bytes in the file's reported encoding."""
+    if proposed.encoding != UTF8 or proposed.is_utf8:
+        return proposed
+    if file.encoding == UTF8:
+        kept_lines = set(file.lines).intersection(proposed.lines)
+        if file.is_utf8 and not all(line.isascii() for line in kept_lines):
+            raise PillionError(f"{name} is UTF-8, and some of the new text is not. Nothing was changed.")
         return proposed
     has_utf8_too = any(Text(run).is_utf8 for run in new_non_ascii(file.undecoded(), proposed.lines))
     decoded = proposed.read_as(file.encoding)

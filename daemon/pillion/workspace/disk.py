@@ -10,7 +10,7 @@ from pillion.errors import PillionError
 from pillion.files import Stamp, write_atomically
 from pillion.policy.spellings import respelled
 from pillion.text.content import UTF8, Text, check_size
-from pillion.text.encodings import check_fits
+from pillion.text.encodings import check_fits, extends_ascii, is_utf8_instead
 from pillion.workspace.decoding import encoding_for
 from pillion.workspace.document import Document
 
@@ -43,7 +43,7 @@ class Disk:
     def read_known_as(self, path: Path, encoding: str) -> Text | None:
         """Like `read`, for a file whose encoding was reported earlier. That holds unless the file is UTF-8 by now."""
         file = self.read_undecoded(path)
-        if file is None or file.shown_as(UTF8) or encoding == UTF8:
+        if file is None or encoding == UTF8 or is_utf8_instead(file, encoding):
             return self.read(path)
         return self.read(path, like=Text("", encoding))
 
@@ -56,7 +56,7 @@ class Disk:
         """What a new file starts from."""
         text = self.decoded(path, Text(""))
         # Without the byte order mark that only its editor can decide on, UTF-16 would look like a binary file.
-        return text if "a".encode(text.encoding) == b"a" else Text("")
+        return text if extends_ascii(text.encoding) else Text("")
 
     def read_undecoded(self, path: Path) -> Text | None:
         """The file's bytes, whether or not they are text, or None if there is no file."""

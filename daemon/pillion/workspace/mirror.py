@@ -167,6 +167,8 @@ class Mirror:
 
     def _ask_to_reload(self) -> None:
         detail = "It is not text that Pillion can merge."
+        if self._document.is_dirty:
+            detail += " Reloading drops your unsaved typing. If you save first, a conflict keeps the disk's text."
         self._notices.warn(f"{self._name} changed on disk: reload it.", detail, once=True)
 
     async def _rescue(self, unseen: Unseen, saved: Lines) -> None:

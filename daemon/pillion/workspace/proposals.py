@@ -13,7 +13,7 @@ from pillion.text.cells import by_cell
 from pillion.text.content import UTF8, Text, body
 from pillion.text.diff import Change, Lines, follow_all
 from pillion.text.display import count
-from pillion.text.encodings import check_fits, in_encoding_of, new_non_ascii
+from pillion.text.encodings import check_fits, extends_ascii, in_encoding_of, new_non_ascii
 from pillion.text.merge import merge
 from pillion.text.notebook import is_notebook
 from pillion.workspace.aftermath import Aftermath, Promise
@@ -179,8 +179,8 @@ class Proposals:
         anchor, name = review.anchor, self._disk.name(review.path)
         if anchor.is_utf8:
             return
-        is_ascii_based = "a".encode(anchor.encoding) == b"a"
-        if not is_ascii_based or new_non_ascii(anchor, (line for hunk in review.hunks for line in hunk.new)):
+        new_lines = (line for hunk in review.hunks for line in hunk.new)
+        if not extends_ascii(anchor.encoding) or new_non_ascii(anchor, new_lines):
             encoding = "not UTF-8" if anchor.encoding == UTF8 else f"in {anchor.encoding}"
             raise PillionError(
                 f"{name} is {encoding}, and {review.agent} would write this change in another encoding. "

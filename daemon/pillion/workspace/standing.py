@@ -10,8 +10,7 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.text.content import UTF8, Text, body
 from pillion.text.diff import Lines
-from pillion.text.encodings import SeenText, could_show
-from pillion.workspace.decoding import decoded_for
+from pillion.workspace.decoding import BufferDecoder
 from pillion.workspace.disk import Disk
 from pillion.workspace.document import Document
 
@@ -55,9 +54,8 @@ class Standing:
         self._path = path
         self._disk = disk
         self._look_again_in = look_again_in
-        self._seen = SeenText()
+        self._decoder = BufferDecoder(document)
         self._base_file: Text | None = None  # The file that the base stands for, if that is known.
-        self._tried: tuple[str, Text | None, int] | None = None
         self._at_risk: list[tuple[Unseen, float]] = []
         self._saving_until = 0.0
         self._suspected_save: tuple[Text, float] | None = None
@@ -69,9 +67,9 @@ class Standing:
         is_resumed = document.loaded is not None
         if self._could_be_base(self.source):
             document.loaded = document.loaded or self.source
-        self._take_reported_encoding(self.source)
+        self._decoder.take_report(self.source)
         self._open()
-        if is_resumed and self._base_file and not self.unseen and self.is_safe_once_merged:
+        if is_resumed and document.is_dirty and self._base_file and not self.unseen and self.is_safe_once_merged:
             # The editor has restarted its plugin, which has forgotten that the file was merged.
             document.editor.merged(document, edited=False, conflicts=False)
 
@@ -82,8 +80,8 @@ class Standing:
         document, source = self._document, self.source
         shown, base = document.buffer.lines, document.base
         if source and self._could_be_base(source):
-            self._learn(source, shown if base is None else base)
-        lines = self._as_shown(source) if source else None
+            self._decoder.learn(source, shown if base is None else base)
+        lines = self._decoder.lines_of(source) if source else None
         if lines is not None and body(lines) == body(shown):
             self.is_guess = False
             self._set_base(lines, source)
@@ -141,7 +139,7 @@ class Standing:
             self.is_guess = False
             document.editor.keep_base(document)
         was_undecoded = document.encoding is None
-        if self._take_reported_encoding(source):
+        if self._decoder.take_report(source):
             if self.is_guess or (was_undecoded and self._is_base_wrong()):
                 self.source, self.unseen, document.base = source, None, None
                 self._open()
@@ -151,7 +149,7 @@ class Standing:
                 return False
         elif source is self.source:
             return False
-        shown, lines = self._document.buffer.lines, self._as_shown(source) if source else None
+        shown, lines = self._document.buffer.lines, self._decoder.lines_of(source) if source else None
         if lines is not None and body(lines) == body(shown):
             self._saved_as(lines, source)
             self._document.buffer.forget_past()  # No older state can be a save that we have yet to hear of.
@@ -171,13 +169,12 @@ class Standing:
 
     def saved(self) -> Unseen | None:
         """The editor has saved. Returns the disk text that this replaced, if the buffer never showed it."""
-        document, source = self._document, self._read()
-        buffer = document.buffer
-        document.encoding, document.loaded = document.reported_encoding, source
-        lines = self._as_shown(source) if source else None
+        buffer, source = self._document.buffer, self._read()
+        self._decoder.note_save(source)
+        lines = self._decoder.lines_of(source) if source else None
         is_ours = lines is not None and buffer.was(lines)
         if source and lines is None:
-            is_ours = self._learn(source, buffer.lines) or source.is_binary
+            is_ours = self._decoder.learn(source, buffer.lines) or source.is_binary
         self._saved_as(lines if lines is not None and is_ours else buffer.lines, source if is_ours else None)
         if not is_ours:  # Something wrote again straight after the save.
             self._note(source)
@@ -206,59 +203,10 @@ class Standing:
         except PillionError:
             return None
 
-    def _take_reported_encoding(self, source: Text | None) -> bool:
-        """Start to use a newly reported encoding, once the file is in it. Returns whether it is now in use.
-
-        A user who gives a buffer another encoding has not converted its file. That happens at the next save.
-        """
-        document = self._document
-        reported = document.reported_encoding
-        attempt = (reported or "", source, document.buffer.revision)
-        if reported is None or reported == document.encoding or attempt == self._tried:
-            return False
-        self._tried = attempt
-        if source is not None:
-            text = source.shown_as(reported)
-            if text is None:
-                return False
-            matches = body(text.lines) in (body(document.buffer.lines), body(document.base or []))
-            has_no_other_reading = document.encoding is None and (reported == UTF8 or not source.shown_as(UTF8))
-            if not matches and not has_no_other_reading:
-                return False
-        if reported != UTF8 or document.encoding is not None:
-            document.loaded = source
-        is_news = (document.encoding or UTF8) != reported
-        document.encoding, self._tried = reported, None
-        if is_news and document.base is not None and not self.is_guess:
-            document.editor.keep_base(document)
-        return is_news
-
     def _is_base_wrong(self) -> bool:
         """While we could not decode the file, we may have taken unsaved typing for its text."""
-        text = self._decoded(self._base_file) if self._base_file else None
-        return text is not None and body(text.lines) != body(self.base)
-
-    def _learn(self, file: Text, shown: Lines) -> bool:
-        """Note how the editor shows a file that we cannot decode. Returns whether `shown` could be that file."""
-        if file.is_utf8 or file.is_binary or self._decoded(file) or not could_show(body(file.lines), body(shown)):
-            return False
-        self._seen.learn(body(file.lines), body(shown))
-        return True
-
-    def _decoded(self, file: Text) -> Text | None:
-        document = self._document
-        if document.encoding not in (None, UTF8):
-            return decoded_for(document, file)
-        was_utf8 = document.encoding == UTF8 or document.loaded is None or document.loaded.is_utf8
-        return file.shown_as(UTF8) if was_utf8 else None
-
-    def _as_shown(self, file: Text) -> Lines | None:
-        """The file's lines as the editor would show them, or None if we cannot be sure of that."""
-        if text := self._decoded(file):
-            return text.lines
-        if file.is_utf8 and body(file.lines) == body(self._document.buffer.lines):
-            return file.lines
-        return None if file.is_binary else self._seen.read(file.lines)
+        lines = self._decoder.decode(self._base_file) if self._base_file else None
+        return lines is not None and body(lines) != body(self.base)
 
     def _is_being_saved(self, source: Text | None, lines: Lines | None) -> bool:
         now, buffer = time.monotonic(), self._document.buffer
@@ -280,7 +228,7 @@ class Standing:
     def _note(self, source: Text | None) -> None:
         if source is None:
             return
-        lines = self._as_shown(source)
+        lines = self._decoder.lines_of(source)
         if lines is None:
             self.unseen = None if source == self._base_file else self._unreadable(source)
         elif body(lines) == body(self.base):
@@ -296,7 +244,7 @@ class Standing:
         """Remember what a save at this moment would replace."""
         unseen = self.unseen
         if self.is_guess and self.source:
-            lines = self.ahead or self._as_shown(self.source)
+            lines = self.ahead or self._decoder.lines_of(self.source)
             unseen = self._unreadable(self.source) if lines is None else Unseen(None, lines, self.source)
         if unseen:
             self._put_at_risk(unseen)
