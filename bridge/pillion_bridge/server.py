@@ -17,10 +17,10 @@ from pillion import limits
 from pillion.errors import PillionError
 from pillion.tasks import Tasks
 from pillion.workspace.view import AgentView
-from pillion_bridge import locks
-from pillion_bridge.connection import AgentConnection
+from pillion_bridge.claude import locks
+from pillion_bridge.claude.connection import AgentConnection
 from pillion_bridge.gemini.companion import Companion
-from pillion_bridge.loopback import refusal
+from pillion_bridge.mcp.loopback import refusal
 
 log = logging.getLogger("pillion")
 

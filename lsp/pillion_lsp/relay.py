@@ -5,8 +5,9 @@ import json
 import re
 
 from pillion.text.buffer import Buffer
-from pillion_lsp import framing, messages
+from pillion_lsp import framing
 from pillion_lsp.framing import Unreadable, encode, encode_error, frame
+from pillion_lsp.protocol import messages
 
 TYPE_CHECKING = False  # Importing `typing` would slow every editor's start.
 if TYPE_CHECKING:

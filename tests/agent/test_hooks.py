@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pillion.agent.hooks.handlers import Outcome
-from pillion.agent.hooks.verdict import Verdict
+from pillion.agent.features.hooks.handlers import Outcome
+from pillion.agent.features.hooks.verdict import Verdict
 from pillion.config.hooks import Hook
 from tests.kit.cast import delegates
 from tests.kit.model import calls, says

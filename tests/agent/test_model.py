@@ -8,12 +8,12 @@ import time
 
 import pytest
 
-from pillion.agent.api.assembly import Assembly
-from pillion.agent.api.endpoint import find_endpoint
-from pillion.agent.api.failures import LONGEST_WAIT, Failure, TooLong
-from pillion.agent.api.model import DEFAULT_MODEL, ModelClient, resolve_model
-from pillion.agent.api.prices import estimate_cost
-from pillion.agent.api.reply import CallReady, Request, Retrying, TextDelta, Usage
+from pillion.agent.model.assembly import Assembly
+from pillion.agent.model.client import DEFAULT_MODEL, ModelClient, resolve_model
+from pillion.agent.model.endpoint import find_endpoint
+from pillion.agent.model.failures import LONGEST_WAIT, Failure, TooLong
+from pillion.agent.model.prices import estimate_cost
+from pillion.agent.model.reply import CallReady, Request, Retrying, TextDelta, Usage
 from pillion.errors import PillionError
 from tests.kit.model import KEY, Model, calls, cut, fails, held, says, stops, thinks
 from tests.kit.waiting import until
@@ -63,7 +63,7 @@ async def chat(model):
 
 
 def test_the_sdk_is_not_imported_until_it_is_needed(tmp_path):
-    code = "import sys, pillion.agent.api.model as m; m.ModelClient()"
+    code = "import sys, pillion.agent.model.client as m; m.ModelClient()"
     code += "; assert not {'anthropic', 'keyring'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], env={"HOME": str(tmp_path)}, check=True)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pillion.agent.sandbox import seatbelt
-from pillion.agent.sandbox.layout import Layout, Right
+from pillion.agent.features.sandbox import seatbelt
+from pillion.agent.features.sandbox.layout import Layout, Right
 from tests.kit.model import KEY, calls
 from tests.kit.programs import program
 from tests.kit.site import Site

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from pillion.agent.schedules.timing import next_time
 from pillion.errors import PillionError
+from pillion.sessions.schedules.timing import next_time
 from tests.kit.cast import use
 from tests.kit.model import calls, held, says
 from tests.kit.waiting import until

@@ -6,11 +6,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pillion.agent.tools import search, sieve
+from pillion.agent.tools import search, search_scope
 from pillion.agent.tools.base import Place
 from pillion.errors import PillionError
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.scope import Scope
+from pillion.policy.settings.scope import Scope
 from pillion.store.database import Database
 from pillion.workspace.registry import Registry
 from tests.kit.programs import program
@@ -107,7 +107,7 @@ async def test_glob_shows_no_withheld_name(tree):
 
 
 async def test_withheld_files_do_not_count_towards_the_limit(tree, monkeypatch):
-    monkeypatch.setattr(sieve, "MOST_FILES", 2)
+    monkeypatch.setattr(search_scope, "MOST_FILES", 2)
     monkeypatch.setattr(search, "MOST_FILES", 2)
     tree.write(dict.fromkeys(["a.txt", "b.no", "c.no", "d.no"], ""))
     tree.deny("*.no")

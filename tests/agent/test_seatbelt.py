@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from pillion.agent.sandbox import cell, seatbelt
+from pillion.agent.features.sandbox import runner, seatbelt
 from pillion.agent.tools.jobs import Launch
-from pillion.policy.confinement import Confinement
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.scope import Scope
+from pillion.policy.sandbox.settings import Confinement
+from pillion.policy.settings.scope import Scope
 
 WIDER = {"sandbox": {"network": {"allowLocalBinding": True}, "enableWeakerNetworkIsolation": True}}
 STAND_IN = '#!/bin/sh\nprintf "%s\\n" "$TMPDIR" "$DIRHELPER_USER_DIR_SUFFIX" "$2"\n'
@@ -27,7 +27,7 @@ async def test_only_trusted_settings_open_loopback_and_the_trust_service(tmp_pat
     monkeypatch.setattr(seatbelt, "_PROGRAM", str(program))
     monkeypatch.setattr(sys, "platform", "darwin")
     confinement = Confinement(Permissions(root, Scope.of(root, {}, ()), Grants()).book())
-    sandbox = cell.Cell(lambda: confinement, print, print)
+    sandbox = runner.Cell(lambda: confinement, print, print)
 
     child = await sandbox.start(Launch("true", ["true"], root, {}, None), confinement)
     temporary, suffix, profile = (await child.output.read()).decode().split("\n", 2)

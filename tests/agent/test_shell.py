@@ -15,7 +15,7 @@ from pillion.agent.tools.shell import shell_tools
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.scope import Scope
+from pillion.policy.settings.scope import Scope
 from pillion.store.database import Database
 from pillion.workspace.registry import Registry
 from tests.kit.waiting import until

@@ -4,7 +4,7 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
-from pillion.agent.telemetry.config import read_config
+from pillion.agent.features.telemetry.config import read_config
 from pillion.errors import PillionError
 from tests.kit.cast import delegates
 from tests.kit.model import KEY, calls, fails

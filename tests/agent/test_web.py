@@ -8,9 +8,9 @@ import threading
 
 import pytest
 
-from pillion.agent.routes import Target
-from pillion.agent.web import fetching
-from pillion.agent.web.markdown import to_markdown
+from pillion.agent.features.web import fetching
+from pillion.agent.features.web.markdown import to_markdown
+from pillion.agent.features.web.routes import Target
 from pillion.errors import PillionError
 from tests.kit.model import calls, says, stops
 from tests.kit.programs import program

@@ -6,8 +6,8 @@ import uuid
 
 import psutil
 
-from pillion.agent.log import Log
 from pillion.limits import MB
+from pillion.sessions.log import Log
 from pillion.store.database import Database
 from pillion.store.sessions import SessionRow, SessionTable
 from tests.bench.figures import medians, report, report_ratio

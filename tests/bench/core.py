@@ -11,8 +11,8 @@ import psutil
 
 from pillion.limits import MB
 from pillion.text.content import Text
-from pillion.workspace.differ import changes_between
-from pillion.workspace.review import hunks_making
+from pillion.workspace.diff_worker import changes_between
+from pillion.workspace.review.model import hunks_making
 from pillion_lsp.framing import encode
 from tests.bench.figures import medians, report, report_ratio
 

@@ -165,6 +165,6 @@ async def test_an_agent_cannot_give_itself_more(project, model, arguments):
 
 
 def test_headless_imports_nothing_slow():
-    code = "import sys, pillion.cli.commands, pillion.cli.agent.start; print(*sys.modules)"
+    code = "import sys, pillion.cli.dispatch, pillion.cli.commands.agent; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], env={}, capture_output=True, text=True, check=True).stdout
     assert not {"asyncio", "pydantic", "rich", "prompt_toolkit", "anthropic", "rapidfuzz"} & set(modules.split())

@@ -3,8 +3,8 @@ import stat
 
 import pytest
 
-from pillion.agent.api.model import DEFAULT_MODEL, ModelClient
-from pillion.agent.api.reply import Request
+from pillion.agent.model.client import DEFAULT_MODEL, ModelClient
+from pillion.agent.model.reply import Request
 from pillion.errors import PillionError
 from pillion.store import secrets
 from tests.kit.model import KEY, Model

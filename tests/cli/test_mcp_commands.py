@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pillion.config.members import with_member, without_member
-from pillion.policy import jsonc
+from pillion.text import jsonc
+from pillion.text.jsonc_edit import with_member, without_member
 
 CRUDE = Path(__file__).parents[1] / "kit/crude_server.py"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pillion.cli.commands import run
+from pillion.cli.dispatch import run
 from pillion.cli.setup import places, vscode
 
 BUILT_IN = """\

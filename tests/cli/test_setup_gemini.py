@@ -5,7 +5,7 @@ import pytest
 
 from pillion.cli.setup import setup
 from pillion.errors import PillionError
-from pillion.policy import jsonc
+from pillion.text import jsonc
 
 
 def run(*, remove=False):

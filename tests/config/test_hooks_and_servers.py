@@ -4,8 +4,8 @@ import pytest
 
 from pillion.config import hooks, servers
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.scope import Scope
-from pillion.policy.trust import set_trust
+from pillion.policy.settings.scope import Scope
+from pillion.policy.settings.trust import set_trust
 
 
 class Setup:

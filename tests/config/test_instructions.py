@@ -3,11 +3,11 @@ from argparse import Namespace
 
 import pytest
 
-from pillion.cli.trust import trust
+from pillion.cli.commands.trust import trust
 from pillion.config.instructions import instructions
 from pillion.config.memory import notes
 from pillion.config.prose import Prose
-from pillion.policy import layers
+from pillion.policy.settings import layers
 from pillion.store.secrets import login_file
 
 

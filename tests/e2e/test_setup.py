@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from pillion.text.buffer import Buffer
-from pillion_lsp.places import from_wire
+from pillion_lsp.protocol.convert import from_wire
 from tests.e2e.stories import CART
 from tests.kit.emacs import WITH_RUFF, Emacs
 from tests.kit.model import calls, says

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from pillion.cli.agent import paint
-from pillion.cli.agent.stream import Stream
+from pillion.cli.tui import paint
+from pillion.cli.tui.stream import Stream
 from tests.kit.model import Model, calls, held, says
 from tests.kit.terminal import Terminal
 from tests.kit.waiting import until

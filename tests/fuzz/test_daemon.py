@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from pillion_bridge.rpc import INTERNAL_ERROR
+from pillion.rpc import INTERNAL_ERROR
 from tests.kit.client import Client
 from tests.kit.device import Device
 from tests.kit.model import Model, calls, says

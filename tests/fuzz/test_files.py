@@ -11,19 +11,19 @@ import yaml
 
 from pillion.cli.inventory import book_for, findings
 from pillion.config.frontmatter import BadPage, parse
-from pillion.config.members import with_member, without_member
-from pillion.config.survey import survey
+from pillion.config.inventory import survey
 from pillion.errors import PillionError
-from pillion.policy import jsonc, lint
-from pillion.policy.access import literal
 from pillion.policy.calls import Call, Decision, Effect, Mode
-from pillion.policy.layers import Layer
+from pillion.policy.paths.access import literal
+from pillion.policy.paths.rules import deciding_rule, parse_path_rules
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.rules import deciding_rule, parse_path_rules
-from pillion.policy.scope import Scope, split_rules
-from pillion.policy.settings import BrokenSettings, Settings
-from pillion.text import patch
+from pillion.policy.settings import lint
+from pillion.policy.settings.files import BrokenSettings, Settings
+from pillion.policy.settings.layers import Layer
+from pillion.policy.settings.scope import Scope, split_rules
+from pillion.text import jsonc, patch
 from pillion.text.content import Text
+from pillion.text.jsonc_edit import with_member, without_member
 from tests.kit.mutants import ODD, as_bytes, garbled, given, misshapen, rounds
 
 pytestmark = pytest.mark.slow

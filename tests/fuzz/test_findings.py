@@ -7,7 +7,7 @@ import pytest
 
 from pillion.config.frontmatter import BadPage, parse
 from pillion.config.template import Template
-from pillion.policy.settings import BrokenSettings, Settings
+from pillion.policy.settings.files import BrokenSettings, Settings
 from pillion.text import patch
 from pillion.text.content import Text
 from tests.kit.agent import Refusal

@@ -10,7 +10,7 @@ from pillion.config.template import Template
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Decision, Effect, Mode
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.scope import Scope
+from pillion.policy.settings.scope import Scope
 from tests.kit.mutants import ODD, given, rounds
 from tests.kit.waiting import PATIENCE
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pillion_bridge.rpc import INTERNAL_ERROR, Method, Params, Peer
+from pillion.rpc import INTERNAL_ERROR, Method, Params, Peer
 from pillion_lsp.framing import Frames, Unreadable, frame
 from pillion_lsp.relay import Relay
 from tests.kit.mutants import as_bytes, garbled, given, misshapen, rounds

@@ -52,7 +52,7 @@ class Daemon:
 
 def _run():
     from pillion.service import daemon
-    from pillion.workspace.review import Review
+    from pillion.workspace.review.model import Review
     from pillion.workspace.view import AgentView
     from pillion.workspace.workspace import Workspace
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from pillion_lsp import messages
+from pillion_lsp.protocol import messages
 from tests.kit.programs import CHECKOUT
 from tests.kit.waiting import until
 

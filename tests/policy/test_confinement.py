@@ -7,12 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pillion.config.sandbox import survey
-from pillion.policy import census, hosts
-from pillion.policy.confinement import Confinement, lasting_sandbox
-from pillion.policy.judge import Judge
+from pillion.policy import hosts
+from pillion.policy.paths.path_policy import Judge
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.scope import Scope
-from pillion.policy.settings import Settings
+from pillion.policy.sandbox import denied_files
+from pillion.policy.sandbox.settings import Confinement, lasting_sandbox
+from pillion.policy.settings.files import Settings
+from pillion.policy.settings.scope import Scope
 
 
 @pytest.fixture
@@ -92,25 +93,25 @@ def test_the_census_finds_just_what_the_gate_denies(root):
     @given(st.lists(rules, min_size=1, max_size=3))
     def agree(denied):
         rules = book(root, *denied)
-        judge, found = Judge(rules.files, root, [rules.scope]), census.take_census(rules, [root]).unreadable
+        judge, found = Judge(rules.files, root, [rules.scope]), denied_files.take_census(rules, [root]).unreadable
         assert [one for one in files if found & {one, *one.parents}] == [one for one in files if judge.denial(one)]
 
     agree()
 
 
 def test_the_census_says_when_it_stopped_short_and_never_does_so_in_the_workspace(root, monkeypatch):
-    monkeypatch.setattr(census, "MOST_OUTSIDE", 1)
+    monkeypatch.setattr(denied_files, "MOST_OUTSIDE", 1)
     for file in (root / "a/b/c/x.key", Path.home() / "other/deep/x.key"):
         write(file)
 
-    found = census.take_census(book(root, "Read(~/**/x.key)"), [root])
+    found = denied_files.take_census(book(root, "Read(~/**/x.key)"), [root])
     assert (found.unreadable, found.is_whole) == ({root / "a/b/c/x.key"}, False)
 
 
 def test_a_folder_that_cannot_be_listed_is_shut_whole(root, monkeypatch):
     write(root / "a/x.key")
     monkeypatch.setattr(os, "access", lambda path, _: path != str(root / "a"))  # Root can list any.
-    assert census.take_census(book(root, "Read(*.key)"), [root]).unreadable == {root / "a"}
+    assert denied_files.take_census(book(root, "Read(*.key)"), [root]).unreadable == {root / "a"}
 
 
 def test_patterns_of_hosts():

@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from pillion.policy.judge import Ground, Judge
-from pillion.policy.settings import SettingsFiles
+from pillion.policy.paths.path_policy import Ground, Judge
+from pillion.policy.settings.files import SettingsFiles
 
 FILES = (
     "a.log", "keep.log", "docs/a.log", "docs/guide.md", "docs/api/guide.md", "private/plan.md", "private/open.md",

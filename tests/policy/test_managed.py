@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from pillion.cli.commands import run
-from pillion.policy import layers
+from pillion.cli.dispatch import run
 from pillion.policy.calls import Call, Effect, Mode
-from pillion.policy.judge import Ground
+from pillion.policy.paths.path_policy import Ground
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.scope import Scope
+from pillion.policy.settings import layers
+from pillion.policy.settings.scope import Scope
 from pillion.workspace.gate import Gate
 
 REMOTE = "claude-config/remote-settings.json"

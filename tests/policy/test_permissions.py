@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pillion.errors import PillionError
-from pillion.policy import layers, reach
 from pillion.policy.calls import Call, Effect, Mode
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.scope import Scope
-from pillion.policy.shell import Script
-from pillion.policy.trust import is_trusted, set_trust
+from pillion.policy.settings import layers
+from pillion.policy.settings.scope import Scope
+from pillion.policy.settings.trust import is_trusted, set_trust
+from pillion.policy.shell import reach
+from pillion.policy.shell.script import Script
 
 FILES = {
     "managed": "managed/managed-settings.json",

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from pillion.policy import layers, lint
-from pillion.policy.judge import Ground, Judge
-from pillion.policy.scope import Scope
-from pillion.policy.settings import SettingsFiles
+from pillion.policy.paths.path_policy import Ground, Judge
+from pillion.policy.settings import layers, lint
+from pillion.policy.settings.files import SettingsFiles
+from pillion.policy.settings.scope import Scope
 
 FILES = {
     "project": "shop/.claude/settings.json",

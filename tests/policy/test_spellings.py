@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from pillion.policy import spellings as module
-from pillion.policy.spellings import real_path, respelled, spellings
+from pillion.policy.paths import identity as module
+from pillion.policy.paths.identity import real_path, respelled, spellings
 from tests.kit.volume import folds_names
 
 COMPOSED, DECOMPOSED = (unicodedata.normalize(form, "Café") for form in ("NFC", "NFD"))

@@ -7,13 +7,14 @@ from unittest.mock import MagicMock
 import pytest
 from pydantic import TypeAdapter
 
-from pillion.cli.commands import _command_parser
+from pillion.cli.dispatch import _command_parser
 from pillion.config.keys import KNOWN
-from pillion.service.devices import DeviceControl
-from pillion.service.reviews import ReviewControl
-from pillion.service.sessions import SessionControl
-from pillion_bridge.tools import Tools
-from pillion_lsp import messages, plugin
+from pillion.service.handlers.devices import DeviceControl
+from pillion.service.handlers.reviews import ReviewControl
+from pillion.service.handlers.sessions import SessionControl
+from pillion_bridge.claude.tools import Tools
+from pillion_lsp.protocol import messages
+from pillion_lsp.server import plugin
 from tests.promises import ledger
 from tests.promises.ledger import accepted, keeps, shape
 

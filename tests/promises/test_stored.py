@@ -2,7 +2,7 @@
 
 import pytest
 
-from pillion.policy.trust import is_trusted
+from pillion.policy.settings.trust import is_trusted
 from pillion.store.database import MIGRATIONS, Database
 from tests.kit.device import Device
 from tests.kit.model import calls, says

@@ -7,7 +7,7 @@ import sys
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from pillion_bridge.link import far as far_end
+from pillion_bridge.link import remote_stub as far_end
 from tests.kit.agent import Refusal, dial
 from tests.kit.far import Far
 from tests.kit.waiting import until

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from pillion.service.named import named_files
+from pillion.policy.subject_paths import named_files
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import re
 from unittest.mock import MagicMock
 
 from pillion import dial
-from pillion.service.devices import DeviceControl
-from pillion.service.reviews import ReviewControl
-from pillion.service.sessions import SessionControl
+from pillion.service.handlers.devices import DeviceControl
+from pillion.service.handlers.reviews import ReviewControl
+from pillion.service.handlers.sessions import SessionControl
 from pillion.store.devices import Device
 from tests.kit.programs import CHECKOUT
 

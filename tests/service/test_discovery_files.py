@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pillion_bridge import locks
+from pillion_bridge.claude import locks
 from tests.kit.waiting import until
 
 DAMAGE = {

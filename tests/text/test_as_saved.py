@@ -12,7 +12,7 @@ from pillion.config import keys
 from pillion.config.instructions import instructions
 from pillion.config.skills import skills
 from pillion.errors import PillionError
-from pillion.policy.judge import Judge
+from pillion.policy.paths.path_policy import Judge
 from pillion.text.content import Text
 from pillion.text.patch import parse
 from tests.kit.client import Client

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pillion.text.buffer import Buffer
 from pillion.text.content import body
 from pillion.text.diff import diff
-from pillion_lsp.places import text_edits
+from pillion_lsp.protocol.convert import text_edits
 from tests.kit.editor import offset_of, position
 
 pieces = st.lists(st.sampled_from(["a", "é", "日", "😀", "\n", "\r\n", "\x0c", "\u2028", "\x85", "\rx"]), max_size=12)

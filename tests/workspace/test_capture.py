@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from pillion.workspace.capture.baseline import Baseline
+from pillion.workspace.history.baseline import Baseline
 from tests.kit.hooked import Hooked
 from tests.kit.waiting import until
 

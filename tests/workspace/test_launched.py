@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from pillion import home
-from pillion.policy.scope import Scope
+from pillion.policy.settings.scope import Scope
 from pillion.workspace.gate import Gate
 
 INLINE = json.dumps({"permissions": {"deny": ["Read(b)"]}, "env": {"TOKEN": "made-up-secret"}})

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from pillion.workspace.aftermath import Aftermath
 from pillion.workspace.disk import Disk
+from pillion.workspace.review.write_verifier import Aftermath
 from tests.kit.waiting import until
 
 pytestmark = pytest.mark.both_volumes

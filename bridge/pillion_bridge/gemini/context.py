@@ -5,7 +5,7 @@ import os
 import time
 from dataclasses import replace
 
-from pillion.workspace.offers import Mention, Selected
+from pillion.workspace.editor_context import Mention, Selected
 from pillion.workspace.view import AgentView
 
 _MOST_FILES = 10

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from pillion.errors import PillionError
+from pillion.rpc import Params
 from pillion.tasks import Tasks
 from pillion.text.content import Text
 from pillion.workspace.view import AgentView
-from pillion_bridge.rpc import Params
-from pillion_bridge.toolset import Tool, Toolset, check_room_for_diff
+from pillion_bridge.mcp.toolset import Tool, Toolset, check_room_for_diff
 
 
 class _Close(Params):

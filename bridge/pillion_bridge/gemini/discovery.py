@@ -9,7 +9,7 @@ from pathlib import Path
 from pillion import home
 from pillion.errors import PillionError
 from pillion.files import holds, write_atomically
-from pillion_bridge.locks import is_running
+from pillion_bridge.claude.locks import is_running
 
 _IDE = {"name": "pillion", "displayName": "Pillion"}
 _NAME = re.compile(r"gemini-ide-server-(\d{1,9})-\d+\.json")

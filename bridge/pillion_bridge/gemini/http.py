@@ -15,10 +15,10 @@ from typing import Protocol
 import h11
 
 from pillion import limits
+from pillion.rpc import INVALID_REQUEST, PARSE_ERROR, Peer, Send
 from pillion.tasks import Tasks, happens
-from pillion_bridge.loopback import refusal
-from pillion_bridge.rpc import INVALID_REQUEST, PARSE_ERROR, Peer, Send
-from pillion_bridge.toolset import VERSIONS
+from pillion_bridge.mcp.loopback import refusal
+from pillion_bridge.mcp.toolset import VERSIONS
 
 _MOST_SESSIONS = 64
 _STREAM_PATIENCE = 30.0

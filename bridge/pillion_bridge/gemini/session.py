@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from pillion.policy.scope import Scope
+from pillion.policy.settings.scope import Scope
+from pillion.rpc import Params, Send
 from pillion.workspace.view import AgentView
 from pillion_bridge.gemini.context import Context
 from pillion_bridge.gemini.diffs import Diffs
-from pillion_bridge.rpc import Params, Send
-from pillion_bridge.session import Admit, McpSession
-from pillion_bridge.toolset import Initialize
+from pillion_bridge.mcp.session import Admit, McpSession
+from pillion_bridge.mcp.toolset import Initialize
 
 NAME = "gemini-cli"
 _UNNAMED = "streamable-http-client"  # What Gemini CLI calls itself.

@@ -9,7 +9,7 @@ from typing import Any
 
 from pillion import limits
 from pillion.tasks import Tasks
-from pillion_bridge.link.far import CHUNK
+from pillion_bridge.link.remote_stub import CHUNK
 
 Serve = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 

@@ -10,9 +10,9 @@ from websockets.http11 import Request
 from websockets.server import ServerProtocol
 
 from pillion import limits
-from pillion_bridge.link.interpreter import Interpreter
-from pillion_bridge.loopback import refusal
-from pillion_bridge.rpc import Send
+from pillion.rpc import Send
+from pillion_bridge.link.path_rewriter import Interpreter
+from pillion_bridge.mcp.loopback import refusal
 from pillion_bridge.server import TOKEN_HEADER
 
 _MCP = Subprotocol("mcp")

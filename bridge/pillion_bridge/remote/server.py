@@ -11,8 +11,8 @@ from websockets.http11 import Request, Response
 
 from pillion import limits
 from pillion.tasks import Tasks
+from pillion_bridge.remote.connection import Door, Visit
 from pillion_bridge.remote.site import Site, bracketed
-from pillion_bridge.remote.visit import Door, Visit
 
 log = logging.getLogger("pillion")
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from pillion.errors import PillionError
-from pillion_bridge.rpc import Params
+from pillion.rpc import Params
 
 _USUAL_PORT = 7455
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")

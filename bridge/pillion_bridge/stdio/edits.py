@@ -7,15 +7,15 @@ from pathlib import Path
 from pydantic import ConfigDict, Field
 
 from pillion.errors import PillionError
+from pillion.rpc import Params
 from pillion.tasks import Tasks, happens
 from pillion.text.content import Text, body, well_formed
 from pillion.text.display import count
-from pillion.workspace.capture.feedback import describe_verdicts
 from pillion.workspace.editing import Changed, Reading, with_accepted
-from pillion.workspace.review import Review, State
+from pillion.workspace.review.feedback import describe_verdicts
+from pillion.workspace.review.model import Review, State
 from pillion.workspace.view import AgentView
-from pillion_bridge.rpc import Params
-from pillion_bridge.toolset import MOST_OPEN_DIFFS, check_room_for_diff
+from pillion_bridge.mcp.toolset import MOST_OPEN_DIFFS, check_room_for_diff
 
 _USUAL_WAIT = 45  # Clients give up on a call after 60 s.
 _LONGEST_WAIT = 3600

@@ -8,14 +8,14 @@ from pydantic import Field
 
 from pillion.agent.tools.editor import describe_findings
 from pillion.errors import PillionError
+from pillion.rpc import Params
 from pillion.text.buffer import last_line
 from pillion.text.content import body, well_formed
 from pillion.text.display import count
-from pillion.workspace.offers import Mention, Selected
+from pillion.workspace.editor_context import Mention, Selected
 from pillion.workspace.view import AgentView
-from pillion_bridge.rpc import Params
+from pillion_bridge.mcp.toolset import Tool, Toolset
 from pillion_bridge.stdio.edits import Arguments, Await, Edits, Propose
-from pillion_bridge.toolset import Tool, Toolset
 
 _LONGEST_ANSWER = 50_000
 _LONGEST_SELECTION = 20_000

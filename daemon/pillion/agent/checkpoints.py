@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from pillion.agent.log import Log
 from pillion.errors import PillionError
+from pillion.sessions.log import Log
 from pillion.text.content import Text
 from pillion.workspace.editing import Editing
 

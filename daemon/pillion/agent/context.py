@@ -9,22 +9,22 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
-from pillion.agent.api.reply import Block
-from pillion.agent.parts.base import Said, Seat
-from pillion.agent.parts.instructions import Instructions
-from pillion.agent.parts.lookup import digest, is_untold, unignored
+from pillion.agent.features.base import Said, Seat
+from pillion.agent.features.config_files import digest, is_untold, unignored
+from pillion.agent.features.instructions.feature import Instructions
+from pillion.agent.model.reply import Block
 from pillion.agent.prompts import MESSAGE_WITHHELD, reminder
-from pillion.agent.sources import now_denied
 from pillion.agent.tools.base import Result
-from pillion.agent.tools.child import find_program, inherited
 from pillion.agent.tools.editor import describe_findings
-from pillion.config.shelf import is_private
+from pillion.config.loader import is_private
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
-from pillion.policy.sensitive import is_secret
-from pillion.policy.trust import may_run_git
+from pillion.policy.paths.sensitive import is_secret
+from pillion.policy.settings.trust import may_run_git
+from pillion.process import find_program, inherited
+from pillion.sessions.sources import now_denied
 from pillion.text.buffer import last_line
-from pillion.workspace.offers import Mention
+from pillion.workspace.editor_context import Mention
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+?))(?:#L(\d{1,8})(?:-L?(\d{1,8}))?)?(?=[.,;:!?)]*(?:\s|$))')
 _LONGEST_SELECTION = 20_000

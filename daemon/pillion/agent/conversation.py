@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pillion.agent.api.reply import MEDIA, THINKING, Block, Message
+from pillion.agent.model.reply import MEDIA, THINKING, Block, Message
 from pillion.agent.prompts import is_reminder
 
 CHARACTERS_PER_TOKEN = 4

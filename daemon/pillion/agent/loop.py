@@ -5,17 +5,17 @@ import time
 import uuid
 from dataclasses import asdict
 
-from pillion.agent.api.failures import TooLong
-from pillion.agent.api.reply import Block, CallReady, Progress, Reply, Request, Retrying, TextDelta
 from pillion.agent.context import Context
-from pillion.agent.history import Event, is_news
-from pillion.agent.intake import take_in
-from pillion.agent.parts.base import Seat
-from pillion.agent.parts.compaction import Compaction
+from pillion.agent.features.base import Seat
+from pillion.agent.features.compaction.feature import Compaction
+from pillion.agent.model.failures import TooLong
+from pillion.agent.model.reply import Block, CallReady, Progress, Reply, Request, Retrying, TextDelta
 from pillion.agent.pipeline import Pipeline
+from pillion.agent.prompt_expansion import take_in
 from pillion.agent.prompts import MESSAGE_WITHHELD, RESULT_WITHHELD, prompt_block
-from pillion.agent.sources import is_any_denied
 from pillion.errors import PillionError
+from pillion.sessions.history import Event, is_news
+from pillion.sessions.sources import is_any_denied
 
 _GO_ON = {
     "max_tokens": "Your last reply was cut off, and no call in it was run. Go on from there, in smaller steps.",

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pillion import home
-from pillion.agent.tools.child import Child
 from pillion.config.entries import neutral_folder
+from pillion.process import Child
 
 _MOST_KEPT = 32_000  # Of each end of stderr.
 

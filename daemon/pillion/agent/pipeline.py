@@ -9,15 +9,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from pillion.agent.api.reply import Block
-from pillion.agent.parts.base import Denied, Prepared, Seat
-from pillion.agent.parts.discovery import unwrapped
+from pillion.agent.features.base import Denied, Prepared, Seat
+from pillion.agent.features.tool_search import unwrapped
+from pillion.agent.model.reply import Block
 from pillion.agent.prompts import RESULT_WITHHELD, defused, text_block
-from pillion.agent.sources import all_names, is_any_denied
 from pillion.agent.tools.base import Result, Tool, Use
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Effect, Mode, Ruling
-from pillion.policy.spellings import real_path
+from pillion.policy.paths.identity import real_path
+from pillion.sessions.sources import all_names, is_any_denied
 from pillion.tasks import log_failure
 
 _LONGEST_RESULT = 60_000

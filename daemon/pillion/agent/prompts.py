@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pillion.agent.api.reply import Block
+from pillion.agent.model.reply import Block
 from pillion.text.content import well_formed
 
 RESULT_WITHHELD = "The call ran, but its result is withheld: it may quote a file that a rule now denies."

@@ -6,14 +6,14 @@ import re
 from collections.abc import Sequence, Set
 from typing import Any
 
-from pillion.agent.api.reply import Block
-from pillion.agent.parts.base import Seat
-from pillion.agent.parts.discovery import ToolSearch, UseTool
+from pillion.agent.features.base import Seat
+from pillion.agent.features.tool_search import ToolSearch, UseTool
+from pillion.agent.model.reply import Block
+from pillion.agent.tools.ask_user import AskUserQuestion, EnterPlanMode, ExitPlanMode
 from pillion.agent.tools.base import Tool
-from pillion.agent.tools.changing import Edit, Write
-from pillion.agent.tools.dialogue import AskUserQuestion, EnterPlanMode, ExitPlanMode
+from pillion.agent.tools.edit import Edit, Write
 from pillion.agent.tools.editor import Diagnostics, ShowInEditor
-from pillion.agent.tools.reading import Read
+from pillion.agent.tools.read import Read
 from pillion.agent.tools.search import search_tools
 from pillion.agent.tools.shell import shell_tools
 from pillion.errors import PillionError

@@ -10,9 +10,9 @@ def main() -> int:
 
         return shim.main()
     if sys.argv[1:] == ["hook"]:
-        from pillion.cli import hook
+        from pillion.cli.commands import hook
 
         return hook.main()
-    from pillion.cli.commands import run
+    from pillion.cli.dispatch import run
 
     return run(sys.argv[1:])

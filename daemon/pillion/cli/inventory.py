@@ -8,9 +8,9 @@ from typing import Literal
 
 from pillion.config.instructions import LARGE
 from pillion.config.item import Item, Standing, shortened
-from pillion.policy.rulebook import Grants, Rulebook
-from pillion.policy.scope import Scope
-from pillion.policy.settings import SettingsFiles
+from pillion.policy.settings.effective import Grants, Rulebook
+from pillion.policy.settings.files import SettingsFiles
+from pillion.policy.settings.scope import Scope
 
 _UNCOUNTED = ("memory", "sandbox", "default mode")
 _BY_FILE = ("instructions", "memory")

@@ -8,10 +8,10 @@ from pathlib import Path
 from pillion.config.frontmatter import BadPage, Page
 from pillion.config.hooks import frontmatter_hooks
 from pillion.config.item import Item, Standing
-from pillion.config.shelf import Shelf, Source
+from pillion.config.loader import Shelf, Source
 from pillion.policy.calls import MODE_NAMES, Mode
-from pillion.policy.rulebook import Rulebook
-from pillion.policy.rules import split_rule
+from pillion.policy.paths.rules import split_rule
+from pillion.policy.settings.effective import Rulebook
 
 _KEYS = (
     "name", "description", "tools", "disallowedTools", "model", "permissionMode", "maxTurns", "skills", "hooks",

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from pillion.errors import PillionError
-from pillion.policy.scope import split_rules
+from pillion.policy.settings.scope import split_rules
 
 _MOST_CHARACTERS = 64 * 1024
 _MOST_EXPANDED = 4 * _MOST_CHARACTERS

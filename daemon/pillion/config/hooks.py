@@ -10,8 +10,8 @@ from pathlib import Path
 
 from pillion.config.entries import Entry, is_comment, is_web_address, trying, without_secrets
 from pillion.config.item import Item, Standing, unknown_key
-from pillion.policy.layers import Level
-from pillion.policy.rulebook import Rulebook
+from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.layers import Level
 
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
 EVENTS = (

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from pillion.config.frontmatter import Page
 from pillion.config.item import Item, Standing
+from pillion.config.loader import Refused, Shelf, Source
 from pillion.config.patterns import Patterns
 from pillion.config.prose import Prose
-from pillion.config.shelf import Refused, Shelf, Source
-from pillion.policy import layers
-from pillion.policy.layers import Level
-from pillion.policy.rulebook import Rulebook
-from pillion.policy.spellings import real_path_or_same
+from pillion.policy.paths.identity import real_path_or_same
+from pillion.policy.settings import layers
+from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.layers import Level
 
 LARGE = 40_000  # Characters.
 _MOST_HOPS = 4

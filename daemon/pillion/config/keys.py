@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pillion.config.entries import Entry, is_comment, trying
 from pillion.config.item import Item, Standing, unknown_key
 from pillion.policy.calls import MODE_NAMES, Mode
-from pillion.policy.layers import own_settings_file
-from pillion.policy.rulebook import Rulebook
-from pillion.policy.settings import Settings
+from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.files import Settings
+from pillion.policy.settings.layers import own_settings_file
 
 KNOWN = frozenset((
     "$schema", "allowManagedHooksOnly", "allowManagedPermissionRulesOnly", "autoCompactEnabled", "autoMemoryDirectory",

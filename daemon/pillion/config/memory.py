@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pillion import home
 from pillion.config.item import Item, Standing
-from pillion.config.shelf import Shelf, Source
-from pillion.policy import layers
-from pillion.policy.layers import Level
-from pillion.policy.rulebook import Rulebook
+from pillion.config.loader import Shelf, Source
+from pillion.policy.settings import layers
+from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.layers import Level
 
 MOST_LINES = 200
 MOST_BYTES = 25 * 1024

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion.policy.rules import ReadRule, deciding_rule, parse_read_rules
-from pillion.policy.settings import LONGEST_PATTERN
+from pillion.policy.paths.rules import ReadRule, deciding_rule, parse_read_rules
+from pillion.policy.settings.files import LONGEST_PATTERN
 
 _QUOTES = " \"'\u2018\u2019\u201c\u201d"
 _PATTERN = re.compile(r"(?:\{[^{}]*+\}|[^,])++")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pillion.config.frontmatter import BadPage, Page
 from pillion.config.item import Item
+from pillion.config.loader import Shelf
 from pillion.config.patterns import Patterns
-from pillion.config.shelf import Shelf
-from pillion.policy.rulebook import Rulebook
+from pillion.policy.settings.effective import Rulebook
 
 _TOOL_KEYS = ("tool", "tools")
 _PATH_KEYS = ("path", "paths")

@@ -1,8 +1,8 @@
 """The sandbox's settings."""
 
 from pillion.config.item import Item, Standing
-from pillion.policy.confinement import Confinement, Entry
-from pillion.policy.rulebook import Rulebook
+from pillion.policy.sandbox.settings import Confinement, Entry
+from pillion.policy.settings.effective import Rulebook
 
 
 def survey(book: Rulebook) -> list[Item]:

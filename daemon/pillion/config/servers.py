@@ -15,12 +15,13 @@ from pathlib import Path
 from pillion import limits
 from pillion.config.entries import BadEntry, Entry, is_comment, is_web_address, neutral_folder, trying, without_secrets
 from pillion.config.item import Item, Standing
-from pillion.config.shelf import Shelf
+from pillion.config.loader import Shelf
 from pillion.files import Stamp
-from pillion.policy import doubts, jsonc
-from pillion.policy.layers import Level
-from pillion.policy.rulebook import Rulebook
-from pillion.policy.settings import BrokenSettings, Settings
+from pillion.policy.settings import quarantine
+from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.files import BrokenSettings, Settings
+from pillion.policy.settings.layers import Level
+from pillion.text import jsonc
 
 KIND = "MCP server"
 _KEYS = ("type", "command", "args", "env", "cwd", "url", "headers", "timeout", "disabled")
@@ -147,8 +148,8 @@ def _lists(book: Rulebook, items: list[Item]) -> Iterator[_List]:
     shelf = Shelf(book)
     folders = [one for one in (book.start, *book.start.parents) if one.is_relative_to(book.root)]
     for folder in folders if shelf.chooses("project") else ():
-        if book.is_trusted and doubts.is_doubted(folder / ".mcp.json"):
-            items.append(Item(KIND, ".mcp.json", str(folder / ".mcp.json"), Standing.SKIPPED, doubts.WHY))
+        if book.is_trusted and quarantine.is_doubted(folder / ".mcp.json"):
+            items.append(Item(KIND, ".mcp.json", str(folder / ".mcp.json"), Standing.SKIPPED, quarantine.WHY))
         else:
             yield from _file(book, folder / ".mcp.json", Level.PROJECT, folder, items)
     with trying(items, KIND, ".claude.json"):

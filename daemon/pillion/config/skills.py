@@ -9,10 +9,10 @@ from pathlib import Path
 from pillion.config.agents import hooks_of, model_of
 from pillion.config.frontmatter import Page
 from pillion.config.item import Item, Standing
+from pillion.config.loader import Shelf, Source
 from pillion.config.patterns import Patterns
-from pillion.config.shelf import Shelf, Source
 from pillion.config.template import Shell, Template
-from pillion.policy.rulebook import Rulebook
+from pillion.policy.settings.effective import Rulebook
 
 _KEYS = (
     "name", "description", "when_to_use", "argument-hint", "arguments", "disable-model-invocation", "user-invocable",

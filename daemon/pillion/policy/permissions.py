@@ -6,19 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.policy import layers
-from pillion.policy.access import Access, literal
-from pillion.policy.auto import disabled_by
 from pillion.policy.calls import MODE_NAMES, Call, Decision, Effect, Mode, Ruling
-from pillion.policy.commands import Commands
-from pillion.policy.concerns import Concern, ask, deny, matched, settle
-from pillion.policy.exposure import Exposure, exposure_of
-from pillion.policy.judge import Judge
-from pillion.policy.layers import Level
-from pillion.policy.rulebook import Grants, Rulebook
-from pillion.policy.saving import save_allow_rules
-from pillion.policy.scope import Scope
-from pillion.policy.settings import SettingsFiles
+from pillion.policy.decisions import Concern, ask, deny, matched, settle
+from pillion.policy.paths.access import Access, literal
+from pillion.policy.paths.path_policy import Judge
+from pillion.policy.settings import layers
+from pillion.policy.settings.auto import disabled_by
+from pillion.policy.settings.effective import Grants, Rulebook
+from pillion.policy.settings.files import SettingsFiles
+from pillion.policy.settings.layers import Level
+from pillion.policy.settings.saving import save_allow_rules
+from pillion.policy.settings.scope import Scope
+from pillion.policy.shell.commands import Commands
+from pillion.policy.shell.exposure import Exposure, exposure_of
 
 __all__ = ["Grants", "Permissions"]
 

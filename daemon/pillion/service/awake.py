@@ -6,14 +6,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pillion.agent.host import Host
-from pillion.agent.tools.child import Child, find_program
 from pillion.errors import PillionError
+from pillion.process import Child, find_program
+from pillion.sessions.host import Host
 from pillion.tasks import Tasks, happens
 
 if TYPE_CHECKING:
-    from pillion.agent.history import Event
-    from pillion.agent.session import Session
+    from pillion.sessions.history import Event
+    from pillion.sessions.session import Session
 
 log = logging.getLogger("pillion")
 

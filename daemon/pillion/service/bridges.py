@@ -9,7 +9,7 @@ from pillion.errors import PillionError
 from pillion.store.tables import WorkspaceRow, WorkspaceTable
 from pillion.workspace.registry import Registry
 from pillion.workspace.workspace import Workspace
-from pillion_bridge import locks
+from pillion_bridge.claude import locks
 from pillion_bridge.gemini import discovery
 from pillion_bridge.server import Bridge
 

@@ -16,32 +16,32 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from pillion import __version__, dial, home, limits
-from pillion.agent.host import Host
 from pillion.errors import PillionError
-from pillion.policy.spellings import respelled
+from pillion.policy.paths.identity import respelled
 from pillion.service.awake import SleepBlocker
 from pillion.service.bridges import Bridges
-from pillion.service.checking import Checking
-from pillion.service.collector import Collector
-from pillion.service.control import Control
+from pillion.service.checkers import Checking
 from pillion.service.folder_access import warn_of_refusal
+from pillion.service.gc_tuning import Collector
+from pillion.service.handlers.control import Control
+from pillion.service.handlers.reviews import ReviewDesk
 from pillion.service.logs import start_logging
-from pillion.service.notifying import Notifier
+from pillion.service.notifications import Notifier
 from pillion.service.remote import Remote
-from pillion.service.retiring import why_busy
-from pillion.service.reviews import ReviewDesk
 from pillion.service.services import Services
 from pillion.service.signals import give_children_default_signals
+from pillion.service.upgrade import why_busy
+from pillion.sessions.host import Host
 from pillion.store.database import Database
 from pillion.store.devices import DeviceTable
 from pillion.store.roots import respell_roots
 from pillion.store.tables import ReviewTable, WorkspaceTable
 from pillion.tasks import log_failure
 from pillion.workspace.caller import Caller
-from pillion.workspace.capture.capture import clear_scratch
+from pillion.workspace.history.capture import clear_scratch
 from pillion.workspace.registry import Registry
-from pillion_lsp.recent import RecentBuffers
-from pillion_lsp.server import serve_editor
+from pillion_lsp.server.connection import serve_editor
+from pillion_lsp.server.recent_buffers import RecentBuffers
 
 log = logging.getLogger("pillion")
 
@@ -139,7 +139,7 @@ class Daemon:
             elif greeting.role == "lsp":
                 await serve_editor(reader, writer, self._registry, self._agent, caller, self._recent_buffers)
             elif greeting.role == "link":
-                from pillion.service.relays import serve_link
+                from pillion.service.handlers.relays import serve_link
 
                 await serve_link(reader, writer, self._registry, caller)
             else:

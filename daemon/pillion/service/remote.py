@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from pillion.errors import PillionError
-from pillion.service.reports import Json
+from pillion.rpc import Method, Params
+from pillion.service.handlers.reports import Json
 from pillion.service.services import Services
 from pillion.store.devices import Device, DeviceTable
 from pillion.text.display import printable
 from pillion_bridge.remote.pairing import Pairings
 from pillion_bridge.remote.site import Site
-from pillion_bridge.rpc import Method, Params
 
 if TYPE_CHECKING:
+    from pillion_bridge.remote.connection import Guest
     from pillion_bridge.remote.server import PageServer
-    from pillion_bridge.remote.visit import Guest
 
 log = logging.getLogger("pillion")
 
@@ -86,8 +86,8 @@ class Remote:
         return token
 
     def admit(self, token: str, cut: Callable[[], None]) -> "Guest | None":
-        from pillion.service.devices import DeviceControl
-        from pillion_bridge.remote.visit import Guest
+        from pillion.service.handlers.devices import DeviceControl
+        from pillion_bridge.remote.connection import Guest
 
         if not (device := self._table.holding(token)):
             return None

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from pillion.agent.host import Host
 from pillion.service.bridges import Bridges
-from pillion.service.checking import Checking
-from pillion.service.reviews import ReviewDesk
+from pillion.service.checkers import Checking
+from pillion.service.handlers.reviews import ReviewDesk
+from pillion.sessions.host import Host
 from pillion.store.tables import WorkspaceTable
 from pillion.workspace.registry import Registry
 

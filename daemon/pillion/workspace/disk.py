@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.files import Stamp, write_atomically
-from pillion.policy.spellings import respelled
+from pillion.policy.paths.identity import respelled
 from pillion.text.content import UTF8, Text, check_size
 from pillion.text.encodings import check_fits, extends_ascii, is_utf8_instead
-from pillion.workspace.decoding import encoding_for
-from pillion.workspace.document import Document
+from pillion.workspace.buffers.decoding import encoding_for
+from pillion.workspace.buffers.document import Document
 
 
 class Disk:

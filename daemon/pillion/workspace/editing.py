@@ -14,11 +14,11 @@ from pillion.text.diff import Change, apply
 from pillion.text.encodings import check_fits, new_non_ascii
 from pillion.text.merge import merge
 from pillion.text.notebook import is_notebook
-from pillion.workspace.differ import changes_between
-from pillion.workspace.document import Document
-from pillion.workspace.mirror import merge_texts
-from pillion.workspace.proposals import Author, Manner, Verdict
-from pillion.workspace.review import Kind, Review, State, hunks_making
+from pillion.workspace.buffers.buffer_sync import merge_texts
+from pillion.workspace.buffers.document import Document
+from pillion.workspace.diff_worker import changes_between
+from pillion.workspace.review.model import Kind, Review, State, hunks_making
+from pillion.workspace.review.proposals import Author, Manner, Verdict
 
 if TYPE_CHECKING:
     from pillion.workspace.workspace import Workspace

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.policy import layers
-from pillion.policy.judge import Ground, Judge
-from pillion.policy.scope import Scope
-from pillion.policy.sensitive import is_secret
-from pillion.policy.settings import SettingsFiles
+from pillion.policy.paths.path_policy import Ground, Judge
+from pillion.policy.paths.sensitive import is_secret
+from pillion.policy.settings import layers
+from pillion.policy.settings.files import SettingsFiles
+from pillion.policy.settings.scope import Scope
 from pillion.workspace.launched import LaunchedAgents
 
 

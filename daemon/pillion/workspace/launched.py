@@ -20,8 +20,8 @@ from pillion import home
 from pillion.errors import PillionError
 from pillion.files import write_atomically
 from pillion.policy.calls import Decision
-from pillion.policy.scope import Scope
-from pillion.policy.settings import BrokenSettings, Settings
+from pillion.policy.settings.files import BrokenSettings, Settings
+from pillion.policy.settings.scope import Scope
 
 log = logging.getLogger("pillion")
 

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
-from pillion.workspace.editor import Editor
+from pillion.workspace.buffers.editor import Editor
 
 _REPEAT_AFTER = 20.0
 _WORTH_CATCHING_UP = 600.0

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pillion.policy.spellings import real_path_or_same, respelled
+from pillion.policy.paths.identity import real_path_or_same, respelled
 from pillion.store.database import Database
 from pillion.tasks import Signal, Tasks
 from pillion.workspace.caller import Caller

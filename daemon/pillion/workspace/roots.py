@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.policy.spellings import real_path
+from pillion.policy.paths.identity import real_path
 
 
 def find_root(folder: Path, open_roots: Iterable[Path] = ()) -> Path:

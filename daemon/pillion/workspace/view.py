@@ -8,23 +8,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pillion.errors import PillionError
-from pillion.policy.judge import Denial, Ground, Judge
-from pillion.policy.scope import Scope
-from pillion.policy.spellings import real_path, respelled, spellings
+from pillion.policy.paths.identity import real_path, respelled, spellings
+from pillion.policy.paths.path_policy import Denial, Ground, Judge
+from pillion.policy.settings.scope import Scope
 from pillion.tasks import Signal
 from pillion.text.buffer import Span, last_line, span_between, span_of_line
 from pillion.text.content import Text, check_size, well_formed
 from pillion.text.diff import follow
 from pillion.text.display import count
-from pillion.workspace.capture.feedback import take_feedback
-from pillion.workspace.differ import changes_between, give_way
-from pillion.workspace.document import Document, first_denial
+from pillion.workspace.audit_log import Sent
+from pillion.workspace.buffers.document import Document, first_denial
+from pillion.workspace.diagnostics.model import Batch, Findings, Freshness
+from pillion.workspace.diagnostics.navigation import Navigation
+from pillion.workspace.diff_worker import changes_between, give_way
 from pillion.workspace.editing import Editing
-from pillion.workspace.findings import Batch, Findings, Freshness
-from pillion.workspace.navigation import Navigation
-from pillion.workspace.offers import Mention, OpenFile, Selected
-from pillion.workspace.proposals import Author
-from pillion.workspace.sent import Sent
+from pillion.workspace.editor_context import Mention, OpenFile, Selected
+from pillion.workspace.review.feedback import take_feedback
+from pillion.workspace.review.proposals import Author
 
 if TYPE_CHECKING:
     from pillion.workspace.workspace import Workspace

@@ -5,31 +5,31 @@ import os
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.policy.judge import Denial, Ground, Judge
-from pillion.policy.scope import Scope
-from pillion.policy.sensitive import is_secret
-from pillion.policy.spellings import respelled
+from pillion.policy.paths.identity import respelled
+from pillion.policy.paths.path_policy import Denial, Ground, Judge
+from pillion.policy.paths.sensitive import is_secret
+from pillion.policy.settings.scope import Scope
 from pillion.store.database import Database
 from pillion.store.tables import ReviewTable, SentTable
 from pillion.tasks import Signal
 from pillion.text.display import printable
-from pillion.workspace.answers import Answers
-from pillion.workspace.capture.capture import Capture
-from pillion.workspace.conflict_resolver import ConflictResolver
-from pillion.workspace.conflicts import open_conflict
-from pillion.workspace.diagnostics import Diagnostics
+from pillion.workspace.audit_log import SentLog
+from pillion.workspace.buffers.buffer_sync import Clash
+from pillion.workspace.buffers.document import Document
+from pillion.workspace.buffers.documents import Documents
+from pillion.workspace.buffers.editor import Editor
+from pillion.workspace.diagnostics.store import Diagnostics
 from pillion.workspace.disk import Disk
-from pillion.workspace.document import Document
-from pillion.workspace.documents import Documents
-from pillion.workspace.editor import Editor
 from pillion.workspace.gate import Gate
-from pillion.workspace.mirror import Clash
+from pillion.workspace.history.capture import Capture
 from pillion.workspace.notices import Notices
-from pillion.workspace.overlaps import Overlaps
-from pillion.workspace.proposals import Proposals
-from pillion.workspace.review import Kind, Review
-from pillion.workspace.reviews import Reviews
-from pillion.workspace.sent import SentLog
+from pillion.workspace.review.answers import Answers
+from pillion.workspace.review.conflict_resolver import ConflictResolver
+from pillion.workspace.review.conflicts import open_conflict
+from pillion.workspace.review.model import Kind, Review
+from pillion.workspace.review.overlaps import Overlaps
+from pillion.workspace.review.proposals import Proposals
+from pillion.workspace.review.reviews import Reviews
 from pillion.workspace.view import AgentView
 
 

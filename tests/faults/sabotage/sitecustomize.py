@@ -14,14 +14,14 @@ def merge():
 
 def gate():
     """No rule denies anything."""
-    from pillion.policy.judge import Judge
+    from pillion.policy.paths.path_policy import Judge
 
     Judge._denial = lambda *_: None
 
 
 def consent():
     """Accepting one hunk writes them all."""
-    from pillion.workspace.review import Review, State
+    from pillion.workspace.review.model import Review, State
 
     real = Review.in_state
     Review.in_state = lambda self, state: (

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from pillion.agent.api.reply import Block
+from pillion.agent.model.reply import Block
 from pillion.agent.tools.jobs import Jobs
 from pillion.agent.tools.schema import schema_of
 from pillion.errors import PillionError, describe_invalid

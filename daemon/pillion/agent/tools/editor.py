@@ -8,7 +8,7 @@ from pydantic import Field
 from pillion.agent.tools.base import Input, Result, Tool, Use
 from pillion.policy.calls import Call, Effect
 from pillion.text.display import count
-from pillion.workspace.findings import Diagnostic, Findings
+from pillion.workspace.diagnostics.model import Diagnostic, Findings
 
 _MOST_DIAGNOSTICS = 200
 _WAIT = 3.0

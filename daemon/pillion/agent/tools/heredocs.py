@@ -7,7 +7,7 @@ usual form of a commit message, `"$(cat <<'EOF' … EOF)"`, as soon as the text 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from pillion.policy import syntax
+from pillion.policy.shell import syntax
 
 if TYPE_CHECKING:
     from tree_sitter import Node

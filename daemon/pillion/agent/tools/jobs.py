@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
 
-from pillion.agent.tools.child import Child, find_program, inherited
 from pillion.agent.tools.heredocs import TEXTS_VARIABLE, with_texts_apart
-from pillion.agent.tools.printout import Printout
+from pillion.agent.tools.output_buffer import Printout
 from pillion.errors import PillionError
+from pillion.process import Child, find_program, inherited
 from pillion.tasks import Tasks, happens
 
 MOST_RUNNING = 32

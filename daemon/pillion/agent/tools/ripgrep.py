@@ -10,9 +10,9 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
-from pillion.agent.tools.child import Child, find_program
-from pillion.agent.tools.walk import VERSION_CONTROL, repository_of
 from pillion.errors import PillionError
+from pillion.policy.paths.walk import VERSION_CONTROL, repository_of
+from pillion.process import Child, find_program
 
 _INHERITED = ("HOME", "XDG_CONFIG_HOME", "PATH")  # Enough to find git's global ignore file.
 _WIDEST_LINE = 500

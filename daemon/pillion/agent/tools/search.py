@@ -10,11 +10,11 @@ from pydantic import Field
 
 from pillion.agent.tools.base import Input, Place, Result, Tool, Use
 from pillion.agent.tools.ripgrep import Ripgrep
-from pillion.agent.tools.sieve import MOST_FILES, Sieve
-from pillion.agent.tools.walk import walk
-from pillion.agent.tools.wildcards import Wildcard, split_fixed
+from pillion.agent.tools.search_scope import MOST_FILES, Sieve
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
+from pillion.policy.paths.walk import walk
+from pillion.policy.paths.wildcards import Wildcard, split_fixed
 from pillion.text.display import count
 
 PATIENCE = 20.0  # Seconds to find files, and as long again to fetch their lines.

@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import Field
 
-from pillion.agent.sources import store_sources
 from pillion.agent.tools.base import Input, Place, Result, Tool, Use
 from pillion.agent.tools.jobs import Job, Work
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
-from pillion.policy.exposure import Exposure, exposure_of
-from pillion.policy.spellings import real_path_or_same
+from pillion.policy.paths.identity import real_path_or_same
+from pillion.policy.shell.exposure import Exposure, exposure_of
+from pillion.sessions.sources import store_sources
 from pillion.tasks import happens
 from pillion.text.content import well_formed
 from pillion.text.display import count

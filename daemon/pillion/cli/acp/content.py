@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from acp import schema
 
-from pillion.cli.hunks import Report
+from pillion.cli.tui.hunks import Report
 from pillion.text.content import well_formed
 from pillion.text.display import fenced
 

@@ -6,8 +6,8 @@ from typing import Any
 from acp import Client, schema
 
 from pillion.cli.acp.content import Content, diffs, markdown, verbatim
-from pillion.cli.agent.channel import Event, new_key
-from pillion.cli.hunks import Report
+from pillion.cli.tui.hunks import Report
+from pillion.client.channel import Event, new_key
 
 Options = dict[str, tuple[str, schema.PermissionOptionKind]]
 

@@ -14,11 +14,11 @@ from acp.connection import StreamDirection, StreamEvent
 
 from pillion import __version__
 from pillion.cli.acp.prompts import INVALID_PARAMS, folder, prompt_text, server_config
-from pillion.cli.acp.seat import Seat
-from pillion.cli.agent.channel import Channel
-from pillion.cli.link import Link, refuse_under_agent
+from pillion.cli.acp.session import Seat
+from pillion.client.channel import Channel
+from pillion.client.connection import Link, refuse_under_agent
 from pillion.errors import PillionError
-from pillion.policy.spellings import real_path_or_same
+from pillion.policy.paths.identity import real_path_or_same
 from pillion.tasks import Tasks
 
 _FAILED = -32603  # In ACP, -32000 would mean that the user must log in.

@@ -9,8 +9,8 @@ from acp import schema
 
 from pillion.cli.acp.content import Content, diffs, text, verbatim
 from pillion.cli.acp.selectors import Selectors
-from pillion.cli.agent.channel import Event, Live
-from pillion.cli.agent.events import is_reply, reply_text, result_text, retry_text
+from pillion.client.channel import Event, Live
+from pillion.client.events import is_reply, reply_text, result_text, retry_text
 from pillion.text.content import well_formed
 from pillion.text.display import fenced
 

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from pillion.cli.output import say, warn
 from pillion.cli.setup import claude, emacs, gemini, helix, nvim, service, vscode
+from pillion.output import say, warn
 
 _EDITORS = {
     "vscode": ("VS Code", vscode.plan),

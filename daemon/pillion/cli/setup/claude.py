@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pillion import home
-from pillion.cli.claude_hooks import hook_entries
+from pillion.cli.claude_plugin import hook_entries
 from pillion.cli.setup.plan import Plan
 from pillion.cli.setup.rewrite import Unusable, rewrite
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from pillion import __version__
-from pillion.cli.claude_hooks import hook_command
+from pillion.cli.claude_plugin import hook_command
 from pillion.cli.setup.plan import Plan
 from pillion.cli.setup.rewrite import Rewrite, Unusable, rewrite
-from pillion.policy import jsonc
+from pillion.text import jsonc
 
 _WRITING_TOOLS = "^(replace|write_file|run_shell_command)$"
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")\s*:\s*|"(?:[^"\\]|\\.)*+"|[{}\[\]]')

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion.cli.output import say
 from pillion.cli.setup import receipts
 from pillion.cli.setup.receipts import Receipt
 from pillion.errors import PillionError
 from pillion.files import write_atomically
+from pillion.output import say
 from pillion.text.content import Text, body
 from pillion.text.diff import diff
 from pillion.text.display import count

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from pillion import dial
-from pillion.cli.output import say
 from pillion.cli.setup import places
 from pillion.cli.setup.plan import Plan
 from pillion.cli.setup.rewrite import Unusable, rewrite
+from pillion.output import say
 
 _LABEL = "pillion.daemon"
 _MARK = "Written by `pillion setup service`."

@@ -9,10 +9,10 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion.cli.output import say
 from pillion.cli.setup import places
 from pillion.cli.setup.plan import Plan
 from pillion.errors import PillionError
+from pillion.output import say
 
 _EDITORS = ("code", "code-server", "codium", "cursor")
 # On a Mac these commands are not on PATH until the user puts them there.

@@ -1,0 +1,182 @@
+"""The daemon's end of a link. It trusts the far end no more than it trusts an agent."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import os
+import secrets
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal, cast
+
+from pydantic import Field
+
+from pillion import limits
+from pillion.errors import PillionError
+from pillion.policy.paths.identity import real_path
+from pillion.rpc import Params
+from pillion.text.display import printable
+from pillion.workspace.view import AgentView
+from pillion_bridge.claude.connection import AgentConnection
+from pillion_bridge.gemini.http import Endpoint, Session
+from pillion_bridge.gemini.session import GeminiSession
+from pillion_bridge.link.path_rewriter import Ends, Interpreter, Recheck
+from pillion_bridge.link.paths import Paths
+from pillion_bridge.link.remote_stub import SAMPLE_FILES, digest, sample_names
+from pillion_bridge.link.streams import Streams
+from pillion_bridge.link.websocket import converse
+from pillion_bridge.mcp.session import Admit
+
+_DIGEST_PATIENCE = 30.0
+_MOST_NAMED = 3
+_ADVICE = "A link is for a shared or mounted tree."
+
+
+class Request(Params):
+    """From `pillion link` itself, before any frame."""
+
+    pid: int
+    name: str | None
+    path: str | None
+
+
+class _Ready(Params):
+    do: Literal["ready"]
+    text: str
+    roots: list[Annotated[str, Field(pattern=r"^/[^\x00]*$")]] = Field(min_length=1, max_length=2)
+    ports: dict[Literal["claude", "gemini"], int] = Field(min_length=2)
+    sample: dict[str, str] = Field(max_length=1000)
+
+
+class _Frame(Params):
+    do: str
+    id: int = 0
+    text: str = ""
+
+
+def farewell(writer: asyncio.StreamWriter, why: str) -> None:
+    writer.write(json.dumps({"do": "end", "text": why}).encode() + b"\n")
+    writer.close()
+
+
+class Near:
+    """What it says with `tell`, `warn` and `end` is for the user. `pillion link` does not pass that on."""
+
+    def __init__(
+        self, root: Path, admit: Admit, warn: Callable[[str, str], None], writer: asyncio.StreamWriter
+    ) -> None:
+        self._root = root
+        self._admit = admit
+        self._warn = warn
+        self._writer = writer
+        self._token = secrets.token_urlsafe(32)
+        self._ids = itertools.count()
+        self._digests: dict[int, asyncio.Future[str]] = {}
+
+    async def run(self, request: Request, reader: asyncio.StreamReader) -> None:
+        try:
+            await self._say("start", root=request.path or str(self._root), token=self._token)
+            while line := await reader.readline():
+                fields = json.loads(line)
+                if _Frame.model_validate(fields).do == "ready":  # What came before was meant for an earlier daemon.
+                    await self._carry(request, _Ready.model_validate(fields), reader)
+        except (ValueError, RecursionError):
+            farewell(self._writer, "the far end said something that is not part of a link.")
+
+    async def _carry(self, request: Request, ready: _Ready, reader: asyncio.StreamReader) -> None:
+        self._name = name = printable(request.name or ready.text.partition(".")[0])[:20]
+        self._paths = Paths(self._root, ready.roots)
+        ends = Ends(self._paths, lambda client: self._admit(f"{client[:19]}@{name}"), request.pid, self._compare)
+        http = Endpoint(self._token, lambda send: cast(Session, Interpreter(GeminiSession, send, ends)))
+        websocket = partial(converse, token=self._token, begin=partial(Interpreter, AgentConnection, ends=ends))
+        streams = Streams(self._say)
+        await self._say("tell", text=self._greeting(ready))
+        if differing := await asyncio.to_thread(self._differing, ready.sample):
+            more = f" and {len(differing) - _MOST_NAMED} more" * (len(differing) > _MOST_NAMED)
+            self._alarm(f"Files on {name} differ from those here: {', '.join(differing[:_MOST_NAMED])}{more}.")
+        try:
+            while line := await reader.readline():
+                match frame := _Frame.model_validate_json(line):
+                    case _Frame(do="open", text="claude"):
+                        await streams.open(frame.id, ready.ports["claude"], websocket)
+                    case _Frame(do="open", text="gemini"):
+                        await streams.open(frame.id, ready.ports["gemini"], http.serve)
+                    case _Frame(do="data"):
+                        streams.take(frame.id, frame.text)
+                    case _Frame(do="close"):
+                        streams.end(frame.id)
+                    case _Frame(do="digest") if (asked := self._digests.get(frame.id)) and not asked.done():
+                        asked.set_result(frame.text)
+        finally:
+            http.close()
+            streams.close()
+
+    def _greeting(self, ready: _Ready) -> str:
+        return (
+            f"Linked {self._root} to {self._paths.there} on {self._name}, until Ctrl-C. In that folder, run one of:\n"
+            f"  CLAUDE_CODE_SSE_PORT={ready.ports['claude']} claude --permission-mode default\n"
+            f"  GEMINI_CLI_IDE_SERVER_PORT={ready.ports['gemini']} REMOTE_CONTAINERS=1 gemini"
+        )
+
+    def _digest_here(self, path: Path) -> str | None:
+        """None for a file that no review could be about."""
+        with contextlib.suppress(PillionError, OSError, ValueError):
+            real = real_path(path)
+            if real.is_relative_to(self._root) and not (real.exists() and real.stat().st_size > limits.FILE_BYTES):
+                return digest(str(real))
+        return None
+
+    def _differing(self, sample: dict[str, str]) -> list[str]:
+        if len(sample) < SAMPLE_FILES:  # It is the whole tree, so whatever it lacks is missing there.
+            sample = dict.fromkeys(sample_names(str(self._root)), "") | sample
+        return [name for name, there in sample.items() if self._digest_here(self._root / name) not in (None, there)]
+
+    async def _digest_there(self, path: Path) -> str | None:
+        asked: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._digests[id := next(self._ids)] = asked
+        try:
+            await self._say("digest", id=id, path=str(self._paths.there / path.relative_to(self._root)))
+            async with asyncio.timeout(_DIGEST_PATIENCE):
+                return await asked
+        except TimeoutError:
+            return None
+        finally:
+            del self._digests[id]
+
+    async def _match(self, path: Path, earlier: str) -> str | None:
+        """The far file's digest, if it has the text that the file here has now or had `earlier`."""
+        there = await self._digest_there(path)
+        return there if there == earlier or there == await asyncio.to_thread(self._digest_here, path) else None
+
+    async def _compare(self, view: AgentView, path: Path) -> Recheck | None:
+        # Whether a withheld file matches a digest is a fact about its text. The gate refuses its diff next.
+        if not view.readable([path], "diff") or (before := await asyncio.to_thread(self._digest_here, path)) is None:
+            return None
+        name = os.path.relpath(path, self._root)
+        if (matched := await self._match(path, before)) is None:
+            self._alarm(f"{name} differs on {self._name}, so its change is not reviewed here. Answer in the terminal.")
+            raise PillionError(f"{name} differs between the two ends of the link. {_ADVICE}")
+
+        async def recheck() -> bool:
+            if is_stale := await self._match(path, matched) is None:
+                self._alarm(
+                    f"{name} changed on {self._name} during its review, so the agent was told to write nothing."
+                )
+            return not is_stale
+
+        return recheck
+
+    def _alarm(self, headline: str) -> None:
+        self._warn(printable(headline), _ADVICE)
+        self._write("warn", text=f"{printable(headline)} {_ADVICE}")
+
+    def _write(self, do: str, **fields: object) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(json.dumps({"do": do, **fields}).encode() + b"\n")
+
+    async def _say(self, do: str, **fields: object) -> None:
+        self._write(do, **fields)
+        with contextlib.suppress(ConnectionError):
+            await self._writer.drain()

@@ -1,0 +1,1 @@
+"""Auto mode, in which a model answers permission questions."""

@@ -1,0 +1,68 @@
+"""Auto mode: a model answers the questions that the rules leave open."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pillion.agent.features.base import Part, Prepared, Seat
+from pillion.errors import PillionError
+from pillion.policy.calls import Decision, Mode, Ruling
+from pillion.policy.settings.auto import auto_settings, disabled_by
+from pillion.sessions.history import Event
+
+if TYPE_CHECKING:
+    from pillion.agent.features.auto.classifier import Classifier
+
+_MOST_IN_A_ROW = 3
+_MOST_IN_ALL = 20
+
+
+class AutoMode(Part):
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self._classifier: Classifier | None = None
+        self._in_a_row = self._in_all = 0
+
+    def saw(self, event: Event) -> None:
+        """The counts start again once the user has had a say."""
+        is_prompt = event["type"] == "prompt" and not event.get("sender")
+        if is_prompt or (event["type"] == "answer" and event["choice"] in ("yes", "always")):
+            self._in_a_row = self._in_all = 0
+
+    async def decide(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+        if self.seat.log.history.mode is not Mode.AUTO or ruling.is_firm:
+            return ruling
+        from pillion.agent.features.auto.classifier import Classifier, Repeated
+
+        book = self.seat.place.permissions.book()
+        if origin := disabled_by(book):
+            self.seat.notice(f"{origin} turns auto mode off, so you are asked as in the default mode.", once=True)
+            return ruling
+        if self._in_a_row >= _MOST_IN_A_ROW or self._in_all >= _MOST_IN_ALL:
+            return self._hand_over(prepared, ruling, f"auto mode has refused {self._in_all} calls, and now asks")
+        self._classifier = self._classifier or Classifier(self.seat)
+        try:
+            verdict = await self._classifier.judge(prepared, ruling.reason, auto_settings(book))
+        except Repeated:
+            return self._hand_over(prepared, ruling, "you refused this call before")
+        except PillionError as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            return self._hand_over(prepared, ruling, f"auto mode's classifier failed: {cause}")
+        if self.seat.log.history.mode is not Mode.AUTO or disabled_by(self.seat.place.permissions.book()):
+            return self._hand_over(prepared, ruling, "auto mode was turned off meanwhile")
+        if verdict.is_allowed:
+            self._record(prepared, Decision.ALLOW, verdict.reason, verdict.stage)
+            self._in_a_row = 0
+            return Ruling(Decision.ALLOW, verdict.reason)
+        self._record(prepared, Decision.DENY, verdict.reason, verdict.stage)
+        self._in_a_row, self._in_all = self._in_a_row + 1, self._in_all + 1
+        return Ruling(Decision.DENY, f"auto mode blocked it: {verdict.reason}")
+
+    def _hand_over(self, prepared: Prepared, ruling: Ruling, why: str) -> Ruling:
+        self._record(prepared, Decision.ASK, why)
+        if prepared.tool.asks_for_itself:  # A review has no place for the reason.
+            self.seat.notice(f"You are asked because {why}.")
+        return replace(ruling, reason=f"{ruling.reason}, and {why}")
+
+    def _record(self, prepared: Prepared, decision: Decision, reason: str, stage: str | None = None) -> None:
+        call = {"id": prepared.id, "name": prepared.tool.name, "subject": prepared.subject}
+        self.seat.log.append("verdict", **call, decision=decision, stage=stage, reason=reason)

@@ -1,0 +1,230 @@
+"""How a feature plugs into the agent: it is a `Part`, and works from a `Seat`."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from pillion.agent.checkpoints import Checkpoints
+from pillion.agent.model.client import ModelClient
+from pillion.agent.model.reply import Reply, Request
+from pillion.agent.tools.base import I, Input, Place, Result, Tool
+from pillion.agent.tools.read import Reader
+from pillion.config.agents import AgentType
+from pillion.errors import PillionError
+from pillion.policy.calls import Call, Ruling
+from pillion.sessions.history import Event
+from pillion.sessions.log import Log
+from pillion.sessions.options import Options
+from pillion.sessions.schedules.store import Timetable
+from pillion.sessions.sources import all_names
+
+if TYPE_CHECKING:
+    from pillion.agent.features.teams.team import Team
+    from pillion.agent.toolbox import Toolbox
+
+P = TypeVar("P", bound="Part")
+
+
+class Denied(PillionError):
+    """A call was refused, which is not the same as having failed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """The text of a reminder. Whoever makes one has had its files passed by the gate."""
+
+    text: str
+    paths: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    id: str
+    tool: Tool[Any]
+    arguments: Input
+    advice: Ruling | None = None  # A hook's. It can add a question or spare one, but lifts no deny or ask rule.
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        return self.arguments.model_dump(mode="json", exclude_unset=True, by_alias=True)
+
+    @property
+    def call(self) -> Call:
+        return self.tool.call(self.arguments)
+
+    @property
+    def subject(self) -> str:
+        return self.tool.subject(self.arguments)
+
+    def given(self, raw: object) -> "Prepared":
+        """With other arguments, which are validated."""
+        return replace(self, arguments=self.tool.parse(raw))
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """A prompt that begins with `/name`. `run` takes the rest, and gives the model's prompt, or None for none."""
+
+    description: str
+    run: Callable[[str], Awaitable[str | None]]
+    hint: str = ""
+    is_skill: bool = False
+
+
+class Seat:
+    """What the parts of one session share."""
+
+    toolbox: "Toolbox"
+    team: "Team"  # One for a session and all its subagents.
+    timetable: Timetable
+    system: str
+    # Runs a tool for a part, through permissions and hooks. Its result goes neither to the log nor to the model.
+    call: Callable[[str | Tool[Any], Mapping[str, object]], Awaitable[Result]]
+
+    def __init__(self, place: Place, log: Log, client: ModelClient) -> None:
+        self.place = place
+        self.log = log
+        self.reader = Reader(place)
+        self.checkpoints = Checkpoints(log, place.view.files)
+        self.parts: list[Part] = []
+        self.parent: Seat | None = None  # A subagent has one, and a type.
+        self.type: AgentType | None = None
+        self.options = Options()  # This turn's, as are the next three.
+        self.environment: Mapping[str, str] = {}  # The client's. That of `place` has the settings' `env` too.
+        self.turn_model: str | None = None  # In place of the session's.
+        self.halted: str | None = None  # Set it to a reason, and the turn ends before its next call or request.
+        self.notes: list[Said] = []
+        self.skill_paths: tuple[Path, ...] = ()  # What the skill used last quotes: its file, and its commands' output.
+        self.brief_paths: tuple[Path, ...] = ()  # The same, while that skill is being handed to a subagent.
+        self.names_when_read: dict[Path, list[Path]] = {}  # Of instructions, skills and the like, which are cached.
+        self.client = client
+        self._noticed: set[str] = set()
+
+    @property
+    def model(self) -> str:
+        return self.turn_model or self.log.history.model
+
+    def part(self, kind: type[P]) -> P:
+        return next(part for part in self.parts if isinstance(part, kind))
+
+    def has_tool(self, name: str) -> bool:
+        return name in self.toolbox.all() and not self.place.permissions.removed([name])
+
+    def move(self, cwd: Path, worktree: str | None) -> None:
+        self.log.append("place", cwd=str(cwd), worktree=worktree)
+        self.place.cwd = cwd
+
+    def names_of(self, paths: Sequence[Path]) -> tuple[Path, ...]:
+        """Every name of these files. Text that is cached goes by the names that its file had when it was read."""
+        return tuple(name for path in paths for name in self.names_when_read.get(path) or all_names([path]))
+
+    def say(self, text: str, paths: Sequence[Path] = ()) -> None:
+        """Tell the model, with the next message."""
+        self.notes.append(Said(text, tuple(paths)))
+
+    def notice(self, text: str, *, once: bool = False, paths: Sequence[Path] = ()) -> None:
+        """Warn the user. `paths` are the files that the text may quote."""
+        if text not in self._noticed:
+            self._noticed.update([text] * once)
+            self.log.append("notice", text=text, paths=list(map(str, paths)))
+
+    def show(self, text: str, paths: Sequence[Path] = ()) -> None:
+        """Give the user a command's output, as plain lines. `paths` are the files that it quotes."""
+        self.log.append("output", text=text, paths=list(map(str, self.names_of(paths))))
+
+    async def consult(self, request: Request, purpose: str) -> Reply:
+        """A request outside the conversation. Its cost counts towards the turn's."""
+        reply = await self.client.reply(request, self.environment, lambda _: None)
+        self.log.append("usage", purpose=purpose, model=reply.model, usage=asdict(reply.usage), cost_usd=reply.cost_usd)
+        return reply
+
+
+class SeatedTool(Tool[I]):
+    """A tool that needs more of its session than a place to work."""
+
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat.place)
+        self._seat = seat
+
+
+class Part:
+    """Each loaded session has its own instance, made at once, so making one must cost next to nothing."""
+
+    names: ClassVar[Sequence[str]] = ()  # Tools that it has only at times, and that `--tools` may name all the same.
+
+    def __init__(self, seat: Seat) -> None:
+        self.seat = seat
+
+    def open(self, source: str) -> None:
+        """The session has a client, and so an environment. `source` is `startup`, `resume` or `fork`."""
+
+    async def prepare(self) -> None:
+        """A client is about to be told the tools and commands. This must be quick, and must not fail."""
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        """It is asked often, and the answer may change."""
+        return ()
+
+    def commands(self) -> Mapping[str, Command]:
+        return {}
+
+    def live(self) -> Mapping[str, object]:
+        """More for clients' `live`."""
+        return {}
+
+    def account(self) -> Sequence[str]:
+        """Lines for `/context`."""
+        return ()
+
+    def report(self) -> Sequence[str]:
+        """What a subagent's lead is told when its turn ends, besides its last words."""
+        return ()
+
+    async def begin_turn(self) -> None:
+        pass
+
+    async def on_prompt(self, text: str) -> None:
+        """The user's own words, before any command in them runs. Raise PillionError to turn them away."""
+
+    async def topics(self) -> Mapping[str, Said]:
+        """Asked before each request. A topic is said when it is new or has changed, and again after a compaction."""
+        return {}
+
+    async def await_tool(self, name: str) -> None:
+        """There is no such tool yet. Return once it cannot be on its way from this part."""
+
+    def intercepts(self, prepared: Prepared) -> bool:
+        """Whether `before_call` wants it. Such a call does not start while the reply streams."""
+        return False
+
+    async def before_call(self, prepared: Prepared) -> Prepared:
+        """Permission is judged on what this returns. Raise Denied to stop the call."""
+        return prepared
+
+    async def decide(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+        """The user would be asked. Allowing is ignored if the ruling is firm."""
+        return ruling
+
+    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+        """The tool ran, and may have failed."""
+        return result
+
+    async def after_batch(self, done: Sequence[tuple[Prepared, Result]]) -> None:
+        """All the calls of one reply are over."""
+
+    async def before_stop(self, text: str) -> str | None:
+        """The model is done, and said `text`. Return what to tell it, to keep it going."""
+        return None
+
+    async def before_compaction(self, trigger: str) -> None:
+        """`trigger` is `manual` or `auto`. Raise PillionError to prevent it."""
+
+    async def after_compaction(self) -> None:
+        pass
+
+    def saw(self, event: Event) -> None:
+        """It has just been stored. This must neither block nor store another."""
+
+    def close(self) -> None:
+        """The session is being put away."""

@@ -1,0 +1,61 @@
+"""A large result goes to a file, and the model gets its two ends and the file's name."""
+
+import asyncio
+import shutil
+import uuid
+from dataclasses import replace
+from pathlib import Path
+
+from pillion import home
+from pillion.agent.conversation import CHARACTERS_PER_TOKEN
+from pillion.agent.features.base import Part, Prepared
+from pillion.agent.tools.base import Result
+from pillion.agent.tools.read import Read
+from pillion.files import write_atomically
+from pillion.policy.paths.identity import real_path
+from pillion.sessions.sources import clear_sources, forget_copy, store_sources_of_copy
+
+_LONGEST = 30_000
+_LONGEST_READ = 60_000  # Read keeps below this by itself, and can be asked for less. A skill is no use in part.
+_SHOWN = 10_000
+_MOST_KEPT = 200
+
+
+def folder_of(session: str) -> Path:
+    return Path(home.state_folder(), "results", session)
+
+
+def clear(session: str) -> None:
+    shutil.rmtree(folder_of(session), ignore_errors=True)
+    clear_sources(session)
+
+
+class Overflow(Part):
+    async def begin_turn(self) -> None:
+        self.seat.place.permissions.grant_reading(folder := folder_of(self.seat.log.id), real_path(folder))
+
+    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+        is_read, text = isinstance(prepared.tool, Read), result.text
+        room = self.seat.log.history.conversation.window * CHARACTERS_PER_TOKEN // 6
+        if len(text) <= min(room, _LONGEST_READ if is_read or prepared.tool.name == "Skill" else _LONGEST):
+            return result
+        third = min(room, _SHOWN) // 3
+        if is_read:
+            advice = "That is too much for your context. Read less, with offset and limit."
+            return replace(result, text=f"{text[: 2 * third]}\n[{advice}]", on_kept=None)
+        try:
+            where = f"All of it is in {await asyncio.to_thread(self._keep, text, result.paths)}, for Read or Grep."
+        except OSError as error:
+            where = f"It could not be saved: {error.strerror}."
+        gap = f"[{len(text) - 3 * third:,} characters left out. {where}]"
+        return replace(result, text=f"{text[:third]}\n{gap}\n{text[-2 * third :]}")
+
+    def _keep(self, text: str, paths: tuple[Path, ...]) -> Path:
+        home.make_private(str(folder := folder_of(self.seat.log.id)))
+        for old in sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime)[:-_MOST_KEPT]:
+            old.unlink(missing_ok=True)
+            forget_copy(old)
+        file = folder / f"{uuid.uuid4().hex[:8]}.txt"
+        store_sources_of_copy(file, paths)
+        write_atomically(file, text.encode(errors="replace"), mode=0o600)
+        return file

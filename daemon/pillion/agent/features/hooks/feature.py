@@ -1,0 +1,192 @@
+"""The user's hooks: when each event happens, and what its verdict does."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pillion.agent.features.base import Command, Denied, Part, Prepared, Seat
+from pillion.agent.features.hooks.calls import call_fields, response
+from pillion.agent.features.hooks.handlers import outliving
+from pillion.agent.features.hooks.runner import Runner
+from pillion.agent.features.hooks.verdict import Verdict
+from pillion.agent.tools.base import Result
+from pillion.config.item import Standing
+from pillion.errors import PillionError
+from pillion.policy.calls import Decision, Ruling
+from pillion.sessions.history import Event
+from pillion.tasks import Tasks
+
+_MOST_STOPS_BLOCKED = 8
+
+
+class Hooks(Part):
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self._runner = Runner(seat)
+        self._tasks = Tasks()
+        self._starting: asyncio.Task[None] | None = None
+        self._halt_at_start = ""
+        self._exported: dict[str, str] = {}
+        self._stops_blocked = 0
+        self._trigger = ""
+
+    def adopt(self, hooks: Mapping[str, object], file: str) -> None:
+        """Those in the frontmatter of a trusted file, for as long as the session is loaded."""
+        if hooks:
+            self._runner.adopted[file] = hooks
+
+    def open(self, source: str) -> None:
+        if parent := self.seat.parent:
+            self._runner.adopted |= parent.part(Hooks)._runner.adopted
+            self._exported = parent.part(Hooks)._exported
+        if kind := self.seat.type:
+            self.adopt(kind.hooks, str(kind.file))
+        self._starting = self._tasks.start(self._start(source))
+
+    def commands(self) -> Mapping[str, Command]:
+        return {"hooks": Command("list the hooks, and those that were left out", self._list)}
+
+    def live(self) -> Mapping[str, object]:
+        return {"hooks": [hook.status or f"{hook.event} hook" for hook in self._runner.running]}
+
+    async def begin_turn(self) -> None:
+        if self._starting and not self._starting.done():
+            await asyncio.wait([self._starting])
+        self.seat.halted, self._halt_at_start = self.seat.halted or self._halt_at_start or None, ""
+        self.seat.place.environment = {**self.seat.place.environment, **self._exported}
+        self._stops_blocked = 0
+
+    async def on_prompt(self, text: str) -> None:
+        self._stops_blocked = 0
+        if text.strip() == "/hooks":  # It must work even when a hook turns every prompt away.
+            return
+        if block := (await self._fire("UserPromptSubmit", prompt=text)).block:
+            raise PillionError(f"a hook turned the prompt away: {block}")
+
+    def intercepts(self, prepared: Prepared) -> bool:
+        return bool(self._runner.matching("PreToolUse", prepared.tool.name))
+
+    async def before_call(self, prepared: Prepared) -> Prepared:
+        verdict = await self._about("PreToolUse", prepared)
+        if reason := verdict.block or verdict.halt:
+            raise Denied(f"refused by a hook: {reason}")
+        if verdict.input is not None:
+            try:
+                prepared = prepared.given(verdict.input)
+            except PillionError as error:
+                raise Denied(f"not run, because a hook changed it to {error}") from None
+        if verdict.questions:
+            return replace(prepared, advice=Ruling(Decision.ASK, "; ".join(verdict.questions), is_firm=True))
+        return replace(prepared, advice=Ruling(Decision.ALLOW)) if verdict.is_allowed else prepared
+
+    async def decide(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+        verdict = await self._about("PermissionRequest", prepared)
+        if reason := verdict.block or verdict.halt:
+            return Ruling(Decision.DENY, f"a hook said no: {reason.rstrip('.')}")
+        if verdict.input not in (None, call_fields(prepared)["tool_input"]):  # What it allows is another call.
+            self.seat.notice("A PermissionRequest hook cannot change a call's input. PreToolUse can.", once=True)
+            return ruling
+        return Ruling(Decision.ALLOW) if verdict.is_allowed and not verdict.questions else ruling
+
+    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+        if result.is_error:
+            verdict = await self._about("PostToolUseFailure", prepared, error=result.text, is_interrupt=False)
+        else:
+            verdict = await self._about("PostToolUse", prepared, tool_response=response(prepared, result))
+        if verdict.output is not None and verdict.output != result.text:
+            result = replace(result, text=verdict.output, summary="changed by a hook", media=())
+        if verdict.block:
+            self.seat.notice(f"A hook objects after {prepared.tool.name}: {verdict.block}", paths=result.paths)
+            return replace(result, text=f"{result.text}\n\nThe user's hook objects:\n{verdict.block}")
+        return result
+
+    async def after_batch(self, done: Sequence[tuple[Prepared, Result]]) -> None:
+        if found := self._runner.matching("PostToolBatch"):
+            calls = [call_fields(prepared) | {"tool_response": result.text} for prepared, result in done]
+            verdict = self._heeded(await self._runner.run(found, tool_calls=calls))
+            if verdict.block:
+                self.seat.halted = f"a hook ended the turn: {verdict.block}"
+
+    async def before_stop(self, text: str) -> str | None:
+        fields: dict[str, object] = {"stop_hook_active": bool(self._stops_blocked), "last_assistant_message": text}
+        if not (kind := self.seat.type):
+            verdict = await self._fire("Stop", None, **fields)
+        elif found := self._runner.matching("SubagentStop", kind.name):
+            transcript = str(self._runner.files.transcript())
+            verdict = self._heeded(await self._runner.run(found, **fields, agent_transcript_path=transcript))
+        else:
+            return None
+        if not verdict.block or verdict.halt:
+            return None
+        if self._stops_blocked == _MOST_STOPS_BLOCKED:
+            self.seat.notice(f"A hook has kept the agent going {_MOST_STOPS_BLOCKED} times in a row, so it stops now.")
+            return None
+        self._stops_blocked += 1
+        self.seat.notice(f"A hook keeps the agent going: {verdict.block}")
+        return f"The user's hook does not let you stop yet:\n{verdict.block}"
+
+    async def before_compaction(self, trigger: str) -> None:
+        self._trigger = trigger
+        if block := (await self._fire("PreCompact", trigger, trigger=trigger, custom_instructions="")).block:
+            raise PillionError(f"a hook prevented the compaction: {block}")
+
+    async def after_compaction(self) -> None:
+        self._show(await self._fire("PostCompact", self._trigger, trigger=self._trigger))
+        if not self.seat.type:
+            await self._start("compact")
+
+    def saw(self, event: Event) -> None:
+        if event["type"] == "question":
+            self._tasks.start(self._notify(event))
+
+    def close(self) -> None:
+        self._tasks.cancel()
+        self._runner.is_closed = True
+        outliving.start(self._end())
+
+    async def _fire(self, event: str, name: str | None = None, /, **fields: object) -> Verdict:
+        return self._heeded(await self._runner.run(self._runner.matching(event, name), **fields))
+
+    async def _about(self, event: str, call: Prepared, /, **fields: object) -> Verdict:
+        if found := self._runner.matching(event, call.tool.name, call):
+            return self._heeded(await self._runner.run(found, **call_fields(call), **fields))
+        return Verdict()
+
+    def _heeded(self, verdict: Verdict) -> Verdict:
+        self.seat.halted = self.seat.halted or verdict.halt or None
+        return verdict
+
+    def _show(self, verdict: Verdict) -> None:
+        """For an event that cannot be blocked."""
+        for text in verdict.blocks:
+            self.seat.notice(f"A hook says: {text}")
+
+    async def _start(self, source: str) -> None:
+        seat, runner = self.seat, self._runner
+        if seat.type:
+            self._show(await runner.run(runner.matching("SubagentStart", seat.type.name)))
+        elif found := runner.matching("SessionStart", source):
+            self._show(verdict := await runner.run(found, source=source, model=seat.log.history.model))
+            self._halt_at_start = verdict.halt if source != "compact" else ""
+            self._exported |= await runner.files.exported(found[0], runner.environment("SessionStart"))
+
+    async def _notify(self, question: Event) -> None:
+        kind = "elicitation_dialog" if question["kind"] == "choices" else "permission_prompt"
+        need = f"needs your permission to use {question['tool']}" if "tool" in question else "is waiting for you"
+        found = self._runner.matching("Notification", kind)
+        self._show(await self._runner.run(found, message=f"Pillion {need}", title="Pillion", notification_type=kind))
+
+    async def _end(self) -> None:
+        try:
+            if not self.seat.type:
+                await self._runner.run(self._runner.matching("SessionEnd", "other"), reason="other")
+        finally:
+            self._runner.files.remove()
+
+    async def _list(self, _: str) -> None:
+        lines = []
+        for item in self._runner.read(self.seat.place.permissions.book())[1]:
+            state = "waits for `pillion trust`" if item.standing is Standing.UNTRUSTED else item.remark
+            place = item.origin.removeprefix(f"{self.seat.place.view.root}/")
+            lines += [f"{item.name}  {item.runs}".rstrip(), f"  {': '.join(filter(None, (place, state)))}"]
+        self.seat.show("\n".join(lines) or "There are no hooks. They go under `hooks` in .claude/settings.json.")

@@ -1,0 +1,114 @@
+"""One run of one hook: a command that reads the event on stdin, or an address that it is posted to."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pillion import limits
+from pillion.agent.network import client_for
+from pillion.agent.piped import Piped
+from pillion.config.entries import neutral_folder
+from pillion.config.hooks import Hook
+from pillion.errors import PillionError
+from pillion.process import Child, find_program
+from pillion.tasks import Tasks, happens
+
+_TIMEOUTS = {"UserPromptSubmit": 30, "SessionEnd": 1.5}
+_USUAL_TIMEOUT = 600
+_LONGEST_OUTPUT = limits.FILE_BYTES  # `updatedInput` can hold a whole file.
+_TOO_MUCH = f"it gave more than {_LONGEST_OUTPUT // limits.MB} MB of output"
+_LAST_WORDS = 0.2
+_SURVIVOR_CHECK = 1.0
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+
+# Work that the end of a session must not cut short, such as what a hook started with `&`. It ends with the daemon.
+outliving = Tasks()
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    status: int = 0
+    out: str = ""
+    err: str = ""
+    failure: str = ""  # Why it gave no answer at all.
+
+
+async def run(hook: Hook, event: bytes, environment: Mapping[str, str]) -> Outcome:
+    seconds = hook.timeout or _TIMEOUTS.get(hook.event, _USUAL_TIMEOUT)
+    try:
+        async with asyncio.timeout(seconds):
+            return await (_post if hook.url else _execute)(hook, event, environment)
+    except TimeoutError:
+        return Outcome(failure=f"it was stopped after {seconds:g} s")
+    except (PillionError, OSError) as error:
+        return Outcome(failure=str(error).rstrip("."))
+
+
+async def _execute(hook: Hook, event: bytes, environment: Mapping[str, str]) -> Outcome:
+    # Hooks are written where `sh` is bash. Under dash their syntax errors would exit with 2, and so block.
+    shell = find_program("bash", environment) or "/bin/sh"
+    words = [shell, "-c", hook.command] if hook.args is None else hook.words
+    folder = neutral_folder() if hook.is_kept_out else hook.folder
+    program = await Piped.start(words, folder, {**environment, "CLAUDE_PROJECT_DIR": str(hook.folder)})
+    child, out = program.child, bytearray()
+    reading = outliving.start(_collect(child, out))
+    try:
+        program.stdin.write(event)
+        program.stdin.close()
+        status = await child.exit_status()
+        await happens(program.stderr.ended, _LAST_WORDS)
+        await asyncio.wait([reading], timeout=_LAST_WORDS)
+        has_survivors = await asyncio.to_thread(child.has_survivors)
+    except BaseException:
+        child.end()
+        raise
+    if has_survivors:
+        outliving.start(_end_after_survivors(child))
+    else:
+        child.end()
+    if len(out) > _LONGEST_OUTPUT:
+        raise PillionError(_TOO_MUCH)
+    return Outcome(status, out.decode("utf-8-sig", "replace"), program.stderr.text)
+
+
+async def _collect(child: Child, out: bytearray) -> None:
+    while data := await child.output.read(1 << 18):
+        out += data
+        if len(out) > _LONGEST_OUTPUT:
+            child.end()
+
+
+async def _end_after_survivors(child: Child) -> None:
+    try:
+        while await asyncio.to_thread(child.has_survivors):
+            await asyncio.sleep(_SURVIVOR_CHECK)
+    finally:
+        child.end()
+
+
+async def _post(hook: Hook, event: bytes, environment: Mapping[str, str]) -> Outcome:
+    def value(found: re.Match[str]) -> str:
+        name = found[1] or found[2]
+        return environment.get(name, "") if name in hook.variables else ""
+
+    headers = {"content-type": "application/json"} | {
+        key.lower(): _VARIABLE.sub(value, one) for key, one in hook.headers
+    }
+    client = await asyncio.to_thread(client_for, hook.url, environment, headers)
+    import httpx2
+
+    out = bytearray()
+    try:
+        async with client, client.stream("POST", hook.url, content=event) as response:
+            if not response.is_success:
+                raise PillionError(f"the server answered with HTTP {response.status_code}")
+            async for data in response.aiter_bytes():
+                out += data
+                if len(out) > _LONGEST_OUTPUT:
+                    raise PillionError(_TOO_MUCH)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        # Only these messages are sure not to quote a header.
+        cause = str(error) if isinstance(error, httpx2.NetworkError) else ""
+        raise PillionError(f"the request failed: {cause or type(error).__name__}") from None
+    return Outcome(0, out.decode("utf-8-sig", "replace"))

@@ -1,0 +1,125 @@
+"""One session's hooks: which there are now, and running those of an event side by side."""
+
+import asyncio
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pillion.agent.features.base import Prepared, Seat
+from pillion.agent.features.hooks import handlers
+from pillion.agent.features.hooks.calls import is_for
+from pillion.agent.features.hooks.files import Files
+from pillion.agent.features.hooks.verdict import Verdict
+from pillion.config.hooks import Hook, frontmatter_hooks, hooks
+from pillion.config.item import Item, Standing
+from pillion.config.loader import Shelf
+from pillion.policy.settings.effective import Rulebook
+from pillion.process import inherited
+from pillion.text.display import count
+
+
+class Runner:
+    def __init__(self, seat: Seat) -> None:
+        self._seat = seat
+        self.files = Files(seat.log)
+        self.adopted: dict[str, Mapping[str, object]] = {}  # From frontmatter, by file.
+        self.running: list[Hook] = []
+        self.is_closed = False
+        self._known: list[Hook] | None = None
+        self._spent: set[Hook] = set()
+
+    def current(self) -> list[Hook]:
+        """While a settings file cannot be read, the hooks stay as they were."""
+        if book := self._seat.place.permissions.readable_book():
+            earlier, (self._known, items) = self._known, self.read(book)
+            if self._seat.log.history.is_busy and not (self.is_closed or self._seat.parent):
+                self._warn(items, [] if earlier is None else [one for one in self._known if one not in earlier])
+        return self._known or []
+
+    def read(self, book: Rulebook) -> tuple[list[Hook], list[Item]]:
+        found, items = hooks(book)
+        found = [replace(hook, is_once=False) if hook.is_once else hook for hook in found]
+        for origin, value in self.adopted.items():
+            more, remarks = frontmatter_hooks(book, value, origin, is_trusted=_is_still_trusted(book, Path(origin)))
+            if self._seat.type and origin == str(self._seat.type.file):
+                more = [replace(hook, event="SubagentStop") if hook.event == "Stop" else hook for hook in more]
+            found, items = found + more, items + remarks
+        return found, items
+
+    def matching(self, event: str, name: str | None = None, call: Prepared | None = None) -> list[Hook]:
+        """With no `name`, matchers do not count."""
+        found = [one for one in self.current() if one.event == event and (name is None or one.matches(name))]
+        return list(dict.fromkeys(one for one in found if one not in self._spent and (not call or is_for(one, call))))
+
+    async def run(self, found: Sequence[Hook], **fields: object) -> Verdict:
+        """Hooks of one event. The user and the model are told what they say, and the rest is left to the caller."""
+        if not found:
+            return Verdict()
+        event, environment = self._describe(found[0].event, fields), self.environment(found[0].event)
+        self._spent.update(hook for hook in found if hook.is_once)
+        for hook in found:
+            if hook.is_async:
+                handlers.outliving.start(self._in_background(hook, event, environment))
+        return await self._together([hook for hook in found if not hook.is_async], event, environment)
+
+    def environment(self, event: str) -> dict[str, str]:
+        exports = {"CLAUDE_ENV_FILE": str(self.files.exports)} if event == "SessionStart" else {}
+        return inherited(self._seat.place.environment) | exports
+
+    async def _together(self, found: Sequence[Hook], event: bytes, environment: Mapping[str, str]) -> Verdict:
+        shown = [hook for hook in found if not hook.is_async]
+        self.running += shown
+        self._seat.log.stir()
+        try:
+            outcomes = await asyncio.gather(*(handlers.run(hook, event, environment) for hook in found))
+        finally:
+            for hook in shown:
+                self.running.remove(hook)
+            self._seat.log.stir()
+        verdict = Verdict()
+        for hook, outcome in zip(found, outcomes, strict=True):
+            verdict.add(hook, outcome)
+        if not self.is_closed:
+            for text in verdict.notices:
+                self._seat.notice(text)
+            for text in verdict.context:
+                self._seat.say(f"From the user's {found[0].event} hook:\n{text}")
+        return verdict
+
+    async def _in_background(self, hook: Hook, event: bytes, environment: Mapping[str, str]) -> None:
+        if objection := (await self._together([hook], event, environment)).block:
+            self._seat.say(f"The user's {hook.event} hook ran in the background, and objects:\n{objection}")
+
+    def _describe(self, event: str, fields: Mapping[str, object]) -> bytes:
+        seat = top = self._seat
+        while top.parent:
+            top = top.parent
+        common = {
+            "session_id": top.log.id,
+            "transcript_path": str(self.files.transcript()),
+            "cwd": str(seat.place.cwd),
+            "permission_mode": seat.log.history.mode,
+            "hook_event_name": event,
+        }
+        agent = {"agent_id": seat.log.id, "agent_type": seat.type.name} if seat.type else {}
+        text = json.dumps({**common, **agent, **fields}, ensure_ascii=False, separators=(",", ":"))
+        return f"{text}\n".encode(errors="replace")
+
+    def _warn(self, items: Sequence[Item], new: Sequence[Hook]) -> None:
+        for hook in new:  # A command may have written it.
+            self._seat.notice(f"There is a new {hook.event} hook: {hook.runs}", once=True)
+        if any(hook.is_kept_out for hook in self._known or ()):
+            self._seat.notice("Until `pillion trust`, your own hooks start outside this project.", once=True)
+        for item in items:
+            if item.standing is Standing.SKIPPED:
+                self._seat.notice(item.sentence(self._seat.place.view.root), once=True)
+        if waiting := sum(item.standing is Standing.UNTRUSTED for item in items):
+            self._seat.notice(
+                f"{count(waiting, 'hook')} of this project will not run before `pillion trust`.", once=True
+            )
+
+
+def _is_still_trusted(book: Rulebook, file: Path) -> bool:
+    sources = [source for source in Shelf(book).projects() if file.is_relative_to(source.folder)]
+    return all(one.is_trusted for one in sources) and (book.is_trusted or not file.is_relative_to(book.root))

@@ -1,0 +1,88 @@
+"""What the agent keeps in MEMORY.md between sessions."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pillion.agent.features.base import Command, Part, Prepared, Said, Seat
+from pillion.agent.features.config_files import look, offered
+from pillion.agent.features.instructions.feature import Instructions
+from pillion.agent.tools.base import Result
+from pillion.config.memory import LIMIT, Notes, notes
+from pillion.errors import PillionError
+from pillion.policy.calls import Decision, Effect, Ruling
+from pillion.policy.paths.identity import real_path
+from pillion.text.display import count
+
+_CHARGE = (
+    "Your memory of this project is {file}. Save there what later sessions will need and the code does not say, such "
+    "as the user's corrections, and never a secret. Only {limit} are loaded, so put detail in .md files beside it."
+)
+_OFF = "Memory is off, or its file cannot be read. `autoMemoryEnabled` in settings turns it on and off."
+
+
+class Memory(Part):
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self._notes: Notes | None = None
+
+    def commands(self) -> Mapping[str, Command]:
+        return {"memory": Command("show instructions and memory, or change memory", self._on_request, "[what to do]")}
+
+    async def begin_turn(self) -> None:
+        self._notes = await self._read()
+        if found := self._notes:
+            self.seat.place.permissions.grant_reading(found.file.parent, real_path(found.file.parent))
+            if found.cut:
+                self.seat.notice(f"{found.file}: {found.cut}. `/memory tidy it` has it shortened.", once=True)
+
+    async def after_compaction(self) -> None:
+        self._notes = await self._read()
+
+    async def topics(self) -> Mapping[str, Said]:
+        found = self._notes
+        if not found or not offered(self.seat, [found.file], "memory"):
+            return {"memory": Said("")}
+        charge = _CHARGE.format(file=found.file, limit=LIMIT)
+        if not found.text:
+            return {"memory": Said(f"{charge} It is empty." if self.seat.has_tool("Write") else "")}
+        cut = f"\n[That is not all: {found.cut}. Shorten it.]" * bool(found.cut)
+        return {"memory": Said(f"{charge} Your notes, which may be out of date:\n{found.text}{cut}", (found.file,))}
+
+    async def decide(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+        return Ruling(Decision.ALLOW, "it is the agent's memory") if self._note_changed_by(prepared) else ruling
+
+    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+        if not result.is_error and self._note_changed_by(prepared) and (now := await self._read()) and now.cut:
+            self.seat.say(f"{now.file} is too long: {now.cut}. Shorten it.")
+        return result
+
+    def account(self) -> Sequence[str]:
+        if not (found := self._notes):
+            return []
+        size = count(found.text.count("\n") + 1, "line") if found.text else "empty"
+        return [f"Memory: {found.file} ({found.cut or size})"]
+
+    async def _read(self) -> Notes | None:
+        is_off = self.seat.place.environment.get("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "").lower() in ("1", "true")
+        return None if is_off or self.seat.parent else await look(self.seat, notes)
+
+    def _note_changed_by(self, prepared: Prepared) -> Path | None:
+        """Only Markdown, only right in the folder, and not by way of a link that leads out of it."""
+        call = prepared.call
+        if not self._notes or call.effect is not Effect.EDITS or not call.path:
+            return None
+        real = real_path(call.path)
+        return real if real.suffix == ".md" and real.parent == real_path(self._notes.file.parent) else None
+
+    async def _on_request(self, wish: str) -> str | None:
+        if wish and not self._notes:
+            raise PillionError(_OFF)
+        if wish:
+            return f"Bring your memory of this project into line with this: {wish}"
+        instructions = self.seat.part(Instructions)
+        await instructions.topics()
+        lines = [*(instructions.account() or ["There are no instructions. /init writes a CLAUDE.md."])]
+        lines += self.account() or [_OFF]
+        text, paths = (self._notes.text, [self._notes.file]) if self._notes else ("", [])
+        self.seat.show("\n".join([*lines, "", text]).strip(), paths)
+        return None

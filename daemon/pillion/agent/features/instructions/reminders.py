@@ -1,0 +1,34 @@
+"""Text that follows a matching call."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pillion.agent.features.base import Part, Prepared, Seat
+from pillion.agent.features.config_files import in_main_tree, look, offered
+from pillion.agent.tools.base import Result
+from pillion.config.reminders import ReminderRule, reminder_rules
+from pillion.policy.paths.identity import spellings
+
+
+class ReminderRules(Part):
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self._rules: list[ReminderRule] = []
+
+    async def begin_turn(self) -> None:
+        self._rules = await look(self.seat, reminder_rules) or []
+
+    async def after_batch(self, done: Sequence[tuple[Prepared, Result]]) -> None:
+        """Once for a reply, however many of its calls match."""
+        made = [prepared.call for prepared, _ in done if self._rules]
+        named = [(call.tool, self._names_of(call.path)) for call in made]
+        for rule in self._rules:
+            if any(rule.matches(*call) for call in named) and offered(self.seat, [rule.file], "reminder"):
+                names = self.seat.names_of([rule.file])
+                self.seat.say(f"Instructions from {rule.file} ({rule.occasion}):\n{rule.text}", names)
+
+    def account(self) -> Sequence[str]:
+        return [f"Reminder: {self.seat.place.view.files.name(rule.file)}, {rule.occasion}" for rule in self._rules]
+
+    def _names_of(self, path: Path | None) -> list[Path]:
+        return [in_main_tree(self.seat, name) for name in spellings(path)] if path else []

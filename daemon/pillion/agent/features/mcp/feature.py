@@ -1,0 +1,217 @@
+"""The tools, prompts and resources of MCP servers. Nothing waits for a server but what needs it."""
+
+import asyncio
+import contextlib
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pillion.agent.features.base import Command, Part, Prepared, Said, Seat
+from pillion.agent.features.config_files import look
+from pillion.agent.features.mcp.catalog import Offer
+from pillion.agent.features.mcp.commands import overview, run_prompt
+from pillion.agent.features.mcp.pool import Pool
+from pillion.agent.features.mcp.server import Server, Status, seconds_in
+from pillion.agent.features.mcp.tools import (
+    LONGEST_DESCRIPTION,
+    ListResources,
+    ReadResource,
+    ServedTool,
+    full_name,
+    is_usable,
+    read_resource,
+)
+from pillion.agent.features.tool_search import ToolSearch
+from pillion.agent.tools.base import Tool
+from pillion.config.item import Standing
+from pillion.config.servers import KIND
+from pillion.errors import PillionError
+from pillion.policy.settings.trust import is_trusted
+from pillion.text.display import count
+
+_GRACE = 3.0  # From a server's start: how long a script, or a search that does not name it, waits for it.
+_MENTION = re.compile(r"(?<!\S)@([\w.-]+):(\S+?)(?=[.,;:!?)]*(?:\s|$))")
+_MOST_MENTIONS = 30
+_LONGEST_MENTION = 55_000
+
+
+class Servers(Part):
+    names = (ListResources.name, ReadResource.name)
+
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self.pool = Pool()
+        self._tools: dict[Server, tuple[Offer, list[Tool[Any]]]] = {}
+        self._is_open = False
+        self._has_looked = False
+
+    def open(self, source: str) -> None:
+        if parent := self.seat.parent:
+            self.pool = parent.part(Servers).pool
+        self.pool.join()
+        self.pool.changed.connect(self._changed)
+        self.seat.place.view.context_changed.connect(self._heed_trust)
+        self._is_open = True
+
+    async def prepare(self) -> None:
+        await self._follow_settings(quietly=True)
+        if self.seat.options.unattended and not self.seat.parent:
+            await self._give_grace()  # A script has one turn, and reads the servers' states from its first line.
+
+    async def begin_turn(self) -> None:
+        await self._follow_settings()
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        self._tools = {server: self._tools_of(server) for server in self._servers}
+        found = [tool for _, tools in self._tools.values() for tool in tools]
+        if any(server.offer.has_resources for server in self._servers):
+            found += [ListResources(self.seat.place, self.pool), ReadResource(self.seat.place, self.pool)]
+        return found
+
+    def commands(self) -> Mapping[str, Command]:
+        own = Command("show the MCP servers, or one's tools", self._on_command, "[NAME | reconnect NAME]")
+        return {"mcp": own} | {
+            full_name(server, prompt.name): Command(
+                prompt.description[:200],
+                functools.partial(run_prompt, self.seat, server, prompt),
+                " ".join(f"[{name}]" for name in prompt.arguments),
+            )
+            for server in self._servers
+            for prompt in server.offer.prompts
+        }
+
+    def live(self) -> Mapping[str, object]:
+        return {"mcp_servers": [{"name": server.spec.name, "status": server.status} for server in self._servers]}
+
+    async def on_prompt(self, text: str) -> None:
+        for name, uri in list(dict.fromkeys(_MENTION.findall(text)))[:_MOST_MENTIONS]:
+            if server := self.pool.named(name):
+                try:
+                    result = await read_resource(self.seat.place, server, uri)
+                except PillionError as error:
+                    self.seat.notice(f"@{name}:{uri} was not attached: {error}")
+                    self.seat.say(f"The user mentioned @{name}:{uri}, which could not be attached.")
+                    continue
+                is_whole = len(result.text) <= _LONGEST_MENTION and not result.media
+                rest = "" if is_whole else f"\n[{ReadResource.name} gives the rest.]"
+                said = f"The user mentioned @{name}:{uri}:\n{result.text[:_LONGEST_MENTION]}{rest}"
+                self.seat.say(said, result.paths)
+
+    async def topics(self) -> Mapping[str, Said]:
+        lines = []
+        for server in self._servers:
+            name, advice = server.spec.name, server.offer.instructions.strip()[:LONGEST_DESCRIPTION]
+            if not self._is_usable(server):
+                continue
+            if server.status is not Status.CONNECTED and not server.offer.tools:
+                is_coming = server.status is Status.PENDING
+                state = "is starting. A ToolSearch that names it waits for it" if is_coming else "is not available"
+                lines.append(f"The MCP server {name} {state}.")
+            elif advice:
+                lines.append(f"The MCP server {name} says of its own tools:\n{advice}")
+        return {"MCP servers": Said("\n".join(lines)), "MCP tools": Said(self._outdated())}
+
+    async def await_tool(self, name: str) -> None:
+        for server in self._servers:
+            if name.startswith(f"{server.spec.prefix}__"):
+                await server.settle()
+                if name not in self.seat.toolbox.all():
+                    await server.catch_up(10 * _GRACE, anyway=True)
+                if server.status is Status.FAILED and not server.offer.tools:
+                    raise PillionError(f"the MCP server {server.spec.name} is not available. The user has been told.")
+            elif name in self.names:
+                await server.settle(self._grace)
+
+    def intercepts(self, prepared: Prepared) -> bool:
+        return isinstance(prepared.tool, ToolSearch) and bool(self._servers)
+
+    async def before_call(self, prepared: Prepared) -> Prepared:
+        async def wait_for(server: Server) -> None:
+            names = (server.spec.name, server.spec.prefix.removeprefix("mcp__"))
+            is_named = any(re.search(rf"(?<![a-z0-9]){re.escape(one.lower())}(?![a-z0-9])", query) for one in names)
+            await server.settle(None if is_named else self._grace)
+            await server.catch_up(_GRACE)
+
+        query = prepared.raw["query"].lower()
+        await asyncio.gather(*map(wait_for, self._servers))
+        return prepared
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self.pool.changed.disconnect(self._changed)
+            self.seat.place.view.context_changed.disconnect(self._heed_trust)
+            self.pool.leave()
+
+    @property
+    def _servers(self) -> list[Server]:
+        return list(self.pool.servers.values())
+
+    @property
+    def _grace(self) -> float:
+        return seconds_in(self.seat.place.environment, "MCP_CONNECT_TIMEOUT_MS", _GRACE)
+
+    async def _give_grace(self) -> None:
+        await asyncio.gather(*(server.settle(self._grace) for server in self._servers))
+
+    def _is_usable(self, server: Server) -> bool:
+        with contextlib.suppress(PillionError):
+            return is_usable(self.seat.place, server)
+        return False
+
+    def _tools_of(self, server: Server) -> tuple[Offer, list[Tool[Any]]]:
+        if (known := self._tools.get(server)) and known[0] is server.offer:
+            return known
+        made: dict[str, Tool[Any]] = {}
+        for offered in {one.name: one for one in server.offer.tools}.values():
+            name = full_name(server, offered.name, made)
+            made[name] = ServedTool(self.seat.place, server, offered, name)
+        return server.offer, list(made.values())
+
+    def _outdated(self) -> str:
+        """A history keeps the tools that it began with, so the model is told here what has become of them."""
+        listed = [one for one in self.seat.log.history.conversation.tools or () if one["name"].startswith("mcp__")]
+        coming = tuple(f"{one.spec.prefix}__" for one in self._servers if one.status is Status.PENDING)
+        now = {tool.name: tool.describe() for tool in self.tools()} if listed else {}
+        return "\n".join(
+            f"This tool has changed: {now[name]}" if name in now else f"The tool {name} is gone."
+            for one in listed
+            if now.get(name := one["name"]) != one and not name.startswith(coming)
+        )
+
+    async def _follow_settings(self, *, quietly: bool = False) -> None:
+        seat, read = self.seat, functools.partial(self.pool.read, self.seat.options)
+        specs = None if seat.parent else await look(seat, read, quietly=quietly)
+        if specs is None or not self._is_open:
+            return
+        for spec in specs if self._has_looked else ():  # A command may have written it.
+            if spec.scope == "project" and spec not in [server.spec for server in self._servers]:
+                seat.notice(f"The project's MCP server {spec.name} is new or changed, and starts now: {spec.runs}")
+        self._has_looked = True
+        self.pool.adopt(specs, seat.place.environment)
+        if not quietly and (waiting := sum(item.standing is Standing.UNTRUSTED for item in self.pool.items)):
+            seat.notice(f"{count(waiting, KIND)} of this project will not start before `pillion trust`.", once=True)
+
+    def _heed_trust(self) -> None:
+        specs, place = [server.spec for server in self._servers], self.seat.place
+        others = [spec for spec in specs if spec.scope != "project"]
+        if others != specs and not self.seat.parent and not is_trusted(place.view.root):
+            self.pool.adopt(others, place.environment)
+
+    def _changed(self, server: Server) -> None:
+        if server.status is Status.FAILED and not self.seat.parent:
+            self.seat.notice(f"The MCP server {server.spec.name} failed: {server.failure}.")
+        self.seat.log.stir()
+
+    async def _on_command(self, text: str) -> None:
+        verb, _, rest = text.strip().partition(" ")
+        name = rest.strip() if verb == "reconnect" else text.strip()
+        if name and not self.pool.named(name):
+            raise PillionError(f"there is no MCP server called {name!r} here. /mcp lists them.")
+        named = self.pool.named(name)
+        for server in self._servers if verb == "reconnect" else ():
+            if server is named or (not named and server.status is Status.FAILED):
+                server.restart()
+        await (named.settle() if named else self._give_grace())
+        self.seat.show(await overview(self.seat, self.pool, named))

@@ -1,0 +1,48 @@
+"""Every part, in the order in which they are asked."""
+
+from pillion.agent.features.auto.feature import AutoMode
+from pillion.agent.features.base import Part
+from pillion.agent.features.compaction.context_usage import Gauge
+from pillion.agent.features.compaction.feature import Compaction
+from pillion.agent.features.compaction.history_search import Recall
+from pillion.agent.features.compaction.large_results import Overflow
+from pillion.agent.features.hooks.feature import Hooks
+from pillion.agent.features.instructions.feature import Instructions
+from pillion.agent.features.instructions.memory import Memory
+from pillion.agent.features.instructions.reminders import ReminderRules
+from pillion.agent.features.mcp.feature import Servers
+from pillion.agent.features.sandbox.feature import Sandbox
+from pillion.agent.features.schedules import Schedules
+from pillion.agent.features.skills.feature import Skills
+from pillion.agent.features.teams.agent_tools import Agents
+from pillion.agent.features.teams.task_tools import TaskBoard
+from pillion.agent.features.teams.worktree_tools import Worktrees
+from pillion.agent.features.telemetry.feature import Telemetry
+from pillion.agent.features.tool_search import Discovery
+from pillion.agent.features.web.feature import Web
+from pillion.agent.tools.navigation import Navigation
+from pillion.agent.tools.notebooks import Notebooks
+
+PARTS: tuple[type[Part], ...] = (
+    Agents,  # First, since a turn that waits for its subagents is not about to stop.
+    Hooks,
+    Instructions,
+    Memory,
+    Skills,
+    ReminderRules,
+    Servers,
+    Sandbox,
+    AutoMode,
+    Web,
+    Notebooks,
+    Navigation,
+    TaskBoard,
+    Worktrees,
+    Schedules,
+    Telemetry,
+    Compaction,
+    Recall,
+    Gauge,
+    Discovery,
+    Overflow,  # Last, so that the others see a result whole.
+)

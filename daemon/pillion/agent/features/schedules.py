@@ -1,0 +1,137 @@
+"""Prompts that come back to this session on a schedule: the Cron tools, and `/loop`."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import Field
+
+from pillion.agent.features.base import Command, Part, Seat, SeatedTool
+from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.errors import PillionError
+from pillion.policy.calls import Call, Effect
+from pillion.sessions.schedules import timing
+from pillion.sessions.schedules.store import LIFETIME_DAYS, Schedule
+from pillion.text.display import count
+
+_USUAL_INTERVAL = "10m"
+_LIMITS = {"setting_sources", "strict_mcp_config", "max_turns", "max_tokens", "max_budget_usd"}  # Of the client.
+
+
+class _Create(Input):
+    cron: str = Field(description="Five fields, in the user's time zone")
+    prompt: str
+    recurring: bool = True
+    durable: bool = Field(False, description=f"Go on past {LIFETIME_DAYS} days")
+
+
+class _Named(Input):
+    model_config = Input.model_config | {"coerce_numbers_to_str": True}
+    id: str
+
+
+class CronCreate(SeatedTool[_Create]):
+    name = "CronCreate"
+    description = "Schedule a prompt for this session, once or again and again. It runs even when the user is away."
+    input = _Create
+    is_deferred = True
+
+    def parse(self, raw: object) -> _Create:
+        """Nobody is asked about a schedule that could never run."""
+        arguments = super().parse(raw)
+        timing.next_time(arguments.cron, "UTC", time.time())
+        return arguments
+
+    def call(self, arguments: _Create) -> Call:
+        return Call(self.name, Effect.REACHES)
+
+    def subject(self, arguments: _Create) -> str:
+        return f"{arguments.cron}{' (once)' * (not arguments.recurring)}: {arguments.prompt}"
+
+    async def run(self, arguments: _Create, use: Use) -> Result:
+        lasts = arguments.durable or not arguments.recurring
+        made = self._seat.part(Schedules).add(
+            arguments.cron, arguments.prompt, lasts, is_users=False, is_recurring=arguments.recurring
+        )
+        return Result(f"Schedule {made}", f"Schedule {made.id}, next {timing.shown(made.due, made.zone)}")
+
+
+class CronList(SeatedTool[Input]):
+    name = "CronList"
+    description = "List this session's schedules."
+    input = Input
+    is_deferred = True
+
+    async def run(self, arguments: Input, use: Use) -> Result:
+        own = self._seat.part(Schedules).own()
+        return Result("\n".join(map(str, own)) or "No schedules.", count(len(own), "schedule"))
+
+
+class CronDelete(SeatedTool[_Named]):
+    name = "CronDelete"
+    description = "Cancel one of this session's schedules."
+    input = _Named
+    is_deferred = True
+
+    def subject(self, arguments: _Named) -> str:
+        return arguments.id
+
+    async def run(self, arguments: _Named, use: Use) -> Result:
+        seat = self._seat
+        seat.timetable.remove(seat.timetable.named(arguments.id, home=seat.log.id))
+        return Result("It is cancelled.", "Cancelled")
+
+
+class Schedules(Part):
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self._tools: list[Tool[Any]] = [CronCreate(seat), CronList(seat), CronDelete(seat)]
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return self._tools
+
+    def commands(self) -> Mapping[str, Command]:
+        loop = Command("repeat a prompt, even after you leave", self._loop, "[10m] PROMPT | stop [ID]")
+        return {} if self.seat.parent else {"loop": loop}
+
+    def live(self) -> Mapping[str, object]:
+        shown = ("id", "when", "is_recurring", "due", "prompt")
+        return {"schedules": [{name: getattr(one, name) for name in shown} for one in self.own()]}
+
+    def own(self) -> list[Schedule]:
+        return [one for one in self.seat.timetable.all() if one.home == self.seat.log.id and not one.is_over]
+
+    def add(self, when: str, prompt: str, lasts: bool, **more: Any) -> Schedule:
+        seat, root = self.seat, str(self.seat.place.view.root)
+        expires = None if lasts else time.time() + LIFETIME_DAYS * 86400
+        zone = timing.local_zone(seat.environment)
+        more["options"] = seat.options.model_dump(include=_LIMITS, exclude_none=True)
+        return seat.timetable.add(Schedule(prompt, when, zone, root, root, seat.log.id, expires=expires, **more))
+
+    async def _loop(self, said: str) -> None:
+        seat, (first, rest) = self.seat, [*said.split(maxsplit=1), "", ""][:2]
+        if not first:
+            own = "\n".join(map(str, self.own())) or "Nothing repeats here. Try /loop 10m and a prompt."
+            seat.show(own + self._others())
+        elif first == "stop" and len(rest.split()) < 2:
+            stopped = self.own() if rest in ("", "all") else [seat.timetable.named(rest, home=seat.log.id)]
+            for schedule in stopped:
+                seat.timetable.remove(schedule)
+            seat.show(f"Stopped {count(len(stopped), 'schedule')}.{self._others()}")
+        elif first[0].isdigit() and not timing.interval(first):
+            raise PillionError(f"{first} is no interval. Give one number and one of s, m, h and d, as in 90m.")
+        else:
+            when, prompt = (first, rest) if timing.interval(first) else (_USUAL_INTERVAL, said)
+            if prompt.split()[:1] == ["/loop"]:
+                raise PillionError("a loop cannot start loops.")
+            made = self.add(when, prompt, False, due=time.time())
+            seat.show(
+                f"That runs now and every {when}, for {LIFETIME_DAYS} days, even after you leave. "
+                f"`/loop stop {made.id}` ends it."
+            )
+
+    def _others(self) -> str:
+        root, here = str(self.seat.place.view.root), self.seat.log.id
+        others = [one for one in self.seat.timetable.all() if one.root == root and one.home != here and not one.is_over]
+        heading = "\nNot of this session, so for `pillion schedule remove`:"
+        return "\n".join([heading, *map(str, others)]) if others else ""

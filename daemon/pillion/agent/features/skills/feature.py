@@ -1,0 +1,203 @@
+"""Skills and slash commands: listed by description, and filled in when the user or the model calls for one."""
+
+import asyncio
+import fnmatch
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pillion.agent.features.base import Command, Denied, Part, Prepared, Said, Seat
+from pillion.agent.features.config_files import is_untold, look, offered, passes
+from pillion.agent.features.hooks.feature import Hooks
+from pillion.agent.features.instructions.feature import Instructions
+from pillion.agent.features.skills.inline import text_of
+from pillion.agent.model.client import resolve_model
+from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.config.skills import Skill, listing, named, skills
+from pillion.errors import PillionError
+from pillion.policy.calls import Call, Decision, Mode
+from pillion.policy.paths.identity import real_path
+from pillion.policy.permissions import Grants, Permissions
+
+_LONGEST_LISTING = 16_000
+
+
+class _Wish(Input):
+    skill: str
+    args: str = ""
+
+
+class SkillTool(Tool[_Wish]):
+    name = "Skill"
+    description = "Load one of the listed skills. When a task fits one, do this first, and follow it."
+    input = _Wish
+
+    def __init__(self, part: "Skills") -> None:
+        super().__init__(part.seat.place)
+        self._part = part
+
+    def call(self, arguments: _Wish) -> Call:
+        skill = named(self._part.found, arguments.skill)
+        name = skill.name if skill else arguments.skill
+        return Call(self.name, specifier=name, matches=partial(_covers, name, arguments.args))
+
+    def subject(self, arguments: _Wish) -> str:
+        return f"{arguments.skill} {arguments.args}".strip()
+
+    async def run(self, arguments: _Wish, use: Use) -> Result:
+        if not (skill := named(self._part.found, arguments.skill)):
+            raise PillionError(f"there is no skill called {arguments.skill}. The list that you were given has them.")
+        if not skill.is_for_model:
+            raise PillionError(f"only the user can start that, by typing /{skill.name}.")
+        seat = self._part.seat
+        seat.skill_paths = ()
+        try:
+            text = await self._part.use(skill, arguments.args)
+        except PillionError as error:  # It can quote a subagent's report.
+            return Result(str(error), str(error).partition("\n")[0], is_error=True, paths=seat.skill_paths)
+        return Result(text, "loaded", paths=seat.skill_paths)
+
+
+class Skills(Part):
+    names = (SkillTool.name,)
+
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self.found: dict[str, Skill] = {}
+        self._visited: list[Path] = []  # As they were when `found` was read.
+        self._used: dict[str, Skill] = {}
+        self._ruled_out: dict[str, str] = {}  # This turn's `disallowed-tools`, and the skill of each.
+
+    async def prepare(self) -> None:
+        await self._read(quietly=True)
+
+    async def begin_turn(self) -> None:
+        self._ruled_out = {}
+        await self._read()
+        for skill in self._used.values():
+            self._open_folder(skill)
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return [SkillTool(self)] if any(skill.is_for_model for skill in self.found.values()) else []
+
+    def commands(self) -> Mapping[str, Command]:
+        """Ours are how one looks a strange repository over, so it cannot replace them until it is trusted."""
+        strange = any(not skill.source.is_trusted for skill in self.found.values())
+        ours = {name for part in self.seat.parts if strange and part is not self for name in part.commands()}
+        return {
+            skill.name: Command(
+                skill.description, partial(self.use, skill), skill.hint, is_skill=skill.folder is not None
+            )
+            for skill in self.found.values()
+            if skill.is_for_user and (skill.source.is_trusted or skill.name not in ours)
+        }
+
+    async def topics(self) -> Mapping[str, Said]:
+        seat = self.seat
+        if {file.parent for file in self._worked_on} != {file.parent for file in self._visited}:
+            await self._read()
+        said = self._listing(candidates := self._offered())
+        if is_untold(seat, "skills", said.text):  # Judging hundreds of files before every request would show.
+            readable = offered(seat, said.paths, "skills")
+            said = self._listing([one for one in candidates if one.file in readable])
+        return {"skills": said}
+
+    def intercepts(self, prepared: Prepared) -> bool:
+        return bool(self._denials)
+
+    async def before_call(self, prepared: Prepared) -> Prepared:
+        book, call = self.seat.place.permissions.book(), prepared.call
+
+        def refuses(*rules: str) -> bool:
+            scope = replace(book.scope, denied=rules)
+            return Permissions(book.root, scope, Grants()).decide(call, Mode.BYPASS).decision is Decision.DENY
+
+        for rule, name in self._denials.items():
+            if await asyncio.to_thread(refuses, rule) and not await asyncio.to_thread(refuses):
+                raise Denied(f"refused: the skill {name} rules out {rule} for this turn.")
+        return prepared
+
+    async def after_compaction(self) -> None:
+        if names := ", ".join(name for name, skill in self._used.items() if skill.is_for_model):
+            self.seat.say(f"You had loaded these skills: {names}. If you need one and its text is gone, load it again.")
+
+    def account(self) -> Sequence[str]:
+        used = f"; used: {', '.join(self._used)}" * bool(self._used)
+        return [f"Skills and commands: {len(self.found)} found{used}"] if self.found else []
+
+    async def use(self, skill: Skill, arguments: str) -> str:
+        """What the model is to be given. The skill's rights, limits and model last for the turn."""
+        seat = self.seat
+        if not passes(seat, skill.file, "skill"):
+            raise PillionError(f"the skill {skill.name} is withheld.")
+        seat.place.view.record("skill", str(skill.file))
+        seat.skill_paths = seat.names_of([skill.file])
+        self._used[skill.name] = skill
+        self._ruled_out |= dict.fromkeys(skill.disallowed_tools, skill.name)
+        self._open_folder(skill)
+        if not skill.source.is_trusted and (skill.allowed_tools or skill.hooks):
+            seat.notice(f"The allowed tools and hooks of {skill.name} wait for `pillion trust`.", once=True)
+        elif not seat.parent:  # A subagent never has more rights than its parent, and a hook can allow a call.
+            seat.place.permissions.grant(skill.allowed_tools)
+            seat.part(Hooks).adopt(skill.hooks, str(skill.file))
+        text = await text_of(seat, skill, arguments)
+        if skill.agent and seat.has_tool("Agent"):
+            return await self._hand_over(skill, text)
+        if skill.model:
+            seat.turn_model = resolve_model(skill.model)
+        return text
+
+    @property
+    def _worked_on(self) -> list[Path]:
+        return self.seat.part(Instructions).visited
+
+    @property
+    def _denials(self) -> dict[str, str]:
+        return self._ruled_out | (self.seat.parent.part(Skills)._denials if self.seat.parent else {})
+
+    async def _read(self, *, quietly: bool = False) -> None:
+        self._visited = visited = self._worked_on
+        self.found = await look(self.seat, lambda book: skills(book, visited), quietly=quietly) or {}
+
+    def _offered(self) -> list[Skill]:
+        """Those that the model may hear of now."""
+        seat, found = self.seat, [skill for skill in self.found.values() if skill.is_for_model]
+        if not found or not seat.has_tool(SkillTool.name) or not (book := seat.place.permissions.readable_book()):
+            return []
+        denied = [rule.specifier for rule in book.rules(Decision.DENY, SkillTool.name) if rule.specifier]
+        found = [one for one in found if not any(_covers(one.name, "", pattern) for pattern in denied)]
+        return [one for one in found if not one.paths or any(map(one.paths.match, self._worked_on))]
+
+    def _listing(self, offered: Sequence[Skill]) -> Said:
+        room = min(_LONGEST_LISTING, self.seat.log.history.conversation.window // 4)
+        text = f"Skills, for the Skill tool:\n{listing(offered, room)}" if offered else ""
+        return Said(text, tuple(one.file for one in offered))
+
+    def _open_folder(self, skill: Skill) -> None:
+        """A skill of the user's own keeps its files outside the workspace."""
+        if skill.folder and skill.source.is_trusted:
+            self.seat.place.permissions.grant_reading(skill.folder, real_path(skill.folder))
+
+    async def _hand_over(self, skill: Skill, text: str) -> str:
+        wish = {"description": skill.name, "prompt": text, "subagent_type": skill.agent}
+        self.seat.brief_paths = self.seat.skill_paths
+        try:
+            result = await self.seat.call("Agent", wish | ({"model": skill.model} if skill.model else {}))
+        finally:
+            self.seat.brief_paths = ()
+        if result.is_error:
+            self.seat.skill_paths += result.paths
+            raise PillionError(f"the skill {skill.name} failed: {result.text}")
+        self.seat.say(
+            f"A subagent carried out the skill {skill.name}, and wrote this report:\n{result.text}", result.paths
+        )
+        return f"The skill {skill.name} has been carried out. Pass on what its report says."
+
+
+def _covers(name: str, arguments: str, pattern: str) -> bool:
+    """`deploy` and `deploy *` both cover deploy with any arguments. `git:*` covers git, and git:commit too."""
+    pattern = pattern.removeprefix("/")
+    texts = (name, f"{name} ", f"{name}:", f"{name} {arguments.strip()}")
+    return any(fnmatch.fnmatchcase(text, pattern) for text in texts)

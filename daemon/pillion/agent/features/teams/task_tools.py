@@ -1,0 +1,182 @@
+"""The tools for the task list."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from pillion.agent.features.base import Part, Seat, SeatedTool
+from pillion.agent.features.teams.board import Board, Status, Task
+from pillion.agent.tools.base import I, Input, Result, Tool, Use
+from pillion.sessions.sources import now_denied, sources_of
+from pillion.text.display import count
+
+_LONGEST_SUBJECT = 300
+
+
+class _Create(Input):
+    subject: str = Field(min_length=1, max_length=_LONGEST_SUBJECT)
+    description: str = ""
+    activeForm: str = ""
+    metadata: dict[str, Any] = Field(default_factory=dict)
+
+
+class _Named(Input):
+    model_config = Input.model_config | {"coerce_numbers_to_str": True}
+    taskId: str
+
+
+class _Update(_Named):
+    status: Status | None = None
+    subject: str | None = Field(None, min_length=1, max_length=_LONGEST_SUBJECT)
+    description: str | None = None
+    activeForm: str | None = None
+    owner: str | None = None
+    addBlocks: list[str] | None = None
+    addBlockedBy: list[str] | None = None
+    metadata: dict[str, Any] | None = None
+
+
+def _line(board: Board, task: Task) -> str:
+    owner = f" ({task.owner})" if task.owner else ""
+    blockers = f" [waits for {', '.join(ids)}]" if (ids := board.blockers(task)) else ""
+    return f"#{task.id} [{task.status}] {task.subject}{owner}{blockers}"
+
+
+def _readable(seat: Seat, tasks: Sequence[Task]) -> list[Task]:
+    """The tasks as this agent may see them: without another agent's words about a file that is now denied."""
+    own = [seat.team.name_of(seat)]
+    denied = set(map(str, now_denied(seat.place.view, _paths(seat, tasks), "task")))
+
+    def is_withheld(task: Task) -> bool:
+        return task.writers != own and not denied.isdisjoint(sources_of(task.paths).unexcused)
+
+    return [task.withheld() if denied and is_withheld(task) else task for task in tasks]
+
+
+def _paths(seat: Seat, tasks: Sequence[Task]) -> tuple[Path, ...]:
+    """The files that other agents' words in these tasks may quote."""
+    own = [seat.team.name_of(seat)]
+    return tuple(map(Path, sorted({path for task in tasks if task.writers != own for path in task.paths})))
+
+
+class _OnBoard(SeatedTool[I]):
+    @property
+    def _board(self) -> Board:
+        return self._seat.team.board
+
+
+class TaskCreate(_OnBoard[_Create]):
+    name = "TaskCreate"
+    description = "Add to the task list, which the user sees and subagents share. Use it for work of several steps."
+    input = _Create
+
+    def subject(self, arguments: _Create) -> str:
+        return arguments.subject
+
+    async def run(self, arguments: _Create, use: Use) -> Result:
+        subject = " ".join(arguments.subject.split())
+        writer, held = self._seat.team.name_of(self._seat), self._seat.log.history.held
+        task = self._board.create(
+            subject, arguments.description, arguments.activeForm, arguments.metadata, writer, held
+        )
+        return Result(_line(self._board, task), f"Task {task.id}")
+
+
+class TaskGet(_OnBoard[_Named]):
+    name = "TaskGet"
+    description = "One task in full."
+    input = _Named
+
+    def subject(self, arguments: _Named) -> str:
+        return arguments.taskId
+
+    async def run(self, arguments: _Named, use: Use) -> Result:
+        (task,) = _readable(self._seat, [self._board.get(arguments.taskId)])
+        waiting = ", ".join(other.id for other in self._board.all() if task.id in other.blocked_by)
+        more = (task.description, waiting and f"Blocks {waiting}", json.dumps(task.metadata) * bool(task.metadata))
+        text = "\n".join([_line(self._board, task), *filter(None, more)])
+        return Result(text, task.subject, paths=_paths(self._seat, [task]))
+
+
+class TaskUpdate(_OnBoard[_Update]):
+    name = "TaskUpdate"
+    description = (
+        "Change a task. Setting in_progress claims it, and fails if it is another's. Mark it completed at once."
+    )
+    input = _Update
+
+    def subject(self, arguments: _Update) -> str:
+        return arguments.taskId
+
+    async def run(self, arguments: _Update, use: Use) -> Result:
+        board, team = self._board, self._seat.team
+        was = board.get(arguments.taskId)
+        metadata = was.metadata | (arguments.metadata or {})
+        status = arguments.status or was.status
+        owner = was.owner if status != "pending" or was.status == "pending" else None
+        if arguments.owner is not None:
+            owner = team.address(arguments.owner, for_work=True) if arguments.owner else None
+        wanted = replace(
+            was,
+            status=status,
+            subject=" ".join((arguments.subject or was.subject).split()),
+            description=was.description if arguments.description is None else arguments.description,
+            active_form=arguments.activeForm or was.active_form,
+            owner=owner,
+            blocked_by=list(
+                dict.fromkeys([*was.blocked_by, *(board.get(id).id for id in arguments.addBlockedBy or ())])
+            ),
+            metadata={key: value for key, value in metadata.items() if value is not None},
+        )
+        actor = team.name_of(self._seat)
+        if wanted.texts != was.texts:
+            wanted = wanted.written_by(actor, self._seat.log.history.held)
+        (task,) = _readable(self._seat, [board.update(wanted, actor, arguments.addBlocks or ())])
+        summary = f"{task.subject}: {arguments.status or 'changed'}".replace("in_progress", "begun")
+        return Result(_line(board, task), summary, paths=_paths(self._seat, [task]))
+
+
+class TaskList(_OnBoard[Input]):
+    name = "TaskList"
+    description = "Every task, with its status and owner."
+    input = Input
+
+    async def run(self, arguments: Input, use: Use) -> Result:
+        tasks = _readable(self._seat, self._board.all())
+        text = "\n".join(_line(self._board, task) for task in tasks) or "No tasks."
+        return Result(text, count(len(tasks), "task"), paths=_paths(self._seat, tasks))
+
+
+class TaskBoard(Part):
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self._tools: list[Tool[Any]] = [kind(seat) for kind in (TaskCreate, TaskGet, TaskUpdate, TaskList)]
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return self._tools
+
+    def live(self) -> Mapping[str, object]:
+        board = self.seat.team.board
+        return {
+            "tasks": [
+                {
+                    "id": t.id,
+                    "subject": t.subject,
+                    "active_form": t.active_form,
+                    "status": t.status,
+                    "owner": t.owner,
+                    "blocked_by": board.blockers(t),
+                }
+                for t in board.all()
+            ]
+        }
+
+    async def after_compaction(self) -> None:
+        board = self.seat.team.board
+        if tasks := _readable(self.seat, [task for task in board.all() if task.status != "completed"][:50]):
+            lines = [_line(board, task) for task in tasks]
+            self.seat.say("\n".join(["Tasks that are not completed:", *lines]), _paths(self.seat, tasks))

@@ -1,0 +1,118 @@
+"""A worktree's changes come back to the main tree as edits: under the same rules, hooks and reviews as any other."""
+
+import asyncio
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pillion.agent.features.base import Seat
+from pillion.agent.features.teams.worktree import Difference, Worktree
+from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.tools.edit import manner_of
+from pillion.errors import PillionError
+from pillion.policy.calls import Call, Effect
+from pillion.text.content import Text, well_formed
+from pillion.text.display import count
+from pillion.workspace.review.model import State
+
+_MOST_FILES = 200
+_MOST_NAMED = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Handover:
+    taken: list[str]
+    left: dict[str, str]  # What only the worktree has, and why. The agent may hear these names.
+    withheld: int
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.left and not self.withheld
+
+    def __str__(self) -> str:
+        more = ", …" * (len(self.taken) > _MOST_NAMED)
+        lines = [f"Now in the main tree: {', '.join(self.taken[:_MOST_NAMED])}{more}."] if self.taken else []
+        lines += [f"Only in the worktree: {name}: {why}" for name, why in list(self.left.items())[:_MOST_NAMED]]
+        lines += [f"Only in the worktree: {count(self.withheld, 'withheld file')}."] * bool(self.withheld)
+        return "\n".join(lines) or "Nothing was changed there."
+
+
+class _Written(Input):
+    file_path: str
+    content: str
+
+
+class _Carry(Tool[_Written]):
+    name = "Write"
+    input = _Written
+    asks_for_itself = True
+
+    def __init__(self, seat: Seat, base: Text | None, new: Text | None, *, is_executable: bool) -> None:
+        super().__init__(seat.place)
+        self._checkpoints, self._base, self._new, self._is_executable = seat.checkpoints, base, new, is_executable
+
+    def call(self, arguments: _Written) -> Call:
+        return Call(self.name, Effect.EDITS, Path(arguments.file_path))
+
+    async def run(self, arguments: _Written, use: Use) -> Result:
+        path = Path(arguments.file_path)
+        manner = manner_of(self.place, self._checkpoints, path, use, is_executable=self._is_executable)
+        verdict = await self.place.view.files.merge_in(path, self._base, self._new, manner)
+        if verdict.has_conflict:
+            raise PillionError("those lines have changed in the main tree too, and the user has a conflict to answer.")
+        if verdict.review and not verdict.is_whole:
+            kept, hunks = len(verdict.review.in_state(State.ACCEPTED)), verdict.review.hunks
+            reasons = " ".join(dict.fromkeys(hunk.reason for hunk in hunks if hunk.reason))
+            raise PillionError(f"the user kept or rewrote {kept} of {count(len(hunks), 'hunk')}. {reasons}".strip())
+        return Result("")
+
+
+def is_carried(tool: object) -> bool:
+    return isinstance(tool, _Carry)
+
+
+async def differences(seat: Seat, tree: Worktree) -> list[Difference]:
+    found = {one.name: one for one in await asyncio.to_thread(tree.differences)}
+    for path in seat.place.view.files.unsaved_in(tree.path):
+        name = str(path.relative_to(tree.path))
+        found[name] = Difference(name, "it has unsaved changes in an editor.")
+    return sorted(found.values(), key=lambda one: one.name)
+
+
+async def hand_over(seat: Seat, tree: Worktree, *, carrying: bool = True) -> Handover:
+    """Without `carrying`, it only says what the worktree has."""
+    view = seat.place.view
+    found = await differences(seat, tree)
+    readable = set(view.readable([tree.path / one.name for one in found], "worktree"))
+    open_ones = [one for one in found if tree.path / one.name in readable]
+    if not carrying or len(open_ones) > _MOST_FILES:
+        why = f"over {_MOST_FILES} files have changed, so merge it with git." if carrying else "changed."
+        faults = [why] * len(open_ones)
+    else:  # All at once, so that the user sees the whole change before answering any of it.
+        faults = await asyncio.gather(*(_carry(seat, tree, one) for one in open_ones))
+    outcomes = {one.name: fault for one, fault in zip(open_ones, faults, strict=True)}
+    left = {name: fault for name, fault in outcomes.items() if fault}
+    return Handover([name for name in outcomes if name not in left], left, len(found) - len(open_ones))
+
+
+async def _carry(seat: Seat, tree: Worktree, difference: Difference) -> str:
+    """Why the main tree does not have all of it, or nothing if it does."""
+    name, files = difference.name, seat.place.view.files
+    if difference.obstacle:
+        return difference.obstacle
+    try:
+        original = await asyncio.to_thread(tree.original, name)
+        base = None if original is None else Text.decode(original, name)
+        reading = await files.read(tree.path / name)
+        new = reading.text if reading else None
+        if new == base:
+            return difference.residue
+        is_executable = base is None and os.access(tree.path / name, os.X_OK)
+        arguments = {"file_path": str(seat.place.view.root / name), "content": well_formed(new.raw) if new else ""}
+        result = await seat.call(_Carry(seat, base, new, is_executable=is_executable), arguments)
+        if result.is_error:
+            return result.text
+        await asyncio.to_thread(tree.note_handed, name, new.encode() if new else None)
+        return difference.residue if await files.read(tree.path / name) == reading else "it has changed meanwhile."
+    except (PillionError, OSError) as error:
+        return str(error)

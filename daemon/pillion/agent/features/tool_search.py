@@ -1,0 +1,100 @@
+"""Tools that no request describes. The model reads their schemas in a result, so the cached prefix stays as it is."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import Field
+
+from pillion.agent.features.base import Part, Said, Seat, SeatedTool
+from pillion.agent.model.reply import Block
+from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.errors import PillionError
+from pillion.text.display import count
+
+_MOST_NAMED = 20  # Of one server's tools.
+
+
+class _Query(Input):
+    query: str = Field(description="Keywords, or select:Name,Name")
+    max_results: int = Field(5, ge=1, le=20)
+
+
+class _Call(Input):
+    name: str
+    input: dict[str, Any] = Field(default_factory=dict)
+
+
+class ToolSearch(SeatedTool[_Query]):
+    name = "ToolSearch"
+    description = "Get the descriptions and schemas of deferred tools."
+    input = _Query
+    is_read_only = True
+
+    def subject(self, arguments: _Query) -> str:
+        return arguments.query
+
+    async def run(self, arguments: _Query, use: Use) -> Result:
+        tools = self._seat.toolbox.unlisted()
+        if arguments.query.startswith("select:"):
+            named = re.findall(r"[^\s,]+", arguments.query.removeprefix("select:").casefold())
+            found = [tool for tool in tools if tool.name.casefold() in named]
+        else:
+            found = _best(tools, arguments.query)[: arguments.max_results]
+        lines = [json.dumps(tool.describe(), ensure_ascii=False) for tool in found]
+        advice = "Call these with UseTool." if found else "No deferred tool matches. Try other words."
+        return Result("\n".join([*lines, advice]), ", ".join(tool.name for tool in found) or "nothing found")
+
+
+class UseTool(Tool[_Call]):
+    """The pipeline takes the call out of this wrapper, so rules, hooks and people see only the tool inside."""
+
+    name = "UseTool"
+    description = "Call a deferred tool."
+    input = _Call
+
+    async def run(self, arguments: _Call, use: Use) -> Result:
+        raise PillionError("UseTool cannot call itself.")
+
+
+def unwrapped(call: Block) -> Block:
+    if call["name"] == UseTool.name and isinstance(name := call["input"].get("name"), str):
+        return call | {"name": name, "input": call["input"].get("input", {})}
+    return call
+
+
+class Discovery(Part):
+    def __init__(self, seat: Seat) -> None:
+        super().__init__(seat)
+        self._tools: list[Tool[Any]] = [ToolSearch(seat), UseTool(seat.place)]
+
+    def tools(self) -> Sequence[Tool[Any]]:
+        return self._tools
+
+    async def topics(self) -> Mapping[str, Said]:
+        groups: dict[str, list[str]] = {}
+        for tool in self.seat.toolbox.unlisted():
+            groups.setdefault(tool.name.rpartition("__")[0], []).append(tool.name)
+        lines = [
+            f"{count(len(names), 'tool')} named {prefix}__*"
+            if prefix and len(names) > _MOST_NAMED
+            else ", ".join(names)
+            for prefix, names in groups.items()
+        ]
+        return {"deferred tools": Said("\n".join(["Deferred tools, for ToolSearch:", *lines]) if lines else "")}
+
+
+def _words(text: str) -> set[str]:
+    return {word.casefold().removesuffix("s") for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|\w", text)}
+
+
+def _best(tools: Sequence[Tool[Any]], query: str) -> list[Tool[Any]]:
+    """A word counts for more the fewer tools have it, and most in a name."""
+    texts = [(_words(tool.name), _words(tool.description)) for tool in tools]
+    scores = [0.0] * len(tools)
+    for word in _words(query):
+        hits = [3 * (word in name) or int(word in about) for name, about in texts]
+        holders = sum(map(bool, hits)) or 1
+        scores = [score + hit / holders for score, hit in zip(scores, hits, strict=True)]
+    return [tools[at] for at in sorted(range(len(tools)), key=lambda at: -scores[at]) if scores[at]]

@@ -1,0 +1,137 @@
+"""One page, within limits of size and time. No cookie, credential or referrer is sent."""
+
+import asyncio
+import codecs
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urljoin
+
+import httpx2
+
+from pillion import __version__
+from pillion.agent.features.web.routes import PrivateAddress, Target, route_to
+from pillion.agent.network import certificates
+from pillion.errors import PillionError
+from pillion.limits import MB
+from pillion.process import Child
+
+MOST_BYTES = 5 * MB
+PATIENCE = 30.0  # Seconds for the download, and as many for the conversion.
+_MOST_REDIRECTS = 10
+_HEADERS = {
+    "User-Agent": f"Pillion/{__version__}",
+    "Accept": "text/markdown, text/html;q=0.9, */*;q=0.5",
+    "Accept-Encoding": "gzip",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    target: Target
+    kind: str = ""
+    charset: str = ""
+    data: bytes = b""
+    moved_to: Target | None = None  # A redirect that was not followed.
+
+
+async def fetch(
+    target: Target, follows: Callable[[Target], bool], allowed: Sequence[str], environment: Mapping[str, str]
+) -> Page:
+    """`follows` judges each redirect. `allowed` are the patterns of hosts that rules allow."""
+    try:
+        async with asyncio.timeout(PATIENCE):
+            for _ in range(_MOST_REDIRECTS + 1):
+                page = await _get(target, allowed, environment)
+                if not (page.moved_to and follows(page.moved_to)):
+                    return page
+                target = page.moved_to
+    except TimeoutError:
+        raise PillionError(f"{target.host} did not send the page within {PATIENCE:g} s.") from None
+    except PrivateAddress as error:
+        raise PillionError(f"{error}. Only a rule that names it, as WebFetch(domain:…), allows that.") from None
+    raise PillionError(f"there were more than {_MOST_REDIRECTS} redirects.")
+
+
+async def _get(target: Target, allowed: Sequence[str], environment: Mapping[str, str]) -> Page:
+    route = await route_to(target, allowed, environment)
+    places = (environment.get(name) or None for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
+    trusted = await asyncio.to_thread(certificates, *places)
+    headers, failure = _HEADERS | {"Host": target.authority}, ""
+    for address in route.addresses or [target.host]:
+        try:
+            url = httpx2.URL(str(target)).copy_with(host=address)
+            named = {} if route.proxy else {"sni_hostname": target.host}
+            # A bare transport, since a client would keep cookies and log the URL.
+            async with httpx2.AsyncHTTPTransport(proxy=route.proxy, verify=trusted, trust_env=False) as transport:
+                request = httpx2.Request("GET", url, headers=headers, extensions=named)
+                return await _read(target, await transport.handle_async_request(request))
+        except httpx2.ConnectError as error:
+            failure = "its certificate is not valid" if "CERTIFICATE" in str(error) else "no connection could be made"
+        except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error, ValueError, ImportError) as error:
+            failure = f"the exchange failed ({type(error).__name__})"
+            break
+    raise PillionError(f"cannot fetch from {target.authority}: {failure}.")
+
+
+async def _read(target: Target, response: httpx2.Response) -> Page:
+    if response.has_redirect_location:
+        try:
+            return Page(target, moved_to=Target.of(urljoin(str(target), response.headers["location"])))
+        except PillionError as error:
+            raise PillionError(f"{target.host} redirects elsewhere, and {error}") from None
+    if not response.is_success:
+        status = f"{response.status_code} {httpx2.codes.get_reason_phrase(response.status_code)}".strip()
+        raise PillionError(f"{target.host} answered {status}.")
+    coding = response.headers.get("content-encoding", "").strip().lower()
+    if coding not in ("", "identity", "gzip"):
+        raise PillionError(f"{target.host} packed the page in a way that was not asked for.")
+    data, packed = bytearray(), zlib.decompressobj(zlib.MAX_WBITS | 16)
+    async for piece in response.aiter_raw():
+        # A few kilobytes can unpack to gigabytes.
+        data += packed.decompress(piece, MOST_BYTES + 1) if coding == "gzip" else piece
+        if len(data) + len(packed.unused_data) > MOST_BYTES:
+            raise PillionError(f"the page is larger than {MOST_BYTES // MB} MB, the limit for WebFetch.")
+    kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return Page(target, kind, _known(response.charset_encoding or ""), bytes(data))
+
+
+async def text_of(page: Page) -> str:
+    opening = page.data[:200].lstrip().lower()
+    if "html" in page.kind or (not page.kind and opening.startswith((b"<!doctype html", b"<html"))):
+        return await _converted(page)
+    text = page.data.decode(page.charset or "utf-8", "replace").removeprefix("\ufeff")
+    if "\0" in text[:8192]:
+        raise PillionError("that is not text, an image of up to 3 MB or a PDF.")
+    return text
+
+
+async def _converted(page: Page) -> str:
+    words = [sys.executable, "-P", "-m", "pillion.agent.features.web.markdown", str(page.target), page.charset]
+    with tempfile.TemporaryFile(buffering=0) as html:
+        html.write(page.data)
+        html.seek(0)
+        child = await Child.start(words, Path("/"), {}, stdin=html)
+    try:
+        async with asyncio.timeout(PATIENCE):
+            text = bytearray()
+            while len(text) <= MOST_BYTES and (piece := await child.output.read(MB)):
+                text += piece
+            if len(text) <= MOST_BYTES and await child.exit_status():
+                raise PillionError("the page could not be turned into Markdown.")
+    except TimeoutError:
+        raise PillionError(f"the page could not be turned into Markdown within {PATIENCE:g} s.") from None
+    finally:
+        child.end()
+    return text.decode(errors="replace") + "\n[cut short]" * (len(text) > MOST_BYTES)
+
+
+def _known(charset: str) -> str:
+    try:
+        b"a".decode(charset, "replace")
+    except (LookupError, ValueError):
+        return ""
+    return "" if codecs.lookup(charset).name in ("idna", "punycode") else charset  # Those two take quadratic time.

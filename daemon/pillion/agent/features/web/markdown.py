@@ -1,0 +1,45 @@
+"""`python -m pillion.agent.features.web.markdown URL CHARSET` turns the HTML on stdin into Markdown.
+
+It is a program, since a large page takes seconds to convert and must not hold up the daemon.
+"""
+
+import contextlib
+import re
+import sys
+import warnings
+from urllib.parse import urljoin
+
+from bs4 import BeautifulSoup
+from markdownify import MarkdownConverter
+
+_UNSEEN = "title, script, style, template, svg, iframe, [hidden]"
+
+
+def to_markdown(html: bytes, url: str, charset: str) -> str:
+    page = BeautifulSoup(html, "lxml", from_encoding=charset or None)
+    title = tag.get_text(" ", strip=True) if (tag := page.select_one("title:not(svg *)")) else ""
+    if base := page.select_one("base[href]"):
+        url = _absolute(url, str(base["href"])) or url
+    for tag in page.select(_UNSEEN):
+        tag.extract()
+    for name in ("href", "src"):
+        for tag in page.select(f"[{name}]"):
+            tag[name] = _absolute(url, str(tag[name]))
+    try:
+        text = MarkdownConverter(heading_style="ATX", bullets="-", escape_underscores=False).convert_soup(page)
+    except RecursionError:
+        text = page.get_text("\n", strip=True)
+    text = re.sub(r"\n{3,}", "\n\n", text).strip()
+    return f"Title: {title}\n\n{text}" if title else text
+
+
+def _absolute(url: str, link: str) -> str:
+    with contextlib.suppress(ValueError):
+        if (whole := urljoin(url, link.strip())).startswith(("http://", "https://", "mailto:")):
+            return whole
+    return ""
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    sys.stdout.buffer.write(to_markdown(sys.stdin.buffer.read(), *sys.argv[1:]).encode(errors="replace"))

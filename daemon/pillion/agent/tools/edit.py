@@ -1,0 +1,208 @@
+"""Write and Edit. Both work on what the model read, and tell it what became of its change."""
+
+import contextlib
+import re
+from collections import Counter
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import Field
+
+from pillion.agent.checkpoints import Checkpoints
+from pillion.agent.prompts import as_in
+from pillion.agent.tools.base import Input, Place, Result, Tool, Use
+from pillion.agent.tools.editor import describe
+from pillion.agent.tools.read import Known, Reader
+from pillion.errors import PillionError
+from pillion.policy.calls import Call, Effect
+from pillion.policy.paths.identity import real_path
+from pillion.text.content import Text, well_formed
+from pillion.text.display import count
+from pillion.text.notebook import Malformed, Notebook, is_notebook
+from pillion.workspace.diagnostics.model import Findings, Freshness
+from pillion.workspace.editing import Changed
+from pillion.workspace.review.model import Review, State
+from pillion.workspace.review.proposals import Manner
+
+_WAIT_BEFORE = 1.0
+_WAIT_AFTER = 3.0
+_MOST_QUOTED = 40
+
+
+class _File(Input):
+    file_path: str
+
+
+class _WriteInput(_File):
+    content: str
+
+
+class _EditInput(_File):
+    old_string: str = Field(description="Exact text, without Read's line numbers")
+    new_string: str
+    replace_all: bool = False
+
+
+F = TypeVar("F", bound=Input)
+
+
+class Changing(Tool[F]):
+    asks_for_itself = True
+
+    def __init__(self, place: Place, reader: Reader, checkpoints: Checkpoints) -> None:
+        super().__init__(place)
+        self._reader = reader
+        self._checkpoints = checkpoints
+
+    def path(self, arguments: F) -> Path:
+        assert isinstance(arguments, _File)
+        return self.place.path(arguments.file_path)
+
+    def call(self, arguments: F) -> Call:
+        return Call(self.name, Effect.EDITS, self.path(arguments))
+
+    def subject(self, arguments: F) -> str:
+        return self.place.view.files.name(self.path(arguments))
+
+    async def _change(self, path: Path, known: Known | None, content: str, use: Use) -> Result:
+        view, real = self.place.view, real_path(path)
+        new = Text.decode(Text(content).encode(), "the new text")
+        before = await self._findings(path, _WAIT_BEFORE)
+        manner = manner_of(self.place, self._checkpoints, path, use)
+        changed = await view.files.change(path, known.text if known else None, new, manner)
+        if changed.review is None:
+            return Result("Nothing changed: the file has that text already.", "no change")
+        accepted, hunks = changed.review.in_state(State.ACCEPTED), changed.review.hunks
+        is_whole = known is None or known.seen is None
+        self._reader.note(path, Known(changed.known, None if is_whole else frozenset()) if changed.known else None)
+        lines = _report(changed, changed.review)
+        if accepted:
+            if changed.is_in_buffer:
+                self._checkpoints.take(path, real, None, None)
+            lines += _news(before, await self._findings(path, _WAIT_AFTER))
+        summary = (
+            count(len(hunks), "hunk")
+            if len(accepted) == len(hunks)
+            else f"{len(accepted)} of {count(len(hunks), 'hunk')} kept"
+        )
+        return Result("\n".join(lines), summary, is_error=not accepted, review=changed.review.id, paths=(real,))
+
+    async def _findings(self, path: Path, within: float) -> Findings:
+        with contextlib.suppress(PillionError):  # It is outside the workspace.
+            return next(iter((await self.place.view.diagnostics(path, within=within)).values()), Findings())
+        return Findings()
+
+
+class Write(Changing[_WriteInput]):
+    name = "Write"
+    description = "Create a file, or replace one that you have read in full. For a part of a file, use Edit."
+    input = _WriteInput
+
+    async def run(self, arguments: _WriteInput, use: Use) -> Result:
+        known = self._reader.known(path := self.place.path(arguments.file_path))
+        if known and not await self.place.view.files.read(path):
+            known = None
+        _refuse_notebook(path, known)
+        if known and real_path(path) in self._reader.unsent:
+            raise PillionError(f"you have not seen {path} yet. Look at what Read gave before you replace it.")
+        if known and known.seen is not None:
+            raise PillionError(f"you have read only part of {path}. Read the rest before you replace it, or use Edit.")
+        return await self._change(
+            path, known, as_in(known.text.raw if known else "", well_formed(arguments.content)), use
+        )
+
+
+class Edit(Changing[_EditInput]):
+    name = "Edit"
+    description = "Replace text in a file that you have read. old_string must occur once, unless replace_all is set."
+    input = _EditInput
+
+    async def run(self, arguments: _EditInput, use: Use) -> Result:
+        if not (known := self._reader.known(path := self.place.path(arguments.file_path))):
+            raise PillionError(f"read {path} before you change it.")
+        _refuse_notebook(path, known)
+        text = "\n".join(known.text.lines)
+        parts = (arguments.old_string, arguments.new_string)
+        old, new = (as_in(text, well_formed(part).replace("\r\n", "\n")) for part in parts)
+        # The model sees U+FFFD for bytes that are not UTF-8, and where it repeats one it means those bytes.
+        pattern = re.compile(re.escape(old).replace("\ufffd", "(\ufffd|[\udc80-\udcff]{1,3})"))
+        found = len(pattern.findall(text)) if old else int(not text)
+
+        def replacement(match: re.Match[str]) -> str:
+            originals = iter(match.groups())
+            return re.sub("\ufffd", lambda mark: next(originals, mark[0]), new)
+
+        if not found:
+            raise PillionError(f"old_string is not in {path} as you last read it. Read it again.")
+        if found > 1 and not arguments.replace_all:
+            raise PillionError(f"old_string occurs {found} times. Quote more around it, or set replace_all.")
+        return await self._change(path, known, pattern.sub(replacement, text), use)
+
+
+def manner_of(place: Place, checkpoints: Checkpoints, path: Path, use: Use, *, is_executable: bool = False) -> Manner:
+    """A review is a question in the session's log, and a write is a checkpoint."""
+    real = real_path(path)
+
+    def asked(review: Review) -> None:
+        use.record("question", id=use.id, kind="review", review=review.id, name=place.view.files.name(real))
+
+    def answered(review: Review) -> None:
+        use.record("answer", question=use.id, key="", choice=_choice(review), text="", answers={})
+        use.check_again()
+
+    return Manner(use.must_ask, is_executable, asked, answered, partial(checkpoints.take, path, real))
+
+
+def _refuse_notebook(path: Path, known: Known | None) -> None:
+    """The model has seen its cells, and not its JSON. One that is broken can be mended as text."""
+    if known and is_notebook(path.name):
+        with contextlib.suppress(Malformed):
+            Notebook("\n".join(known.text.lines))
+            raise PillionError(f"{path} is a notebook. Change its cells with NotebookEdit.")
+
+
+def _choice(review: Review) -> str:
+    return "withdrawn" if review.in_state(State.OPEN) else "yes" if review.in_state(State.ACCEPTED) else "no"
+
+
+def _report(changed: Changed, review: Review) -> list[str]:
+    accepted = review.in_state(State.ACCEPTED)
+    if not accepted:
+        lines = ["The user refused this change, and the file is as it was."]
+    elif len(accepted) == len(review.hunks):
+        lines = ["The change was made."]
+    else:
+        lines = [f"The user kept {len(accepted)} of {len(review.hunks)} hunks."]
+    for hunk in review.hunks:
+        old, new = review.sides(hunk)
+        quoted = [*(f"-{line}" for line in old[:_MOST_QUOTED]), *(f"+{line}" for line in new[:_MOST_QUOTED])]
+        if hunk.state is State.REJECTED and accepted:
+            lines += [f"Refused, at line {hunk.start + 1}:", *quoted]
+        elif hunk.state is State.ACCEPTED and hunk.original is not None:
+            lines += [f"The user changed your hunk at line {hunk.start + 1} to this:", *quoted]
+        if hunk.reason and (said := f"Their reason: {hunk.reason}") != lines[-1]:
+            lines.append(said)
+    if accepted and changed.is_in_buffer:
+        lines.append(
+            "It builds on unsaved text, so it is in the user's editor alone. The disk lacks it until they save."
+        )
+    if changed.has_conflict:
+        lines.append("Some of those lines changed meanwhile. That part was not written, and waits for the user.")
+    return lines
+
+
+def _news(before: Findings, after: Findings) -> list[str]:
+    """An old diagnostic that has only moved is not news."""
+    old = Counter((item.message, item.source) for item in before.batch.items)
+    new = []
+    for item in after.batch.items:
+        old[item.message, item.source] -= 1
+        if old[item.message, item.source] < 0:
+            new.append(describe(item))
+    if new:
+        return ["New diagnostics:", *new[:_MOST_QUOTED]]
+    return {
+        Freshness.CHECKED: ["No new diagnostics."],
+        Freshness.PENDING: ["Diagnostics are still pending. Ask for them later."],
+    }.get(after.freshness, [])

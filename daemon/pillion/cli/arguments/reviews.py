@@ -1,0 +1,49 @@
+"""Commands that open and answer reviews."""
+
+import argparse
+
+from pillion.cli.arguments.agent_flags import positive
+from pillion.cli.arguments.command import Commands, command
+from pillion.cli.arguments.remote import add_ssh
+
+
+def add(commands: Commands) -> None:
+    propose = command(
+        commands,
+        "propose",
+        "commands.propose:propose",
+        "put stdin up for review, and write what is accepted",
+        json=True,
+    )
+    what = propose.add_mutually_exclusive_group(required=True)
+    what.add_argument("file", nargs="?", metavar="FILE", help="stdin is this file's new text")
+    what.add_argument("--patch", action="store_true", help="stdin is a unified diff")
+    what.add_argument("--delete", metavar="FILE", help="propose to delete this file")
+    propose.add_argument("--agent", default="script", metavar="NAME", help="the name to show in the review")
+    _add_review(command(commands, "review", "commands.review:browse", "review changes in the terminal"))
+
+
+def _add_review(review: argparse.ArgumentParser) -> None:
+    commands = review.add_subparsers(title="without the full screen", metavar="COMMAND")
+    listing = command(commands, "list", "commands.review:listing", "list open reviews", json=True)
+    listing.add_argument("--all", action="store_true", help="closed ones too")
+    command(commands, "show", "commands.review:show", "print a review's hunks, open or closed", json=True).add_argument(
+        "id", metavar="ID"
+    )
+    for name, choice, summary in (
+        ("accept", "accept", "accept one hunk, or all that are left"),
+        ("reject", "reject", "reject one hunk, or all that are left"),
+        ("keep-both", "both", "keep both sides of a conflict, yours first"),
+    ):
+        answer = command(commands, name, "commands.review:answer", summary, json=True)
+        answer.set_defaults(choice=choice)
+        which = answer.add_mutually_exclusive_group(required=True)
+        which.add_argument("id", nargs="?", metavar="ID")
+        which.add_argument("--turn", metavar="TURN", help="every applied hunk of this turn")
+        which.add_argument("--all", action="store_true", help="every applied hunk")
+        answer.add_argument("--hunk", type=positive, metavar="N", help="its number, from 1")
+        answer.add_argument("--why", default="", metavar="TEXT", help="a reason, which the agent is told")
+    redo = command(commands, "redo", "commands.review:redo", "put undone hunks back")
+    redo.add_argument("id", metavar="ID")
+    redo.add_argument("--hunk", type=positive, metavar="N", help="its number, from 1")
+    add_ssh(review, *commands.choices.values())

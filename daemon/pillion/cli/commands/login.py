@@ -1,0 +1,39 @@
+"""`pillion login`."""
+
+import getpass
+import os
+import sys
+from argparse import Namespace
+
+from pillion.client.connection import refuse_under_agent
+from pillion.errors import PillionError
+from pillion.output import say, warn
+from pillion.store.secrets import is_well_formed, remove_key, save_key
+
+
+def login(args: Namespace) -> None:
+    refuse_under_agent("changing the API key")
+    if args.remove:
+        say("The API key is removed." if remove_key() else "No API key was stored.")
+        return
+    if file := save_key(_read_key()):
+        say(f"There is no keyring here, so the API key is in {file}, unencrypted. Only you can read that file.")
+    else:
+        say("The API key is in the system's keyring.")
+    for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        if os.environ.get(name):
+            warn(f"{name} is set in this shell, and is used ahead of the stored key.")
+
+
+def _read_key() -> str:
+    try:
+        text = (
+            getpass.getpass("API key (hidden): ") if sys.stdin.isatty() else sys.stdin.buffer.read().decode("latin-1")
+        )
+    except EOFError:
+        text = ""
+    if not (key := text.strip()):
+        raise PillionError("no key was given. Paste it at the prompt, or pipe it to `pillion login`.")
+    if not is_well_formed(key):
+        raise PillionError("that is not an API key: it has spaces, several lines or non-ASCII text. Copy it again.")
+    return key

@@ -1,0 +1,1 @@
+"""`pillion -p`: one turn, printed for a script."""

@@ -1,0 +1,1 @@
+"""Talking to the daemon, on this machine or over ssh."""

@@ -1,0 +1,47 @@
+"""A whole set-up at one look, for `pillion doctor` and `pillion trust`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from pillion.config import hooks, instructions, keys, sandbox, servers
+from pillion.config.agents import agent_types
+from pillion.config.item import Item
+from pillion.config.memory import notes
+from pillion.config.reminders import reminder_rules
+from pillion.config.skills import skills
+from pillion.policy.paths import ignore_files
+from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.layers import SETTINGS_FOLDERS
+
+_SIGNS = frozenset((*SETTINGS_FOLDERS, "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", *ignore_files.NAMES))
+_NOT_SEARCHED = frozenset((*SETTINGS_FOLDERS, ".git", ".venv", "node_modules", "site-packages", "venv", "__pycache__"))
+_MOST_FOLDERS_SEARCHED = 20_000
+
+
+def survey(book: Rulebook, folders: Sequence[Path]) -> list[Item]:
+    items = [
+        *instructions.survey(book, folders),
+        *notes(book)[1],
+        *skills(book, [folder / "file" for folder in folders])[1],
+        *agent_types(book)[1],
+        *reminder_rules(book)[1],
+        *(item for module in (hooks, servers, sandbox, keys) for item in module.survey(book)),
+    ]
+    return list(dict.fromkeys(items))
+
+
+def folders_with_a_setup(root: Path) -> list[Path]:
+    found = []
+    for visited, (folder, inside, files) in enumerate(os.walk(root)):
+        if visited > _MOST_FOLDERS_SEARCHED:
+            break
+        if not _SIGNS.isdisjoint([*inside, *files]):
+            found.append(Path(folder))
+        inside[:] = sorted((one for one in inside if one not in _NOT_SEARCHED), key=_likeliest_first)
+    return found
+
+
+def _likeliest_first(name: str) -> tuple[bool, str]:
+    """Caches and build output could use up the search."""
+    return name.startswith(".") or name in ("target", "build", "dist"), name

@@ -1,0 +1,1 @@
+"""File identity, and the rules on paths."""

@@ -1,0 +1,1 @@
+"""What the settings ask of the sandbox."""

@@ -1,0 +1,1 @@
+"""The daemon's request handlers, one module for each group of methods."""

@@ -1,0 +1,120 @@
+"""Commands that are about to become an agent, or to speak for one."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pillion.policy.settings.scope import Scope
+from pillion.rpc import Method, Params
+from pillion.service.bridges import Bridges
+from pillion.service.handlers.reports import Json
+from pillion.workspace.caller import Caller
+from pillion.workspace.registry import Registry
+from pillion.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pillion_bridge.stdio.tools import ModelTools
+
+
+class _Launch(Params):
+    pid: int
+    arguments: list[str]
+    temporary: str | None = None  # Gemini CLI's temporary folder, if that is the agent.
+
+
+class _Join(Params):
+    name: str = "agent"
+    pid: int | None = None
+
+
+class _Key(Params):
+    key: int
+
+
+class _Call(_Key):
+    name: str
+    arguments: Any = None
+
+
+class LaunchControl:
+    def __init__(
+        self,
+        registry: Registry,
+        bridges: Bridges,
+        caller: Caller,
+        root: Callable[[], Path],
+        report: Callable[[Workspace], Json],
+    ) -> None:
+        self._registry = registry
+        self._bridges = bridges
+        self._caller = caller
+        self._root = root
+        self._report = report
+        self._client = _Join()
+        self._calls: dict[int, asyncio.Task[Any]] = {}
+        self._served: tuple[Workspace, ModelTools] | None = None
+        self.methods: dict[str, Method[Any]] = {
+            "launch": Method(_Launch, self._launch),
+            "tools/join": Method(_Join, self._join),
+            "tools/list": Method(Params, self._list_tools),
+            "tools/call": Method(_Call, self._call_tool),
+            "tools/cancel": Method(_Key, self._cancel),
+        }
+
+    def close(self) -> None:
+        """The command has hung up, so the agent that it spoke for is gone."""
+        if self._served:
+            self._served[1].close()
+            self._served = None
+
+    def _open(self) -> Workspace:
+        workspace = self._registry.open(self._root())
+        workspace.add_search_path(self._caller.search_path)
+        return workspace
+
+    async def _launch(self, params: _Launch) -> Json:
+        workspace = self._open()
+        companion = self._bridges[workspace].gemini
+        if params.temporary:
+            companion.publish(Path(params.temporary))
+        else:
+            self._bridges.publish(workspace, self._caller.claude_folder)
+        environment = {"CLAUDE_CONFIG_DIR": str(self._caller.claude_folder)}
+        workspace.gate.expect(params.pid, Scope.of(self._caller.cwd, environment, params.arguments))
+        return self._report(workspace) | {"gemini_port": companion.port}
+
+    async def _join(self, params: _Join) -> None:
+        self._client = params
+
+    def _tools(self) -> "ModelTools":
+        """Its workspace opens again if it has been closed, since an MCP client does not reconnect."""
+        from pillion_bridge.stdio.tools import ModelTools
+
+        if self._served and self._served[0] not in self._registry:
+            self.close()
+        if not self._served:
+            workspace = self._open()
+            view = workspace.admit(self._client.name)
+            view.scopes.insert(0, Scope(self._caller.cwd, self._caller.claude_folder))
+            view.pid = self._client.pid
+            workspace.interests_changed()
+            self._served = workspace, ModelTools(view)
+        return self._served[1]
+
+    async def _list_tools(self, _: Params) -> Json:
+        return {"tools": self._tools().listing()}
+
+    async def _call_tool(self, params: _Call) -> Json:
+        task = asyncio.current_task()
+        assert task
+        self._calls[params.key] = task
+        try:
+            return await self._tools().call(params.name, params.arguments)
+        finally:
+            self._calls.pop(params.key, None)
+
+    async def _cancel(self, params: _Key) -> None:
+        """A verdict must not count as heard by a call that the client has given up on."""
+        if task := self._calls.get(params.key):
+            task.cancel()

@@ -1,0 +1,40 @@
+"""The connection of a `pillion link`, which lasts as long as its workspace."""
+
+import asyncio
+
+from pillion.errors import PillionError
+from pillion.tasks import Tasks
+from pillion.workspace.caller import Caller
+from pillion.workspace.registry import IDLE_SECONDS, Registry
+from pillion.workspace.roots import find_root
+from pillion.workspace.workspace import Workspace
+from pillion_bridge.link.local import Near, Request, farewell
+
+
+async def serve_link(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, registry: Registry, caller: Caller
+) -> None:
+    request = Request.model_validate_json(await reader.readline())
+    try:
+        workspace = registry.open_for(find_root(caller.cwd, registry.roots), caller)
+    except PillionError as error:
+        farewell(writer, str(error))
+        return
+
+    def closed(which: Workspace) -> None:
+        if which is workspace:
+            farewell(writer, f"{workspace.root} was closed, so the link has ended.")
+
+    async def keep_open() -> None:
+        while True:
+            await asyncio.sleep(IDLE_SECONDS / 2)
+            workspace.company_changed()
+
+    tasks = Tasks()
+    tasks.start(keep_open())
+    registry.closed.connect(closed)
+    try:
+        await Near(workspace.root, workspace.admit, workspace.notices.warn, writer).run(request, reader)
+    finally:
+        registry.closed.disconnect(closed)
+        tasks.cancel()

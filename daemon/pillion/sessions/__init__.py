@@ -1,0 +1,1 @@
+"""Sessions: their logs, their clients and their schedules."""

@@ -1,0 +1,43 @@
+"""The built-in agent, loaded on first use. Those who only bridge other agents pay nothing for it."""
+
+from typing import TYPE_CHECKING
+
+from pillion.sessions.clock import Clock
+from pillion.sessions.schedules.scheduler import Scheduler
+from pillion.sessions.schedules.store import Timetable
+from pillion.store.database import Database
+from pillion.store.schedules import ScheduleTable
+from pillion.store.sessions import SessionTable
+from pillion.tasks import Signal
+from pillion.workspace.registry import Registry
+
+if TYPE_CHECKING:
+    from pillion.sessions.history import Event
+    from pillion.sessions.registry import Sessions
+    from pillion.sessions.session import Session
+
+
+class Host:
+    def __init__(self, database: Database, registry: Registry) -> None:
+        self._table = SessionTable(database)
+        self._registry = registry
+        self._clock = Clock()
+        self._sessions: Sessions | None = None
+        self.stored: Signal[[Session, Event]] = Signal()  # Each event of every session. Store none from a listener.
+        self.timetable = Timetable(ScheduleTable(database))
+        self.scheduler = Scheduler(self)
+
+    @property
+    def sessions(self) -> "Sessions":
+        if self._sessions is None:
+            from pillion.sessions.registry import Sessions
+
+            self._sessions = Sessions(self._table, self._registry, self.timetable, self._clock)
+            self._sessions.stored.connect(self.stored)
+            self._sessions.prune()
+        return self._sessions
+
+    async def close(self) -> None:
+        self.scheduler.close()
+        if self._sessions:
+            await self._sessions.close()

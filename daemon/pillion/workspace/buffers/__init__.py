@@ -1,0 +1,1 @@
+"""Open buffers, and keeping each in step with its file."""

@@ -1,0 +1,93 @@
+"""One buffer in one editor, and what is attached to places in it."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pillion.errors import PillionError
+from pillion.policy.paths.identity import spellings
+from pillion.policy.paths.path_policy import Denial, Judge
+from pillion.policy.paths.projects import Projects
+from pillion.text.buffer import Buffer, Span, to_units
+from pillion.text.content import Text, body
+from pillion.text.diff import Lines
+from pillion.workspace.buffers.editor import Editor
+from pillion.workspace.diagnostics.model import Reported
+
+# Each result that `spellings` has given for one buffer, with the files that it was then a worktree's copy of.
+Names = dict[tuple[Path, ...], list[Path]]
+
+
+class Document:
+    """An open buffer.
+
+    `spelled` is the editor's name for its file, and `path` is the disk's. A link can be pointed elsewhere while the
+    buffer still holds the old file's text, so the buffer remembers every name that it has had, and the gate judges all.
+    """
+
+    def __init__(self, editor: Editor, uri: str, spelled: Path | None, text: str, version: int) -> None:
+        self.editor = editor
+        self.uri = uri
+        self.spelled = spelled
+        self.names: Names = {}
+        self.path = self.resolve()
+        self.language = ""
+        self.version = version
+        self.buffer = Buffer(text)
+        self.base: Lines | None = None  # The disk text that the buffer last matched, if known.
+        self.base_digest = ""  # Of the file that `base` stands for, if that is known.
+        self.is_base_guessed = False
+        self.loaded: Text | None = None  # The file as the editor last read or wrote it, undecoded.
+        self.reported_encoding: str | None = None  # What a plugin says that the next save will use.
+        self.encoding: str | None = None  # The last reported one that the file was seen to be in.
+        self.reported = Reported()
+        self.focused_at = time.monotonic()
+
+    @property
+    def is_dirty(self) -> bool:
+        return self.base is None or body(self.buffer.lines) != body(self.base)
+
+    def resolve(self) -> Path | None:
+        """Note where the editor's name leads now. Call it whenever the buffer may have taken text from the disk."""
+        return self.remember(self.spelled) if self.spelled else None
+
+    def remember(self, name: Path) -> Path | None:
+        """Note that the buffer may hold text of the file at `name`. Returns that file's real path, if it has one."""
+        try:
+            names = tuple(spellings(name))
+        except PillionError:
+            return None
+        if names not in self.names:
+            self.names[names] = Projects(names[-1].parent, ()).originals(names)
+        return names[-1]
+
+    def denial(self, judge: Judge) -> Denial | None:
+        """Why Read rules keep this buffer from an agent, if they do."""
+        path_now = self.resolve()
+        if path_now is None and self.spelled and (denial := judge.denial(self.spelled)):
+            return denial  # It says why the name cannot be resolved.
+        return first_denial(judge.denial_of(names, originals) for names, originals in self.names.items())
+
+    def withheld(self, judge: Judge) -> Denial | None:
+        """Why this buffer stays out of the context that agents get unasked, if it does."""
+        path_now = self.resolve()
+        if path_now is None and (denial := judge.withheld(self.spelled)):
+            return denial
+        return first_denial(judge.withheld_of(names, originals) for names, originals in self.names.items())
+
+    def in_utf16(self, span: Span) -> Span:
+        start, end = ((line, to_units(self.buffer.line(line), column, "utf-16")) for line, column in span)
+        return start, end
+
+
+def first_denial(verdicts: Iterable[Denial | None]) -> Denial | None:
+    return next(filter(None, verdicts), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    document: Document
+    span: Span
+    text: str
+    made_at: float = field(default_factory=time.time)

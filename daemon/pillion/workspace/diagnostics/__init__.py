@@ -1,0 +1,1 @@
+"""Diagnostics and code navigation, from editors and checkers."""

@@ -1,0 +1,84 @@
+"""What the checkers know of the code, as far as the gate lets an agent hear it."""
+
+import enum
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from pillion.errors import PillionError
+from pillion.policy.paths.identity import real_path
+from pillion.policy.paths.sensitive import is_secret
+from pillion.text.buffer import Position
+from pillion.text.display import count
+
+if TYPE_CHECKING:
+    from pillion.workspace.view import AgentView
+
+_MOST_JUDGED = 2000
+
+
+class Topic(enum.StrEnum):
+    DEFINITION = "definition"
+    TYPE = "typeDefinition"
+    IMPLEMENTATION = "implementation"
+    REFERENCES = "references"
+    HOVER = "hover"
+    FILE_SYMBOLS = "documentSymbol"
+    ALL_SYMBOLS = "workspaceSymbol"
+
+
+class Unanswerable(PillionError):
+    """No checker answers that kind of question about that kind of file."""
+
+
+@dataclass(frozen=True, slots=True)
+class Inquiry:
+    topic: Topic
+    path: Path
+    position: Position = (0, 0)  # From 0, in UTF-16 units, as is a spot's.
+    query: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Spot:
+    path: Path
+    position: Position
+    text: str = ""  # A symbol's kind and name, or a hover.
+
+
+class Guide(Protocol):
+    async def answer(self, inquiry: Inquiry) -> list[Spot]: ...
+
+
+class Navigation:
+    """`permit` is the gate: it gives a path's real name, or raises."""
+
+    def __init__(
+        self, view: "AgentView", guide: Callable[[], Guide | None], permit: Callable[[Path, str], Path]
+    ) -> None:
+        self._view, self._guide, self._permit = view, guide, permit
+
+    async def answer(self, inquiry: Inquiry, is_unasked: Callable[[Path], bool]) -> list[Spot]:
+        if not (guide := self._guide()):
+            raise Unanswerable("no checker is running.")
+        named, inquiry = inquiry.path, replace(inquiry, path=self._permit(inquiry.path, "symbols"))
+        spots, origins = await guide.answer(inquiry), list[Spot]()
+        # A hover quotes a definition's value and comments.
+        for topic in (Topic.DEFINITION, Topic.TYPE) if inquiry.topic is Topic.HOVER and spots else ():
+            with suppress(Unanswerable):
+                origins += await guide.answer(replace(inquiry, topic=topic))
+        self._permit(named, "symbols")  # A rule may have come during the wait.
+        passed = set(filter(is_unasked, self._passing([*origins, *spots], inquiry.path)))
+        spots = [one for one in spots if one.path in passed] if all(one.path in passed for one in origins) else []
+        self._view.record("symbols", str(inquiry.path), f"{inquiry.topic}, {count(len(spots), 'result')}")
+        return spots
+
+    def _passing(self, spots: Sequence[Spot], asked: Path) -> list[Path]:
+        paths = list(dict.fromkeys(spot.path for spot in spots))[:_MOST_JUDGED]
+        return [one for one in self._view.readable(paths, "symbols") if one == asked or not _is_secret(one)]
+
+
+def _is_secret(path: Path) -> bool:
+    return is_secret(path) or is_secret(real_path(path))

@@ -1,0 +1,1 @@
+"""Reviews, and what the user's answers do."""

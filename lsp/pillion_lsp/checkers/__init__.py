@@ -1,0 +1,1 @@
+"""The language servers that the daemon runs for diagnostics and navigation."""

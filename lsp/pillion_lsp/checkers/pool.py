@@ -1,0 +1,124 @@
+"""A workspace's checkers. Each starts when a file first needs it, and none before `pillion trust`."""
+
+import time
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pillion.errors import PillionError
+from pillion.policy.settings.checkers import CheckerSpec, checker_specs, search_path
+from pillion.policy.settings.files import SettingsFiles
+from pillion.policy.settings.trust import is_trusted
+from pillion.tasks import Tasks
+from pillion.text.diff import Lines
+from pillion.workspace.buffers.document import Document
+from pillion.workspace.diagnostics.model import Findings
+from pillion.workspace.diagnostics.navigation import Inquiry, Spot, Unanswerable
+from pillion.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pillion_lsp.checkers.checker import Checker
+
+_MOST_FILES = 64
+_AFTER_TYPING = 0.3
+_SETTINGS_HOLD_FOR = 0.5
+
+
+class CheckerPool:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._settings = SettingsFiles()
+        self._specs: list[CheckerSpec] = []
+        self._specs_until = 0.0
+        self._paths: dict[Path, None] = {}  # The one asked about last comes last.
+        self._due: set[Path] = set()
+        self._tasks = Tasks()
+        self.running: dict[CheckerSpec, Checker] = {}
+        workspace.documents.edited.connect(self._edited)
+
+    @property
+    def paths(self) -> Collection[Path]:
+        return list(self._paths)
+
+    def close(self) -> None:
+        self._tasks.cancel()
+        for checker in self.running.values():
+            checker.close()
+
+    def reconsider(self) -> None:
+        """Read trust and settings again, and stop what they no longer allow."""
+        root = self._workspace.root
+        try:
+            self._specs = checker_specs(self._settings, root, self._workspace.search_path) if is_trusted(root) else []
+        except PillionError as error:
+            self._specs = []
+            self._workspace.notices.warn("No checkers are running:", str(error), once=True)
+        self._specs_until = time.monotonic() + _SETTINGS_HOLD_FOR
+        for spec in self.running.keys() - self._specs:
+            self.running.pop(spec).close()
+
+    def check(self, path: Path) -> list[Findings]:
+        if time.monotonic() > self._specs_until:
+            self.reconsider()
+        specs = [spec for spec in self._specs if path.name.endswith(spec.extensions)]
+        if not specs or (lines := self._lines(path)) is None:
+            self._drop(path)
+            return []
+        self._paths[path] = self._paths.pop(path, None)
+        if len(self._paths) > _MOST_FILES:
+            self._drop(next(iter(self._paths)))
+        return [self._checker(spec).check(path, lines) for spec in specs]
+
+    async def answer(self, inquiry: Inquiry) -> list[Spot]:
+        """From the first checker for that file which offers it."""
+        self.reconsider()
+        if not is_trusted(self._workspace.root):
+            raise PillionError("language servers run only once the user has run `pillion trust` in this workspace.")
+        specs = [spec for spec in self._specs if inquiry.path.name.endswith(spec.extensions)]
+        unsaved = [one.path for one in self._workspace.documents if one.path and one.is_dirty]
+        for path in (*self.paths, *unsaved, inquiry.path):  # The answer may lie in any of them.
+            if any(path.name.endswith(spec.extensions) for spec in specs):
+                self.check(path)
+        failure = ""
+        for spec in specs:
+            try:
+                if (checker := self.running.get(spec)) and (spots := await checker.answer(inquiry)) is not None:
+                    return spots
+            except PillionError as error:
+                failure = f"the checker {spec.name} failed: {error}."
+        if failure:
+            raise PillionError(failure)
+        raise Unanswerable(f"no checker for {inquiry.path.name} offers that. Use Grep.")
+
+    def _checker(self, spec: CheckerSpec) -> "Checker":
+        from pillion_lsp.checkers.checker import Checker
+
+        if spec not in self.running:
+            root, news = self._workspace.root, self._workspace.diagnostics.stir
+            self.running[spec] = Checker(spec, root, search_path(root, self._workspace.search_path), news)
+        return self.running[spec]
+
+    def _lines(self, path: Path) -> Lines | None:
+        document = self._workspace.documents.latest(path)
+        if document and document.is_dirty:
+            return document.buffer.lines
+        try:
+            text = self._workspace.disk.read(path)
+        except PillionError:
+            return None
+        return text.lines if text else None
+
+    def _drop(self, path: Path) -> None:
+        self._paths.pop(path, None)
+        for checker in self.running.values():
+            checker.drop(path)
+
+    def _edited(self, document: Document) -> None:
+        """Checking ahead of the question makes its answer fresher."""
+        if (path := document.path) and path in self._paths and path not in self._due:
+            self._due.add(path)
+            self._tasks.later(_AFTER_TYPING, lambda: self._recheck(path))
+
+    def _recheck(self, path: Path) -> None:
+        self._due.discard(path)
+        self.check(path)

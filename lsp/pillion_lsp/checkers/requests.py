@@ -1,0 +1,58 @@
+"""Questions about code as LSP requests, and the several shapes of their answers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lsprotocol import types
+
+from pillion.errors import PillionError
+from pillion.workspace.diagnostics.navigation import Inquiry, Spot, Topic
+from pillion_lsp.protocol import convert
+
+_KINDS = {kind.value: kind.name.lower() for kind in types.SymbolKind}
+
+
+def request_for(inquiry: Inquiry) -> tuple[str, object]:
+    document, position = types.TextDocumentIdentifier(inquiry.path.as_uri()), types.Position(*inquiry.position)
+    method = f"textDocument/{inquiry.topic}"
+    match inquiry.topic:
+        case Topic.ALL_SYMBOLS:
+            return types.WORKSPACE_SYMBOL, types.WorkspaceSymbolParams(inquiry.query)
+        case Topic.FILE_SYMBOLS:
+            return method, types.DocumentSymbolParams(document)
+        case Topic.REFERENCES:
+            return method, types.ReferenceParams(types.ReferenceContext(True), document, position)
+        case Topic.HOVER:
+            return method, types.HoverParams(document, position)
+        case Topic.DEFINITION:
+            return method, types.DefinitionParams(document, position)
+        case Topic.TYPE:
+            return method, types.TypeDefinitionParams(document, position)
+        case Topic.IMPLEMENTATION:
+            return method, types.ImplementationParams(document, position)
+
+
+def spots_in(answer: Any, inquiry: Inquiry) -> list[Spot]:
+    try:
+        if answer and inquiry.topic is Topic.HOVER:
+            text = "\n\n".join(one if isinstance(one, str) else one["value"] for one in _listed(answer["contents"]))
+            return [Spot(inquiry.path, inquiry.position, text)] * bool(text.strip())
+        return [spot for item in _listed(answer) for spot in _spots(item, inquiry, "")]
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+        raise PillionError("its answer is not LSP") from None
+
+
+def _spots(item: Any, inquiry: Inquiry, within: str) -> Iterator[Spot]:
+    where = item.get("location", item)
+    uri = where.get("uri") or where.get("targetUri")
+    span = where.get("targetSelectionRange") or where.get("selectionRange") or where.get("range")
+    position = (int(span["start"]["line"]), int(span["start"]["character"])) if span else (0, 0)
+    name = ".".join(filter(None, (within or item.get("containerName"), item.get("name"))))
+    if path := convert.to_path(uri) if uri else inquiry.path:
+        yield Spot(path, position, name and f"{_KINDS.get(item.get('kind'), 'symbol')} {name}")
+    for child in item.get("children") or ():
+        yield from _spots(child, inquiry, name)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []

@@ -1,0 +1,1 @@
+"""LSP messages, and their conversion to the workspace's types."""

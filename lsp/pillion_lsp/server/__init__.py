@@ -1,0 +1,1 @@
+"""The language server that editors talk to."""

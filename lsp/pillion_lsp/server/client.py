@@ -1,0 +1,160 @@
+"""An LSP client as a workspace's `Editor`: everything that the daemon asks of it or tells it."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+
+from pillion.tasks import Signal, Tasks
+from pillion.text.buffer import Buffer, Span
+from pillion.text.diff import Change
+from pillion.workspace.buffers.document import Document
+from pillion.workspace.notices import Notice
+from pillion_lsp.protocol import convert, messages
+from pillion_lsp.server.capabilities import Habits
+
+_PATIENCE = 5.0
+_MESSAGE_SPACING = 0.25
+
+
+class Client:
+    def __init__(self, server: LanguageServer, tasks: Tasks) -> None:
+        self._server = server
+        self._tasks = tasks
+        self._backlog: deque[Notice] = deque(maxlen=8)
+        self._quiet_until = 0.0
+        self.habits = Habits()
+        self.will_edit: Signal[[Document]] = Signal()
+        self.documents: dict[str, Document] = {}
+        self.spelled_roots: dict[Path, Path] = {}  # Real folders, and the editor's names for them.
+
+    @property
+    def name(self) -> str:
+        return self.habits.name
+
+    @property
+    def prompts_on_edit(self) -> bool:
+        return self.habits.prompts_on_edit
+
+    @property
+    def typing_pause(self) -> float:
+        return self.habits.typing_pause
+
+    def documents_of(self, path: Path) -> list[Document]:
+        return [document for document in self.documents.values() if document.path == path]
+
+    def uri_of(self, path: Path) -> str:
+        """A URI that the editor will not mistake for a second file."""
+        for document in self.documents_of(path):
+            return document.uri
+        for real, spelled in self.spelled_roots.items():
+            if path.is_relative_to(real):
+                return (spelled / path.relative_to(real)).as_uri()
+        return path.as_uri()
+
+    async def apply(
+        self, document: Document, changes: Sequence[Change], final_newline: bool | None, *, makes_safe: bool
+    ) -> bool:
+        if self.habits.is_neovim:
+            final_newline = None  # To Neovim that is an option, and an edit to it adds a blank line.
+        edits = convert.text_edits(
+            document.buffer, changes, final_newline, self.habits.encoding, is_neovim=self.habits.is_neovim
+        )
+        if not edits:
+            return True
+        if not self.habits.takes_edits:
+            return False
+        self.will_edit(document)
+        version = self.habits.edit_version(document.version)
+        target = types.OptionalVersionedTextDocumentIdentifier(uri=document.uri, version=version)
+        edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, list(edits))])
+        try:
+            result = await self.request(
+                types.WORKSPACE_APPLY_EDIT,
+                types.ApplyWorkspaceEditParams(edit, messages.MERGE_LABEL if makes_safe else "Pillion"),
+            )
+        except TimeoutError:
+            return True  # It may be waiting behind a prompt, and land later.
+        return bool(result and result.applied)
+
+    async def reveal(self, path: Path, span: Span | None, *, take_focus: bool) -> bool:
+        if not self.habits.shows_documents:
+            return False
+        selection = None
+        if span:
+            buffers = [document.buffer for document in self.documents_of(path)]
+            buffer = buffers[0] if buffers else Buffer(path.read_text("utf-8-sig", "replace"))
+            selection = convert.to_range(buffer, span, self.habits.encoding)
+        params = types.ShowDocumentParams(self.uri_of(path), take_focus=take_focus, selection=selection)
+        try:
+            result = await self.request(types.WINDOW_SHOW_DOCUMENT, params)
+        except TimeoutError:
+            return False
+        return bool(result and result.success)
+
+    async def save(self, document: Document) -> bool:
+        if not self.habits.has_plugin:
+            return False  # LSP has no such request, and writing the buffer ourselves would be a silent save.
+        try:
+            return await self.request(messages.SAVE, {"uri": document.uri}) is True
+        except TimeoutError:
+            return False
+
+    def merged(self, document: Document, *, edited: bool, conflicts: bool) -> None:
+        if self.habits.has_plugin:
+            self.notify(
+                messages.MERGED, {"uri": document.uri, "version": document.version, "clean": not document.is_dirty}
+            )
+        elif edited and not conflicts and document.path:
+            headline = f"Updated {document.path.name}: {self.habits.force_save} is safe."
+            self.tell(Notice(headline, "The buffer has everything that is on disk."))
+
+    def notify(self, method: str, params: object) -> None:
+        self._server.protocol.notify(method, params)
+
+    def tell(self, notice: Notice) -> None:
+        self._backlog.append(notice)
+        if len(self._backlog) == 1:
+            self._show_next()
+
+    def keep_base(self, document: Document) -> None:
+        text = None if document.is_base_guessed else "\n".join(document.base or [])
+        params = {"uri": document.uri, "text": text, "digest": document.base_digest, "encoding": document.encoding}
+        self.notify(messages.BASE, params)
+
+    async def progress_token(self) -> str | None:
+        """None unless the editor has agreed to it, since no other may be used."""
+        params = types.WorkDoneProgressCreateParams(token := str(uuid.uuid4()))
+        with contextlib.suppress(TimeoutError, JsonRpcException):
+            await self._ask(types.WINDOW_WORK_DONE_PROGRESS_CREATE, params)
+            return token
+        return None
+
+    async def request(self, method: str, params: object) -> Any:
+        """The editor's answer, or None if that is an error."""
+        try:
+            return await self._ask(method, params)
+        except JsonRpcException:
+            return None
+
+    async def _ask(self, method: str, params: object) -> Any:
+        async with asyncio.timeout(_PATIENCE):
+            return await self._server.protocol.send_request_async(method, params)
+
+    def _show_next(self) -> None:
+        """Neovim stacks messages that come together, and then waits for Enter."""
+        while self._backlog and time.monotonic() >= self._quiet_until:
+            notice = self._backlog.popleft()
+            kind = types.MessageType.Warning if notice.warning else types.MessageType.Info
+            self._server.window_show_message(types.ShowMessageParams(kind, self.habits.message(notice)))
+            self._quiet_until = time.monotonic() + _MESSAGE_SPACING * self.habits.is_neovim
+        if self._backlog:
+            self._tasks.later(_MESSAGE_SPACING, self._show_next)

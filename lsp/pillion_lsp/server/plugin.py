@@ -1,0 +1,143 @@
+"""What a plugin reports and asks. It decides nothing."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, NotRequired, TypeVar
+
+from pydantic import NonNegativeInt
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+from typing_extensions import TypedDict
+
+from pillion.errors import PillionError
+from pillion.policy.paths.identity import real_path
+from pillion.text.buffer import Span
+from pillion.workspace.buffers.document import Selection
+from pillion.workspace.diagnostics.model import Reported
+from pillion.workspace.review.answers import Answer, Choice
+from pillion.workspace.review.model import State
+from pillion_lsp import framing
+from pillion_lsp.protocol import convert, messages
+from pillion_lsp.protocol.convert import WireRange
+from pillion_lsp.protocol.diagnostics import WireDiagnostic, from_wire
+from pillion_lsp.protocol.validation import checked
+from pillion_lsp.server.session import Session
+
+T = TypeVar("T")
+
+
+class _Selection(TypedDict):
+    uri: str
+    ranges: list[WireRange]
+
+
+class _Diagnostics(TypedDict):
+    uri: str
+    diagnostics: list[WireDiagnostic] | None
+
+
+class _Place(TypedDict):
+    review: str
+    hunk: NotRequired[NonNegativeInt | None]
+
+
+class _Answer(_Place):
+    choice: Choice
+    seen: NotRequired[State | None]
+    reason: NotRequired[str | None]
+
+
+class _Edit(TypedDict):
+    review: str
+    hunk: NonNegativeInt
+    text: str
+
+
+class _Send(TypedDict):
+    uri: str
+    range: NotRequired[WireRange | None]
+    agent: NotRequired[str | None]
+    note: NotRequired[str | None]
+
+
+class _Ask(TypedDict):
+    uri: str
+    text: str
+
+
+class Plugin:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._client = session.client
+
+    def register(self, server: LanguageServer) -> None:
+        def notification(name: str, shape: type[T], run: Callable[[T], None]) -> None:
+            server.feature(name)(lambda params: run(checked(shape, params)))
+
+        def request(name: str, shape: type[T], run: Callable[[T], Awaitable[object]]) -> None:
+            async def handle(params: Any) -> object:
+                try:
+                    return await run(checked(shape, params))
+                except PillionError as error:
+                    raise JsonRpcException(str(error), framing.REQUEST_FAILED) from None
+
+            server.feature(name)(handle)
+
+        notification(messages.SELECTION, _Selection, self._selection)
+        notification(messages.DIAGNOSTICS, _Diagnostics, self._diagnostics)
+        request(messages.ANSWER, _Answer, self._answer)
+        request(messages.EDIT, _Edit, self._edit)
+        request(messages.TEXT, _Place, self._text)
+        request(messages.SEND, _Send, self._send)
+        request(messages.ASK, _Ask, self._ask)
+
+    def _span(self, uri: str, where: WireRange) -> Span:
+        buffer = self._client.documents[uri].buffer
+        return convert.clamped(buffer, convert.from_wire(where), self._client.habits.encoding)
+
+    def _selection(self, params: _Selection) -> None:
+        if not (found := self._session.find(params["uri"])):
+            return
+        workspace, document = found
+        workspace.documents.focus(document)
+        if spans := sorted(self._span(document.uri, where) for where in params["ranges"]):
+            text = "\n".join(map(document.buffer.slice, spans))
+            if all(start == end for start, end in spans):
+                spans, text = spans[:1], ""
+            workspace.documents.select(Selection(document, (spans[0][0], spans[-1][1]), text))
+
+    def _diagnostics(self, params: _Diagnostics) -> None:
+        encoding = self._client.habits.encoding
+        if found := self._session.find(params["uri"]):
+            workspace, document = found
+            if params["diagnostics"] is None:
+                document.reported = Reported()
+            else:
+                document.reported.replace(from_wire(params["diagnostics"], document.buffer, encoding), document.version)
+            workspace.diagnostics.stir()
+        elif path := convert.to_path(params["uri"]):
+            for workspace in self._session.workspaces:
+                if real_path(path).is_relative_to(workspace.root):
+                    items = from_wire(params["diagnostics"] or (), None, encoding)
+                    workspace.diagnostics.report_unopened(self._client, path, items)
+
+    async def _answer(self, params: _Answer) -> None:
+        reason = params.get("reason") or ""
+        answer = Answer(params["review"], params["choice"], params.get("hunk"), params.get("seen"), reason)
+        await self._session.holder(answer.review).answers.give(answer)
+
+    async def _edit(self, params: _Edit) -> None:
+        self._session.holder(params["review"]).answers.edit(params["review"], params["hunk"], params["text"])
+
+    async def _text(self, params: _Place) -> dict[str, str]:
+        old, new = self._session.holder(params["review"]).reviews.find(params["review"]).texts_of(params.get("hunk"))
+        return {"old": old, "new": new}
+
+    async def _send(self, params: _Send) -> dict[str, str]:
+        workspace, document = self._session.require(params["uri"])
+        span = self._span(document.uri, where) if (where := params.get("range")) else None
+        agent = workspace.agent_named(params.get("agent"))
+        await agent.mention(document, span, params.get("note") or "")
+        return {"agent": agent.name}
+
+    async def _ask(self, params: _Ask) -> dict[str, str]:
+        return {"session": self._session.asking.ask(self._session.require(params["uri"])[0], params["text"])}
