@@ -13,7 +13,7 @@ from pillion import __version__, home
 from pillion.errors import PillionError
 
 PROTOCOL = 1
-_PATIENCE = 30.0
+_TIMEOUT = 30.0
 # The daemon outlives its starter and serves every client, so it inherits no keys and no project's settings.
 _INHERITED = (
     *("HOME", "PATH", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "XDG_STATE_HOME", "XDG_CONFIG_HOME"),
@@ -42,7 +42,7 @@ def _release(version: str) -> tuple[tuple[int, ...], bool, str]:
     return tuple(int(number) for number in numbers if number), not suffix or suffix.startswith("post"), suffix
 
 
-def connect(role: str, patience: float = _PATIENCE) -> Connection | None:
+def connect(role: str, patience: float = _TIMEOUT) -> Connection | None:
     """A connection to the running daemon, or None if there is none."""
     connection = _greet(role, patience)
     return connection if connection is None or role == "stop" else _usable(connection)
@@ -59,7 +59,7 @@ def _usable(connection: Connection, busy: str | None = None) -> Connection:
     )
 
 
-def _greet(role: str, patience: float = _PATIENCE) -> Connection | None:
+def _greet(role: str, patience: float = _TIMEOUT) -> Connection | None:
     path = home.socket_file()
     link = socket.socket(socket.AF_UNIX)
     link.settimeout(patience)
@@ -141,10 +141,10 @@ def _start() -> str:
             cwd="/",
             env=inherited(),
             start_new_session=True,
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT,
         )
     except subprocess.TimeoutExpired:
-        return f"it was not ready after {_PATIENCE:.0f} s."
+        return f"it was not ready after {_TIMEOUT:.0f} s."
     return started.stdout.decode(errors="replace").strip()
 
 

@@ -9,7 +9,7 @@ import sys
 
 from pillion.errors import PillionError
 
-_LONGEST_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS and 108 on Linux.
+_MAX_SOCKET_PATH_LENGTH = 100  # sun_path holds 104 bytes on macOS and 108 on Linux.
 
 
 def _folder(xdg_variable: str, xdg_default: str) -> str:
@@ -48,7 +48,7 @@ def run_file(name: str) -> str:
 def socket_file() -> str:
     """The daemon's socket. It does not depend on XDG_RUNTIME_DIR, which some agents strip."""
     usual = os.path.realpath(run_file("daemon.sock"))
-    if len(os.fsencode(usual)) <= _LONGEST_SOCKET_PATH:
+    if len(os.fsencode(usual)) <= _MAX_SOCKET_PATH_LENGTH:
         return usual
     import hashlib
 

@@ -21,7 +21,7 @@ exec "$@" 3<&-"""
 _MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
-class Child:
+class ChildProcess:
     def __init__(self, process: asyncio.subprocess.Process, output: asyncio.StreamReader, held: ExitStack) -> None:
         self._process = process
         self._held = held
@@ -38,7 +38,7 @@ class Child:
         stderr: IO[bytes] | None = None,
         stdin: IO[bytes] | None = None,
         passing: Sequence[int] = (),
-    ) -> "Child":
+    ) -> "ChildProcess":
         """`passing` are further descriptors for the program to inherit."""
         words = [f"/dev/fd/{stdin.fileno()}" if stdin else "/dev/null", *words]
         passing = [*passing, stdin.fileno()] if stdin else passing
@@ -62,7 +62,7 @@ class Child:
         environment: Mapping[str, str],
         stderr: IO[bytes] | None,
         passing: Sequence[int],
-    ) -> "Child":
+    ) -> "ChildProcess":
         try:
             with ExitStack() as ours, ExitStack() as theirs:
                 # These pipes are not asyncio's, whose `wait` would last until every background process closed them.

@@ -20,7 +20,7 @@ INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 REFUSED = -32000
 
-_MOST_IN_FLIGHT = 256
+_MAX_IN_FLIGHT = 256
 Send = Callable[[str], Awaitable[None]]
 _Write = Callable[..., Awaitable[None]]
 
@@ -58,7 +58,7 @@ class Peer:
         self,
         send: Send,
         methods: Mapping[str, Method[Any]],
-        most_in_flight: int = _MOST_IN_FLIGHT,
+        most_in_flight: int = _MAX_IN_FLIGHT,
     ) -> None:
         self._send = send
         self._methods = methods

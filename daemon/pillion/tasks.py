@@ -62,7 +62,7 @@ class Signal(Generic[P]):
             listener(*args, **kwargs)
 
 
-async def happens(event: asyncio.Event, within: float | None) -> bool:
+async def wait_for_event(event: asyncio.Event, within: float | None) -> bool:
     """Wait for `event`, for at most `within` seconds."""
     try:
         async with asyncio.timeout(within):

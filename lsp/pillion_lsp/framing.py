@@ -10,7 +10,7 @@ INVALID_PARAMS = -32602
 CONTENT_MODIFIED = -32801
 REQUEST_FAILED = -32803
 
-_LONGEST_HEADER = 8192
+_MAX_HEADER_LENGTH = 8192
 _GLIMPSE = 2048
 
 
@@ -53,7 +53,7 @@ class Frames:
         if self._length is None:
             end = self._data.find(b"\r\n\r\n")
             if end < 0:
-                del self._data[:-_LONGEST_HEADER]
+                del self._data[:-_MAX_HEADER_LENGTH]
                 return None
             # Searching from the right finds the next frame even behind rubbish.
             _, named, rest = bytes(self._data[:end]).lower().rpartition(b"content-length:")

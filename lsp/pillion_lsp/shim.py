@@ -15,7 +15,7 @@ _CHUNK = 1 << 20
 _LOOK_FOR_DAEMON_EVERY = 1.0
 _QUICK_DEATH = 10.0
 _QUICK_DEATHS_FORGIVEN = 5
-_LONGEST_PAUSE = 30.0
+_MAX_PAUSE_SECONDS = 30.0
 
 
 class _Shim:
@@ -86,7 +86,7 @@ class _Shim:
     def _back_off(self, failed: bool) -> None:
         self._failures = self._failures + 1 if failed else 0
         over = min(self._failures - _QUICK_DEATHS_FORGIVEN, 8)
-        self._start_again_at = time.monotonic() + (min(2.0 ** (over - 1), _LONGEST_PAUSE) if over > 0 else 0)
+        self._start_again_at = time.monotonic() + (min(2.0 ** (over - 1), _MAX_PAUSE_SECONDS) if over > 0 else 0)
 
     def _finish(self) -> None:
         """Hand over the editor's last words, a save perhaps, and pass on the replies to them."""

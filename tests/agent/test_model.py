@@ -11,7 +11,7 @@ import pytest
 from pillion.agent.model.assembly import Assembly
 from pillion.agent.model.client import DEFAULT_MODEL, ModelClient, resolve_model
 from pillion.agent.model.endpoint import find_endpoint
-from pillion.agent.model.failures import LONGEST_WAIT, Failure, TooLong
+from pillion.agent.model.failures import MAX_WAIT, Failure, TooLong
 from pillion.agent.model.prices import estimate_cost
 from pillion.agent.model.reply import CallReady, Request, Retrying, TextDelta, Usage
 from pillion.errors import PillionError
@@ -233,7 +233,7 @@ async def test_a_long_wait_is_capped_and_can_be_interrupted(chat, model):
     await until(lambda: chat.progress)
     reply.cancel()
 
-    assert chat.progress[0].delay == LONGEST_WAIT
+    assert chat.progress[0].delay == MAX_WAIT
     with pytest.raises(asyncio.CancelledError):
         await reply
 

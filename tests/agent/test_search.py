@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from pillion.agent.tools import search, search_scope
-from pillion.agent.tools.base import Place
+from pillion.agent.tools.base import ToolContext
 from pillion.errors import PillionError
 from pillion.policy.permissions import Grants, Permissions
 from pillion.policy.settings.scope import Scope
@@ -48,7 +48,7 @@ async def tree(tmp_path):
     (root / ".git").mkdir(parents=True)
     registry = Registry(Database(tmp_path / "db"))
     yield Tree(
-        Place(
+        ToolContext(
             registry.open(root).admit("pillion"),
             root,
             Permissions(root, Scope(root), Grants()),
@@ -107,7 +107,7 @@ async def test_glob_shows_no_withheld_name(tree):
 
 
 async def test_withheld_files_do_not_count_towards_the_limit(tree, monkeypatch):
-    monkeypatch.setattr(search_scope, "MOST_FILES", 2)
+    monkeypatch.setattr(search_scope, "MAX_FILES", 2)
     monkeypatch.setattr(search, "MOST_FILES", 2)
     tree.write(dict.fromkeys(["a.txt", "b.no", "c.no", "d.no"], ""))
     tree.deny("*.no")
@@ -138,7 +138,7 @@ async def test_a_slow_or_interrupted_search_ends_its_program(tree, monkeypatch):
     await until(is_running)
     running.cancel()
     await until(lambda: not is_running())
-    monkeypatch.setattr(search, "PATIENCE", 0.1)
+    monkeypatch.setattr(search, "TIMEOUT", 0.1)
     assert "Incomplete" in (await tree.grep("x"))[-1]
 
 

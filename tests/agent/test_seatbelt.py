@@ -9,7 +9,7 @@ import pytest
 from pillion.agent.features.sandbox import runner, seatbelt
 from pillion.agent.tools.jobs import Launch
 from pillion.policy.permissions import Grants, Permissions
-from pillion.policy.sandbox.settings import Confinement
+from pillion.policy.sandbox.settings import SandboxSettings
 from pillion.policy.settings.scope import Scope
 
 WIDER = {"sandbox": {"network": {"allowLocalBinding": True}, "enableWeakerNetworkIsolation": True}}
@@ -26,8 +26,8 @@ async def test_only_trusted_settings_open_loopback_and_the_trust_service(tmp_pat
     program.chmod(0o755)
     monkeypatch.setattr(seatbelt, "_PROGRAM", str(program))
     monkeypatch.setattr(sys, "platform", "darwin")
-    confinement = Confinement(Permissions(root, Scope.of(root, {}, ()), Grants()).book())
-    sandbox = runner.Cell(lambda: confinement, print, print)
+    confinement = SandboxSettings(Permissions(root, Scope.of(root, {}, ()), Grants()).book())
+    sandbox = runner.SandboxRunner(lambda: confinement, print, print)
 
     child = await sandbox.start(Launch("true", ["true"], root, {}, None), confinement)
     temporary, suffix, profile = (await child.output.read()).decode().split("\n", 2)

@@ -9,7 +9,7 @@ import tracemalloc
 import psutil
 import pytest
 
-from pillion.agent.tools.base import Place
+from pillion.agent.tools.base import ToolContext
 from pillion.agent.tools.search import search_tools
 from pillion.agent.tools.shell import shell_tools
 from pillion.errors import PillionError
@@ -58,7 +58,7 @@ async def shell(tmp_path):
     (root / "src").mkdir(parents=True)
     registry = Registry(Database(tmp_path / "db"))
     shell = Shell(
-        Place(
+        ToolContext(
             registry.open(root).admit("pillion"),
             root,
             Permissions(root, Scope(root), Grants()),

@@ -143,7 +143,7 @@ async def test_the_users_own_proxy_is_used(site):
 
 
 async def test_a_server_that_stalls_is_given_up_on(site, monkeypatch):
-    monkeypatch.setattr(fetching, "PATIENCE", 0.2)
+    monkeypatch.setattr(fetching, "TIMEOUT", 0.2)
     over = threading.Event()
     site.serve("/", lambda: [b""] * over.wait())
     try:

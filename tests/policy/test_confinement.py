@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from pillion.config.sandbox import survey
 from pillion.policy import hosts
-from pillion.policy.paths.path_policy import Judge
+from pillion.policy.paths.path_policy import PathPolicy
 from pillion.policy.permissions import Grants, Permissions
 from pillion.policy.sandbox import denied_files
-from pillion.policy.sandbox.settings import Confinement, lasting_sandbox
+from pillion.policy.sandbox.settings import SandboxSettings, lasting_sandbox
 from pillion.policy.settings.files import Settings
 from pillion.policy.settings.scope import Scope
 
@@ -53,14 +53,14 @@ def test_a_faulty_setting_names_its_line_and_drops_only_itself(root):
         (f"filesystem.denyRead: {Path.home()}/notes", "", "loaded"),
         ("credentials", "6", "skipped"),
     ]
-    assert Confinement(book(root)).is_on
+    assert SandboxSettings(book(root)).is_on
 
 
 def test_a_repository_that_is_not_trusted_cannot_turn_it_off(root):
     write(Path.home() / ".claude/settings.json", '{"sandbox": {"enabled": true}}')
     write(root / ".claude/settings.local.json", '{"sandbox": {"enabled": false, "failIfUnavailable": false}}')
 
-    confinement = Confinement(book(root))
+    confinement = SandboxSettings(book(root))
     assert confinement.is_on
     assert confinement.switch("failIfUnavailable", True)
 
@@ -70,7 +70,7 @@ def test_nothing_rides_along_with_an_excluded_command(root):
     outside = ["docker", "docker ps 2>/dev/null", "cd a && docker ps && git push"]
     inside = ["dockerd", "docker ps; make", "docker $(make)", "PATH=. docker", "docker ps > ~/x", "./docker", "cd a"]
 
-    assert [one for one in outside + inside if Confinement(book(root)).excludes(one, root)] == outside
+    assert [one for one in outside + inside if SandboxSettings(book(root)).excludes(one, root)] == outside
 
 
 @pytest.mark.slow
@@ -93,14 +93,14 @@ def test_the_census_finds_just_what_the_gate_denies(root):
     @given(st.lists(rules, min_size=1, max_size=3))
     def agree(denied):
         rules = book(root, *denied)
-        judge, found = Judge(rules.files, root, [rules.scope]), denied_files.take_census(rules, [root]).unreadable
+        judge, found = PathPolicy(rules.files, root, [rules.scope]), denied_files.take_census(rules, [root]).unreadable
         assert [one for one in files if found & {one, *one.parents}] == [one for one in files if judge.denial(one)]
 
     agree()
 
 
 def test_the_census_says_when_it_stopped_short_and_never_does_so_in_the_workspace(root, monkeypatch):
-    monkeypatch.setattr(denied_files, "MOST_OUTSIDE", 1)
+    monkeypatch.setattr(denied_files, "MAX_OUTSIDE", 1)
     for file in (root / "a/b/c/x.key", Path.home() / "other/deep/x.key"):
         write(file)
 

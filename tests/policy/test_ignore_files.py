@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from pillion.policy.paths.path_policy import Ground, Judge
+from pillion.policy.paths.path_policy import DenialKind, PathPolicy
 from pillion.policy.settings.files import SettingsFiles
 
 FILES = (
@@ -21,7 +21,7 @@ def root(tmp_path):
 
 
 def withheld(root):
-    judge = Judge(SettingsFiles(), root, [])
+    judge = PathPolicy(SettingsFiles(), root, [])
     return {name for name in FILES if judge.withheld(root / name)}
 
 
@@ -56,9 +56,9 @@ def test_patterns_mean_what_they_mean_to_git(root, patterns):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_ignored_file_stays_out_of_automatic_context_and_is_not_denied(root, name, encoding):
     (root / name).write_bytes("/private/\r\n".encode(encoding))
-    judge = Judge(SettingsFiles(), root, [])
+    judge = PathPolicy(SettingsFiles(), root, [])
     denial = judge.withheld(root / "private/plan.md")
-    assert (denial.ground, denial.reason) == (Ground.IGNORED, f"excluded by /private/ in {root / name}")
+    assert (denial.ground, denial.reason) == (DenialKind.IGNORED, f"excluded by /private/ in {root / name}")
     assert judge.denial(root / "private/plan.md") is None
     assert withheld(root) == {"private/plan.md", "private/open.md"}
 
@@ -84,10 +84,13 @@ def test_aiexclude_applies_downwards_has_no_exceptions_and_when_empty_covers_eve
 def test_an_ignored_file_is_withheld_through_a_link(root):
     (root / ".aiignore").write_text("/private/\n")
     (root / "plan").symlink_to("private/plan.md")
-    assert Judge(SettingsFiles(), root, []).withheld(root / "plan").ground is Ground.IGNORED
+    assert PathPolicy(SettingsFiles(), root, []).withheld(root / "plan").ground is DenialKind.IGNORED
 
 
 def test_an_ignore_file_that_cannot_be_read_withholds_everything_and_says_why(root):
     (root / ".aiignore").write_bytes(b"# caf\xe9 is fine in a comment\ncaf\xe9/\n")
-    denial = Judge(SettingsFiles(), root, []).withheld(root / "a.log")
-    assert (denial.ground, denial.reason) == (Ground.BROKEN, f"cannot read {root}/.aiignore, line 2: it is not UTF-8")
+    denial = PathPolicy(SettingsFiles(), root, []).withheld(root / "a.log")
+    assert (denial.ground, denial.reason) == (
+        DenialKind.BROKEN,
+        f"cannot read {root}/.aiignore, line 2: it is not UTF-8",
+    )

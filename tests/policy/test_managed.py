@@ -10,7 +10,7 @@ import pytest
 
 from pillion.cli.dispatch import run
 from pillion.policy.calls import Call, Effect, Mode
-from pillion.policy.paths.path_policy import Ground
+from pillion.policy.paths.path_policy import DenialKind
 from pillion.policy.permissions import Grants, Permissions
 from pillion.policy.settings import layers
 from pillion.policy.settings.scope import Scope
@@ -86,7 +86,7 @@ def test_a_policy_that_cannot_be_read_withholds_everything(root, scope, capsys, 
 
     denial = Gate(root).judge([scope]).denial(root / "cart.py")
 
-    assert (denial.ground, denial.reason) == (Ground.BROKEN, f"cannot read {file}{cause}")
+    assert (denial.ground, denial.reason) == (DenialKind.BROKEN, f"cannot read {file}{cause}")
     assert run(["doctor"]) == 1
     assert denial.reason in capsys.readouterr().out
 

@@ -214,7 +214,7 @@ def test_a_copy_cannot_smuggle_in_a_protected_file(shop):
 
 
 def test_a_folder_too_large_to_check_asks(shop, monkeypatch):
-    monkeypatch.setattr(reach, "_MOST_FILES", 1)
+    monkeypatch.setattr(reach, "_MAX_FILES", 1)
     assert shop.bash("grep -r x src").decision == "ask"
 
 

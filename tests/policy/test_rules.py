@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pillion.policy.paths.path_policy import Ground, Judge
+from pillion.policy.paths.path_policy import DenialKind, PathPolicy
 from pillion.policy.settings import layers, lint
 from pillion.policy.settings.files import SettingsFiles
 from pillion.policy.settings.scope import Scope
@@ -38,7 +38,7 @@ def deny(home, source, *rules):
 
 
 def judge(home, start="shop", arguments=()):
-    return Judge(SettingsFiles(), home / "shop", [Scope.of(home / start, {"HOME": str(home)}, arguments)])
+    return PathPolicy(SettingsFiles(), home / "shop", [Scope.of(home / start, {"HOME": str(home)}, arguments)])
 
 
 def denied(home, paths, **agent):
@@ -212,7 +212,7 @@ def test_empty_settings_deny_nothing(home, saved):
 def test_broken_settings_withhold_everything_and_name_the_line(home, saved, cause):
     write(home / FILES["local"], saved)
     denial = judge(home).denial(home / "shop/anything")
-    assert denial.ground is Ground.BROKEN
+    assert denial.ground is DenialKind.BROKEN
     assert "settings.local.json" in denial.reason
     assert cause in denial.reason
 
@@ -220,7 +220,7 @@ def test_broken_settings_withhold_everything_and_name_the_line(home, saved, caus
 def test_a_dangling_link_is_broken_settings(home):
     (home / "shop/.claude").mkdir()
     (home / FILES["project"]).symlink_to("gone.json")
-    assert judge(home).denial(home / "shop/a").ground is Ground.BROKEN
+    assert judge(home).denial(home / "shop/a").ground is DenialKind.BROKEN
 
 
 def test_rules_do_not_lapse_while_their_file_is_being_saved(home):
@@ -235,7 +235,7 @@ def test_only_the_users_own_setting_lets_sensitive_files_into_automatic_context(
     paths = [home / "shop/.env.local", home / "shop/deploy/id_rsa", home / "blog/a.py", None]
     write(home / FILES["own project"], {"withholdSensitiveFiles": False})
     grounds = [judge(home).withheld(path).ground for path in paths]
-    assert grounds == [Ground.SECRET, Ground.SECRET, Ground.OUTSIDE, Ground.UNNAMED]
+    assert grounds == [DenialKind.SECRET, DenialKind.SECRET, DenialKind.OUTSIDE, DenialKind.UNNAMED]
     write(home / FILES["own user"], {"withholdSensitiveFiles": False})
     assert [judge(home).withheld(path) for path in paths] == [None] * 4
 

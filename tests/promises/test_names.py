@@ -9,9 +9,9 @@ from pydantic import TypeAdapter
 
 from pillion.cli.dispatch import _command_parser
 from pillion.config.keys import KNOWN
-from pillion.service.handlers.devices import DeviceControl
-from pillion.service.handlers.reviews import ReviewControl
-from pillion.service.handlers.sessions import SessionControl
+from pillion.service.handlers.devices import DeviceHandlers
+from pillion.service.handlers.reviews import ReviewHandlers
+from pillion.service.handlers.sessions import SessionHandlers
 from pillion_bridge.claude.tools import Tools
 from pillion_lsp.protocol import messages
 from pillion_lsp.server import plugin
@@ -54,7 +54,7 @@ def test_settings():
 
 def test_requests():
     found = set()
-    for who, kind in (("local", SessionControl), ("local", ReviewControl), ("device", DeviceControl)):
+    for who, kind in (("local", SessionHandlers), ("local", ReviewHandlers), ("device", DeviceHandlers)):
         for name, method in unwired(kind).methods.items():
             found.update(accepted(method.params.model_json_schema(), f"{who} {name}"))
     for tool in unwired(Tools).listing():

@@ -2,9 +2,9 @@ import re
 from unittest.mock import MagicMock
 
 from pillion import dial
-from pillion.service.handlers.devices import DeviceControl
-from pillion.service.handlers.reviews import ReviewControl
-from pillion.service.handlers.sessions import SessionControl
+from pillion.service.handlers.devices import DeviceHandlers
+from pillion.service.handlers.reviews import ReviewHandlers
+from pillion.service.handlers.sessions import SessionHandlers
 from pillion.store.devices import Device
 from tests.kit.programs import CHECKOUT
 
@@ -14,14 +14,14 @@ ROWS = re.findall(r"^\| `(\w+/\w+)` \|(.*?)\|(.*?)\|", DOC, re.MULTILINE)
 
 def test_the_docs_name_every_method_and_param():
     anything = MagicMock()
-    methods = SessionControl(*[anything] * 3).methods | ReviewControl(*[anything] * 5).methods
+    methods = SessionHandlers(*[anything] * 3).methods | ReviewHandlers(*[anything] * 5).methods
     documented = {name: set(re.findall(r"`(\w+)`", params)) for name, _, params in ROWS}
     assert documented.keys() == methods.keys()
     assert {name for name, method in methods.items() if method.params.model_fields.keys() - documented[name]} == set()
 
 
 def test_the_docs_say_what_a_device_may_call():
-    full, viewing = (DeviceControl(MagicMock(), Device(1, "a", only, 0, 0)).methods for only in (False, True))
+    full, viewing = (DeviceHandlers(MagicMock(), Device(1, "a", only, 0, 0)).methods for only in (False, True))
     rights = {name: "view" if viewing[name].params is full[name].params else "full" for name in full}
     assert rights == {name: right.strip() for name, right, _ in ROWS if right.strip()} | {"overview": "view"}
 

@@ -12,7 +12,7 @@ from pillion.config import keys
 from pillion.config.instructions import instructions
 from pillion.config.skills import skills
 from pillion.errors import PillionError
-from pillion.policy.paths.path_policy import Judge
+from pillion.policy.paths.path_policy import PathPolicy
 from pillion.text.content import Text
 from pillion.text.patch import parse
 from tests.kit.client import Client
@@ -68,7 +68,7 @@ def test_a_deny_rule_holds(save, form):
             save(".claude/settings.json", data)
     else:
         book = save(".claude/settings.json", data)
-        judge = Judge(book.files, book.root, [])
+        judge = PathPolicy(book.files, book.root, [])
         assert (judge.denial(book.root / "café.txt").rule is not None, judge.denial(book.root / "a")) == (True, None)
 
 

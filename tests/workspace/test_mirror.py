@@ -3,7 +3,7 @@ import random
 import pytest
 
 from pillion.workspace.disk import Disk
-from pillion.workspace.review.write_verifier import Aftermath
+from pillion.workspace.review.write_verifier import WriteVerifier
 from tests.kit.waiting import until
 
 pytestmark = pytest.mark.both_volumes
@@ -274,7 +274,7 @@ async def test_typing_and_disk_changes_in_any_order_all_arrive(project, editor, 
 def test_a_write_keeps_its_author_though_nobody_holds_its_text(tmp_path):
     (file := tmp_path / "f.py").write_text("theirs\n")
     disk = Disk(tmp_path)
-    aftermath = Aftermath(disk, None, None, None)
+    aftermath = WriteVerifier(disk, None, None, None)
     aftermath.credit(file, "claude-code")
 
     assert aftermath.author_of(disk.read(file)) == "claude-code"

@@ -12,8 +12,8 @@ from pydantic import ValidationError
 
 from pillion.policy.settings.scope import Scope
 from pillion.rpc import Method, Params, RpcError, Send
-from pillion.tasks import happens
-from pillion.workspace.editor_context import Mention, Selected
+from pillion.tasks import wait_for_event
+from pillion.workspace.editor_context import Mention, SelectedText
 from pillion.workspace.view import AgentView
 from pillion_bridge.claude.tools import Tools, selection_json
 from pillion_bridge.mcp.session import Admit, McpSession
@@ -21,7 +21,7 @@ from pillion_bridge.mcp.toolset import Initialize
 
 # Claude Code drops a selection that comes straight after the handshake, and nothing says when it is ready.
 _FIRST_PUSHES = (0.2, 1.0)
-_INTRODUCTION_PATIENCE = 2.0
+_INTRODUCTION_TIMEOUT = 2.0
 
 
 class _Connected(Params):
@@ -52,7 +52,7 @@ class AgentConnection(McpSession):
         self._awaited: dict[str, asyncio.Event] = {}
         self._stirred = asyncio.Event()
         self._mentions: deque[Mention] = deque(maxlen=64)
-        self._pushed: Selected | None = None
+        self._pushed: SelectedText | None = None
         self._pushed_in_turn = 0.0
         self._is_ready = False
         self._was_addressed = False
@@ -74,7 +74,7 @@ class AgentConnection(McpSession):
         assert self._view
         began = self._view.active_at
         for introduction in self._awaited.values():  # Its own rules depend on who and where it is.
-            await happens(introduction, _INTRODUCTION_PATIENCE)
+            await wait_for_event(introduction, _INTRODUCTION_TIMEOUT)
         for delay in _FIRST_PUSHES:
             await asyncio.sleep(delay)
             self._is_ready = True
@@ -131,7 +131,7 @@ class AgentConnection(McpSession):
             view.gave(selected)
         await self.peer.notify("selection_changed", selection_json(selected))
 
-    def _is_old_news(self, selected: Selected, pushed: Selected, view: AgentView) -> bool:
+    def _is_old_news(self, selected: SelectedText, pushed: SelectedText, view: AgentView) -> bool:
         if view.active_at != self._pushed_in_turn:
             # A prompt has used the selection up. One that has merely moved since must not come back with the next.
             return selected.made_at == pushed.made_at

@@ -14,8 +14,8 @@ from pydantic.alias_generators import to_camel
 from pillion.errors import PillionError
 from pillion.rpc import Params
 from pillion.text.buffer import Span
-from pillion.workspace.diagnostics.model import Batch, Diagnostic, Findings
-from pillion.workspace.editor_context import Selected
+from pillion.workspace.diagnostics.model import Batch, Diagnostic, FileDiagnostics
+from pillion.workspace.editor_context import SelectedText
 from pillion.workspace.view import AgentView
 from pillion_bridge.mcp.toolset import Tool, Toolset, check_room_for_diff
 
@@ -108,7 +108,7 @@ class Tools(Toolset):
     async def _diagnostics(self, params: _Diagnostics) -> list[str]:
         found = await self._view.diagnostics(_path(params.uri) if params.uri else None)
         if params.uri:  # Claude Code drops the answer unless the URI comes back exactly as it was sent.
-            return [f"[{_findings(params.uri, next(iter(found.values()), Findings()))}]"]
+            return [f"[{_findings(params.uri, next(iter(found.values()), FileDiagnostics()))}]"]
         return [f"[{','.join(_findings(_uri(path), findings) for path, findings in found.items())}]"]
 
     async def _open_file(self, params: _OpenFile) -> list[str]:
@@ -158,7 +158,7 @@ class Tools(Toolset):
         return _json({"success": saved, "filePath": params.file_path, "saved": saved, "message": message})
 
 
-def selection_json(selected: Selected | None) -> dict[str, object]:
+def selection_json(selected: SelectedText | None) -> dict[str, object]:
     if selected is None:  # Claude Code ignores a null selection. This is what clears it.
         return {"text": "", "selection": {**_range(((0, 0), (0, 0))), "isEmpty": True}}
     return {
@@ -192,7 +192,7 @@ def _age(since: float) -> int:
     return max(0, round(time.time() - since))
 
 
-def _findings(uri: str, findings: Findings) -> str:
+def _findings(uri: str, findings: FileDiagnostics) -> str:
     """Encoding thousands of items takes longer than all the rest, so it is done once for each batch."""
     batch = findings.batch
     if (items := _encoded.get(batch)) is None:

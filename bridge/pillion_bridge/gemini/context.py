@@ -5,17 +5,17 @@ import os
 import time
 from dataclasses import replace
 
-from pillion.workspace.editor_context import Mention, Selected
+from pillion.workspace.editor_context import Mention, SelectedText
 from pillion.workspace.view import AgentView
 
-_MOST_FILES = 10
-_LONGEST_SELECTION = 16_384
+_MAX_FILES = 10
+_MAX_SELECTION_LENGTH = 16_384
 
 
 class Context:
     def __init__(self, view: AgentView) -> None:
         self._view = view
-        self._told: tuple[list[str], Selected | None] | None = None
+        self._told: tuple[list[str], SelectedText | None] | None = None
         # The protocol has no mentions, so one stands in for the selection until the user selects something else.
         self._mention: Mention | None = None
         self.stirred = asyncio.Event()
@@ -28,7 +28,7 @@ class Context:
         selected = self._selected()
         paths = [file.path for file in self._view.open_files(as_update=True)]
         paths = [path for path in dict.fromkeys([selected.path, *paths] if selected else paths) if _exists(path)]
-        del paths[_MOST_FILES:]
+        del paths[_MAX_FILES:]
         selected = selected if selected and selected.path in paths else None
         if self._told == (paths, selected):
             return None
@@ -43,7 +43,7 @@ class Context:
             files[0] |= {"selectedText": selected.text} if selected.text else {}
         return files
 
-    def _selected(self) -> Selected | None:
+    def _selected(self) -> SelectedText | None:
         selected = self._view.selection()
         if mention := self._mention:
             is_replaced = selected and selected.text and selected.made_at > mention.excerpt.made_at
@@ -52,7 +52,7 @@ class Context:
             else:
                 selected = mention.excerpt
         # With one character too many, Gemini CLI tells the model that it was cut.
-        return selected and replace(selected, text=selected.text[: _LONGEST_SELECTION + 1])
+        return selected and replace(selected, text=selected.text[: _MAX_SELECTION_LENGTH + 1])
 
     def _mentioned(self, mention: Mention) -> None:
         self._mention = mention

@@ -16,13 +16,13 @@ import h11
 
 from pillion import limits
 from pillion.rpc import INVALID_REQUEST, PARSE_ERROR, Peer, Send
-from pillion.tasks import Tasks, happens
+from pillion.tasks import Tasks, wait_for_event
 from pillion_bridge.mcp.loopback import refusal
 from pillion_bridge.mcp.toolset import VERSIONS
 
-_MOST_SESSIONS = 64
-_STREAM_PATIENCE = 30.0
-_IDLE_PATIENCE = 60.0
+_MAX_SESSIONS = 64
+_STREAM_TIMEOUT = 30.0
+_IDLE_TIMEOUT = 60.0
 _HEARTBEAT = 60.0  # Node's fetch gives up on a response that is silent for five minutes.
 _SESSION = "Mcp-Session-Id"
 
@@ -52,7 +52,7 @@ class _Wire:
 
     async def next(self) -> object:
         while (event := self.state.next_event()) is h11.NEED_DATA:
-            async with asyncio.timeout(_IDLE_PATIENCE):
+            async with asyncio.timeout(_IDLE_TIMEOUT):
                 self.state.receive_data(await self.reader.read(limits.MB))
         return event
 
@@ -82,7 +82,7 @@ class _Wire:
         error = {"jsonrpc": "2.0", "id": None, "error": {"code": INVALID_REQUEST, "message": f"pillion: {cause}."}}
         await self.respond(status, json.dumps(error), [("Connection", "close")])
         # Closing with its request unread would reset the connection, and the client would never see why.
-        async with asyncio.timeout(_IDLE_PATIENCE):
+        async with asyncio.timeout(_IDLE_TIMEOUT):
             self.writer.write_eof()
             while await self.reader.read(limits.MB):
                 pass
@@ -161,11 +161,11 @@ class Endpoint:
             raise _Refused(HTTPStatus.METHOD_NOT_ALLOWED, "the method must be POST, GET or DELETE")
 
     async def _begin(self, wire: _Wire, body: bytes) -> None:
-        if len(self._lines) >= _MOST_SESSIONS:
-            raise _Refused(HTTPStatus.TOO_MANY_REQUESTS, f"{_MOST_SESSIONS} sessions are open already, the limit")
+        if len(self._lines) >= _MAX_SESSIONS:
+            raise _Refused(HTTPStatus.TOO_MANY_REQUESTS, f"{_MAX_SESSIONS} sessions are open already, the limit")
         line = _Line(self._open_session)
         self._lines[line.id] = line
-        line.deadline = self._tasks.later(_STREAM_PATIENCE, lambda: self._end(line))
+        line.deadline = self._tasks.later(_STREAM_TIMEOUT, lambda: self._end(line))
         reply = await line.session.peer.answer(body)
         if reply and "protocolVersion" in json.loads(reply).get("result", {}):
             await wire.respond(HTTPStatus.OK, reply, [(_SESSION, line.id)])
@@ -191,7 +191,7 @@ class Endpoint:
             await wire.send(h11.Response(status_code=HTTPStatus.OK, reason="OK", headers=headers))
             line.has_stream.set()
             line.session.streaming(wire.writer.get_extra_info("peername")[1])
-            while not await happens(hung_up, _HEARTBEAT):
+            while not await wait_for_event(hung_up, _HEARTBEAT):
                 await wire.send(h11.Data(b":\n\n"))
         finally:
             listening.cancel()

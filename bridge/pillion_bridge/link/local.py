@@ -22,15 +22,15 @@ from pillion.workspace.view import AgentView
 from pillion_bridge.claude.connection import AgentConnection
 from pillion_bridge.gemini.http import Endpoint, Session
 from pillion_bridge.gemini.session import GeminiSession
-from pillion_bridge.link.path_rewriter import Ends, Interpreter, Recheck
+from pillion_bridge.link.path_rewriter import Ends, PathRewriter, Recheck
 from pillion_bridge.link.paths import Paths
 from pillion_bridge.link.remote_stub import SAMPLE_FILES, digest, sample_names
 from pillion_bridge.link.streams import Streams
 from pillion_bridge.link.websocket import converse
 from pillion_bridge.mcp.session import Admit
 
-_DIGEST_PATIENCE = 30.0
-_MOST_NAMED = 3
+_DIGEST_TIMEOUT = 30.0
+_MAX_NAMED = 3
 _ADVICE = "A link is for a shared or mounted tree."
 
 
@@ -61,7 +61,7 @@ def farewell(writer: asyncio.StreamWriter, why: str) -> None:
     writer.close()
 
 
-class Near:
+class LocalEnd:
     """What it says with `tell`, `warn` and `end` is for the user. `pillion link` does not pass that on."""
 
     def __init__(
@@ -89,13 +89,13 @@ class Near:
         self._name = name = printable(request.name or ready.text.partition(".")[0])[:20]
         self._paths = Paths(self._root, ready.roots)
         ends = Ends(self._paths, lambda client: self._admit(f"{client[:19]}@{name}"), request.pid, self._compare)
-        http = Endpoint(self._token, lambda send: cast(Session, Interpreter(GeminiSession, send, ends)))
-        websocket = partial(converse, token=self._token, begin=partial(Interpreter, AgentConnection, ends=ends))
+        http = Endpoint(self._token, lambda send: cast(Session, PathRewriter(GeminiSession, send, ends)))
+        websocket = partial(converse, token=self._token, begin=partial(PathRewriter, AgentConnection, ends=ends))
         streams = Streams(self._say)
         await self._say("tell", text=self._greeting(ready))
         if differing := await asyncio.to_thread(self._differing, ready.sample):
-            more = f" and {len(differing) - _MOST_NAMED} more" * (len(differing) > _MOST_NAMED)
-            self._alarm(f"Files on {name} differ from those here: {', '.join(differing[:_MOST_NAMED])}{more}.")
+            more = f" and {len(differing) - _MAX_NAMED} more" * (len(differing) > _MAX_NAMED)
+            self._alarm(f"Files on {name} differ from those here: {', '.join(differing[:_MAX_NAMED])}{more}.")
         try:
             while line := await reader.readline():
                 match frame := _Frame.model_validate_json(line):
@@ -138,7 +138,7 @@ class Near:
         self._digests[id := next(self._ids)] = asked
         try:
             await self._say("digest", id=id, path=str(self._paths.there / path.relative_to(self._root)))
-            async with asyncio.timeout(_DIGEST_PATIENCE):
+            async with asyncio.timeout(_DIGEST_TIMEOUT):
                 return await asked
         except TimeoutError:
             return None

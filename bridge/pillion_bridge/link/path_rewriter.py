@@ -35,7 +35,7 @@ class _Refused(Exception):
     """Its text is the reply."""
 
 
-class Interpreter:
+class PathRewriter:
     """It has the shape of a session, and is its own peer."""
 
     def __init__(self, kind: type[AgentConnection | GeminiSession], send: Send, ends: Ends) -> None:

@@ -21,7 +21,7 @@ from typing import Any
 NAME = "Pillion link"
 CHUNK = 1 << 16
 SILENCE = 90  # Seconds. A command that ssh began outlives a cut connection, and its lock file would mislead agents.
-_MOST_QUEUED = 2048  # Chunks, for one agent that does not read.
+_MAX_QUEUED = 2048  # Chunks, for one agent that does not read.
 SAMPLE_FILES = 200
 _SAMPLE_BYTES = 1 << 20
 _IDENTITY = ("ideName", "workspaceFolders", "workspacePath")
@@ -76,7 +76,7 @@ def _publish(path: str, content: dict[str, object]) -> None:
     os.replace(draft, path)
 
 
-class Far:
+class RemoteStub:
     def __init__(self) -> None:
         self._speaking = threading.RLock()
         self._streams: dict[int, tuple[socket.socket, queue.Queue[bytes]]] = {}
@@ -156,7 +156,7 @@ class Far:
         return int(listener.getsockname()[1])
 
     def _carry(self, link: socket.socket, kind: str) -> None:
-        inbox: queue.Queue[bytes] = queue.Queue(_MOST_QUEUED)
+        inbox: queue.Queue[bytes] = queue.Queue(_MAX_QUEUED)
 
         def deliver() -> None:
             with contextlib.suppress(OSError):
@@ -187,4 +187,4 @@ def _hang_up(link: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    Far().run()
+    RemoteStub().run()

@@ -13,7 +13,7 @@ from pillion_bridge.link.remote_stub import CHUNK
 
 Serve = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
-_MOST_STREAMS = 128
+_MAX_STREAMS = 128
 
 
 class _Writer(asyncio.StreamWriter):
@@ -38,7 +38,7 @@ class Streams:
             end.transport.abort()
 
     async def open(self, id: int, port: int, serve: Serve) -> None:
-        if id in self._ends or len(self._ends) >= _MOST_STREAMS:
+        if id in self._ends or len(self._ends) >= _MAX_STREAMS:
             await self._say("close", id=id)
             return
         ours, theirs = socket.socketpair()

@@ -11,16 +11,16 @@ from websockets.server import ServerProtocol
 
 from pillion import limits
 from pillion.rpc import Send
-from pillion_bridge.link.path_rewriter import Interpreter
+from pillion_bridge.link.path_rewriter import PathRewriter
 from pillion_bridge.mcp.loopback import refusal
 from pillion_bridge.server import TOKEN_HEADER
 
 _MCP = Subprotocol("mcp")
-_HANDSHAKE_PATIENCE = 30.0
+_HANDSHAKE_TIMEOUT = 30.0
 
 
 async def converse(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, token: str, begin: Callable[[Send], Interpreter]
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, token: str, begin: Callable[[Send], PathRewriter]
 ) -> None:
     wire = ServerProtocol(
         select_subprotocol=lambda _, offered: _MCP if _MCP in offered else None, max_size=limits.MESSAGE_BYTES
@@ -43,7 +43,7 @@ async def converse(
 
     agent, parts = None, []
     try:
-        while data := await read(None if agent else _HANDSHAKE_PATIENCE):
+        while data := await read(None if agent else _HANDSHAKE_TIMEOUT):
             wire.receive_data(data)
             await flush()
             for event in wire.events_received():

@@ -10,7 +10,7 @@ from pillion.errors import PillionError
 from pillion.rpc import INVALID_PARAMS, Method, Params, RpcError
 
 VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-MOST_OPEN_DIFFS = 64
+MAX_OPEN_DIFFS = 64
 
 
 class _Client(Params):
@@ -66,5 +66,5 @@ class Toolset:
 
 
 def check_room_for_diff(open_diffs: int) -> None:
-    if open_diffs >= MOST_OPEN_DIFFS:
-        raise PillionError(f"{MOST_OPEN_DIFFS} diffs are open already, the limit for one agent.")
+    if open_diffs >= MAX_OPEN_DIFFS:
+        raise PillionError(f"{MAX_OPEN_DIFFS} diffs are open already, the limit for one agent.")

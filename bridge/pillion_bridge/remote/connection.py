@@ -18,25 +18,25 @@ from pillion.rpc import Method, Params, Peer
 log = logging.getLogger("pillion")
 
 BAD_GREETING, NOT_PAIRED, BAD_CODE, OTHER_PROTOCOL = 4400, 4401, 4403, 4426  # Close codes.
-_GREETING_PATIENCE = 10.0
-_LONGEST_GREETING = 1000
-_READING_PATIENCE = 120.0
-_MOST_IN_FLIGHT = 8  # Each may hold a reply that the device has not read.
+_GREETING_TIMEOUT = 10.0
+_MAX_GREETING_LENGTH = 1000
+_READING_TIMEOUT = 120.0
+_MAX_IN_FLIGHT = 8  # Each may hold a reply that the device has not read.
 
 
 @dataclass(frozen=True, slots=True)
-class Guest:
+class DeviceSession:
     name: str
     view_only: bool
     methods: Mapping[str, Method[Any]]
     leave: Callable[[], None]
 
 
-class Door(Protocol):
+class Authenticator(Protocol):
     def pair(self, code: str, name: str) -> str:
         """A new device's token."""
 
-    def admit(self, token: str, cut: Callable[[], None]) -> Guest | None:
+    def admit(self, token: str, cut: Callable[[], None]) -> DeviceSession | None:
         """`cut` is called if the device is revoked before it leaves."""
 
 
@@ -59,15 +59,15 @@ class _Cancel(Params):
     id: int | str
 
 
-class Visit:
-    def __init__(self, link: ServerConnection, door: Door) -> None:
+class DeviceConnection:
+    def __init__(self, link: ServerConnection, door: Authenticator) -> None:
         self._link = link
         self._door = door
         self._methods: dict[str, Method[Any]] = {
             "ping": Method(Params, self._ping),
             "cancel": Method(_Cancel, self._cancel),
         }
-        self._peer = Peer(self._send, self._methods, _MOST_IN_FLIGHT)
+        self._peer = Peer(self._send, self._methods, _MAX_IN_FLIGHT)
         self._listening: asyncio.Task[None] | None = None
         self.is_admitted = False
 
@@ -94,10 +94,10 @@ class Visit:
         if self._listening:
             self._listening.cancel()
 
-    async def _greet(self) -> tuple[Guest, _Welcome] | None:
+    async def _greet(self) -> tuple[DeviceSession, _Welcome] | None:
         try:
-            async with asyncio.timeout(_GREETING_PATIENCE):
-                greeting = _Greeting.model_validate_json((await self._link.recv())[:_LONGEST_GREETING])
+            async with asyncio.timeout(_GREETING_TIMEOUT):
+                greeting = _Greeting.model_validate_json((await self._link.recv())[:_MAX_GREETING_LENGTH])
         except (TimeoutError, ValidationError):
             await self._turn_away(BAD_GREETING, "the first message must be a greeting.")
             return None
@@ -118,7 +118,7 @@ class Visit:
         if not self.is_admitted:
             log.warning("the page refused a connection with code %d", code)
         try:
-            async with asyncio.timeout(_GREETING_PATIENCE):
+            async with asyncio.timeout(_GREETING_TIMEOUT):
                 await self._link.close(code, reason.encode()[:120].decode(errors="ignore"))
         finally:
             self._link.transport.abort()
@@ -131,7 +131,7 @@ class Visit:
 
     async def _send(self, message: str) -> None:
         try:
-            async with asyncio.timeout(_READING_PATIENCE):
+            async with asyncio.timeout(_READING_TIMEOUT):
                 await self._link.send(message)
         except (TimeoutError, ConnectionClosed):
             self._link.transport.abort()

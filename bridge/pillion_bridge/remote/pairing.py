@@ -12,7 +12,7 @@ from pillion.errors import PillionError
 _ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 _LOOKALIKES = str.maketrans("OIL", "011")
 _LENGTH = 12  # 60 bits.
-_MOST_MISSES = 5
+_MAX_MISSES = 5
 _WINDOW = 60.0
 
 
@@ -45,7 +45,7 @@ class Pairings:
         now = self._clock()
         self._offers = [offer for offer in self._offers if offer.expires > now]
         self._misses = [at for at in self._misses if now - at < _WINDOW]
-        if len(self._misses) >= _MOST_MISSES:
+        if len(self._misses) >= _MAX_MISSES:
             raise PillionError("too many wrong codes. Wait a minute, or run `pillion remote` for a new one.")
         code = re.sub(r"[\s-]", "", typed).upper().translate(_LOOKALIKES).encode(errors="replace")
         for offer in self._offers:

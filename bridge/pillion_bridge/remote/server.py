@@ -11,7 +11,7 @@ from websockets.http11 import Request, Response
 
 from pillion import limits
 from pillion.tasks import Tasks
-from pillion_bridge.remote.connection import Door, Visit
+from pillion_bridge.remote.connection import Authenticator, DeviceConnection
 from pillion_bridge.remote.site import Site, bracketed
 
 log = logging.getLogger("pillion")
@@ -31,12 +31,12 @@ _HEADERS = {
     "Cache-Control": "no-store",
     "Connection": "close",
 }
-_MOST_STRANGERS = 32
+_MAX_UNAUTHENTICATED = 32
 _HEARTBEAT = 20.0
 
 
 class PageServer:
-    def __init__(self, site: Site, door: Door) -> None:
+    def __init__(self, site: Site, door: Authenticator) -> None:
         self._door = door
         self._tls = None
         public = site.public
@@ -50,7 +50,7 @@ class PageServer:
         self._socket = site.listen()
         self.site = site.model_copy(update={"port": self._socket.getsockname()[1]})
         self._public_url = f"{site.public_url}".rstrip("/") if public else None
-        self._visits: dict[Visit, ServerConnection] = {}  # The oldest comes first.
+        self._visits: dict[DeviceConnection, ServerConnection] = {}  # The oldest comes first.
         self._server: asyncio.Server | None = None
         self._tasks = Tasks()
         self._tasks.start(self._serve())
@@ -107,9 +107,9 @@ class PageServer:
 
     async def _converse(self, link: ServerConnection) -> None:
         strangers = [its for visit, its in self._visits.items() if not visit.is_admitted]
-        for oldest in strangers[:-_MOST_STRANGERS]:  # So those who never greet cannot keep a device out.
+        for oldest in strangers[:-_MAX_UNAUTHENTICATED]:  # So those who never greet cannot keep a device out.
             oldest.transport.abort()
-        self._visits[visit := Visit(link, self._door)] = link
+        self._visits[visit := DeviceConnection(link, self._door)] = link
         try:
             await visit.run()
         finally:

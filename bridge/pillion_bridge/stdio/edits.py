@@ -8,18 +8,18 @@ from pydantic import ConfigDict, Field
 
 from pillion.errors import PillionError
 from pillion.rpc import Params
-from pillion.tasks import Tasks, happens
+from pillion.tasks import Tasks, wait_for_event
 from pillion.text.content import Text, body, well_formed
 from pillion.text.display import count
-from pillion.workspace.editing import Changed, Reading, with_accepted
+from pillion.workspace.editing import EditResult, ReadResult, with_accepted
 from pillion.workspace.review.feedback import describe_verdicts
 from pillion.workspace.review.model import Review, State
 from pillion.workspace.view import AgentView
-from pillion_bridge.mcp.toolset import MOST_OPEN_DIFFS, check_room_for_diff
+from pillion_bridge.mcp.toolset import MAX_OPEN_DIFFS, check_room_for_diff
 
 _USUAL_WAIT = 45  # Clients give up on a call after 60 s.
-_LONGEST_WAIT = 3600
-_MOST_REMEMBERED = 16
+_MAX_WAIT = 3600
+_MAX_REMEMBERED = 16
 
 
 class Arguments(Params):
@@ -29,7 +29,7 @@ class Arguments(Params):
 
 
 class _Waiting(Arguments):
-    wait_seconds: float = Field(_USUAL_WAIT, ge=0, le=_LONGEST_WAIT, description="Keep it below your tool timeout")
+    wait_seconds: float = Field(_USUAL_WAIT, ge=0, le=_MAX_WAIT, description="Keep it below your tool timeout")
 
 
 class Propose(_Waiting):
@@ -67,7 +67,7 @@ class Edits:
     def unheard(self) -> list[str]:
         return [one.id for one in self._proposals if one.id and not one.was_heard]
 
-    async def read(self, named: Path) -> Reading:
+    async def read(self, named: Path) -> ReadResult:
         if not (reading := await self._view.files.read(self._view.inside(named, "text"))):
             raise PillionError(f"{named} does not exist.")
         self._remember(reading.path, reading.text)
@@ -79,7 +79,7 @@ class Edits:
         if not (proposal := next((one for one in self._proposals if one.wish == wish and not one.was_heard), None)):
             check_room_for_diff(sum(not one.is_over.is_set() for one in self._proposals))
             proposal = _Proposal(path, wish)
-            over = [one for one in self._proposals if one.is_over.is_set()][:-MOST_OPEN_DIFFS]
+            over = [one for one in self._proposals if one.is_over.is_set()][:-MAX_OPEN_DIFFS]
             self._proposals = [one for one in self._proposals if one not in over] + [proposal]
             self._tasks.start(self._see_through(proposal, params))
         await proposal.is_posed.wait()
@@ -93,7 +93,7 @@ class Edits:
         return await self._verdict(proposal, params.wait_seconds)
 
     async def _verdict(self, proposal: _Proposal, patience: float) -> list[str]:
-        if not await happens(proposal.is_over, patience):
+        if not await wait_for_event(proposal.is_over, patience):
             return [
                 f"Review {proposal.id} is still open, and nothing is written yet. "
                 f'Call await_review with review "{proposal.id}" for the verdict.'
@@ -127,7 +127,7 @@ class Edits:
             proposal.is_posed.set()
             proposal.is_over.set()
 
-    def _change(self, path: Path, shown: Reading | None, params: Propose) -> tuple[Text | None, Text]:
+    def _change(self, path: Path, shown: ReadResult | None, params: Propose) -> tuple[Text | None, Text]:
         """The text that the change was made from, and the new one."""
         given = (params.old_text is not None, params.new_text is not None, params.content is not None)
         if given not in ((True, True, False), (False, False, True)):
@@ -150,7 +150,7 @@ class Edits:
     def _remember(self, path: Path, text: Text) -> None:
         self._known.pop(path, None)
         self._known[path] = text
-        for oldest in list(self._known)[:-_MOST_REMEMBERED]:
+        for oldest in list(self._known)[:-_MAX_REMEMBERED]:
             del self._known[oldest]
 
 
@@ -158,7 +158,7 @@ def _text(content: str) -> Text:
     return Text.decode(well_formed(content).encode(), "the new text")
 
 
-def _report(changed: Changed, *, is_behind: bool) -> str:
+def _report(changed: EditResult, *, is_behind: bool) -> str:
     behind = " The file has changes that you had not read, and those were kept: call read_buffer." * is_behind
     if not (review := changed.review):
         return f"Nothing changed{'.' if behind else ': the file has that text already.'}{behind}"

@@ -12,17 +12,17 @@ from pillion.rpc import Params
 from pillion.text.buffer import last_line
 from pillion.text.content import body, well_formed
 from pillion.text.display import count
-from pillion.workspace.editor_context import Mention, Selected
+from pillion.workspace.editor_context import Mention, SelectedText
 from pillion.workspace.view import AgentView
 from pillion_bridge.mcp.toolset import Tool, Toolset
 from pillion_bridge.stdio.edits import Arguments, Await, Edits, Propose
 
-_LONGEST_ANSWER = 50_000
-_LONGEST_SELECTION = 20_000
-_MOST_LINES = 2000
-_MOST_FILES = 100
-_MOST_MENTIONS = 16
-_MOST_DIAGNOSTICS = 200
+_MAX_ANSWER_LENGTH = 50_000
+_MAX_SELECTION_LENGTH = 20_000
+_MAX_LINES = 2000
+_MAX_FILES = 100
+_MAX_MENTIONS = 16
+_MAX_DIAGNOSTICS = 200
 _WAIT_FOR_DIAGNOSTICS = 3.0
 
 _ABOUT_CONTEXT = (
@@ -52,7 +52,7 @@ _ABOUT_WAITING = (
 class _Read(Arguments):
     path: str = Field(description="Absolute, or relative to where you started")
     first_line: int = Field(1, ge=1)
-    line_count: int = Field(_MOST_LINES, ge=1)
+    line_count: int = Field(_MAX_LINES, ge=1)
 
 
 class _Which(Arguments):
@@ -69,7 +69,7 @@ class ModelTools(Toolset):
     def __init__(self, view: AgentView) -> None:
         self._view = view
         self._edits = Edits(view)
-        self._mentions: deque[Mention] = deque(maxlen=_MOST_MENTIONS)
+        self._mentions: deque[Mention] = deque(maxlen=_MAX_MENTIONS)
         view.mentioned.connect(self._mentions.append)
         super().__init__(
             {
@@ -97,8 +97,8 @@ class ModelTools(Toolset):
             if view.still_offers(mention := self._mentions.popleft()):
                 parts.append(_place(mention.excerpt, "The user sent you", "The user sent you"))
         files = [f"{file.path}{' (unsaved)' * file.is_dirty}" for file in view.open_files()]
-        if len(files) > _MOST_FILES:
-            files[_MOST_FILES:] = [f"and {len(files) - _MOST_FILES} more"]
+        if len(files) > _MAX_FILES:
+            files[_MAX_FILES:] = [f"and {len(files) - _MAX_FILES} more"]
         parts.append("\n".join(["Open files, the latest first:", *files]) if files else "No file is open.")
         if waiting := self._edits.unheard():
             parts.append(f"Call await_review for your reviews: {', '.join(waiting)}.")
@@ -109,8 +109,8 @@ class ModelTools(Toolset):
         lines, first = body(reading.text.lines) if reading.text.raw else [], params.first_line
         if first > max(len(lines), 1):
             raise PillionError(f"{params.path} has only {count(len(lines), 'line')}.")
-        shown, room = list[str](), _LONGEST_ANSWER
-        for line in lines[first - 1 : first - 1 + min(params.line_count, _MOST_LINES)]:
+        shown, room = list[str](), _MAX_ANSWER_LENGTH
+        for line in lines[first - 1 : first - 1 + min(params.line_count, _MAX_LINES)]:
             if shown and len(line) > room:
                 break
             shown.append(line if len(line) <= room else f"{line[:room]}… [the line is cut]")
@@ -124,7 +124,7 @@ class ModelTools(Toolset):
 
     async def _diagnostics(self, params: _Which) -> list[str]:
         found = await self._view.diagnostics(Path(params.path) if params.path else None, within=_WAIT_FOR_DIAGNOSTICS)
-        text = describe_findings(found, _MOST_DIAGNOSTICS)
+        text = describe_findings(found, _MAX_DIAGNOSTICS)
         return [well_formed(text) or "Not checked: no editor or language server reports on it, so it may have errors."]
 
     async def _show(self, params: _Show) -> list[str]:
@@ -134,10 +134,12 @@ class ModelTools(Toolset):
         return ["Shown."]
 
 
-def _place(selected: Selected, with_text: str, without: str) -> str:
+def _place(selected: SelectedText, with_text: str, without: str) -> str:
     first, last = selected.span[0][0] + 1, last_line(selected.span) + 1
     if not selected.text:
         return f"{without} {selected.path}, line {first}."
-    cut = "\n… [cut: read_buffer has the rest]" * (len(selected.text) > _LONGEST_SELECTION)
+    cut = "\n… [cut: read_buffer has the rest]" * (len(selected.text) > _MAX_SELECTION_LENGTH)
     age = max(0, round(time.time() - selected.made_at))
-    return f"{with_text} {selected.path}, lines {first}-{last}, {age} s ago:\n{selected.text[:_LONGEST_SELECTION]}{cut}"
+    return (
+        f"{with_text} {selected.path}, lines {first}-{last}, {age} s ago:\n{selected.text[:_MAX_SELECTION_LENGTH]}{cut}"
+    )

@@ -5,13 +5,13 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.sessions.log import Log
 from pillion.text.content import Text
-from pillion.workspace.editing import Editing
+from pillion.workspace.editing import FileEditing
 
 _UNSTORED = "unstored"
 
 
 class Checkpoints:
-    def __init__(self, log: Log, files: Editing) -> None:
+    def __init__(self, log: Log, files: FileEditing) -> None:
         self._log = log
         self._files = files
 

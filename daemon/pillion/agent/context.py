@@ -9,7 +9,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
-from pillion.agent.features.base import Said, Seat
+from pillion.agent.features.base import AgentContext, Reminder
 from pillion.agent.features.config_files import digest, is_untold, unignored
 from pillion.agent.features.instructions.feature import Instructions
 from pillion.agent.model.reply import Block
@@ -27,9 +27,9 @@ from pillion.text.buffer import last_line
 from pillion.workspace.editor_context import Mention
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+?))(?:#L(\d{1,8})(?:-L?(\d{1,8}))?)?(?=[.,;:!?)]*(?:\s|$))')
-_LONGEST_SELECTION = 20_000
-_MOST_LISTED = 30
-_GIT_PATIENCE = 1.0
+_MAX_SELECTION_LENGTH = 20_000
+_MAX_LISTED = 30
+_GIT_TIMEOUT = 1.0
 _GIT_STATUS = (
     "--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--porcelain", "-zb", "--no-renames",
     "--ignore-submodules=all",  # A nested repository has filters of its own.
@@ -47,7 +47,7 @@ Attach = Callable[[Path, int | None, int | None], Awaitable[Result]]
 
 
 class Context:
-    def __init__(self, seat: Seat, attach: Attach) -> None:
+    def __init__(self, seat: AgentContext, attach: Attach) -> None:
         self._seat = seat
         self._place = seat.place
         self._view = seat.place.view
@@ -62,80 +62,81 @@ class Context:
         The editor is looked at only for a prompt, or a history that `is_new`.
         """
         seat, history = self._seat, self._seat.log.history
-        editor: dict[str, Said] = {}
-        attached: list[Said] = []
+        editor: dict[str, Reminder] = {}
+        attached: list[Reminder] = []
         if prompts or is_new:
-            editor["git"], editor["diagnostics"] = Said(await self._git()), await self._diagnostics()
-            editor["files"] = Said(self._open_files())
+            editor["git"], editor["diagnostics"] = Reminder(await self._git()), await self._diagnostics()
+            editor["files"] = Reminder(self._open_files())
             attached = [*await self._sent_from_editor(), *await self._mentioned(prompts)]
             editor["selection"] = self._selection()
             seat.part(Instructions).visit(path for said in (*attached, editor["selection"]) for path in said.paths)
         parts = {topic: said for part in seat.parts for topic, said in (await part.topics()).items()}
-        now = {"place": Said(self._describe_place()), "mode": Said(_MODES[history.mode])} | parts | editor
+        now = {"place": Reminder(self._describe_place()), "mode": Reminder(_MODES[history.mode])} | parts | editor
         news = {topic: said for topic, said in now.items() if is_untold(seat, topic, said.text)}
         for topic in news.keys() & parts.keys():
             for path in news[topic].paths:
                 self._view.record(topic.partition(":")[0], str(path))
         spoken = [
-            Said(said.text, seat.names_of(said.paths)) if said.text else _gone(topic) for topic, said in news.items()
+            Reminder(said.text, seat.names_of(said.paths)) if said.text else _gone(topic)
+            for topic, said in news.items()
         ]
         spoken, seat.notes = [*spoken, *map(self._checked, [*seat.notes, *attached])], []
         told = {topic: digest(said.text) for topic, said in news.items()}
         return [reminder(said.text) for said in spoken], [path for said in spoken for path in said.paths], told
 
-    def _checked(self, said: Said) -> Said:
+    def _checked(self, said: Reminder) -> Reminder:
         """A note as the model may have it now. It can have waited since the last turn."""
-        return Said(MESSAGE_WITHHELD) if now_denied(self._view, said.paths, "note") else said
+        return Reminder(MESSAGE_WITHHELD) if now_denied(self._view, said.paths, "note") else said
 
     def _describe_place(self) -> str:
         return f"Today is {datetime.date.today()}. You are on {platform.system()}, in {self._place.cwd}."
 
-    def _selection(self) -> Said:
+    def _selection(self) -> Reminder:
         if not (selected := self._view.selection()) or not selected.text:
-            return Said("")
-        text = selected.text[:_LONGEST_SELECTION] + "\n(cut short)" * (len(selected.text) > _LONGEST_SELECTION)
+            return Reminder("")
+        text = selected.text[:_MAX_SELECTION_LENGTH] + "\n(cut short)" * (len(selected.text) > _MAX_SELECTION_LENGTH)
         lines = f"{selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
         said = f"The user has selected lines {lines} of {selected.path}:\n{text}"
         if is_untold(self._seat, "selection", said):
             self._view.gave(selected)
-        return Said(said, (Path(selected.path),))
+        return Reminder(said, (Path(selected.path),))
 
     def _open_files(self) -> str:
-        files = self._view.open_files()[:_MOST_LISTED]
+        files = self._view.open_files()[:_MAX_LISTED]
         names = sorted(f"{one.path}{' (focused)' * one.is_active}{' (unsaved)' * one.is_dirty}" for one in files)
         return "\n".join(["Open in the user's editor:", *names]) if names else ""
 
-    async def _diagnostics(self) -> Said:
+    async def _diagnostics(self) -> Reminder:
         found = await self._view.diagnostics(within=0)
         found = {path: findings for path, findings in found.items() if findings.batch.items}
-        text = describe_findings(found, _MOST_LISTED)
-        return Said(text and f"Diagnostics:\n{text}", tuple(map(Path, found)))
+        text = describe_findings(found, _MAX_LISTED)
+        return Reminder(text and f"Diagnostics:\n{text}", tuple(map(Path, found)))
 
-    async def _sent_from_editor(self) -> list[Said]:
+    async def _sent_from_editor(self) -> list[Reminder]:
         mentions, self.mentions = self.mentions, []
-        attached: list[Said] = []
+        attached: list[Reminder] = []
         for one in mentions:
             with contextlib.suppress(PillionError):  # It has been denied since, so not even its name goes.
                 offset, limit = (one.lines[0] + 1, one.lines[1] - one.lines[0] + 1) if one.lines else (None, None)
                 result = await self._attach(one.path, offset, limit)
                 text = one.annotated.text if one.annotated else result.text
-                attached.append(Said(f"The user sent this from {one.path}:\n{text}", result.paths))
+                attached.append(Reminder(f"The user sent this from {one.path}:\n{text}", result.paths))
         return attached
 
-    async def _mentioned(self, prompts: Sequence[str]) -> list[Said]:
+    async def _mentioned(self, prompts: Sequence[str]) -> list[Reminder]:
         """A command's text and its output are not the user's own words, so they attach no secret or ignored file."""
         expanded = [one["text"] for one in self._seat.log.history.queued if one.get("is_expanded")]
         typed = _MENTION.findall(" ".join(text for text in prompts if text not in expanded))
-        attached: list[Said] = []
-        for mention in list(dict.fromkeys(_MENTION.findall(" ".join(prompts))))[:_MOST_LISTED]:
+        attached: list[Reminder] = []
+        for mention in list(dict.fromkeys(_MENTION.findall(" ".join(prompts))))[:_MAX_LISTED]:
             quoted, bare, first, last = mention
             path, start = self._place.path(quoted or bare), max(int(first), 1) if first else None
             if os.path.isfile(path) and (mention in typed or self._may_go_unasked(path)):
                 try:
                     result = await self._attach(path, start, max(int(last or first) - start + 1, 1) if start else None)
-                    attached.append(Said(f"The user mentioned {path}:\n{result.text}", result.paths))
+                    attached.append(Reminder(f"The user mentioned {path}:\n{result.text}", result.paths))
                 except PillionError:
-                    attached.append(Said(f"The user mentioned {path}, which could not be attached."))
+                    attached.append(Reminder(f"The user mentioned {path}, which could not be attached."))
         return attached
 
     def _may_go_unasked(self, path: Path) -> bool:
@@ -156,20 +157,20 @@ class Context:
                 stderr=asyncio.subprocess.DEVNULL,
             )
             try:
-                async with asyncio.timeout(_GIT_PATIENCE):
+                async with asyncio.timeout(_GIT_TIMEOUT):
                     output, _ = await process.communicate()
             finally:
                 if process.returncode is None:
                     process.kill()
             if output:
                 branch, *entries = os.fsdecode(output).removesuffix("\0").split("\0")
-                changed = {self._view.root / entry[3:]: entry for entry in entries[: 10 * _MOST_LISTED]}
+                changed = {self._view.root / entry[3:]: entry for entry in entries[: 10 * _MAX_LISTED]}
                 allowed = unignored(self._seat, self._view.readable(changed, "git status"), "git status")
                 shown = [entry for path, entry in changed.items() if path in allowed and not is_secret(path)]
-                more = ["and more"] * (len(shown) > _MOST_LISTED)
-                return "\n".join([f"git status: {branch[3:]}", *shown[:_MOST_LISTED], *more])
+                more = ["and more"] * (len(shown) > _MAX_LISTED)
+                return "\n".join([f"git status: {branch[3:]}", *shown[:_MAX_LISTED], *more])
         return ""
 
 
-def _gone(topic: str) -> Said:
-    return Said(f"What you were last told about the {topic.replace(':/', ' in /')} no longer holds.")
+def _gone(topic: str) -> Reminder:
+    return Reminder(f"What you were last told about the {topic.replace(':/', ' in /')} no longer holds.")

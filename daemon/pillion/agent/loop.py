@@ -6,12 +6,12 @@ import uuid
 from dataclasses import asdict
 
 from pillion.agent.context import Context
-from pillion.agent.features.base import Seat
+from pillion.agent.features.base import AgentContext
 from pillion.agent.features.compaction.feature import Compaction
 from pillion.agent.model.failures import TooLong
 from pillion.agent.model.reply import Block, CallReady, Progress, Reply, Request, Retrying, TextDelta
 from pillion.agent.pipeline import Pipeline
-from pillion.agent.prompt_expansion import take_in
+from pillion.agent.prompt_expansion import expand_prompts
 from pillion.agent.prompts import MESSAGE_WITHHELD, RESULT_WITHHELD, prompt_block
 from pillion.errors import PillionError
 from pillion.sessions.history import Event, is_news
@@ -22,11 +22,11 @@ _GO_ON = {
     "pause_turn": "Go on.",
     "model_context_window_exceeded": "Your last reply ran out of room, and no call in it was run. Go on from there.",
 }
-_MOST_COMPACTIONS = 2  # For one request.
+_MAX_COMPACTIONS = 2  # For one request.
 
 
 class Loop:
-    def __init__(self, seat: Seat, pipeline: Pipeline, context: Context) -> None:
+    def __init__(self, seat: AgentContext, pipeline: Pipeline, context: Context) -> None:
         self.live_text = ""
         self._seat = seat
         self._log = seat.log
@@ -42,7 +42,7 @@ class Loop:
             await part.begin_turn()
         while True:
             await self._pipeline.run_all()
-            prompts = await take_in(seat)
+            prompts = await expand_prompts(seat)
             history, reply = self._log.history, self._log.history.last_reply
             stop_reason = reply["stop_reason"] if reply else None
             if reply and stop_reason == "refusal":
@@ -76,7 +76,7 @@ class Loop:
                 await self._listen()
                 return
             except TooLong as error:
-                if attempt == _MOST_COMPACTIONS:
+                if attempt == _MAX_COMPACTIONS:
                     raise
                 refusal = error
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from pillion import home
 from pillion.config.entries import neutral_folder
-from pillion.process import Child
+from pillion.process import ChildProcess
 
-_MOST_KEPT = 32_000  # Of each end of stderr.
+_MAX_KEPT = 32_000  # Of each end of stderr.
 
 
-class Complaints(asyncio.Protocol):
+class StderrBuffer(asyncio.Protocol):
     """The two ends of what a program wrote to stderr."""
 
     def __init__(self) -> None:
@@ -23,7 +23,7 @@ class Complaints(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._data += data
-        del self._data[_MOST_KEPT:-_MOST_KEPT]
+        del self._data[_MAX_KEPT:-_MAX_KEPT]
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.ended.set()
@@ -34,13 +34,13 @@ class Complaints(asyncio.Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Piped:
-    child: Child
+class PipedProcess:
+    child: ChildProcess
     stdin: asyncio.WriteTransport
-    stderr: Complaints
+    stderr: StderrBuffer
 
     @classmethod
-    async def start(cls, words: Sequence[str], cwd: Path, environment: Mapping[str, str]) -> "Piped":
+    async def start(cls, words: Sequence[str], cwd: Path, environment: Mapping[str, str]) -> "PipedProcess":
         """Whoever starts one must `end` its child."""
         loop = asyncio.get_running_loop()
         if cwd == neutral_folder():
@@ -52,9 +52,9 @@ class Piped:
             heard, said = ours.enter_context(open(reading, "rb", 0)), theirs.enter_context(open(writing, "wb", 0))
             stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, giving)
             ours.callback(_abort, stdin)
-            listening, stderr = await loop.connect_read_pipe(Complaints, heard)
+            listening, stderr = await loop.connect_read_pipe(StderrBuffer, heard)
             ours.callback(listening.close)
-            child = await Child.start(words, cwd, environment, said, given)
+            child = await ChildProcess.start(words, cwd, environment, said, given)
             child.at_end(ours.pop_all().close)
             return cls(child, stdin, stderr)
 

@@ -9,29 +9,29 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from pillion.agent.features.base import Denied, Prepared, Seat
+from pillion.agent.features.base import AgentContext, Denied, ToolCall
 from pillion.agent.features.tool_search import unwrapped
 from pillion.agent.model.reply import Block
 from pillion.agent.prompts import RESULT_WITHHELD, defused, text_block
-from pillion.agent.tools.base import Result, Tool, Use
+from pillion.agent.tools.base import Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Effect, Mode, Ruling
 from pillion.policy.paths.identity import real_path
 from pillion.sessions.sources import all_names, is_any_denied
 from pillion.tasks import log_failure
 
-_LONGEST_RESULT = 60_000
+_MAX_RESULT_LENGTH = 60_000
 _NOT_ANSWERED = "Interrupted while it waited for the user, so nothing was done."
 _UNKNOWN_OUTCOME = "Interrupted while it ran, so its outcome is unknown. Check before you try it again."
 
 
 class Pipeline:
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: AgentContext) -> None:
         self._toolbox = seat.toolbox
         self._seat = seat
         self._place = seat.place
         self._log = seat.log
-        self._done: list[tuple[Prepared, Result]] = []
+        self._done: list[tuple[ToolCall, Result]] = []
         self._early: dict[str, asyncio.Task[Result]] = {}
         self._may_start_early = True
 
@@ -77,7 +77,7 @@ class Pipeline:
             if isinstance(tool, str):
                 prepared = await self._admit({"id": id, "name": tool, "input": raw})
             else:
-                prepared = await self._intercepted(Prepared(id, tool, tool.parse(raw)))
+                prepared = await self._intercepted(ToolCall(id, tool, tool.parse(raw)))
             must_ask = await self._get_permission(prepared)
             return await self._after(prepared, await self._execute(prepared, must_ask=must_ask))
         except PillionError as error:
@@ -95,24 +95,24 @@ class Pipeline:
             elif is_started or not started_only:
                 self._finish(call, "", Result(_UNKNOWN_OUTCOME if is_started else why, "interrupted", is_error=True))
 
-    def _prepare(self, call: Block) -> Prepared:
+    def _prepare(self, call: Block) -> ToolCall:
         if not (tool := self._toolbox.all().get(call["name"])):
             names = ", ".join(tool["name"] for tool in self._toolbox.listed())
             raise PillionError(f"there is no tool called {call['name']}. There are: {names}.")
-        return Prepared(call["id"], tool, tool.parse(call["input"]))
+        return ToolCall(call["id"], tool, tool.parse(call["input"]))
 
-    async def _admit(self, call: Block) -> Prepared:
+    async def _admit(self, call: Block) -> ToolCall:
         for part in self._seat.parts if call["name"] not in self._toolbox.all() else ():
             await part.await_tool(call["name"])
         return await self._intercepted(self._prepare(call))
 
-    async def _intercepted(self, prepared: Prepared) -> Prepared:
+    async def _intercepted(self, prepared: ToolCall) -> ToolCall:
         for part in self._seat.parts:
             if part.intercepts(prepared):
                 prepared = await part.before_call(prepared)
         return prepared
 
-    async def _after(self, prepared: Prepared, result: Result) -> Result:
+    async def _after(self, prepared: ToolCall, result: Result) -> Result:
         # A rule may have come while the call ran. Judge before hooks, telemetry or a saved copy get the text.
         if await is_any_denied(self._place.view, result.paths, "result"):
             result = Result(RESULT_WITHHELD, "withheld", is_error=True, review=result.review)
@@ -123,10 +123,10 @@ class Pipeline:
             result = await part.after_call(prepared, result)
         return result
 
-    def _rule(self, prepared: Prepared) -> Ruling:
+    def _rule(self, prepared: ToolCall) -> Ruling:
         return self._place.permissions.decide(prepared.call, self._log.history.mode)
 
-    async def _judge(self, prepared: Prepared) -> Ruling:
+    async def _judge(self, prepared: ToolCall) -> Ruling:
         """Judging a command can mean walking a folder that it would search."""
         is_command = prepared.call.effect is Effect.RUNS
         return await asyncio.to_thread(self._rule, prepared) if is_command else self._rule(prepared)
@@ -145,7 +145,7 @@ class Pipeline:
         else:
             self._finish(call, subject, result)
 
-    async def _get_permission(self, prepared: Prepared) -> bool:
+    async def _get_permission(self, prepared: ToolCall) -> bool:
         """Returns whether the tool has still to get the user's consent itself."""
         is_answered = prepared.id in self._log.history.answers  # Before a restart. A refusal then still holds.
         ruling = await self._judge(prepared)
@@ -174,7 +174,7 @@ class Pipeline:
                 self._log.append("notice", text=f"The rule was not saved: {error}")
         return False
 
-    async def _with_parts(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+    async def _with_parts(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
         """A part can always tighten a ruling, but spare only a question that no rule insists on."""
 
         def heed(said: Ruling) -> Ruling:
@@ -197,7 +197,7 @@ class Pipeline:
         if id in self._log.history.open_questions:
             self._log.answer(id, "", "withdrawn")
 
-    async def _execute(self, prepared: Prepared, *, must_ask: bool) -> Result:
+    async def _execute(self, prepared: ToolCall, *, must_ask: bool) -> Result:
         async def ask(question: Mapping[str, object]) -> Mapping[str, Any]:
             if self._seat.options.unattended:
                 raise PillionError("nobody is here to answer. Say what you need to know, or what you assume.")
@@ -211,7 +211,7 @@ class Pipeline:
                 raise _refusal(prepared, ruling)
 
         try:
-            use = Use(
+            use = Invocation(
                 prepared.id, must_ask, ask, self._log.append, set_mode, check_again, self._seat.options.unattended
             )
             # A link can be pointed elsewhere while the call waits for the user.
@@ -229,7 +229,7 @@ class Pipeline:
             return replace(result, paths=tuple(dict.fromkeys([*names, *all_names(result.paths)])))
         return result
 
-    def _window(self, prepared: Prepared, *, must_ask: bool) -> contextlib.AbstractAsyncContextManager[None]:
+    def _window(self, prepared: ToolCall, *, must_ask: bool) -> contextlib.AbstractAsyncContextManager[None]:
         """What a call writes without review is put up for review afterwards."""
         call, view = prepared.call, self._place.view
         if call.effect not in (Effect.RUNS, Effect.EDITS) or must_ask:
@@ -243,8 +243,8 @@ class Pipeline:
     def _finish(self, call: Block, subject: str, result: Result, *, denied: bool = False) -> None:
         self._withdraw(call["id"])
         text = result.text if result.text.strip() else "(no output)"
-        if len(text) > _LONGEST_RESULT:
-            half = _LONGEST_RESULT // 2
+        if len(text) > _MAX_RESULT_LENGTH:
+            half = _MAX_RESULT_LENGTH // 2
             text = f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
         self._log.append(
             "tool_result",
@@ -263,7 +263,7 @@ class Pipeline:
             result.on_kept()
 
 
-def _refusal(prepared: Prepared, ruling: Ruling) -> Denied:
+def _refusal(prepared: ToolCall, ruling: Ruling) -> Denied:
     """The model is not told a rule for a file that it reached only through a link."""
     path = prepared.call.path
     return Denied("refused by a rule." if path and os.path.islink(path) else f"refused: {ruling.reason}.")

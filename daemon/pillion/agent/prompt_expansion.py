@@ -3,7 +3,7 @@
 import os
 import re
 
-from pillion.agent.features.base import Command, Seat
+from pillion.agent.features.base import AgentContext, Command
 from pillion.agent.features.skills.feature import Skills
 from pillion.errors import PillionError
 from pillion.sessions.history import Event
@@ -11,12 +11,12 @@ from pillion.sessions.history import Event
 _COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
 
 
-def commands(seat: Seat) -> dict[str, Command]:
+def commands(seat: AgentContext) -> dict[str, Command]:
     """A team's own command takes the place of ours."""
     return {name: one for part in (*seat.parts, seat.part(Skills)) for name, one in part.commands().items()}
 
 
-async def take_in(seat: Seat) -> list[Event]:
+async def expand_prompts(seat: AgentContext) -> list[Event]:
     """The queued prompts, ready to be sent. What became of each is stored, so that a restart runs no command twice."""
     seen: set[int] = set()
     while prompt := next((one for one in seat.log.history.queued if one["seq"] not in seen), None):
@@ -34,11 +34,11 @@ async def take_in(seat: Seat) -> list[Event]:
     return list(seat.log.history.queued)
 
 
-def _quoted(seat: Seat) -> list[str]:
+def _quoted(seat: AgentContext) -> list[str]:
     return list(map(str, seat.skill_paths))
 
 
-async def _expand(seat: Seat, text: str) -> str | None:
+async def _expand(seat: AgentContext, text: str) -> str | None:
     for part in seat.parts:
         await part.on_prompt(text)
     if not (found := _COMMAND.fullmatch(text.strip())):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence, Set
 from typing import Any
 
-from pillion.agent.features.base import Seat
+from pillion.agent.features.base import AgentContext
 from pillion.agent.features.tool_search import ToolSearch, UseTool
 from pillion.agent.model.reply import Block
 from pillion.agent.tools.ask_user import AskUserQuestion, EnterPlanMode, ExitPlanMode
@@ -18,14 +18,14 @@ from pillion.agent.tools.search import search_tools
 from pillion.agent.tools.shell import shell_tools
 from pillion.errors import PillionError
 
-_MOST_SERVED_BYTES = 12_000  # Past this, the tools of MCP servers are deferred.
+_MAX_SERVED_BYTES = 12_000  # Past this, the tools of MCP servers are deferred.
 _FOR_THE_LEAD = frozenset(
     ("Agent", "EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "CronCreate", "CronList", "CronDelete")
 )
 
 
 class Toolbox:
-    def __init__(self, seat: Seat, only: Sequence[str] | None) -> None:
+    def __init__(self, seat: AgentContext, only: Sequence[str] | None) -> None:
         place, self._seat = seat.place, seat
         self._built_in: list[Tool[Any]] = [
             Read(place, seat.reader),
@@ -52,7 +52,7 @@ class Toolbox:
             return listed
         tools = self._allowed()
         served = [tool.describe() for tool in tools if _is_served(tool)]
-        are_few = len(json.dumps(served)) <= _MOST_SERVED_BYTES
+        are_few = len(json.dumps(served)) <= _MAX_SERVED_BYTES
         return [
             tool.describe()
             for tool in tools

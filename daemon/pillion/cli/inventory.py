@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from pillion.config.instructions import LARGE
-from pillion.config.item import Item, Standing, shortened
-from pillion.policy.settings.effective import Grants, Rulebook
+from pillion.config.item import Item, LoadStatus, shortened
+from pillion.policy.settings.effective import EffectiveSettings, Grants
 from pillion.policy.settings.files import SettingsFiles
 from pillion.policy.settings.scope import Scope
 
@@ -25,10 +25,10 @@ class Finding:
     fix: str = ""
 
 
-def book_for(root: Path, *, trusted: bool | None = None) -> Rulebook:
+def book_for(root: Path, *, trusted: bool | None = None) -> EffectiveSettings:
     """The settings of a session that started here, or as they would be with other trust."""
     start = Path.cwd() if Path.cwd().is_relative_to(root) else root
-    book = Rulebook(SettingsFiles(), root, Scope.of(start, os.environ, ()), Grants(), ())
+    book = EffectiveSettings(SettingsFiles(), root, Scope.of(start, os.environ, ()), Grants(), ())
     if trusted is not None:
         book.is_trusted = trusted
         book.believed = [(layer, settings) for layer, settings in book.chosen if book.believes(layer)]
@@ -36,19 +36,19 @@ def book_for(root: Path, *, trusted: bool | None = None) -> Rulebook:
 
 
 def findings(items: Sequence[Item], root: Path) -> Iterator[Finding]:
-    loaded = [item for item in items if item.standing is Standing.LOADED and item.kind not in _NOTES]
+    loaded = [item for item in items if item.standing is LoadStatus.LOADED and item.kind not in _NOTES]
     for kind, names in _by_kind(loaded, root).items():
         yield Finding("ok", f"{_title(kind)}{': ' * bool(names)}{names}.")
-    if waiting := _by_kind([item for item in items if item.standing is Standing.UNTRUSTED], root):
+    if waiting := _by_kind([item for item in items if item.standing is LoadStatus.UNTRUSTED], root):
         listed = "; ".join(f"{_plural(kind)}{f' ({names})' * bool(names)}" for kind, names in waiting.items())
         yield Finding("warning", f"These wait for trust: {listed}.", "`pillion trust` lets them count.")
-    alike: dict[tuple[str, Standing, str], list[Item]] = {}
+    alike: dict[tuple[str, LoadStatus, str], list[Item]] = {}
     for item in items:
-        if item.remark and item.standing is not Standing.UNTRUSTED:
-            whose = item.origin if item.standing is Standing.SKIPPED else item.name
+        if item.remark and item.standing is not LoadStatus.UNTRUSTED:
+            whose = item.origin if item.standing is LoadStatus.SKIPPED else item.name
             alike.setdefault((whose, item.standing, item.remark), []).append(item)
     for first, *others in alike.values():
-        is_large = first.standing is Standing.LOADED and first.kind in ("size", "instructions")
+        is_large = first.standing is LoadStatus.LOADED and first.kind in ("size", "instructions")
         places = ", ".join(shortened(item.origin, root) for item in others)
         yield Finding("warning", first.sentence(root), _TOO_LARGE if is_large else places and f"Likewise in {places}.")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from pillion.client.connection import Disconnected, Dropped, Link, Route, Stopped, keyed, new_key, running
+from pillion.client.connection import DaemonConnection, Disconnected, Dropped, Route, Stopped, keyed, new_key, running
 from pillion.errors import PillionError
 
 __all__ = ["PAGE", "Channel", "Event", "Live", "Stopped", "new_key", "rejoining"]
@@ -34,7 +34,9 @@ def rejoining(id: str, local: str = "pillion --resume") -> str:
 class Channel:
     """For one thread. A call that a crash or a drop cuts short is sent again, so prompts and answers carry keys."""
 
-    def __init__(self, session: dict[str, Any], options: dict[str, object], link: Link | None = None) -> None:
+    def __init__(
+        self, session: dict[str, Any], options: dict[str, object], link: DaemonConnection | None = None
+    ) -> None:
         self.session = session  # As it was when it was opened.
         self.id: str = session["id"]
         self._options = options
@@ -50,7 +52,7 @@ class Channel:
         route = Route.current
         while True:
             with contextlib.suppress(Dropped):
-                link = Link(recovers=True)
+                link = DaemonConnection(recovers=True)
                 params = {"cwd": route.folder, **which}
                 session = link.call("sessions/open", environment=_environment(), options=options, **params)
                 route.folder = session["cwd"] if route.host else None
@@ -124,9 +126,9 @@ class Channel:
     def _keeps_dying(self) -> bool:
         return len(self._deaths) > _QUICK_DEATHS_FORGIVEN and time.monotonic() - self._deaths[0] < _DEATHS_WITHIN
 
-    def _rejoin(self, wake: bool) -> Link:
+    def _rejoin(self, wake: bool) -> DaemonConnection:
         try:
-            link = Link(wake=wake, recovers=True) if wake or not self._keeps_dying() else running()
+            link = DaemonConnection(wake=wake, recovers=True) if wake or not self._keeps_dying() else running()
         except Stopped:
             link = None
         if not link:

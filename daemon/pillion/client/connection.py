@@ -88,7 +88,7 @@ def keyed(method: str, params: dict[str, object]) -> dict[str, object]:
     return {"key": new_key(), **params} if method == "reviews/answer" else params
 
 
-class Link:
+class DaemonConnection:
     """A call that a dropped ssh link cuts short is sent again, unless the caller `recovers` by itself."""
 
     def __init__(self, connection: dial.Connection | None = None, *, wake: bool = True, recovers: bool = False) -> None:
@@ -132,10 +132,10 @@ class Link:
         return self._wire.exchange(request)
 
 
-def running() -> Link | None:
+def running() -> DaemonConnection | None:
     """A link to the daemon, if it runs on this machine. This starts none."""
     connection = None if Route.current.host else dial.connect("control")
-    return Link(connection) if connection else None
+    return DaemonConnection(connection) if connection else None
 
 
 def refuse_under_agent(doing: str) -> None:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pillion.config.frontmatter import BadPage, Page
 from pillion.config.hooks import frontmatter_hooks
-from pillion.config.item import Item, Standing
-from pillion.config.loader import Shelf, Source
+from pillion.config.item import Item, LoadStatus
+from pillion.config.loader import Loader, Source
 from pillion.policy.calls import MODE_NAMES, Mode
 from pillion.policy.paths.rules import split_rule
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 
 _KEYS = (
     "name", "description", "tools", "disallowedTools", "model", "permissionMode", "maxTurns", "skills", "hooks",
@@ -42,9 +42,9 @@ class AgentType:
     in_worktree: bool = False
 
 
-def agent_types(book: Rulebook) -> tuple[dict[str, AgentType], list[Item]]:
+def agent_types(book: EffectiveSettings) -> tuple[dict[str, AgentType], list[Item]]:
     """By name, and what became of each file."""
-    shelf, types = Shelf(book), dict[str, AgentType]()
+    shelf, types = Loader(book), dict[str, AgentType]()
     for source in (*shelf.managed(), *shelf.projects(), *shelf.users()):
         for file in shelf.pages(source, "agents"):
             with shelf.trying("agent", file.stem, file):
@@ -54,7 +54,9 @@ def agent_types(book: Rulebook) -> tuple[dict[str, AgentType], list[Item]]:
                 believed, seal = shelf.vouched(page, file, source)
                 found = _agent_type(page, file, believed)
                 if (first := types.setdefault(found.name, found)) is not found:
-                    shelf.items.append(Item("agent", found.name, str(file), Standing.HIDDEN, f"{first.file} hides it"))
+                    shelf.items.append(
+                        Item("agent", found.name, str(file), LoadStatus.HIDDEN, f"{first.file} hides it")
+                    )
                     continue
                 shelf.items += [
                     Item("agent", found.name, str(file), seal=seal),
@@ -100,13 +102,13 @@ def _current(tools: Iterable[str]) -> tuple[str, ...]:
 
 
 def _powers(page: Page, name: str, file: Path, source: Source) -> list[Item]:
-    standing = Standing.LOADED if source.is_trusted else Standing.UNTRUSTED
+    standing = LoadStatus.LOADED if source.is_trusted else LoadStatus.UNTRUSTED
     if MODE_NAMES.get(mode := page.text("permissionMode")) not in _WIDER_MODES:
         return []
     return [Item("agent mode", name, f"{file}:{page.fields['permissionMode'].line}", standing, runs=mode)]
 
 
-def hooks_of(page: Page, file: Path, source: Source, book: Rulebook) -> list[Item]:
+def hooks_of(page: Page, file: Path, source: Source, book: EffectiveSettings) -> list[Item]:
     if not (hooks := page.mapping("hooks")):
         return []
     return frontmatter_hooks(book, hooks, f"{file}:{page.fields['hooks'].line}", is_trusted=source.is_trusted)[1]

@@ -8,13 +8,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from pillion import home
-from pillion.config.item import Item, Standing, unknown_key
+from pillion.config.item import Item, LoadStatus, unknown_key
 
 Key = str | int
 
 
 class BadEntry(Exception):
-    def __init__(self, origin: str, cause: str, standing: Standing = Standing.SKIPPED) -> None:
+    def __init__(self, origin: str, cause: str, standing: LoadStatus = LoadStatus.SKIPPED) -> None:
         self.origin, self.cause, self.standing = origin, cause, standing
 
 
@@ -30,7 +30,7 @@ class Entry:
     def origin(self) -> str:
         return self.locate(*self.path)
 
-    def fault(self, cause: str, standing: Standing = Standing.SKIPPED) -> BadEntry:
+    def fault(self, cause: str, standing: LoadStatus = LoadStatus.SKIPPED) -> BadEntry:
         return BadEntry(self.origin, cause, standing)
 
     def must_be(self, wanted: str) -> BadEntry:
@@ -78,7 +78,7 @@ class Entry:
         for key, one in self.members().items():
             if key not in known and not is_comment(key):
                 remark = unknown_key(key, known, unsupported)
-                yield Item("key", key, one.origin, Standing.UNSUPPORTED, remark)
+                yield Item("key", key, one.origin, LoadStatus.UNSUPPORTED, remark)
 
     def _fields(self) -> Mapping[str, object]:
         if not isinstance(fields := {} if self.value is None else self.value, dict):

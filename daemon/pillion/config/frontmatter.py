@@ -9,10 +9,10 @@ from typing import Any
 from pillion.errors import PillionError
 from pillion.policy.settings.scope import split_rules
 
-_MOST_CHARACTERS = 64 * 1024
-_MOST_EXPANDED = 4 * _MOST_CHARACTERS
-_LONGEST_LIST = 16 * 1024
-_DEEPEST = 20
+_MAX_CHARACTERS = 64 * 1024
+_MAX_EXPANDED = 4 * _MAX_CHARACTERS
+_MAX_LIST_LENGTH = 16 * 1024
+_MAX_DEPTH = 20
 _OPENING = re.compile(r"\s*+(?<![^\n])---[ \t]*+\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*+(?:\n|\Z)", re.MULTILINE)
 _KEY = re.compile(r"""(["']?)([A-Za-z_][\w.-]*+)\1[ \t]*+:(?!//)""")
@@ -74,8 +74,8 @@ class Page:
 
     def names(self, key: str) -> tuple[str, ...]:
         """Names or permission rules, in a list or with commas or spaces between them."""
-        if sum(map(len, listed := self.strings(key))) > _LONGEST_LIST:
-            raise self.fault(key, f"shorter than {_LONGEST_LIST // 1024} KB")
+        if sum(map(len, listed := self.strings(key))) > _MAX_LIST_LENGTH:
+            raise self.fault(key, f"shorter than {_MAX_LIST_LENGTH // 1024} KB")
         return split_rules(listed)
 
     def mapping(self, key: str) -> Mapping[str, object]:
@@ -91,8 +91,8 @@ def parse(text: str) -> Page:
     line = opening[0].count("\n")
     if not (closing := _CLOSING.search(text, opening.end())):
         raise BadPage(line, "the frontmatter has no closing `---`")
-    if len(header := text[opening.end() : closing.start()]) > _MOST_CHARACTERS:
-        raise BadPage(line, f"the frontmatter is longer than {_MOST_CHARACTERS // 1024} KB")
+    if len(header := text[opening.end() : closing.start()]) > _MAX_CHARACTERS:
+        raise BadPage(line, f"the frontmatter is longer than {_MAX_CHARACTERS // 1024} KB")
     return Page(text[closing.end() :], line + header.count("\n") + 2, _fields(header, line + 1))
 
 
@@ -207,10 +207,10 @@ class _Builder:
 
     def _grow(self, size: int, depth: int, line: int) -> None:
         self._size, self._deepest = self._size + size, max(self._deepest, depth)
-        if self._size > _MOST_EXPANDED:
-            raise BadPage(line, f"aliases make the frontmatter longer than {_MOST_EXPANDED // 1024} KB")
-        if depth > _DEEPEST:
-            raise BadPage(line, f"the frontmatter is nested more than {_DEEPEST} deep")
+        if self._size > _MAX_EXPANDED:
+            raise BadPage(line, f"aliases make the frontmatter longer than {_MAX_EXPANDED // 1024} KB")
+        if depth > _MAX_DEPTH:
+            raise BadPage(line, f"the frontmatter is nested more than {_MAX_DEPTH} deep")
 
 
 def _plain(text: str) -> object:

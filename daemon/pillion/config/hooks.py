@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pillion.config.entries import Entry, is_comment, is_web_address, trying, without_secrets
-from pillion.config.item import Item, Standing, unknown_key
-from pillion.policy.settings.effective import Rulebook
+from pillion.config.item import Item, LoadStatus, unknown_key
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.settings.layers import Level
 
 TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
@@ -73,11 +73,11 @@ class Hook:
         return bool(_pattern(self.matcher).search(name))
 
 
-def survey(book: Rulebook) -> list[Item]:
+def survey(book: EffectiveSettings) -> list[Item]:
     return hooks(book)[1]
 
 
-def hooks(book: Rulebook) -> tuple[list[Hook], list[Item]]:
+def hooks(book: EffectiveSettings) -> tuple[list[Hook], list[Item]]:
     """Those of the settings that may run, and what became of each."""
     found, items = list[Hook](), list[Item]()
     for layer, settings in book.chosen:
@@ -91,7 +91,7 @@ def hooks(book: Rulebook) -> tuple[list[Hook], list[Item]]:
 
 
 def frontmatter_hooks(
-    book: Rulebook, value: Mapping[str, object], origin: str, *, is_trusted: bool
+    book: EffectiveSettings, value: Mapping[str, object], origin: str, *, is_trusted: bool
 ) -> tuple[list[Hook], list[Item]]:
     """Those of a skill or a type of agent."""
     items: list[Item] = []
@@ -100,7 +100,7 @@ def frontmatter_hooks(
 
 
 def _read(
-    entry: Entry, folder: Path, book: Rulebook, items: list[Item], level: Level, *, is_trusted: bool
+    entry: Entry, folder: Path, book: EffectiveSettings, items: list[Item], level: Level, *, is_trusted: bool
 ) -> Iterator[Hook]:
     for event, group, handler in _handlers(entry, items):
         with trying(items, "hook", event):
@@ -113,11 +113,11 @@ def _read(
             is_general = level not in (Level.FLAG, Level.SAVED)  # The user did not write it with this project in mind.
             hook = replace(hook, is_kept_out=is_general and not book.is_trusted and not hook.url)
             if obstacle := _obstacle(book, hook, level):
-                items.append(replace(item, standing=Standing.HIDDEN, remark=obstacle))
+                items.append(replace(item, standing=LoadStatus.HIDDEN, remark=obstacle))
             elif (missing := script and _missing(script, hook, book)) and not hook.blocks_on_failure:
-                items.append(replace(item, standing=Standing.SKIPPED, remark=f"the script {missing} does not exist"))
+                items.append(replace(item, standing=LoadStatus.SKIPPED, remark=f"the script {missing} does not exist"))
             elif not is_trusted or (hook.is_kept_out and script and not script.startswith("/")):
-                items.append(replace(item, standing=Standing.UNTRUSTED))
+                items.append(replace(item, standing=LoadStatus.UNTRUSTED))
             else:
                 items.append(item)
                 allowed = _listed(book, "httpHookAllowedEnvVars") if hook.variables else None
@@ -130,7 +130,7 @@ def _handlers(entry: Entry, items: list[Item]) -> list[tuple[str, Entry, Entry]]
         for event, groups in entry.members().items():
             with trying(items, "hook", event):
                 if event in _OTHER_EVENTS and groups.value:
-                    raise groups.fault(f"the event {event} is not supported", Standing.UNSUPPORTED)
+                    raise groups.fault(f"the event {event} is not supported", LoadStatus.UNSUPPORTED)
                 if event not in (*EVENTS, *_OTHER_EVENTS) and not is_comment(event):
                     raise groups.fault(unknown_key(event, EVENTS).replace("known key", "known hook event"))
                 for group in groups.elements() if event in EVENTS else ():
@@ -145,11 +145,11 @@ def _handlers(entry: Entry, items: list[Item]) -> list[tuple[str, Entry, Entry]]
 def _hook(event: str, group: Entry, handler: Entry, folder: Path) -> Hook:
     kind = handler["type"].text() or "command"
     if kind in ("prompt", "agent", "mcp_tool"):
-        raise handler["type"].fault(f"hooks of the type `{kind}` are not supported", Standing.UNSUPPORTED)
+        raise handler["type"].fault(f"hooks of the type `{kind}` are not supported", LoadStatus.UNSUPPORTED)
     if kind not in ("command", "http"):
         raise handler["type"].must_be("`command` or `http`")
     if handler["shell"].text() not in ("", "bash"):
-        raise handler["shell"].fault("the only `shell` is bash", Standing.UNSUPPORTED)
+        raise handler["shell"].fault("the only `shell` is bash", LoadStatus.UNSUPPORTED)
     if kind == "command" and not handler["command"].text().strip():
         raise handler.fault("a hook needs a `command`")
     if kind == "http" and not is_web_address(handler["url"].text()):
@@ -185,7 +185,7 @@ def _pattern(matcher: str) -> re.Pattern[str]:
     return re.compile(re.sub(r"\(\?<(?=\w)", "(?P<", matcher))
 
 
-def _obstacle(book: Rulebook, hook: Hook, level: Level) -> str:
+def _obstacle(book: EffectiveSettings, hook: Hook, level: Level) -> str:
     """The user's hooks may be guards, so a repository cannot turn them off until it is trusted."""
     believed = [one for layer, one in book.believed if level is not Level.MANAGED or layer.level is Level.MANAGED]
     switch = next((one for one in believed if "disableAllHooks" in one.values), None)
@@ -200,7 +200,7 @@ def _obstacle(book: Rulebook, hook: Hook, level: Level) -> str:
     return ""
 
 
-def _listed(book: Rulebook, key: str) -> Sequence[str] | None:
+def _listed(book: EffectiveSettings, key: str) -> Sequence[str] | None:
     lists = [found for _, settings in book.believed if isinstance(found := settings.values.get(key), list)]
     return [str(one) for found in lists for one in found] if lists else None
 
@@ -221,7 +221,7 @@ def _script(hook: Hook) -> str:
     return script if is_file and not re.search(r"[$=~{]|^-", _PROJECT.sub("", script)) else ""
 
 
-def _missing(script: str, hook: Hook, book: Rulebook) -> str:
+def _missing(script: str, hook: Hook, book: EffectiveSettings) -> str:
     """An interpreter exits with 2 when its script is missing, and 2 would block."""
     path = os.path.normpath(hook.folder / _PROJECT.sub(lambda _: str(hook.folder), script))
     is_found = os.path.exists(path) or (hook.command.startswith("node") and os.path.exists(f"{path}.js"))

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pillion.config.frontmatter import Page
-from pillion.config.item import Item, Standing
-from pillion.config.loader import Refused, Shelf, Source
+from pillion.config.item import Item, LoadStatus
+from pillion.config.loader import Loader, Refused, Source
 from pillion.config.patterns import Patterns
 from pillion.config.prose import Prose
 from pillion.policy.paths.identity import real_path_or_same
 from pillion.policy.settings import layers
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.settings.layers import Level
 
 LARGE = 40_000  # Characters.
-_MOST_HOPS = 4
-_MOST_IMPORTS = 200  # For one file, with all that those import.
+_MAX_HOPS = 4
+_MAX_IMPORTS = 200  # For one file, with all that those import.
 _PUNCTUATION = ".,;:!?)]*_'\""
 _LOCAL = "CLAUDE.local.md"
 # `@types/node` and `@alice` are not files that have gone missing.
@@ -34,23 +34,23 @@ class Instruction:
 
 
 def instructions(
-    book: Rulebook, visited: Sequence[Path] = (), given: Collection[Path] = ()
+    book: EffectiveSettings, visited: Sequence[Path] = (), given: Collection[Path] = ()
 ) -> tuple[list[Instruction], list[Item]]:
     """Those that hold once the agent has worked on the `visited` files. The `given` ones go on holding."""
-    reader = _Reader(Shelf(book), visited, given)
+    reader = _Reader(Loader(book), visited, given)
     reader.read(reader.shelf.below([*visited, *given]))
     return reader.found, reader.shelf.items
 
 
-def survey(book: Rulebook, folders: Sequence[Path] = ()) -> list[Item]:
+def survey(book: EffectiveSettings, folders: Sequence[Path] = ()) -> list[Item]:
     """With the rules that wait for a file, and what `folders` hold."""
-    reader = _Reader(Shelf(book), None, ())
+    reader = _Reader(Loader(book), None, ())
     reader.read(reader.shelf.below([folder / "file" for folder in folders]))
     return reader.shelf.items
 
 
 class _Reader:
-    def __init__(self, shelf: Shelf, visited: Sequence[Path] | None, given: Collection[Path]) -> None:
+    def __init__(self, shelf: Loader, visited: Sequence[Path] | None, given: Collection[Path]) -> None:
         self.shelf = shelf
         self.found: list[Instruction] = []
         self._book = shelf.book
@@ -91,7 +91,7 @@ class _Reader:
             for file, _ in self._files(folder, "AGENTS.md"):
                 if os.path.realpath(file) not in self._seen:
                     remark = "CLAUDE.md is read in its place. Write @AGENTS.md there to have both"
-                    shelf.items.append(Item("instructions", file.name, str(file), Standing.HIDDEN, remark))
+                    shelf.items.append(Item("instructions", file.name, str(file), LoadStatus.HIDDEN, remark))
 
     def _managed(self) -> None:
         source, whose = Source(layers.MANAGED_FOLDER, Level.MANAGED), _WHOSE[Level.MANAGED]
@@ -145,7 +145,7 @@ class _Reader:
         """An untrusted repository can leave out none of the user's files, and nobody any of the organisation's."""
         for patterns, is_believed, settings in self._excluded if source.level is not Level.MANAGED else ():
             if (is_believed or source.bound == self._book.root) and patterns.match(file):
-                raise Refused(f"`claudeMdExcludes` in {settings.origin} leaves it out", Standing.HIDDEN)
+                raise Refused(f"`claudeMdExcludes` in {settings.origin} leaves it out", LoadStatus.HIDDEN)
 
     def _add(self, file: Path, source: Source, scope: str, page: Page) -> None:
         if os.path.realpath(file) in self._seen:
@@ -163,7 +163,7 @@ class _Reader:
         texts.append((file, prose.text))
         remark = f"it has grown to {len(prose.text):,} characters" if len(prose.text) > LARGE else ""
         self.shelf.items.append(Item("instructions", file.name, str(file), remark=remark))
-        for name, line in prose.imports[: 10 * _MOST_IMPORTS]:
+        for name, line in prose.imports[: 10 * _MAX_IMPORTS]:
             if not (target := self._target(name, file)):
                 continue
             with self.shelf.trying("import", f"@{name.rstrip(_PUNCTUATION)}", f"{file}:{line}"):
@@ -171,10 +171,10 @@ class _Reader:
                     raise Refused(f"it closes a cycle: {' → '.join(one.name for one in (*chain, target))}")
                 if real in self._seen:
                     continue
-                if len(chain) > _MOST_HOPS:
-                    raise Refused(f"imports go at most {_MOST_HOPS} deep")
-                if len(texts) > _MOST_IMPORTS:
-                    raise Refused(f"a file can import at most {_MOST_IMPORTS} others")
+                if len(chain) > _MAX_HOPS:
+                    raise Refused(f"imports go at most {_MAX_HOPS} deep")
+                if len(texts) > _MAX_IMPORTS:
+                    raise Refused(f"a file can import at most {_MAX_IMPORTS} others")
                 self._gather([*chain, target], source, Page(self._text(target, source, is_imported=True)), texts)
 
     def _target(self, name: str, importer: Path) -> Path | None:

@@ -11,15 +11,15 @@ from pillion.config.memory import notes
 from pillion.config.reminders import reminder_rules
 from pillion.config.skills import skills
 from pillion.policy.paths import ignore_files
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.settings.layers import SETTINGS_FOLDERS
 
 _SIGNS = frozenset((*SETTINGS_FOLDERS, "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", *ignore_files.NAMES))
 _NOT_SEARCHED = frozenset((*SETTINGS_FOLDERS, ".git", ".venv", "node_modules", "site-packages", "venv", "__pycache__"))
-_MOST_FOLDERS_SEARCHED = 20_000
+_MAX_FOLDERS_SEARCHED = 20_000
 
 
-def survey(book: Rulebook, folders: Sequence[Path]) -> list[Item]:
+def survey(book: EffectiveSettings, folders: Sequence[Path]) -> list[Item]:
     items = [
         *instructions.survey(book, folders),
         *notes(book)[1],
@@ -34,7 +34,7 @@ def survey(book: Rulebook, folders: Sequence[Path]) -> list[Item]:
 def folders_with_a_setup(root: Path) -> list[Path]:
     found = []
     for visited, (folder, inside, files) in enumerate(os.walk(root)):
-        if visited > _MOST_FOLDERS_SEARCHED:
+        if visited > _MAX_FOLDERS_SEARCHED:
             break
         if not _SIGNS.isdisjoint([*inside, *files]):
             found.append(Path(folder))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 
-class Standing(enum.StrEnum):
+class LoadStatus(enum.StrEnum):
     LOADED = "loaded"
     UNTRUSTED = "untrusted"  # It waits for `pillion trust`.
     SKIPPED = "skipped"  # It is faulty, or withheld.
@@ -21,7 +21,7 @@ class Item:
     kind: str  # Such as "skill" or "hook".
     name: str
     origin: str  # Its file, and after a colon the line of a fault.
-    standing: Standing = Standing.LOADED
+    standing: LoadStatus = LoadStatus.LOADED
     remark: str = ""  # A clause: why it was left out, or a warning about one that was loaded.
     runs: str = ""  # The command or address that trusting it lets loose.
     seal: str = ""  # It counts only once `pillion trust` has recorded this.
@@ -32,9 +32,9 @@ class Item:
     def sentence(self, root: Path) -> str:
         what = self.name if self.kind == "instructions" else f"{self.kind} {self.name}"
         outcome = {
-            Standing.SKIPPED: f"skipped {what}: ",
-            Standing.HIDDEN: f"{what} is not used: ",
-            Standing.UNTRUSTED: f"{what} waits for `pillion trust`: ",
+            LoadStatus.SKIPPED: f"skipped {what}: ",
+            LoadStatus.HIDDEN: f"{what} is not used: ",
+            LoadStatus.UNTRUSTED: f"{what} waits for `pillion trust`: ",
         }.get(self.standing, "")
         return shortened(f"{self.origin}: {outcome}{self.remark}.", root)
 

@@ -5,9 +5,9 @@ import shlex
 from collections.abc import Collection, Iterator, Mapping
 
 from pillion.config.entries import Entry, is_comment, trying
-from pillion.config.item import Item, Standing, unknown_key
+from pillion.config.item import Item, LoadStatus, unknown_key
 from pillion.policy.calls import MODE_NAMES, Mode
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.settings.files import Settings
 from pillion.policy.settings.layers import own_settings_file
 
@@ -41,7 +41,7 @@ _ONLY_OURS = ("cleanupPeriodDays", "notifyCommand", "withholdSensitiveFiles")
 _LISTS = ("claudeMdExcludes", "permissions.additionalDirectories", "permissions.allow")
 
 
-def survey(book: Rulebook) -> list[Item]:
+def survey(book: EffectiveSettings) -> list[Item]:
     """With what the repository's settings would allow."""
     items = faults(book)
     for layer, settings in book.loaded:
@@ -50,13 +50,13 @@ def survey(book: Rulebook) -> list[Item]:
         for key in _ONLY_OURS if layer.source != own_settings_file() else ():
             if key in settings.values:
                 remark = f"`{key}` counts only in {own_settings_file()}"
-                items.append(Item("key", key, settings.where(key), Standing.UNSUPPORTED, remark))
+                items.append(Item("key", key, settings.where(key), LoadStatus.UNSUPPORTED, remark))
         if layer.is_repositorys:
-            items += _grants(settings, Standing.LOADED if book.is_trusted else Standing.UNTRUSTED)
+            items += _grants(settings, LoadStatus.LOADED if book.is_trusted else LoadStatus.UNTRUSTED)
     return items
 
 
-def faults(book: Rulebook) -> list[Item]:
+def faults(book: EffectiveSettings) -> list[Item]:
     items: list[Item] = []
     for _, settings in book.loaded:
         top = Entry(settings.values, settings.where)
@@ -88,10 +88,10 @@ def _unknown(settings: Settings, values: Mapping[str, object], known: Collection
             remark = f"`{key}` counts only inside `permissions`"
         else:
             remark = unknown_key(key, known, _CLAUDES)
-        yield Item("key", key, settings.where(*path, key), Standing.UNSUPPORTED, remark)
+        yield Item("key", key, settings.where(*path, key), LoadStatus.UNSUPPORTED, remark)
 
 
-def _grants(settings: Settings, standing: Standing) -> Iterator[Item]:
+def _grants(settings: Settings, standing: LoadStatus) -> Iterator[Item]:
     named = variables if isinstance(variables := settings.values.get("env"), dict) else {}
     # A value such as BASH_ENV's runs a program, so it is shown.
     assigned = [f"{name}={'…' if _SECRET.search(name) else shlex.quote(str(named[name]))}" for name in named]

@@ -14,19 +14,19 @@ from pathlib import Path
 
 from pillion import home, limits
 from pillion.config.frontmatter import BadPage, Page, parse
-from pillion.config.item import Item, Standing, unknown_key
+from pillion.config.item import Item, LoadStatus, unknown_key
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.policy.paths.access import Access
 from pillion.policy.paths.identity import real_path_or_same, spellings
-from pillion.policy.paths.path_policy import Ground
+from pillion.policy.paths.path_policy import DenialKind
 from pillion.policy.paths.sensitive import is_secret
 from pillion.policy.settings import layers
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.settings.layers import Level
 from pillion.policy.settings.trust import is_trusted, seals
 
-_MOST_ENTRIES = 5000
+_MAX_ENTRIES = 5000
 _SENT_UNASKED = ("instructions", "reminder", "memory")  # Other kinds can be asked for by name.
 _POWERS = ("allowed-tools", "hooks", "permissionMode")
 _NOT_THE_TEAMS = (*layers.SETTINGS_FOLDERS, ".git", "node_modules", "site-packages")
@@ -48,15 +48,15 @@ class Source:
 
 
 class Refused(PillionError):
-    def __init__(self, cause: str, standing: Standing = Standing.SKIPPED, seal: str = "") -> None:
+    def __init__(self, cause: str, standing: LoadStatus = LoadStatus.SKIPPED, seal: str = "") -> None:
         super().__init__(cause)
         self.standing, self.seal = standing, seal
 
 
-class Shelf:
+class Loader:
     """It remembers the rules that it reads, so make a new one for each look."""
 
-    def __init__(self, book: Rulebook) -> None:
+    def __init__(self, book: EffectiveSettings) -> None:
         self.book = book
         self.items: list[Item] = []
         self._judge = book.judge()
@@ -107,7 +107,7 @@ class Shelf:
     def pages(self, source: Source, name: str, *, marker: str = "") -> Iterator[Path]:
         """The Markdown files below one of a source's folders, shallowest first. With `marker`, those of that name."""
         top = source.folder / name
-        waiting, seen, room = deque([top]), set(), _MOST_ENTRIES
+        waiting, seen, room = deque([top]), set(), _MAX_ENTRIES
         while waiting:
             if not os.path.isdir(folder := waiting.popleft()) or (real := os.path.realpath(folder)) in seen:
                 continue
@@ -117,7 +117,7 @@ class Shelf:
                 names = sorted(one for one in os.listdir(folder) if not one.startswith("."))
                 if (room := room - len(names)) < 0:
                     waiting.clear()
-                    raise Refused(f"{top} has more than {_MOST_ENTRIES:,} entries, so the rest are not read")
+                    raise Refused(f"{top} has more than {_MAX_ENTRIES:,} entries, so the rest are not read")
                 found = [one for one in names if one.lower().endswith(".md")]
                 found = [one for one in found if not marker or (one.lower() == marker.lower() and folder != top)]
                 yield from (folder / one for one in found if not os.path.isdir(folder / one))
@@ -129,7 +129,7 @@ class Shelf:
         names = self.book.names_read[file] = spellings(file)
         if denial := self._judge.denial(file):
             raise Refused(f"it is withheld: {denial.reason}")
-        if kind in _SENT_UNASKED and (denial := self._judge.withheld_of(names)) and denial.ground is Ground.IGNORED:
+        if kind in _SENT_UNASKED and (denial := self._judge.withheld_of(names)) and denial.ground is DenialKind.IGNORED:
             raise Refused(f"it is withheld: {denial.reason}")
         if source.bound and (is_private(file, source.bound) or self._is_ours(names[-1])):
             raise Refused("a repository cannot pull in a file that usually holds secrets")
@@ -148,7 +148,7 @@ class Shelf:
             if "\0" not in text:
                 line = data.count(b"\n", 0, error.start) + 1
                 remark = "it is not UTF-8, so it is read as Windows-1252"
-                self.items.append(Item("encoding", kind, f"{file}:{line}", Standing.LOADED, remark))
+                self.items.append(Item("encoding", kind, f"{file}:{line}", LoadStatus.LOADED, remark))
         if "\0" in text:
             raise Refused("it is not text")
         return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
@@ -160,7 +160,7 @@ class Shelf:
         for key, field in page.fields.items():
             if key not in known and key not in _LABELS:
                 remark = unknown_key(key, known, unsupported)
-                self.items.append(Item("key", key, f"{file}:{field.line}", Standing.UNSUPPORTED, remark))
+                self.items.append(Item("key", key, f"{file}:{field.line}", LoadStatus.UNSUPPORTED, remark))
 
     @contextlib.contextmanager
     def trying(self, kind: str, name: str, origin: Path | str) -> Iterator[None]:
@@ -168,13 +168,13 @@ class Shelf:
         try:
             yield
         except BadPage as error:
-            self.items.append(Item(kind, name, f"{origin}:{error.line}", Standing.SKIPPED, error.cause))
+            self.items.append(Item(kind, name, f"{origin}:{error.line}", LoadStatus.SKIPPED, error.cause))
         except PillionError as error:
-            standing, seal = (error.standing, error.seal) if isinstance(error, Refused) else (Standing.SKIPPED, "")
+            standing, seal = (error.standing, error.seal) if isinstance(error, Refused) else (LoadStatus.SKIPPED, "")
             self.items.append(Item(kind, name, str(origin), standing, str(error).rstrip("."), seal=seal))
         except OSError as error:
             cause = "there is no such file" if isinstance(error, FileNotFoundError) else str(error.strerror).lower()
-            self.items.append(Item(kind, name, str(origin), Standing.SKIPPED, cause))
+            self.items.append(Item(kind, name, str(origin), LoadStatus.SKIPPED, cause))
 
     def vouched(self, page: Page, file: Path, source: Source) -> tuple[Source, str]:
         """How far a page is believed, and its seal if it needs one.
@@ -204,7 +204,7 @@ class Shelf:
         # An approved folder lends its pages, and nothing else in it.
         names = (real, *real.parents) if real.suffix.lower() == ".md" or os.path.isdir(real) else (real,)
         if concerns and not real.is_relative_to(source.bound) and self._seals.isdisjoint(map(str, names)):
-            raise Refused(f"{real} is outside the workspace", Standing.UNTRUSTED, str(real))
+            raise Refused(f"{real} is outside the workspace", LoadStatus.UNTRUSTED, str(real))
 
     def _is_ours(self, real: Path) -> bool:
         """These folders hold keys, tokens and transcripts."""

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pillion import home
-from pillion.config.item import Item, Standing
-from pillion.config.loader import Shelf, Source
+from pillion.config.item import Item, LoadStatus
+from pillion.config.loader import Loader, Source
 from pillion.policy.settings import layers
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.settings.layers import Level
 
-MOST_LINES = 200
-MOST_BYTES = 25 * 1024
-LIMIT = f"{MOST_LINES} lines or {MOST_BYTES // 1024} KB"
-_LONGEST_NAME = 200
+MAX_LINES = 200
+MAX_BYTES = 25 * 1024
+LIMIT = f"{MAX_LINES} lines or {MAX_BYTES // 1024} KB"
+_MAX_NAME_LENGTH = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +26,9 @@ class Notes:
     cut: str = ""  # A clause that says what is not.
 
 
-def notes(book: Rulebook) -> tuple[Notes | None, list[Item]]:
+def notes(book: EffectiveSettings) -> tuple[Notes | None, list[Item]]:
     """None if memory is turned off, or its file cannot be read."""
-    shelf = Shelf(book)
+    shelf = Loader(book)
     switches = (one.values["autoMemoryEnabled"] for _, one in book.chosen if "autoMemoryEnabled" in one.values)
     if next(switches, True) is False:
         return None, []
@@ -41,9 +41,9 @@ def notes(book: Rulebook) -> tuple[Notes | None, list[Item]]:
 
 
 def _within_limit(file: Path, whole: str) -> Notes:
-    text = "\n".join(whole.split("\n", MOST_LINES)[:MOST_LINES])
-    if len(data := text.encode(errors="replace")) > MOST_BYTES:
-        text = (data[: MOST_BYTES + 1].rpartition(b"\n")[0] or data[:MOST_BYTES]).decode(errors="ignore")
+    text = "\n".join(whole.split("\n", MAX_LINES)[:MAX_LINES])
+    if len(data := text.encode(errors="replace")) > MAX_BYTES:
+        text = (data[: MAX_BYTES + 1].rpartition(b"\n")[0] or data[:MAX_BYTES]).decode(errors="ignore")
     if text == whole:
         return Notes(file, text)
     kept, lines = text.count("\n") + 1, whole.count("\n") + 1
@@ -51,7 +51,7 @@ def _within_limit(file: Path, whole: str) -> Notes:
     return Notes(file, text, f"it is cut {where}, since only {LIMIT} are loaded")
 
 
-def _folder(shelf: Shelf) -> Path:
+def _folder(shelf: Loader) -> Path:
     book = shelf.book
     for layer, settings in book.chosen:
         if (named := settings.values.get("autoMemoryDirectory")) is None:
@@ -64,8 +64,8 @@ def _folder(shelf: Shelf) -> Path:
         else:
             return Path(os.path.normpath(folder))
         where = settings.where("autoMemoryDirectory")
-        shelf.items.append(Item("setting", "autoMemoryDirectory", where, Standing.SKIPPED, remark))
+        shelf.items.append(Item("setting", "autoMemoryDirectory", where, LoadStatus.SKIPPED, remark))
     project = layers.main_checkout(book.root, must_be_mutual=True)
-    if len(name := re.sub(r"[^A-Za-z0-9]", "-", str(project))) > _LONGEST_NAME:
-        name = f"{name[:_LONGEST_NAME]}-{hashlib.sha256(os.fsencode(project)).hexdigest()[:12]}"
+    if len(name := re.sub(r"[^A-Za-z0-9]", "-", str(project))) > _MAX_NAME_LENGTH:
+        name = f"{name[:_MAX_NAME_LENGTH]}-{hashlib.sha256(os.fsencode(project)).hexdigest()[:12]}"
     return Path(book.scope.claude_folder or home.claude_folder(), "projects", name, "memory")

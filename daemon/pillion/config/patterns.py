@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pillion.policy.paths.rules import ReadRule, deciding_rule, parse_read_rules
-from pillion.policy.settings.files import LONGEST_PATTERN
+from pillion.policy.settings.files import MAX_PATTERN_LENGTH
 
 _QUOTES = " \"'\u2018\u2019\u201c\u201d"
 _PATTERN = re.compile(r"(?:\{[^{}]*+\}|[^,])++")
@@ -28,7 +28,7 @@ class Patterns:
             return parse_read_rules(
                 f"Read(/{'**/' * (floating and '/' not in one.rstrip('/'))}{one.lstrip('/')})"
                 for one in patterns
-                if len(one) <= LONGEST_PATTERN
+                if len(one) <= MAX_PATTERN_LENGTH
             )
 
         unwanted = [one[1:] for one in written if one.startswith("!")]

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from pillion.config.frontmatter import BadPage, Page
 from pillion.config.item import Item
-from pillion.config.loader import Shelf
+from pillion.config.loader import Loader
 from pillion.config.patterns import Patterns
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 
 _TOOL_KEYS = ("tool", "tools")
 _PATH_KEYS = ("path", "paths")
 _COMMON_TOOLS = ("Read", "Write", "Edit", "Bash", "Glob", "Grep", "Agent", "Skill")
-_LONGEST = 10_000
+_MAX_LENGTH = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +35,8 @@ class ReminderRule:
         return is_named and (not self.paths or any(map(self.paths.match, paths)))
 
 
-def reminder_rules(book: Rulebook) -> tuple[list[ReminderRule], list[Item]]:
-    shelf, found = Shelf(book), []
+def reminder_rules(book: EffectiveSettings) -> tuple[list[ReminderRule], list[Item]]:
+    shelf, found = Loader(book), []
     for source in (*shelf.users(), *shelf.projects()):
         if source.folder.name == ".claude" or source.folder == book.scope.claude_folder:
             continue
@@ -60,8 +60,8 @@ def _rule(page: Page, file: Path, anchor: Path) -> ReminderRule:
     paths = Patterns.of(anchor, [one for key in _PATH_KEYS for one in page.strings(key)], floating=True)
     if not tools and not paths:
         raise BadPage(1, "a reminder needs `tool` or `path` in its frontmatter")
-    if not 0 < len(text := page.body.strip()) <= _LONGEST:
-        raise BadPage(page.first_line, f"a reminder needs some text, of at most {_LONGEST:,} characters")
+    if not 0 < len(text := page.body.strip()) <= _MAX_LENGTH:
+        raise BadPage(page.first_line, f"a reminder needs some text, of at most {_MAX_LENGTH:,} characters")
     return ReminderRule(file, text, tuple(tools), paths)
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from pillion import limits
 from pillion.config.entries import BadEntry, Entry, is_comment, is_web_address, neutral_folder, trying, without_secrets
-from pillion.config.item import Item, Standing
-from pillion.config.loader import Shelf
+from pillion.config.item import Item, LoadStatus
+from pillion.config.loader import Loader
 from pillion.files import Stamp
 from pillion.policy.settings import quarantine
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.settings.files import BrokenSettings, Settings
 from pillion.policy.settings.layers import Level
 from pillion.text import jsonc
@@ -85,11 +85,13 @@ class _List:
     folder: Path
 
 
-def survey(book: Rulebook) -> list[Item]:
+def survey(book: EffectiveSettings) -> list[Item]:
     return servers(book)[1]
 
 
-def servers(book: Rulebook, given: Sequence[str] = (), *, only: bool = False) -> tuple[list[ServerSpec], list[Item]]:
+def servers(
+    book: EffectiveSettings, given: Sequence[str] = (), *, only: bool = False
+) -> tuple[list[ServerSpec], list[Item]]:
     """Those that may run, and what became of each. Of two with one name, the higher is taken whole.
 
     `given` are the values of `--mcp-config`: files, or JSON.
@@ -105,9 +107,9 @@ def servers(book: Rulebook, given: Sequence[str] = (), *, only: bool = False) ->
                     spec = read_server(name, entry, listed.folder, _SCOPES.get(listed.level, "project"))
                     item = Item(KIND, name, spec.origin, runs=spec.runs)
                     if obstacle := _obstacle(book, spec, entry, found):
-                        item = replace(item, standing=Standing.HIDDEN, remark=obstacle)
+                        item = replace(item, standing=LoadStatus.HIDDEN, remark=obstacle)
                     elif spec.scope == "project" and not book.is_trusted:
-                        item = replace(item, standing=Standing.UNTRUSTED)
+                        item = replace(item, standing=LoadStatus.UNTRUSTED)
                     else:
                         is_general = spec.scope in ("user", "managed") and bool(spec.words)
                         found[spec.prefix] = replace(spec, is_kept_out=is_general and not book.is_trusted)
@@ -118,7 +120,7 @@ def servers(book: Rulebook, given: Sequence[str] = (), *, only: bool = False) ->
 def read_server(name: str, entry: Entry, folder: Path, scope: str) -> ServerSpec:
     url, command = entry["url"].text(), entry["command"].text()
     if (kind := entry["type"].text() or ("http" if url and not command else "stdio")) in ("ws", "sdk"):
-        raise entry["type"].fault(f"servers of the type `{kind}` are not supported", Standing.UNSUPPORTED)
+        raise entry["type"].fault(f"servers of the type `{kind}` are not supported", LoadStatus.UNSUPPORTED)
     if not (transport := _TRANSPORTS.get(kind)):
         raise entry["type"].must_be("`stdio`, `http` or `sse`")
     if not re.search(r"[A-Za-z0-9]", name):
@@ -136,7 +138,7 @@ def read_server(name: str, entry: Entry, folder: Path, scope: str) -> ServerSpec
     return replace(spec, words=(command, *entry["args"].texts()), cwd=entry["cwd"].text(), env=entry["env"].pairs())
 
 
-def _lists(book: Rulebook, items: list[Item]) -> Iterator[_List]:
+def _lists(book: EffectiveSettings, items: list[Item]) -> Iterator[_List]:
     for layer, settings in book.chosen:
         if "mcpServers" in settings.values:
             entry = Entry(settings.values["mcpServers"], settings.where, ("mcpServers",))
@@ -144,12 +146,12 @@ def _lists(book: Rulebook, items: list[Item]) -> Iterator[_List]:
                 yield _List(entry, layer.level, book.root if layer.is_repositorys else book.start)
             elif entry.value:
                 remark = "Claude Code reads no servers from its settings, and nor does Pillion. Use .mcp.json"
-                items.append(Item("key", "mcpServers", entry.origin, Standing.UNSUPPORTED, remark))
-    shelf = Shelf(book)
+                items.append(Item("key", "mcpServers", entry.origin, LoadStatus.UNSUPPORTED, remark))
+    shelf = Loader(book)
     folders = [one for one in (book.start, *book.start.parents) if one.is_relative_to(book.root)]
     for folder in folders if shelf.chooses("project") else ():
         if book.is_trusted and quarantine.is_doubted(folder / ".mcp.json"):
-            items.append(Item(KIND, ".mcp.json", str(folder / ".mcp.json"), Standing.SKIPPED, quarantine.WHY))
+            items.append(Item(KIND, ".mcp.json", str(folder / ".mcp.json"), LoadStatus.SKIPPED, quarantine.WHY))
         else:
             yield from _file(book, folder / ".mcp.json", Level.PROJECT, folder, items)
     with trying(items, KIND, ".claude.json"):
@@ -160,15 +162,17 @@ def _lists(book: Rulebook, items: list[Item]) -> Iterator[_List]:
                 yield _List(record["mcpServers"], Level.USER, book.start)
 
 
-def _given(book: Rulebook, values: Sequence[str], items: list[Item]) -> Iterator[_List]:
+def _given(book: EffectiveSettings, values: Sequence[str], items: list[Item]) -> Iterator[_List]:
     for value in reversed(values):
         source = value if value.lstrip().startswith("{") else book.start / value
         if isinstance(source, Path) and not os.path.exists(source):
-            items.append(Item(KIND, value, str(source), Standing.SKIPPED, "it does not exist"))
+            items.append(Item(KIND, value, str(source), LoadStatus.SKIPPED, "it does not exist"))
         yield from _file(book, source, Level.FLAG, book.start, items)
 
 
-def _file(book: Rulebook, source: Path | str, level: Level, folder: Path, items: list[Item]) -> Iterator[_List]:
+def _file(
+    book: EffectiveSettings, source: Path | str, level: Level, folder: Path, items: list[Item]
+) -> Iterator[_List]:
     """`source` is a file like `.mcp.json`, or the text of one."""
     origin = str(source) if isinstance(source, Path) else "the --mcp-config flag"
     try:
@@ -178,7 +182,7 @@ def _file(book: Rulebook, source: Path | str, level: Level, folder: Path, items:
             declared = Settings.parse(origin, source.encode(errors="replace"))
     except BrokenSettings as error:
         line, cause = re.findall(r"(?s)^[,: ]*(?:line (\d+): )?(.*)\.$", str(error).partition(origin)[2])[0]
-        items.append(Item(KIND, os.path.basename(origin), f"{origin}:{line or 1}", Standing.SKIPPED, cause))
+        items.append(Item(KIND, os.path.basename(origin), f"{origin}:{line or 1}", LoadStatus.SKIPPED, cause))
         return
     if declared:
         top = Entry(declared.values, declared.where)
@@ -186,7 +190,7 @@ def _file(book: Rulebook, source: Path | str, level: Level, folder: Path, items:
         yield _List(top["mcpServers"], level, folder)
 
 
-def _claudes_record(book: Rulebook) -> Entry | None:
+def _claudes_record(book: EffectiveSettings) -> Entry | None:
     """`.claude.json` is beside the usual config folder, or inside one that CLAUDE_CONFIG_DIR names."""
     folder = book.scope.claude_folder
     for place in (folder, *[folder.parent] * (folder.name == ".claude")) if folder else ():
@@ -210,7 +214,7 @@ def _servers_in(file: Path, _: Stamp) -> Entry:
     return replace(record, value={"mcpServers": record["mcpServers"].value, "projects": projects})
 
 
-def _obstacle(book: Rulebook, spec: ServerSpec, entry: Entry, higher: Mapping[str, ServerSpec]) -> str:
+def _obstacle(book: EffectiveSettings, spec: ServerSpec, entry: Entry, higher: Mapping[str, ServerSpec]) -> str:
     if first := higher.get(spec.prefix):
         return f"{first.origin} hides it"
     if entry["disabled"].flag():

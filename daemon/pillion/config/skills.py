@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pillion.config.agents import hooks_of, model_of
 from pillion.config.frontmatter import Page
-from pillion.config.item import Item, Standing
-from pillion.config.loader import Shelf, Source
+from pillion.config.item import Item, LoadStatus
+from pillion.config.loader import Loader, Source
 from pillion.config.patterns import Patterns
 from pillion.config.template import Shell, Template
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 
 _KEYS = (
     "name", "description", "when_to_use", "argument-hint", "arguments", "disable-model-invocation", "user-invocable",
@@ -20,8 +20,8 @@ _KEYS = (
 )  # fmt: skip
 _UNSUPPORTED = ("effort", "shell", "background")
 _RESERVED = ("clear", "compact", "exit", "help", "model", "quit", "resume", "rewind")
-_LONGEST_DESCRIPTION = 1536
-_SHORTEST_DESCRIPTION = 20
+_MAX_DESCRIPTION_LENGTH = 1536
+_MIN_DESCRIPTION_LENGTH = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +48,13 @@ class Skill:
         return {"CLAUDE_SKILL_DIR": folder, "CLAUDE_PROJECT_DIR": str(root), "CLAUDE_SESSION_ID": session}
 
 
-def skills(book: Rulebook, visited: Sequence[Path] = ()) -> tuple[dict[str, Skill], list[Item]]:
+def skills(book: EffectiveSettings, visited: Sequence[Path] = ()) -> tuple[dict[str, Skill], list[Item]]:
     """By name, and what became of each file. A subfolder's count once the agent has `visited` a file there."""
-    shelf, found = Shelf(book), dict[str, Skill]()
+    shelf, found = Loader(book), dict[str, Skill]()
     for kind, name, file, source in _files(shelf, visited):
         with shelf.trying(kind, name, file):
             if first := found.get(name):
-                shelf.items.append(Item(kind, name, str(file), Standing.HIDDEN, f"{first.file} hides it"))
+                shelf.items.append(Item(kind, name, str(file), LoadStatus.HIDDEN, f"{first.file} hides it"))
                 continue
             page = shelf.page(file, source, kind)
             source, seal = shelf.vouched(page, file, source)
@@ -74,25 +74,25 @@ def listing(offered: Sequence[Skill], room: int) -> str:
     """A line for each. Where there is too little room, the longest descriptions give way first."""
     names = [f"- {skill.name}{f' {skill.hint[:80]}' * bool(skill.hint)}" for skill in offered]
     room -= sum(len(name) + 3 for name in names)
-    longest = _LONGEST_DESCRIPTION
+    longest = _MAX_DESCRIPTION_LENGTH
     for at, length in enumerate(sorted(len(skill.description) for skill in offered)):
         if length * (len(offered) - at) > room:
             longest = room // (len(offered) - at)
             break
         room -= length
-    if longest < _SHORTEST_DESCRIPTION:
+    if longest < _MIN_DESCRIPTION_LENGTH:
         return ", ".join(skill.name for skill in offered)
     about = [one if len(one) <= longest else f"{one[: longest - 1]}…" for one in (s.description for s in offered)]
     return "\n".join(f"{name}: {description}" for name, description in zip(names, about, strict=True))
 
 
-def _files(shelf: Shelf, visited: Sequence[Path]) -> Iterator[tuple[str, str, Path, Source]]:
+def _files(shelf: Loader, visited: Sequence[Path]) -> Iterator[tuple[str, str, Path, Source]]:
     sources = [*shelf.managed(), *shelf.users(), *shelf.projects()]
     yield from _files_of(shelf, sources)
     yield from _files_of(shelf, [one for folder in shelf.below(visited) for one in shelf.within(folder)])
 
 
-def _files_of(shelf: Shelf, sources: Sequence[Source]) -> Iterator[tuple[str, str, Path, Source]]:
+def _files_of(shelf: Loader, sources: Sequence[Source]) -> Iterator[tuple[str, str, Path, Source]]:
     for source in sources:
         for file in shelf.pages(source, "skills", marker="SKILL.md"):
             yield "skill", _typeable(file.parent.name), file, source
@@ -121,7 +121,7 @@ def _skill(page: Page, name: str, file: Path, source: Source, root: Path, *, has
         file,
         source,
         Template.of(page.body, () if is_prose else page.names("arguments"), page.first_line),
-        " ".join(description.split())[:_LONGEST_DESCRIPTION],
+        " ".join(description.split())[:_MAX_DESCRIPTION_LENGTH],
         page.text("name"),
         " ".join(page.text("argument-hint").split()),
         file.parent if has_folder else None,
@@ -145,7 +145,7 @@ def _doubt(skill: Skill, page: Page) -> str:
 
 
 def _powers(skill: Skill, page: Page) -> Iterator[Item]:
-    standing = Standing.LOADED if skill.source.is_trusted else Standing.UNTRUSTED
+    standing = LoadStatus.LOADED if skill.source.is_trusted else LoadStatus.UNTRUSTED
     if skill.allowed_tools:
         origin = f"{skill.file}:{page.fields['allowed-tools'].line}"
         yield Item("allowed tools", skill.name, origin, standing, runs=", ".join(skill.allowed_tools))
@@ -154,7 +154,7 @@ def _powers(skill: Skill, page: Page) -> Iterator[Item]:
             yield Item("inline command", skill.name, f"{skill.file}:{piece.line}", standing, runs=piece.command)
 
 
-def skill_text(book: Rulebook, name: str, session: str) -> str | None:
+def skill_text(book: EffectiveSettings, name: str, session: str) -> str | None:
     """For a subagent that starts with a skill. Inline commands are shown, and not run."""
     if not (skill := named(skills(book)[0], name)) or not skill.is_for_model:
         return None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pillion.config.frontmatter import BadPage
 from pillion.errors import PillionError
 
-_LONGEST_COMMAND = 10_000
+_MAX_COMMAND_LENGTH = 10_000
 _SHELL = re.compile(r"^[ \t]*+```![ \t]*+\n((?:(?![ \t]*+```).*+\n)*+)[ \t]*+```|(?<!\S)!`([^`\n]++)`", re.MULTILINE)
 # `$0.25` is a price.
 _PLACE = re.compile(r"(\\?)\$(?:ARGUMENTS\[([0-9]{1,6})\]|([0-9]{1,6})(?!\w|\.[0-9])|\{(\w+)\}|([A-Za-z_]\w*))")
@@ -38,8 +38,8 @@ class Template:
         at, line = 0, first_line
         for found in _SHELL.finditer(body) if "!`" in body or "`!" in body else ():
             line += body.count("\n", at, found.start())
-            if len(found[0]) > _LONGEST_COMMAND:
-                raise BadPage(line, f"an inline command is longer than {_LONGEST_COMMAND:,} characters")
+            if len(found[0]) > _MAX_COMMAND_LENGTH:
+                raise BadPage(line, f"an inline command is longer than {_MAX_COMMAND_LENGTH:,} characters")
             pieces += [body[at : found.start()], Shell((found[1] or found[2] or "").strip(), line)]
             at, line = found.end(), line + found[0].count("\n")
         return cls((*pieces, body[at:]), tuple(names))

@@ -9,10 +9,10 @@ from pillion.errors import PillionError
 from pillion.policy.calls import MODE_NAMES, Call, Decision, Effect, Mode, Ruling
 from pillion.policy.decisions import Concern, ask, deny, matched, settle
 from pillion.policy.paths.access import Access, literal
-from pillion.policy.paths.path_policy import Judge
+from pillion.policy.paths.path_policy import PathPolicy
 from pillion.policy.settings import layers
 from pillion.policy.settings.auto import disabled_by
-from pillion.policy.settings.effective import Grants, Rulebook
+from pillion.policy.settings.effective import EffectiveSettings, Grants
 from pillion.policy.settings.files import SettingsFiles
 from pillion.policy.settings.layers import Level
 from pillion.policy.settings.saving import save_allow_rules
@@ -76,9 +76,11 @@ class Permissions:
         found, judge = exposure_of(command, cwd), self.judge()
         return replace(found, excused=frozenset(name for name in found.files if judge.denial(Path(name))))
 
-    def judge(self, decision: Decision = Decision.DENY) -> Judge:
+    def judge(self, decision: Decision = Decision.DENY) -> PathPolicy:
         """A judge of paths by this session's Read rules, as they are now."""
-        return Judge(self._files, self._root, [self._scope], "Read", decision, other_workspaces=self.open_workspaces)
+        return PathPolicy(
+            self._files, self._root, [self._scope], "Read", decision, other_workspaces=self.open_workspaces
+        )
 
     def remember(self, rules: Sequence[str]) -> Path:
         """The file is outside the repository, so it needs no trust and lends none."""
@@ -116,13 +118,13 @@ class Permissions:
     def grant_reading(self, *folders: Path) -> None:
         self.grant([f"Read(/{literal(folder)}/**)" for folder in dict.fromkeys(folders)])
 
-    def book(self) -> Rulebook:
+    def book(self) -> EffectiveSettings:
         """The settings as they are now. Raises if one cannot be read."""
-        return Rulebook(
+        return EffectiveSettings(
             self._files, self._root, self._scope, self._grants, self._remembered, open_workspaces=self.open_workspaces
         )
 
-    def readable_book(self) -> Rulebook | None:
+    def readable_book(self) -> EffectiveSettings | None:
         """`decide` refuses every call while settings are broken, and it is what tells the user."""
         try:
             return self.book()
@@ -130,7 +132,7 @@ class Permissions:
             return None
 
 
-def _concerns(book: Rulebook, call: Call, mode: Mode) -> Iterator[Concern]:
+def _concerns(book: EffectiveSettings, call: Call, mode: Mode) -> Iterator[Concern]:
     for decision in (Decision.DENY, Decision.ASK):
         if rule := book.whole(decision, call.tool):
             yield matched(rule, decision)
@@ -148,7 +150,7 @@ def _concerns(book: Rulebook, call: Call, mode: Mode) -> Iterator[Concern]:
             yield from _by_name(book, call, is_granted=is_granted)
 
 
-def _by_name(book: Rulebook, call: Call, *, is_granted: bool) -> Iterator[Concern]:
+def _by_name(book: EffectiveSettings, call: Call, *, is_granted: bool) -> Iterator[Concern]:
     for decision in (Decision.DENY, Decision.ASK):
         for rule in book.rules(decision, call.tool):
             if call.matches is None:  # There is nothing to match such a rule against, so the user is the judge.

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pillion.errors import PillionError
-from pillion.process import Child, find_program
+from pillion.process import ChildProcess, find_program
 from pillion.sessions.host import Host
-from pillion.tasks import Tasks, happens
+from pillion.tasks import Tasks, wait_for_event
 
 if TYPE_CHECKING:
     from pillion.sessions.history import Event
@@ -51,18 +51,18 @@ class SleepBlocker:
         try:
             while self._is_any_running():
                 self._changed.clear()
-                await happens(self._changed, _RECHECK_SECONDS)
+                await wait_for_event(self._changed, _RECHECK_SECONDS)
         finally:
             if caffeinate:
                 caffeinate.end()
 
 
-async def _start_caffeinate() -> Child | None:
+async def _start_caffeinate() -> ChildProcess | None:
     """Like any Child, it ends even if the daemon is killed."""
     if not (program := find_program("caffeinate", os.environ)):
         return None
     try:
-        return await Child.start([program, "-i"], Path("/"), os.environ)
+        return await ChildProcess.start([program, "-i"], Path("/"), os.environ)
     except PillionError as error:
         log.warning("the machine may sleep during this turn: %s", error)
         return None

@@ -5,7 +5,7 @@ from pillion.workspace.workspace import Workspace
 from pillion_lsp.checkers.pool import CheckerPool
 
 
-class Checking:
+class WorkspaceCheckers:
     def __init__(self, registry: Registry) -> None:
         self._pools: dict[Workspace, CheckerPool] = {}
         registry.opened.connect(self._open)

@@ -20,11 +20,11 @@ from pillion.errors import PillionError
 from pillion.policy.paths.identity import respelled
 from pillion.service.awake import SleepBlocker
 from pillion.service.bridges import Bridges
-from pillion.service.checkers import Checking
+from pillion.service.checkers import WorkspaceCheckers
 from pillion.service.folder_access import warn_of_refusal
-from pillion.service.gc_tuning import Collector
-from pillion.service.handlers.control import Control
-from pillion.service.handlers.reviews import ReviewDesk
+from pillion.service.gc_tuning import GcTuner
+from pillion.service.handlers.control import ControlHandlers
+from pillion.service.handlers.reviews import ReviewService
 from pillion.service.logs import start_logging
 from pillion.service.notifications import Notifier
 from pillion.service.remote import Remote
@@ -64,9 +64,9 @@ class Daemon:
         self._recent_buffers = RecentBuffers()
         self._workspaces = workspaces = WorkspaceTable(database)
         self._agent = Host(database, registry)
-        reviews = ReviewDesk(ReviewTable(database))
+        reviews = ReviewService(ReviewTable(database))
         self._services = Services(
-            registry, workspaces, Bridges(registry, workspaces), Checking(registry), reviews, self._agent
+            registry, workspaces, Bridges(registry, workspaces), WorkspaceCheckers(registry), reviews, self._agent
         )
         self._remote = Remote(self._services, DeviceTable(database))
         self._notifier = Notifier(self._services, lambda: self._remote.url)
@@ -75,7 +75,7 @@ class Daemon:
         self._clients: set[asyncio.Task[Any]] = set()
         self._stop = asyncio.Event()
         self._registry.opened.connect(warn_of_refusal)
-        self._registry.closed.connect(Collector().reconsider)
+        self._registry.closed.connect(GcTuner().reconsider)
 
     async def run(self, on_ready: Callable[[], None]) -> None:
         loop = asyncio.get_running_loop()
@@ -144,7 +144,7 @@ class Daemon:
                 await serve_link(reader, writer, self._registry, caller)
             else:
                 away = "ssh" if greeting.role == "ssh" else None
-                await Control(self._services, self._remote, caller, away).serve(reader, writer)
+                await ControlHandlers(self._services, self._remote, caller, away).serve(reader, writer)
         except (ValueError, ValidationError, ConnectionError, asyncio.CancelledError):
             pass
         except Exception as error:

@@ -6,7 +6,7 @@ import sys
 _A_LIBRARY = 50  # Modules.
 
 
-class Collector:
+class GcTuner:
     """Sets aside what survives the first full pass after a library has loaded, since nearly all of it is for good."""
 
     def __init__(self) -> None:

@@ -34,7 +34,7 @@ _TITLES = {
     "turn_end": "the turn has ended",
 }
 _GATHER = 0.3  # What comes together is told once, and what is settled at once is not told at all.
-_PATIENCE = 30.0
+_TIMEOUT = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,12 +136,12 @@ async def _run(words: list[str], data: dict[str, str]) -> None:
         log.warning("notifyCommand did not start: %s", getattr(error, "strerror", "it holds a NUL"))
         return
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             await process.communicate(json.dumps(data).encode() + b"\n")
         if process.returncode:
             log.warning("notifyCommand ended with status %d", process.returncode)
     except TimeoutError:
-        log.warning("notifyCommand was ended after %.0f s", _PATIENCE)
+        log.warning("notifyCommand was ended after %.0f s", _TIMEOUT)
     finally:
         if process.returncode is None:
             with contextlib.suppress(OSError):

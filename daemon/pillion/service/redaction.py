@@ -11,7 +11,7 @@ from pillion import home
 from pillion.agent.features.compaction.large_results import folder_of
 from pillion.agent.features.teams.board import WITHHELD
 from pillion.policy.paths.identity import real_path
-from pillion.policy.paths.path_policy import Judge
+from pillion.policy.paths.path_policy import PathPolicy
 from pillion.policy.paths.sensitive import is_secret
 from pillion.policy.shell.exposure import Exposure, exposure_of
 from pillion.policy.subject_paths import named_files
@@ -53,7 +53,7 @@ _FIELDS = {
 _LIVE = ("revision", "state", "text", "questions", "tasks", "agents")
 _TEXTS = ("content", "summary", "text", "plan", "error")
 _SHARING_TOOLS = ("TaskCreate", "TaskGet", "TaskUpdate", "TaskList", "SendMessage")
-_LONGEST_RESULT = 4000
+_MAX_RESULT_LENGTH = 4000
 
 
 def live_for_device(live: dict[str, Any]) -> dict[str, Any]:
@@ -61,16 +61,16 @@ def live_for_device(live: dict[str, Any]) -> dict[str, Any]:
 
 
 async def events_for_device(services: Services, row: SessionRow, events: list[Event]) -> list[Event]:
-    return await SessionSieve(services, row).events(events)
+    return await SessionRedactor(services, row).events(events)
 
 
-class SessionSieve:
+class SessionRedactor:
     """What a device may see of one session. It remembers its verdicts, so make a new one for each reply."""
 
     def __init__(self, services: Services, row: SessionRow) -> None:
         self.row = row
         self._services = services
-        self._judges: list[Judge] = []
+        self._judges: list[PathPolicy] = []
         self._is_denied = functools.cache(lambda name: any(judge.denial(Path(name)) for judge in self._judges))
         self._is_private = functools.cache(self._judge_source)
         self._has_read_private_file: bool | None = None if row.parent else False  # Of a subagent, once known.
@@ -154,7 +154,7 @@ class SessionSieve:
         return any(self._is_denied(name) or _is_sensitive(Path(name), copies) for name in exposure.files)
 
 
-class ReviewSieve:
+class ReviewRedactor:
     """For one reply. A session's own rules cover its reviews, also once nobody is attached to it."""
 
     def __init__(self, services: Services, workspace: Workspace) -> None:
@@ -186,7 +186,7 @@ class ReviewSieve:
         return review_report(self._workspace, review, with_text=with_text) | {"digest": digest_of(review)}
 
 
-def _is_denied(judges: list[Judge], path: Path) -> bool:
+def _is_denied(judges: list[PathPolicy], path: Path) -> bool:
     return any(judge.denial(path) for judge in judges) or _is_sensitive(path, real_path(folder_of("")))
 
 
@@ -206,8 +206,8 @@ def _visible(event: Event) -> Event:
     elif event["type"] == "tool_result":
         content = event["content"]
         text = content if isinstance(content, str) else "\n".join(one.get("text", "") for one in content)
-        half = _LONGEST_RESULT // 2
-        visible["content"] = text if len(text) <= _LONGEST_RESULT else f"{text[:half]}\n[…]\n{text[-half:]}"
+        half = _MAX_RESULT_LENGTH // 2
+        visible["content"] = text if len(text) <= _MAX_RESULT_LENGTH else f"{text[:half]}\n[…]\n{text[-half:]}"
     return visible
 
 
@@ -229,7 +229,7 @@ def _task_paths(task: Event) -> list[str]:
     return [] if task.get("writers") == [LEAD] else task.get("paths", [])
 
 
-def _judges(services: Services, row: SessionRow) -> list[Judge]:
+def _judges(services: Services, row: SessionRow) -> list[PathPolicy]:
     """By the session's own rules, and by those of everyone who works in its workspace, even if that is closed."""
     if row.parent and (lead := services.agent.sessions.table.get(row.parent)):
         return _judges(services, lead) + _judges(services, replace(row, parent=None))

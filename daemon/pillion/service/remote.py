@@ -20,12 +20,12 @@ from pillion_bridge.remote.pairing import Pairings
 from pillion_bridge.remote.site import Site
 
 if TYPE_CHECKING:
-    from pillion_bridge.remote.connection import Guest
+    from pillion_bridge.remote.connection import DeviceSession
     from pillion_bridge.remote.server import PageServer
 
 log = logging.getLogger("pillion")
 
-_LONGEST_NAME = 40
+_MAX_NAME_LENGTH = 40
 
 
 class _Invite(Params):
@@ -77,7 +77,7 @@ class Remote:
     def pair(self, code: str, name: str) -> str:
         """A new device's token."""
         offer = self._pairings.redeem(code)
-        stem = printable(" ".join((offer.name or name).split()))[:_LONGEST_NAME] or "device"
+        stem = printable(" ".join((offer.name or name).split()))[:_MAX_NAME_LENGTH] or "device"
         taken = {"ssh", *(device.name for device in self._table.all())}
         names = (stem if number == 1 else f"{stem} {number}" for number in itertools.count(1))
         token = secrets.token_urlsafe(32)
@@ -85,21 +85,21 @@ class Remote:
         log.info("paired device %d", device.id)
         return token
 
-    def admit(self, token: str, cut: Callable[[], None]) -> "Guest | None":
-        from pillion.service.handlers.devices import DeviceControl
-        from pillion_bridge.remote.connection import Guest
+    def admit(self, token: str, cut: Callable[[], None]) -> "DeviceSession | None":
+        from pillion.service.handlers.devices import DeviceHandlers
+        from pillion_bridge.remote.connection import DeviceSession
 
         if not (device := self._table.holding(token)):
             return None
         self._table.touch(device.id)
-        control, cuts = DeviceControl(self._services, device), self._cuts[device.id]
+        control, cuts = DeviceHandlers(self._services, device), self._cuts[device.id]
         cuts.add(cut)
 
         def leave() -> None:
             cuts.discard(cut)
             control.close()
 
-        return Guest(device.name, device.view_only, control.methods, leave)
+        return DeviceSession(device.name, device.view_only, control.methods, leave)
 
     def _stored(self) -> Site | None:
         return Site.model_validate_json(body) if (body := self._table.site()) else None

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from pillion.service.bridges import Bridges
-from pillion.service.checkers import Checking
-from pillion.service.handlers.reviews import ReviewDesk
+from pillion.service.checkers import WorkspaceCheckers
+from pillion.service.handlers.reviews import ReviewService
 from pillion.sessions.host import Host
 from pillion.store.tables import WorkspaceTable
 from pillion.workspace.registry import Registry
@@ -15,6 +15,6 @@ class Services:
     registry: Registry
     workspaces: WorkspaceTable
     bridges: Bridges
-    checking: Checking
-    reviews: ReviewDesk
+    checking: WorkspaceCheckers
+    reviews: ReviewService
     agent: Host

@@ -11,13 +11,13 @@ from pillion.policy.settings.scope import Scope
 from pillion.sessions.options import Options
 
 if TYPE_CHECKING:
-    from pillion.sessions.environments import Loan
+    from pillion.sessions.environments import InheritedEnvironment
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Attachment:
+class SessionClient:
     options: Options
-    brought: "Mapping[str, str] | Loan"  # A local client brings an environment. Any other borrows one.
+    brought: "Mapping[str, str] | InheritedEnvironment"  # A local client brings an environment. Any other borrows one.
     name: str | None = None  # Of a device, for the record of who said what.
 
     def __post_init__(self) -> None:

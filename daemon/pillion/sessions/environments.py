@@ -17,10 +17,10 @@ from pillion.workspace.registry import Registry
 
 WAITS_FOR_KEY = "This turn waits for an API key."
 _CONFIG_FOLDER = "CLAUDE_CONFIG_DIR"
-_MOST_REMEMBERED = 200
+_MAX_REMEMBERED = 200
 
 
-class Lender:
+class EnvironmentCache:
     """Remembers the last local client of each session and of each workspace."""
 
     def __init__(self, table: SessionTable, registry: Registry) -> None:
@@ -34,7 +34,7 @@ class Lender:
             if replacing or key not in self._lent:
                 self._lent.pop(key, None)
                 self._lent[key] = environment
-        while len(self._lent) > _MOST_REMEMBERED:
+        while len(self._lent) > _MAX_REMEMBERED:
             del self._lent[next(iter(self._lent))]
         if isinstance(to, SessionRow) and environment.get(_CONFIG_FOLDER):
             self._table.keep_claude_folder(to.id, Scope.of(to.cwd, environment, ()).claude_folder)
@@ -60,8 +60,8 @@ class Lender:
 
 
 @dataclass(frozen=True, slots=True)
-class Loan:
-    lender: Lender
+class InheritedEnvironment:
+    lender: EnvironmentCache
     row: SessionRow
 
     @property

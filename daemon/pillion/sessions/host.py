@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from pillion.sessions.clock import Clock
 from pillion.sessions.schedules.scheduler import Scheduler
-from pillion.sessions.schedules.store import Timetable
+from pillion.sessions.schedules.store import ScheduleStore
 from pillion.store.database import Database
 from pillion.store.schedules import ScheduleTable
 from pillion.store.sessions import SessionTable
@@ -24,7 +24,7 @@ class Host:
         self._clock = Clock()
         self._sessions: Sessions | None = None
         self.stored: Signal[[Session, Event]] = Signal()  # Each event of every session. Store none from a listener.
-        self.timetable = Timetable(ScheduleTable(database))
+        self.timetable = ScheduleStore(ScheduleTable(database))
         self.scheduler = Scheduler(self)
 
     @property

@@ -20,13 +20,13 @@ from pillion.policy.calls import Mode
 from pillion.policy.settings.files import SettingsFiles
 from pillion.policy.settings.layers import own_settings_file
 from pillion.policy.settings.scope import Scope
-from pillion.sessions.client import Attachment
+from pillion.sessions.client import SessionClient
 from pillion.sessions.clock import Clock
-from pillion.sessions.environments import Lender, Loan
+from pillion.sessions.environments import EnvironmentCache, InheritedEnvironment
 from pillion.sessions.history import Event
 from pillion.sessions.log import Log
 from pillion.sessions.options import Options
-from pillion.sessions.schedules.store import Timetable
+from pillion.sessions.schedules.store import ScheduleStore
 from pillion.sessions.session import Session
 from pillion.store.sessions import SessionRow, SessionTable
 from pillion.tasks import Signal
@@ -41,14 +41,14 @@ S = TypeVar("S", bound=Session)
 
 
 class Sessions:
-    def __init__(self, table: SessionTable, registry: Registry, timetable: Timetable, clock: Clock) -> None:
+    def __init__(self, table: SessionTable, registry: Registry, timetable: ScheduleStore, clock: Clock) -> None:
         self._clock = clock
         self._timetable = timetable
         self.table = table
         self._registry = registry
         self._client = ModelClient()
         self._loaded: dict[str, Session] = {}
-        self._lender = Lender(table, registry)
+        self._lender = EnvironmentCache(table, registry)
         self.stored: Signal[[Session, Event]] = Signal()
         registry.closed.connect(self._workspace_closed)
 
@@ -95,7 +95,7 @@ class Sessions:
             part_from_original(Log(self.table, id), like)
         return row
 
-    def attach(self, row: SessionRow, caller: Caller, client: Attachment) -> tuple[Session, Mode]:
+    def attach(self, row: SessionRow, caller: Caller, client: SessionClient) -> tuple[Session, Mode]:
         """The session, and the mode of this client's turns. Whoever attaches must `detach`."""
         if row.parent:
             return self._attach_to_subagent(row, caller, client)
@@ -119,9 +119,9 @@ class Sessions:
             self.lend(row, client.brought, replacing=not client.options.unattended)
         return session, mode
 
-    def attach_borrowing(self, row: SessionRow, options: Options, name: str | None) -> tuple[Session, Attachment]:
+    def attach_borrowing(self, row: SessionRow, options: Options, name: str | None) -> tuple[Session, SessionClient]:
         """As `attach`, for a client that brings no environment. Its turns wait while there is no key to be had."""
-        client = Attachment(options, Loan(self._lender, row), name)
+        client = SessionClient(options, InheritedEnvironment(self._lender, row), name)
         environment = client.environment
         folder = Scope.of(row.cwd, environment, ()).claude_folder
         assert folder
@@ -133,12 +133,12 @@ class Sessions:
         for session in list(self._loaded.values()):
             session.retry()
 
-    def detach(self, session: Session, client: Attachment) -> None:
+    def detach(self, session: Session, client: SessionClient) -> None:
         if self._loaded.get(session.id) is session:
             session.detach(client)
             self._put_away_if_unused(session)
 
-    def _attach_to_subagent(self, row: SessionRow, caller: Caller, client: Attachment) -> tuple[Session, Mode]:
+    def _attach_to_subagent(self, row: SessionRow, caller: Caller, client: SessionClient) -> tuple[Session, Mode]:
         client.options.check(row.cwd)
         leads = self.table.get(row.parent or "")
         assert leads
@@ -149,7 +149,7 @@ class Sessions:
         finally:
             self.detach(lead, guest)
 
-    def _load(self, row: SessionRow, caller: Caller, client: Attachment) -> Session:
+    def _load(self, row: SessionRow, caller: Caller, client: SessionClient) -> Session:
         workspace = self._registry.get(row.root) or self._registry.open_for(row.root, caller)
         workspace.add_search_path(caller.search_path)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pillion.agent.context import Context
-from pillion.agent.features.base import Seat
+from pillion.agent.features.base import AgentContext
 from pillion.agent.features.registry import PARTS
 from pillion.agent.features.teams.team import Team
 from pillion.agent.loop import Loop
@@ -16,11 +16,11 @@ from pillion.agent.pipeline import Pipeline
 from pillion.agent.prompt_expansion import commands
 from pillion.agent.prompts import SYSTEM
 from pillion.agent.toolbox import Toolbox
-from pillion.agent.tools.base import Place, Result
+from pillion.agent.tools.base import Result, ToolContext
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Decision, Effect, Mode
 from pillion.policy.permissions import Permissions
-from pillion.sessions.client import Attachment
+from pillion.sessions.client import SessionClient
 from pillion.sessions.history import cut_for, effective, is_news
 from pillion.sessions.log import Log
 from pillion.sessions.options import Options
@@ -31,28 +31,34 @@ from pillion.text.content import well_formed
 from pillion.workspace.editor_context import Mention
 from pillion.workspace.view import AgentView
 
-_LONGEST_TITLE = 60
+_MAX_TITLE_LENGTH = 60
 _RETRY_EVERY = 1.0
 _CHOICES = {"permission": ("yes", "always", "no"), "choices": ("yes", "no"), "plan": ("yes", "always", "no")}
 
 
 class Session:
     def __init__(
-        self, row: SessionRow, table: SessionTable, view: AgentView, client: ModelClient, first: Attachment, team: Team
+        self,
+        row: SessionRow,
+        table: SessionTable,
+        view: AgentView,
+        client: ModelClient,
+        first: SessionClient,
+        team: Team,
     ) -> None:
         self.id, self.root, self.cwd, self.title = row.id, row.root, row.cwd, row.title
         self.parent = row.parent
         self.log = Log(table, row.id)
-        self.attachments: list[Attachment] = []
+        self.attachments: list[SessionClient] = []
         self.on_idle: Callable[[], None] = lambda: None
         self._view = view
         self._source = "startup" if not self.log.seq else "fork" if self.log.history.is_fresh_fork else "resume"
         self._lasting = first.options.lasting(
             Options.model_validate_json(row.options) if self.log.seq else first.options, row.cwd
         )
-        self._place = Place(view, row.cwd, self._permissions(first), session=row.id)
-        self.seat = seat = Seat(self._place, self.log, client)
-        self._driver: Attachment = first
+        self._place = ToolContext(view, row.cwd, self._permissions(first), session=row.id)
+        self.seat = seat = AgentContext(self._place, self.log, client)
+        self._driver: SessionClient = first
         self._take_seat(team)
         self._drive(first)
         seat.parts = [kind(seat) for kind in PARTS]
@@ -66,7 +72,7 @@ class Session:
         seat.system = "\n\n".join(filter(None, (SYSTEM, self._lasting.append_system_prompt)))
         self._loop = Loop(seat, self._pipeline, self._context)
         self._turn: asyncio.Task[None] | None = None
-        self._opener: Attachment | None = None  # Whose prompt began the open turn.
+        self._opener: SessionClient | None = None  # Whose prompt began the open turn.
         self._is_interrupted = False
         self._rewinding = asyncio.Lock()
         self._retries = Tasks()
@@ -116,7 +122,7 @@ class Session:
             "questions": self.log.history.open_questions,
         } | {name: value for part in self.seat.parts for name, value in part.live().items()}
 
-    def attach(self, client: Attachment) -> Mode:
+    def attach(self, client: SessionClient) -> Mode:
         """Returns the mode of this client's turns. Its denials stay with the session, and its grants do not."""
         history, options, is_first = self.log.history, client.options, not self.attachments and not self.is_running
         self._lasting = options.lasting(self._lasting, self.cwd)
@@ -140,7 +146,7 @@ class Session:
         self.seat.team.resume()
         return options.mode or history.mode
 
-    def detach(self, client: Attachment) -> None:
+    def detach(self, client: SessionClient) -> None:
         self.attachments.remove(client)
         self._end_bypass_if_left(client)
 
@@ -163,7 +169,7 @@ class Session:
         if wanted != (history.mode if mode else history.session_mode, history.model):
             self.log.append("settings", mode=wanted[0], model=wanted[1])
 
-    def prompt(self, client: Attachment, text: str, key: str) -> int:
+    def prompt(self, client: SessionClient, text: str, key: str) -> int:
         if not text.strip():
             raise PillionError("the prompt is empty.")
         if self._rewinding.locked():
@@ -176,13 +182,13 @@ class Session:
             mode = client.options.mode if client.options.unattended else None
             self._queue(client, text=well_formed(text), key=key, mode=mode, by=client.name)
             if not self.title:
-                self.title = " ".join(well_formed(text[:1000]).split())[:_LONGEST_TITLE]
+                self.title = " ".join(well_formed(text[:1000]).split())[:_MAX_TITLE_LENGTH]
                 self.log.table.describe(self.id, title=self.title)
             self._go(client)
         return self.log.history.prompt_keys[key]
 
     def tell(
-        self, sender: str | None, text: str, key: str, client: Attachment | None = None, paths: Iterable[Path] = ()
+        self, sender: str | None, text: str, key: str, client: SessionClient | None = None, paths: Iterable[Path] = ()
     ) -> None:
         """A prompt that nobody typed. With no `client`, its turn runs as the last one did."""
         if key not in self.log.history.prompt_keys:
@@ -237,7 +243,7 @@ class Session:
             self.seat.say(f"The user has undone your recent changes to {', '.join(restored)}.")
         return {"restored": restored, "kept": kept}
 
-    def _queue(self, client: Attachment | None, **prompt: object) -> None:
+    def _queue(self, client: SessionClient | None, **prompt: object) -> None:
         if not self.log.history.is_busy:
             self._opener = client
         self.log.append("prompt", **prompt)
@@ -246,7 +252,7 @@ class Session:
         self.seat.team = team
         team.led_by(self)
 
-    def _permissions(self, client: Attachment) -> Permissions:
+    def _permissions(self, client: SessionClient) -> Permissions:
         permissions, scope = client.permissions(self.root, self.cwd, self._lasting)
         permissions.open_workspaces = self._view.open_workspaces
         self._view.add_scopes([scope])
@@ -278,19 +284,19 @@ class Session:
             text = f"This session already holds text from {names}, which a rule now denies. A new session would not."
             self.log.append("notice", text=text)
 
-    def _end_bypass_if_left(self, client: Attachment) -> None:
+    def _end_bypass_if_left(self, client: SessionClient) -> None:
         """Bypass ends with the client that asked for it, or with that client's last turn."""
         is_gone = client not in self.attachments and not self.log.history.is_busy
         if is_gone and client.options.mode is Mode.BYPASS and self.log.history.session_mode is Mode.BYPASS:
             self.set(Mode.DEFAULT, None)
 
-    def _drive(self, client: Attachment) -> None:
+    def _drive(self, client: SessionClient) -> None:
         seat, self._driver = self.seat, client
         seat.options, seat.environment, seat.turn_model, seat.halted = client.options, client.environment, None, None
         self._place.permissions = self._permissions(client)
         self._place.environment = {**client.environment, **self._place.permissions.variables()}
 
-    def _go(self, client: Attachment) -> None:
+    def _go(self, client: SessionClient) -> None:
         if self.log.history.is_busy and not self._turn:
             if obstacle := client.obstacle:
                 self._driver = client

@@ -10,7 +10,7 @@ from pillion.text.content import Text
 from pillion.text.diff import Change, Lines, apply
 from pillion.text.notebook import Cell, Malformed, Notebook
 
-_MOST_PARSED = 40_000_000  # Characters, over all the hunks of a review. Past it they are shown as JSON.
+_MAX_PARSED = 40_000_000  # Characters, over all the hunks of a review. Past it they are shown as JSON.
 _OF_A_RUN = ("outputs", "execution_count")
 
 _Key = tuple[int, int, tuple[str, ...], bool]
@@ -42,7 +42,7 @@ def by_cell(lines: Lines, changes: Sequence[Change]) -> list[Change]:
 
 def describe(text: Text, change: Change, *, undoes: bool, among: int) -> CellChange | None:
     """None unless cells' source tells the whole story. With `undoes`, `text` is the newer side."""
-    if len(text.raw) * among > _MOST_PARSED:
+    if len(text.raw) * among > _MAX_PARSED:
         return None
     known, key = _described.setdefault(text, {}), (change.start, change.end, tuple(change.lines), undoes)
     if key not in known:

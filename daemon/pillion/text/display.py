@@ -7,7 +7,7 @@ from pillion.text.diff import quick_diff
 # Control characters, direction overrides and undecodable bytes could all disguise what a hunk does.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORD = re.compile(r"\w+|[^\S\n]+|.|\n")
-_LONGEST_WORD_DIFF = 20_000
+_MAX_WORD_DIFF_LENGTH = 20_000
 
 Piece = tuple[str, bool]  # Some of a line, and whether it is what changed.
 
@@ -37,7 +37,7 @@ def fenced(text: str, language: str = "") -> str:
 def changed_words(old: list[str], new: list[str]) -> tuple[list[list[Piece]], list[list[Piece]]]:
     """Each side's lines in pieces, with the words that differ marked. A rewrite marks nothing."""
     unmarked = [[(line, False)] for line in old], [[(line, False)] for line in new]
-    if not old or not new or sum(map(len, old)) + sum(map(len, new)) > _LONGEST_WORD_DIFF:
+    if not old or not new or sum(map(len, old)) + sum(map(len, new)) > _MAX_WORD_DIFF_LENGTH:
         return unmarked
     before, after = _WORD.findall("\n".join(old)), _WORD.findall("\n".join(new))
     changes = quick_diff(before, after)

@@ -11,7 +11,7 @@ _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*[\s\S]*?\*/)|/\*[\s\S]*")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])")
 _TOKEN = re.compile(rf'{_STRING}|[\[\]{{}},\n]|[^\s\[\]{{}},:"]+')
-_DEEPEST_NAMED = 10
+_MAX_NAMED_DEPTH = 10
 _CAUSES = {
     "Unterminated string": "a string is not closed",
     "Invalid control character": "a string is not closed",
@@ -71,7 +71,7 @@ def _lines(text: str) -> dict[tuple[str | int, ...], int]:
         if is_due and token not in ("]", "}"):
             with contextlib.suppress(ValueError):
                 path[-1] = path[-1] + 1 if isinstance(path[-1], int) else str(json.loads(token))
-            if len(path) <= _DEEPEST_NAMED:
+            if len(path) <= _MAX_NAMED_DEPTH:
                 lines.setdefault(tuple(path), line)
         if token in ("[", "{"):
             path.append(-1 if token == "[" else "")

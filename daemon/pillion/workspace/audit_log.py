@@ -13,7 +13,7 @@ _FLUSH_DELAY = 0.5
 
 
 @dataclass(frozen=True, slots=True)
-class Sent:
+class AuditEntry:
     agent: str
     what: str
     path: str | None
@@ -22,24 +22,24 @@ class Sent:
     at: float = field(default_factory=time.time, compare=False)
 
 
-class SentLog:
+class AuditLog:
     """Writes in batches, since a moving selection makes many entries a second."""
 
     def __init__(self, root: Path, table: SentTable) -> None:
         self._root = root
         self._table = table
         self._tasks = Tasks()
-        self._waiting: list[Sent] = []
+        self._waiting: list[AuditEntry] = []
 
-    def add(self, entry: Sent) -> None:
+    def add(self, entry: AuditEntry) -> None:
         if not self._waiting:
             self._tasks.later(_FLUSH_DELAY, self._flush)
         if self._waiting[-1:] != [entry]:
             self._waiting.append(entry)
 
-    def latest(self, count: int) -> list[Sent]:
+    def latest(self, count: int) -> list[AuditEntry]:
         self._flush()
-        return [Sent(**json.loads(body)) for body in self._table.latest(self._root, count)]
+        return [AuditEntry(**json.loads(body)) for body in self._table.latest(self._root, count)]
 
     def close(self) -> None:
         self._tasks.cancel()

@@ -15,7 +15,7 @@ _SLICE = 20_000  # Lines.
 _TURNS_FOR_A_CALL = 8  # From its bytes coming in to its answer going out, a call takes several turns of the loop.
 
 
-async def give_way(*sides: Text | Lines | str | None) -> None:
+async def yield_if_large(*sides: Text | Lines | str | None) -> None:
     """Between two steps on a large text, let whoever waits be served. A small one never waits here."""
     texts = (side.raw if isinstance(side, Text) else side for side in sides if side)
     if any(len(text) > (_LARGE if isinstance(text, str) else _SLICE) for text in texts):
@@ -24,18 +24,18 @@ async def give_way(*sides: Text | Lines | str | None) -> None:
 
 
 async def lines_of(text: Text) -> Lines:
-    await give_way(text)
+    await yield_if_large(text)
     return text.lines
 
 
 async def changes_between(old: Lines, new: Lines) -> list[Change]:
     if old is new:
         return []
-    await give_way(old, new)
+    await yield_if_large(old, new)
     changes = quick_diff(old, new)
     if changes is None:
         changes = [Change(start, end, new[at : at + count]) for start, end, at, count in await _in_worker(old, new)]
-    await give_way(old, new)
+    await yield_if_large(old, new)
     return changes
 
 

@@ -18,28 +18,28 @@ from pillion.workspace.buffers.buffer_sync import merge_texts
 from pillion.workspace.buffers.document import Document
 from pillion.workspace.diff_worker import changes_between
 from pillion.workspace.review.model import Kind, Review, State, hunks_making
-from pillion.workspace.review.proposals import Author, Manner, Verdict
+from pillion.workspace.review.proposals import Author, ReviewOutcome, WriteOptions
 
 if TYPE_CHECKING:
     from pillion.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ReadResult:
     path: Path
     text: Text
     is_unsaved: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Changed:
+class EditResult:
     review: Review | None
     known: Text | None  # What the agent read, plus what was accepted. None if that cannot be said.
     is_in_buffer: bool = False
     has_conflict: bool = False
 
 
-class Editing:
+class FileEditing:
     """`permit` is the gate: it gives a path's real name, or raises."""
 
     def __init__(self, workspace: "Workspace", author: Author, permit: Callable[[Path, str], Path]) -> None:
@@ -60,11 +60,11 @@ class Editing:
             one.path for one in self._workspace.documents if one.path and folder in one.path.parents and one.is_dirty
         ]
 
-    async def read(self, path: Path) -> Reading | None:
+    async def read(self, path: Path) -> ReadResult | None:
         real = self._permit(path, "text")
         if document := self._dirty(real):
-            return Reading(real, Text("\n".join(await self._with_disk_changes(document))), is_unsaved=True)
-        return Reading(real, text, is_unsaved=False) if (text := self._disk.read(real)) else None
+            return ReadResult(real, Text("\n".join(await self._with_disk_changes(document))), is_unsaved=True)
+        return ReadResult(real, text, is_unsaved=False) if (text := self._disk.read(real)) else None
 
     def on_disk(self, path: Path) -> Text | None:
         return self._disk.read(self._permit(path, "text"))
@@ -79,11 +79,11 @@ class Editing:
 
     async def propose(
         self, path: Path, read: Text | None, new: Text, posed: Callable[[Review], object], recheck: Callable[[], object]
-    ) -> Changed:
+    ) -> EditResult:
         """A change that the user is always asked about. `recheck` may raise to call it off once they have answered."""
-        return await self.change(path, read, new, Manner(on_question=posed, on_answer=lambda _: recheck()))
+        return await self.change(path, read, new, WriteOptions(on_question=posed, on_answer=lambda _: recheck()))
 
-    async def change(self, path: Path, read: Text | None, new: Text, manner: Manner) -> Changed:
+    async def change(self, path: Path, read: Text | None, new: Text, manner: WriteOptions) -> EditResult:
         """Make the change from `read` to `new`, and no other. `read` is None for a new file."""
         real = self._permit(path, "edit")
         on_disk, shown = self._disk.read_to_change(real), await self.read(path)
@@ -106,11 +106,11 @@ class Editing:
                 return await self._write(path, read, written, manner, on_disk)
         return await self._put_in_buffer(path, read, shown, in_view.changes, manner)
 
-    async def merge_in(self, path: Path, base: Text | None, new: Text | None, manner: Manner) -> Verdict:
+    async def merge_in(self, path: Path, base: Text | None, new: Text | None, manner: WriteOptions) -> ReviewOutcome:
         """Bring over a change that was made to a copy of the file. None is no file."""
         now = self._disk.read_to_change(self._permit(path, "edit"))
         if now == new:
-            return Verdict(None, now, now, is_whole=True)
+            return ReviewOutcome(None, now, now, is_whole=True)
         if (now is None) != (base is None):
             raise PillionError(f"it has been {'created' if now else 'deleted'} in the main tree meanwhile.")
         verdict = await self._workspace.proposals.write(self._author, path, new, manner, origin=base)
@@ -158,18 +158,20 @@ class Editing:
             return lines
         return apply(lines, (await merge_texts(body(document.base), body(lines), body(ahead))).changes)
 
-    async def _write(self, path: Path, read: Text, new: Text, manner: Manner, origin: Text | None = None) -> Changed:
+    async def _write(
+        self, path: Path, read: Text, new: Text, manner: WriteOptions, origin: Text | None = None
+    ) -> EditResult:
         verdict = await self._workspace.proposals.write(self._author, path, new, manner, origin=origin)
         if verdict.review is None:
-            return Changed(None, None)
+            return EditResult(None, None)
         known = await with_accepted(read, verdict.review) if verdict.after else None
-        return Changed(verdict.review, known, has_conflict=verdict.has_conflict)
+        return EditResult(verdict.review, known, has_conflict=verdict.has_conflict)
 
     async def _put_in_buffer(
-        self, path: Path, read: Text, shown: Reading, changes: list[Change], manner: Manner
-    ) -> Changed:
+        self, path: Path, read: Text, shown: ReadResult, changes: list[Change], manner: WriteOptions
+    ) -> EditResult:
         if not changes:
-            return Changed(None, None)
+            return EditResult(None, None)
         if not all(Text(line).is_utf8 for change in changes for line in change.lines):
             raise PillionError(f"{self.name(shown.path)} has unsaved changes that you have not read. Read it again.")
         lines = shown.text.lines
@@ -184,7 +186,7 @@ class Editing:
                 has_conflict = await self._merge_into_buffer(review, apply(lines, accepted))
             finally:
                 turn.release()
-        return Changed(review, await with_accepted(read, review), is_in_buffer=True, has_conflict=has_conflict)
+        return EditResult(review, await with_accepted(read, review), is_in_buffer=True, has_conflict=has_conflict)
 
     async def _merge_into_buffer(self, review: Review, wanted: list[str]) -> bool:
         """Returns whether that has opened a conflict."""

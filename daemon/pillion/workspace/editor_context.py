@@ -7,7 +7,7 @@ from pillion.text.buffer import Span
 
 
 @dataclass(frozen=True, slots=True)
-class Selected:
+class SelectedText:
     path: str  # A real path, or the URI of a buffer with no file.
     span: Span  # In UTF-16 units.
     text: str
@@ -26,5 +26,5 @@ class OpenFile:
 class Mention:
     path: Path
     lines: tuple[int, int] | None  # First and last, from 0, as they are on disk.
-    excerpt: Selected  # Those lines as the buffer has them, for an agent whose protocol has no mentions.
-    annotated: Selected | None = None  # Those lines with a note from the user, such as a diagnostic.
+    excerpt: SelectedText  # Those lines as the buffer has them, for an agent whose protocol has no mentions.
+    annotated: SelectedText | None = None  # Those lines with a note from the user, such as a diagnostic.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.policy.paths.path_policy import Ground, Judge
+from pillion.policy.paths.path_policy import DenialKind, PathPolicy
 from pillion.policy.paths.sensitive import is_secret
 from pillion.policy.settings import layers
 from pillion.policy.settings.files import SettingsFiles
@@ -20,8 +20,10 @@ class Gate:
         self.claude_folders: list[Path] = []  # Those of the user's editors and commands here.
         self.open_workspaces: Mapping[Path, Sequence[Path]] = {}  # The `claude_folders` of each, by its root.
 
-    def judge(self, scopes: Iterable[Scope] = (), tool: str = "Read") -> Judge:
-        return Judge(self._files, self._root, self._with_users(scopes), tool, other_workspaces=self.open_workspaces)
+    def judge(self, scopes: Iterable[Scope] = (), tool: str = "Read") -> PathPolicy:
+        return PathPolicy(
+            self._files, self._root, self._with_users(scopes), tool, other_workspaces=self.open_workspaces
+        )
 
     def expect(self, pid: int, scope: Scope) -> None:
         """`pillion claude` is about to become an agent with this scope."""
@@ -38,7 +40,7 @@ class Gate:
     def fault(self) -> str | None:
         """Why everything is withheld, if it is."""
         denial = self.judge().denial(self._root)
-        return denial.reason if denial and denial.ground is Ground.BROKEN else None
+        return denial.reason if denial and denial.ground is DenialKind.BROKEN else None
 
     def settings_files(self, scopes: Sequence[Scope], paths: Iterable[Path]) -> set[Path]:
         """Every file, existing or not, that could change a verdict on `paths`."""

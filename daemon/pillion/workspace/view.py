@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path, respelled, spellings
-from pillion.policy.paths.path_policy import Denial, Ground, Judge
+from pillion.policy.paths.path_policy import Denial, DenialKind, PathPolicy
 from pillion.policy.settings.scope import Scope
 from pillion.tasks import Signal
 from pillion.text.buffer import Span, last_line, span_between, span_of_line
 from pillion.text.content import Text, check_size, well_formed
 from pillion.text.diff import follow
 from pillion.text.display import count
-from pillion.workspace.audit_log import Sent
+from pillion.workspace.audit_log import AuditEntry
 from pillion.workspace.buffers.document import Document, first_denial
-from pillion.workspace.diagnostics.model import Batch, Findings, Freshness
+from pillion.workspace.diagnostics.model import Batch, FileDiagnostics, Freshness
 from pillion.workspace.diagnostics.navigation import Navigation
-from pillion.workspace.diff_worker import changes_between, give_way
-from pillion.workspace.editing import Editing
-from pillion.workspace.editor_context import Mention, OpenFile, Selected
+from pillion.workspace.diff_worker import changes_between, yield_if_large
+from pillion.workspace.editing import FileEditing
+from pillion.workspace.editor_context import Mention, OpenFile, SelectedText
 from pillion.workspace.review.feedback import take_feedback
 from pillion.workspace.review.proposals import Author
 
@@ -45,14 +45,14 @@ class AgentView:
         self._listed: set[tuple[str, Denial | None]] = set()
         self._chip_is_withheld: bool | None = None
         self.root = workspace.root
-        self.files = Editing(workspace, self._author, lambda path, what: self._named(path, what, anywhere=True))
+        self.files = FileEditing(workspace, self._author, lambda path, what: self._named(path, what, anywhere=True))
         self.navigation = Navigation(self, lambda: workspace.diagnostics.checkers, self._named)
         self.capture = workspace.capture
         self.open_workspaces = workspace.gate.open_workspaces
         self.pid: int | None = None
         self.active_at = time.monotonic()
         self.scopes: list[Scope] = workspace.gate.scopes_of(None)
-        self.previewed: list[Sent] = []
+        self.previewed: list[AuditEntry] = []
         self.context_changed: Signal[[]] = Signal()
         self.files_changed: Signal[[]] = Signal()
         self.mentioned: Signal[[Mention]] = Signal()
@@ -88,7 +88,7 @@ class AgentView:
         self._workspace.proposals.leave(self._author)
         self._workspace.dismiss(self)
 
-    def selection(self) -> Selected | None:
+    def selection(self) -> SelectedText | None:
         documents = self._workspace.documents
         if not (selection := documents.selection):
             return None
@@ -102,7 +102,7 @@ class AgentView:
         disk = documents.ahead_of(document)
         if disk and disk[first : last + 1] != document.buffer.lines[first : last + 1]:
             return None
-        return Selected(_where(document), document.in_utf16(span), selection.text, selection.made_at)
+        return SelectedText(_where(document), document.in_utf16(span), selection.text, selection.made_at)
 
     def selection_chip(self) -> dict[str, object] | None:
         """For the user, not the agent: what the next prompt would take along."""
@@ -124,7 +124,7 @@ class AgentView:
         dirty = (one for one in self._workspace.documents if one.path and one.is_dirty)
         return sorted({_where(one) for one in dirty if not one.withheld(judge)})
 
-    def gave(self, selected: Selected) -> None:
+    def gave(self, selected: SelectedText) -> None:
         lines = f"lines {selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
         detail = f"{lines}, {count(len(selected.text), 'character')}" if selected.text else "that the file is open"
         self.record("selection", selected.path, detail)
@@ -144,14 +144,14 @@ class AgentView:
                 found[where] = OpenFile(where, document.language, document.is_dirty, is_active=order == 0)
         return list(found.values())
 
-    async def diagnostics(self, path: Path | None = None, *, within: float | None = None) -> dict[str, Findings]:
+    async def diagnostics(self, path: Path | None = None, *, within: float | None = None) -> dict[str, FileDiagnostics]:
         """One file's, or those of every file that anything is known about. It waits briefly for fresh ones."""
         workspace = self._workspace
         # Claude Code asks right after it writes, and that is the only word that it has.
         for watched in workspace.proposals.aftermath.paths:
             workspace.refresh(watched)
 
-        def allowed(judge: Judge) -> list[Path]:
+        def allowed(judge: PathPolicy) -> list[Path]:
             return [self._named(path, "diagnostics", judge)] if path else self._with_diagnostics(judge)
 
         wanted = allowed(judge := self._judge())
@@ -169,7 +169,7 @@ class AgentView:
                 )
         return found
 
-    def _with_diagnostics(self, judge: Judge) -> list[Path]:
+    def _with_diagnostics(self, judge: PathPolicy) -> list[Path]:
         documents, diagnostics = self._workspace.documents, self._workspace.diagnostics
         verdicts = [(document.path, document.withheld(judge)) for document in documents if document.path]
         verdicts += [(names[-1], judge.withheld_of(names)) for names in diagnostics.names]
@@ -263,21 +263,21 @@ class AgentView:
         """The new text, unless it cannot be reviewed."""
         proposed = await self._proposed(path, contents)
         self._workspace.disk.read_to_change(self._named(path, "diff"))
-        await give_way(proposed)
+        await yield_if_large(proposed)
         return proposed
 
     async def _proposed(self, path: Path, contents: str) -> Text:
         self.active_at = time.monotonic()
         name = f"the new text for {self._workspace.disk.name(self._named(path, 'diff'))}"
         check_size(len(contents), name)  # Before it is copied.
-        await give_way(contents)
+        await yield_if_large(contents)
         try:
             data = contents.encode()
         except UnicodeEncodeError:
             data = well_formed(contents).encode()
-        await give_way(contents)
+        await yield_if_large(contents)
         proposed = Text.decode(data, name)
-        await give_way(proposed)
+        await yield_if_large(proposed)
         return proposed
 
     async def review(self, path: Path, proposed: Text, *, carries_answers: bool = True) -> str | None:
@@ -313,25 +313,25 @@ class AgentView:
         if span:
             whole = (span[0][0], 0), (last_line(span), len(document.buffer.line(last_line(span))))
             text = document.buffer.slice(whole) + f"\n\n{note}" * bool(note)
-        excerpt = Selected(str(document.path), document.in_utf16(whole), text, time.time())
+        excerpt = SelectedText(str(document.path), document.in_utf16(whole), text, time.time())
         self.mentioned(Mention(document.path, lines, excerpt, excerpt if note and span else None))
 
     @property
     def _start(self) -> Path:
         return next((scope.start for scope in self.scopes if scope.start), self.root)
 
-    def _judge(self) -> Judge:
+    def _judge(self) -> PathPolicy:
         return self._workspace.gate.judge(self.scopes)
 
-    def _offers(self, judge: Judge, document: Document, what: str, *, tell: bool = False) -> bool:
+    def _offers(self, judge: PathPolicy, document: Document, what: str, *, tell: bool = False) -> bool:
         """Whether a document may be part of automatic context. If not, the agent hears nothing of it."""
         if denial := document.withheld(judge):
             self.record(what, _where(document), withheld=denial)
-            if not self._preview and (tell or denial.ground is Ground.BROKEN):
+            if not self._preview and (tell or denial.ground is DenialKind.BROKEN):
                 self._workspace.report_withheld(document, denial)
         return denial is None
 
-    def _named(self, path: Path, what: str, judge: Judge | None = None, *, anywhere: bool = False) -> Path:
+    def _named(self, path: Path, what: str, judge: PathPolicy | None = None, *, anywhere: bool = False) -> Path:
         """The real path of a file that the agent asks for by name, if it may."""
         path = self._start / path
         names = spellings(path)  # Once, so that the file that is judged is the file that is read.
@@ -351,7 +351,7 @@ class AgentView:
         return real
 
     def record(self, what: str, path: str, detail: str = "", *, withheld: Denial | None = None) -> None:
-        entry = Sent(self.name, what, path, detail, withheld.reason if withheld else None)
+        entry = AuditEntry(self.name, what, path, detail, withheld.reason if withheld else None)
         (self.previewed.append if self._preview else self._workspace.sent.add)(entry)
 
 
@@ -359,7 +359,7 @@ def _where(document: Document) -> str:
     return str(document.path or document.uri)
 
 
-def _without_withheld(judge: Judge, findings: Findings) -> Findings:
+def _without_withheld(judge: PathPolicy, findings: FileDiagnostics) -> FileDiagnostics:
     if not findings.batch.has_related:
         return findings
     related = {one.paths for item in findings.batch.items for one in item.related}

@@ -11,7 +11,7 @@ from watchfiles._rust_notify import RustNotify
 from watchfiles.main import _default_force_polling
 
 _QUIET_MS = 50  # A burst of writes counts as one once it has paused for this long.
-_LONGEST_BURST_MS = 400
+_MAX_BURST_MS = 400
 _POLL_MS = 1000
 _SECOND_LOOK_MS = 1100
 
@@ -71,7 +71,7 @@ class Watcher:
         with notifier:
             while not stop.is_set():
                 try:
-                    events = notifier.watch(_LONGEST_BURST_MS, _QUIET_MS, _SECOND_LOOK_MS if unsettled else 0, stop)
+                    events = notifier.watch(_MAX_BURST_MS, _QUIET_MS, _SECOND_LOOK_MS if unsettled else 0, stop)
                 except RuntimeError:  # A name that is not UTF-8, or a lost event: anything may have changed.
                     # Polling fails like this at once, each time, beside a link that loops. It must not spin on that.
                     if is_polling and stop.wait(_POLL_MS / 1000):

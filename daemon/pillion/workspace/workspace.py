@@ -6,15 +6,15 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import respelled
-from pillion.policy.paths.path_policy import Denial, Ground, Judge
+from pillion.policy.paths.path_policy import Denial, DenialKind, PathPolicy
 from pillion.policy.paths.sensitive import is_secret
 from pillion.policy.settings.scope import Scope
 from pillion.store.database import Database
 from pillion.store.tables import ReviewTable, SentTable
 from pillion.tasks import Signal
 from pillion.text.display import printable
-from pillion.workspace.audit_log import SentLog
-from pillion.workspace.buffers.buffer_sync import Clash
+from pillion.workspace.audit_log import AuditLog
+from pillion.workspace.buffers.buffer_sync import MergeConflict
 from pillion.workspace.buffers.document import Document
 from pillion.workspace.buffers.documents import Documents
 from pillion.workspace.buffers.editor import Editor
@@ -41,7 +41,7 @@ class Workspace:
         self.gate = Gate(root)
         self.disk = Disk(root, lambda path: self.documents.of(path))
         self.notices = Notices(self.editors)
-        self.sent = SentLog(root, SentTable(database))
+        self.sent = AuditLog(root, SentTable(database))
         self.reviews = Reviews(root, ReviewTable(database), self._is_private)
         self.documents: Documents = Documents(self.disk, self.notices, self._open_conflict)
         self.diagnostics = Diagnostics(self.documents)
@@ -124,7 +124,7 @@ class Workspace:
         folders = f"{search_path}{os.pathsep}{self.search_path}".split(os.pathsep)
         self.search_path = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
 
-    def judge(self) -> Judge:
+    def judge(self) -> PathPolicy:
         """By the rules of every agent that is here."""
         return self.gate.judge(self._scopes())
 
@@ -166,7 +166,7 @@ class Workspace:
 
     def report_withheld(self, what: Document | Path, denial: Denial) -> None:
         path = what if isinstance(what, Path) else what.path
-        if denial.ground is Ground.BROKEN:
+        if denial.ground is DenialKind.BROKEN:
             self._report_broken(denial.reason)
         else:
             name = self.disk.name(path) if path else "this buffer"
@@ -211,5 +211,5 @@ class Workspace:
         for agent in self.agents:
             agent.files_changed()
 
-    def _open_conflict(self, clash: Clash) -> None:
+    def _open_conflict(self, clash: MergeConflict) -> None:
         open_conflict(self.reviews, self.notices, self.disk, clash, self.proposals.aftermath.author_of(clash.source))

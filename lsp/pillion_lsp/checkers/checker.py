@@ -17,21 +17,21 @@ from pygls.lsp.client import LanguageClient
 from pillion import __version__, limits
 from pillion.errors import PillionError
 from pillion.policy.settings.checkers import CheckerSpec
-from pillion.tasks import Tasks, happens
+from pillion.tasks import Tasks, wait_for_event
 from pillion.text.content import well_formed
 from pillion.text.diff import Lines
-from pillion.workspace.diagnostics.model import Batch, Findings, Freshness
-from pillion.workspace.diagnostics.navigation import Inquiry, Spot
-from pillion_lsp.checkers.client import LANGUAGES, Trouble, greeting, receive, request
+from pillion.workspace.diagnostics.model import Batch, FileDiagnostics, Freshness
+from pillion.workspace.diagnostics.navigation import Location, NavigationQuery
+from pillion_lsp.checkers.client import LANGUAGES, CheckerError, greeting, receive, request
 from pillion_lsp.checkers.requests import request_for, spots_in
 from pillion_lsp.framing import Frames
 from pillion_lsp.protocol import convert
 from pillion_lsp.protocol.diagnostics import WireDiagnostic, from_wire
-from pillion_lsp.protocol.validation import checked, converter
+from pillion_lsp.protocol.validation import converter, validate
 
 _SILENCE = 5.0  # Some servers publish nothing when nothing has changed.
 _FIRST_PAUSE = 0.5
-_LONGEST_PAUSE = 60.0
+_MAX_PAUSE_SECONDS = 60.0
 _HEALTHY_RUN = 60.0
 
 
@@ -40,7 +40,7 @@ class _File:
     lines: Lines
     version: int = 1
     sent: int = 0
-    findings: Findings = field(default_factory=Findings)
+    findings: FileDiagnostics = field(default_factory=FileDiagnostics)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     answered: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -65,7 +65,7 @@ class Checker:
     def close(self) -> None:
         self._tasks.cancel()
 
-    def check(self, path: Path, lines: Lines) -> Findings:
+    def check(self, path: Path, lines: Lines) -> FileDiagnostics:
         if (file := self._files.get(path)) is None:
             file = self._files[path] = _File(lines)
             self._files_changed.set()
@@ -75,14 +75,14 @@ class Checker:
         file.lines = lines
         if file.findings.version == file.version:
             return file.findings
-        return Findings(freshness=Freshness.UNCHECKED if self._is_down else Freshness.PENDING)
+        return FileDiagnostics(freshness=Freshness.UNCHECKED if self._is_down else Freshness.PENDING)
 
     def drop(self, path: Path) -> None:
         if file := self._files.pop(path, None):
             file.changed.set()
             self._stir()
 
-    async def answer(self, inquiry: Inquiry) -> list[Spot] | None:
+    async def answer(self, inquiry: NavigationQuery) -> list[Location] | None:
         """About the text that it was last given. None if the server does not offer that."""
         try:
             async with asyncio.timeout(self.spec.timeout):
@@ -103,7 +103,7 @@ class Checker:
         except JsonRpcException as error:  # Its message could quote a file.
             raise PillionError(f"it answered with error {error.code}") from None
 
-    def _offers(self, inquiry: Inquiry) -> bool:
+    def _offers(self, inquiry: NavigationQuery) -> bool:
         return bool(self._line and self._line[1].get(f"{inquiry.topic}Provider") not in (None, False))
 
     def _is_behind(self) -> bool:
@@ -125,7 +125,7 @@ class Checker:
             began, self._is_down = time.monotonic(), False
             try:
                 await self._run()
-            except* (Trouble, OSError, JsonRpcException) as group:
+            except* (CheckerError, OSError, JsonRpcException) as group:
                 error = group.exceptions[0]
                 self.trouble = f"it cannot run: {error.strerror}" if isinstance(error, OSError) else str(error)
             self.is_running, self._is_down = False, True
@@ -136,7 +136,7 @@ class Checker:
             self._on_news()
             pause = _FIRST_PAUSE if time.monotonic() - began > _HEALTHY_RUN else pause
             await asyncio.sleep(pause)
-            pause, self.restarts = min(2 * pause, _LONGEST_PAUSE), self.restarts + 1
+            pause, self.restarts = min(2 * pause, _MAX_PAUSE_SECONDS), self.restarts + 1
 
     async def _run(self) -> None:
         process = await asyncio.create_subprocess_exec(
@@ -158,7 +158,7 @@ class Checker:
             while data := await process.stdout.read(limits.MB):
                 for body in frames.feed(data):
                     receive(client, body)
-            raise Trouble(f"it exited with status {await process.wait()}")
+            raise CheckerError(f"it exited with status {await process.wait()}")
 
         try:
             async with asyncio.TaskGroup() as group:
@@ -201,7 +201,7 @@ class Checker:
             async with asyncio.timeout(self.spec.timeout):
                 return await request(client, method, params)
         except TimeoutError:
-            raise Trouble(f"it hung: no answer in {self.spec.timeout:g} s") from None
+            raise CheckerError(f"it hung: no answer in {self.spec.timeout:g} s") from None
 
     async def _initialize(self, client: LanguageClient) -> Mapping[str, object]:
         """Returns the server's capabilities."""
@@ -240,17 +240,17 @@ class Checker:
             self._take(file, Batch(), Freshness.UNCHECKED)
 
     async def _await_push(self, client: LanguageClient, file: _File) -> None:
-        if not await happens(file.answered, min(_SILENCE, self.spec.timeout)):
+        if not await wait_for_event(file.answered, min(_SILENCE, self.spec.timeout)):
             with contextlib.suppress(JsonRpcException):  # A live server answers even a method that it does not know.
                 await self._ask(client, "$/alive", {})
             if not file.answered.is_set():
                 self._take(file, Batch(), Freshness.UNCHECKED)
 
     def _take(self, file: _File, batch: Batch, freshness: Freshness) -> None:
-        file.findings = Findings(batch, freshness, file.sent, time.time())
+        file.findings = FileDiagnostics(batch, freshness, file.sent, time.time())
         file.answered.set()
         self._on_news()
 
 
 def _batch(items: object) -> Batch:
-    return Batch(tuple(from_wire(checked(list[WireDiagnostic], items), None, "utf-16")))
+    return Batch(tuple(from_wire(validate(list[WireDiagnostic], items), None, "utf-16")))

@@ -30,7 +30,7 @@ LANGUAGES = {
 }
 
 
-class Trouble(Exception):
+class CheckerError(Exception):
     """Why the server has to be started again."""
 
 
@@ -70,5 +70,5 @@ def receive(client: LanguageClient, body: bytes | Unreadable) -> None:
         data = json.loads(body if isinstance(body, bytes) else "")
         message: Any = client.protocol.structure_message(data) if "error" in data else plain_message(data)
     except (ValueError, LookupError, TypeError):
-        raise Trouble("it wrote something that is not LSP") from None
+        raise CheckerError("it wrote something that is not LSP") from None
     client.protocol.handle_message(message)

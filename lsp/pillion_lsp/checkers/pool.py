@@ -12,14 +12,14 @@ from pillion.policy.settings.trust import is_trusted
 from pillion.tasks import Tasks
 from pillion.text.diff import Lines
 from pillion.workspace.buffers.document import Document
-from pillion.workspace.diagnostics.model import Findings
-from pillion.workspace.diagnostics.navigation import Inquiry, Spot, Unanswerable
+from pillion.workspace.diagnostics.model import FileDiagnostics
+from pillion.workspace.diagnostics.navigation import Location, NavigationError, NavigationQuery
 from pillion.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from pillion_lsp.checkers.checker import Checker
 
-_MOST_FILES = 64
+_MAX_FILES = 64
 _AFTER_TYPING = 0.3
 _SETTINGS_HOLD_FOR = 0.5
 
@@ -57,7 +57,7 @@ class CheckerPool:
         for spec in self.running.keys() - self._specs:
             self.running.pop(spec).close()
 
-    def check(self, path: Path) -> list[Findings]:
+    def check(self, path: Path) -> list[FileDiagnostics]:
         if time.monotonic() > self._specs_until:
             self.reconsider()
         specs = [spec for spec in self._specs if path.name.endswith(spec.extensions)]
@@ -65,11 +65,11 @@ class CheckerPool:
             self._drop(path)
             return []
         self._paths[path] = self._paths.pop(path, None)
-        if len(self._paths) > _MOST_FILES:
+        if len(self._paths) > _MAX_FILES:
             self._drop(next(iter(self._paths)))
         return [self._checker(spec).check(path, lines) for spec in specs]
 
-    async def answer(self, inquiry: Inquiry) -> list[Spot]:
+    async def answer(self, inquiry: NavigationQuery) -> list[Location]:
         """From the first checker for that file which offers it."""
         self.reconsider()
         if not is_trusted(self._workspace.root):
@@ -88,7 +88,7 @@ class CheckerPool:
                 failure = f"the checker {spec.name} failed: {error}."
         if failure:
             raise PillionError(failure)
-        raise Unanswerable(f"no checker for {inquiry.path.name} offers that. Use Grep.")
+        raise NavigationError(f"no checker for {inquiry.path.name} offers that. Use Grep.")
 
     def _checker(self, spec: CheckerSpec) -> "Checker":
         from pillion_lsp.checkers.checker import Checker

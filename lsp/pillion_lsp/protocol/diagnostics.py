@@ -10,10 +10,10 @@ from typing_extensions import TypedDict
 
 from pillion.policy.paths.identity import real_path_or_same
 from pillion.text.buffer import Buffer, to_units
-from pillion.workspace.diagnostics.model import Diagnostic, Related, Severity
+from pillion.workspace.diagnostics.model import Diagnostic, RelatedInformation, Severity
 from pillion_lsp.protocol import convert
 from pillion_lsp.protocol.convert import WireRange
-from pillion_lsp.protocol.validation import checked, converter
+from pillion_lsp.protocol.validation import converter, validate
 from pillion_lsp.server import hunks
 
 
@@ -50,7 +50,7 @@ def from_wire(items: Iterable[WireDiagnostic], buffer: Buffer | None, encoding: 
             )
             span = (start, end)
         related = tuple(
-            Related(path, one["location"]["range"]["start"]["line"], one["message"], link_target(path))
+            RelatedInformation(path, one["location"]["range"]["start"]["line"], one["message"], link_target(path))
             for one in item.get("relatedInformation") or ()
             if (path := convert.to_path(one["location"]["uri"]))
         )
@@ -66,4 +66,6 @@ def _link_target(path: Path) -> Path | None:
 
 
 def from_typed(items: Iterable[types.Diagnostic], buffer: Buffer | None, encoding: str) -> list[Diagnostic]:
-    return from_wire(checked(list[WireDiagnostic], [converter().unstructure(item) for item in items]), buffer, encoding)
+    return from_wire(
+        validate(list[WireDiagnostic], [converter().unstructure(item) for item in items]), buffer, encoding
+    )

@@ -19,7 +19,7 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
     return TypeAdapter(shape)
 
 
-def checked(shape: type[T], value: object) -> T:
+def validate(shape: type[T], value: object) -> T:
     try:
         result: T = _adapter(shape).validate_python(value)  # type: ignore[arg-type]
     except ValidationError as error:

@@ -15,17 +15,17 @@ from pillion.workspace.diagnostics.model import Diagnostic
 from pillion.workspace.notices import Notice
 from pillion.workspace.review.answers import Answer, Choice
 from pillion.workspace.review.model import State
-from pillion.workspace.review.placement import Placed, place
+from pillion.workspace.review.placement import PlacedHunk, place
 from pillion.workspace.workspace import Workspace
 from pillion_lsp.protocol import convert, messages
 from pillion_lsp.protocol.diagnostics import from_typed
-from pillion_lsp.protocol.validation import checked
+from pillion_lsp.protocol.validation import validate
 from pillion_lsp.server import hunks
 from pillion_lsp.server.publisher import to_draw
 from pillion_lsp.server.session import Session
 
-_MOST_HUNKS_IN_A_MENU = 5
-_MOST_FIXES_IN_A_MENU = 3
+_MAX_HUNKS_IN_A_MENU = 5
+_MAX_FIXES_IN_A_MENU = 3
 _LINES_AROUND = 30
 _Point = tuple[NonNegativeInt, NonNegativeInt]
 _AnswerArguments: Any = tuple[str, Choice, int | None, State | None]
@@ -85,7 +85,7 @@ class Actions:
         if is_plain and is_current and not here and not params.context.only:
             workspace.documents.select(selection)
         commands = [
-            command for one in here[:_MOST_HUNKS_IN_A_MENU] for command in hunks.hunk_commands(one.review, one.hunk)
+            command for one in here[:_MAX_HUNKS_IN_A_MENU] for command in hunks.hunk_commands(one.review, one.hunk)
         ]
         if is_plain or here:
             commands += hunks.review_commands(workspace.reviews.of(document.path))
@@ -120,11 +120,11 @@ class Actions:
         ]
 
     async def _answer(self, arguments: list[Any]) -> None:
-        answer = Answer(*checked(_AnswerArguments, [*arguments, None, None][: max(4, len(arguments))]))
+        answer = Answer(*validate(_AnswerArguments, [*arguments, None, None][: max(4, len(arguments))]))
         await self._session.holder(answer.review).answers.give(answer)
 
     async def _send(self, arguments: list[Any]) -> None:
-        uri, span, name = checked(_SendArguments, [*arguments, None, None][: max(3, len(arguments))])
+        uri, span, name = validate(_SendArguments, [*arguments, None, None][: max(3, len(arguments))])
         workspace, document = self._session.require(uri)
         agent = workspace.agent_named(name)
         await agent.mention(document, span)
@@ -132,7 +132,7 @@ class Actions:
         self._client.tell(Notice(f"Sent {what} to {agent.name}."))
 
     async def _fix(self, arguments: list[Any]) -> None:
-        uri, line, problem = checked(tuple[str, int, str], arguments)
+        uri, line, problem = validate(tuple[str, int, str], arguments)
         workspace, document = self._session.require(uri)
         if document.path is None or (denial := document.denial(workspace.judge())):
             raise PillionError(
@@ -142,15 +142,15 @@ class Actions:
         self._session.asking.ask(workspace, f"Fix this problem on line {line + 1} of {place}\n\n{problem}")
 
     async def _reply(self, arguments: list[Any]) -> None:
-        self._session.asking.reply(*checked(tuple[str, str, str], arguments))
+        self._session.asking.reply(*validate(tuple[str, str, str], arguments))
 
     async def _load(self, arguments: list[Any]) -> None:
-        workspace, document = self._session.require(*checked(tuple[str], arguments))
+        workspace, document = self._session.require(*validate(tuple[str], arguments))
         if mirror := workspace.documents.mirror(document):
             mirror.load_now()
 
 
-async def _hunks_at(workspace: Workspace, document: Document, first: int, last: int) -> list[Placed]:
+async def _hunks_at(workspace: Workspace, document: Document, first: int, last: int) -> list[PlacedHunk]:
     """An insertion can be reached from the lines on both sides of it."""
     return [
         one
@@ -166,7 +166,7 @@ def _fix_commands(
     is_allowed = document.path and not seen and not document.withheld(workspace.judge())
     known = workspace.diagnostics.of(document.path).batch.items if document.path and is_allowed else ()
     here = [item for item in known if item.span[0][0] <= last_line(span) and span[0][0] <= last_line(item.span)]
-    for item in (seen or here)[:_MOST_FIXES_IN_A_MENU]:
+    for item in (seen or here)[:_MAX_FIXES_IN_A_MENU]:
         problem = f"{item.source}: {item.message}" if item.source else item.message
         title = f"Fix with Pillion: {printable(item.message.partition(chr(10))[0][:60])}"
         yield types.Command(title, messages.FIX_COMMAND, arguments=[document.uri, item.span[0][0], problem])

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from lsprotocol import types
 
 from pillion.errors import PillionError
-from pillion.sessions.client import Attachment
+from pillion.sessions.client import SessionClient
 from pillion.sessions.host import Host
 from pillion.sessions.options import Options
 from pillion.tasks import Tasks
@@ -22,17 +22,17 @@ from pillion_lsp.server.client import Client
 if TYPE_CHECKING:
     from pillion.sessions.session import Session
 
-_LONGEST_COMMAND_OFFERED = 120
+_MAX_OFFERED_COMMAND_LENGTH = 120
 
 
-class Asking:
+class AgentPrompts:
     """An editor has one conversation in each workspace. It is an ordinary session, which a terminal can join."""
 
     def __init__(self, host: Host, client: Client, caller: Caller, tasks: Tasks) -> None:
         self._host = host
         self._client = client
         self._caller = caller
-        self._attachment = Attachment(Options(), caller.environment)
+        self._attachment = SessionClient(Options(), caller.environment)
         self._tasks = tasks
         self._ids: dict[Workspace, str] = {}
         self._followed: dict[Workspace, Session] = {}
@@ -105,7 +105,7 @@ class Asking:
 
 def _offerable(question: dict[str, Any]) -> str | None:
     what = printable(f"{question['tool']}: {question['subject']}") if question["kind"] == "permission" else None
-    return what if what and len(what) <= _LONGEST_COMMAND_OFFERED else None
+    return what if what and len(what) <= _MAX_OFFERED_COMMAND_LENGTH else None
 
 
 def _describe(event: dict[str, Any], session_id: str) -> tuple[str, str] | None:

@@ -14,7 +14,7 @@ _NEOVIM_LINE = 54  # What is left of 80 columns beside Neovim's own prefix and r
 
 
 @dataclass(frozen=True, slots=True)
-class Habits:
+class Capabilities:
     name: str = "editor"
     encoding: str = "utf-16"
     refreshes_lenses: bool = False
@@ -25,7 +25,7 @@ class Habits:
     process_id: int | None = None
 
     @classmethod
-    def of(cls, params: types.InitializeParams, encoding: str) -> "Habits":
+    def of(cls, params: types.InitializeParams, encoding: str) -> "Capabilities":
         workspace = params.capabilities.workspace
         options, window = params.initialization_options, params.capabilities.window
         edits = workspace.workspace_edit if workspace else None

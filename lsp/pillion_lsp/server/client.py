@@ -19,9 +19,9 @@ from pillion.text.diff import Change
 from pillion.workspace.buffers.document import Document
 from pillion.workspace.notices import Notice
 from pillion_lsp.protocol import convert, messages
-from pillion_lsp.server.capabilities import Habits
+from pillion_lsp.server.capabilities import Capabilities
 
-_PATIENCE = 5.0
+_TIMEOUT = 5.0
 _MESSAGE_SPACING = 0.25
 
 
@@ -31,7 +31,7 @@ class Client:
         self._tasks = tasks
         self._backlog: deque[Notice] = deque(maxlen=8)
         self._quiet_until = 0.0
-        self.habits = Habits()
+        self.habits = Capabilities()
         self.will_edit: Signal[[Document]] = Signal()
         self.documents: dict[str, Document] = {}
         self.spelled_roots: dict[Path, Path] = {}  # Real folders, and the editor's names for them.
@@ -146,7 +146,7 @@ class Client:
             return None
 
     async def _ask(self, method: str, params: object) -> Any:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_TIMEOUT):
             return await self._server.protocol.send_request_async(method, params)
 
     def _show_next(self) -> None:

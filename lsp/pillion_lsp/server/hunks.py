@@ -7,7 +7,7 @@ from lsprotocol import types
 from pillion.text.display import changed_words, count, fenced, printable
 from pillion.workspace.review.answers import Choice
 from pillion.workspace.review.model import Hunk, Kind, Review, State
-from pillion.workspace.review.placement import Placed
+from pillion.workspace.review.placement import PlacedHunk
 from pillion_lsp.protocol import messages
 
 SOURCE = "pillion"
@@ -16,7 +16,7 @@ _DECIDED_SOURCE = "pillion-decided"
 SOURCES = frozenset((SOURCE, DISK_SOURCE, _DECIDED_SOURCE))
 _LINES_IN_DIAGNOSTIC = 20
 _LINES_IN_HOVER = 200
-_LONGEST_LINE = 400
+_MAX_LINE_LENGTH = 400
 
 _VERBS = {Kind.PROPOSED: "proposes", Kind.APPLIED: "wrote", Kind.CONFLICT: "conflicts with your lines"}
 _MEANINGS = {
@@ -50,12 +50,12 @@ def diagnostic(review: Review, hunk: Hunk, where: types.Range) -> types.Diagnost
     return types.Diagnostic(where, "\n".join([heading(review, hunk), *lines]), severity, source=SOURCE)
 
 
-def for_plugin(placed: Placed) -> dict[str, object]:
+def for_plugin(placed: PlacedHunk) -> dict[str, object]:
     """Enough to draw a hunk. Long ones are cut, and `pillion/text` has the rest."""
     review, hunk = placed.review, placed.hunk
     old, new = review.sides(hunk)
     shown = [
-        [printable(line[:_LONGEST_LINE]) + "…" * (len(line) > _LONGEST_LINE) for line in side[:_LINES_IN_HOVER]]
+        [printable(line[:_MAX_LINE_LENGTH]) + "…" * (len(line) > _MAX_LINE_LENGTH) for line in side[:_LINES_IN_HOVER]]
         for side in (old, new)
     ]
     pieces = changed_words(*shown)
@@ -109,7 +109,9 @@ def review_commands(reviews: Sequence[Review]) -> Iterator[types.Command]:
 
 
 def _signed(sign: str, lines: list[str], most: int) -> list[str]:
-    shown = [f"{sign} {printable(line[:_LONGEST_LINE])}{'…' * (len(line) > _LONGEST_LINE)}" for line in lines[:most]]
+    shown = [
+        f"{sign} {printable(line[:_MAX_LINE_LENGTH])}{'…' * (len(line) > _MAX_LINE_LENGTH)}" for line in lines[:most]
+    ]
     if len(lines) > most:
         shown.append(f"… and {count(len(lines) - most, 'more line')}: see `pillion review`")
     return shown

@@ -12,14 +12,14 @@ from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path
 from pillion.text.buffer import Span
 from pillion.workspace.buffers.document import Selection
-from pillion.workspace.diagnostics.model import Reported
+from pillion.workspace.diagnostics.model import ReportedDiagnostics
 from pillion.workspace.review.answers import Answer, Choice
 from pillion.workspace.review.model import State
 from pillion_lsp import framing
 from pillion_lsp.protocol import convert, messages
 from pillion_lsp.protocol.convert import WireRange
 from pillion_lsp.protocol.diagnostics import WireDiagnostic, from_wire
-from pillion_lsp.protocol.validation import checked
+from pillion_lsp.protocol.validation import validate
 from pillion_lsp.server.session import Session
 
 T = TypeVar("T")
@@ -71,12 +71,12 @@ class Plugin:
 
     def register(self, server: LanguageServer) -> None:
         def notification(name: str, shape: type[T], run: Callable[[T], None]) -> None:
-            server.feature(name)(lambda params: run(checked(shape, params)))
+            server.feature(name)(lambda params: run(validate(shape, params)))
 
         def request(name: str, shape: type[T], run: Callable[[T], Awaitable[object]]) -> None:
             async def handle(params: Any) -> object:
                 try:
-                    return await run(checked(shape, params))
+                    return await run(validate(shape, params))
                 except PillionError as error:
                     raise JsonRpcException(str(error), framing.REQUEST_FAILED) from None
 
@@ -110,7 +110,7 @@ class Plugin:
         if found := self._session.find(params["uri"]):
             workspace, document = found
             if params["diagnostics"] is None:
-                document.reported = Reported()
+                document.reported = ReportedDiagnostics()
             else:
                 document.reported.replace(from_wire(params["diagnostics"], document.buffer, encoding), document.version)
             workspace.diagnostics.stir()

@@ -10,22 +10,22 @@ from lsprotocol import types
 from pillion.errors import PillionError
 from pillion.tasks import Tasks, log_failure
 from pillion.workspace.buffers.document import Document
-from pillion.workspace.diff_worker import give_way
+from pillion.workspace.diff_worker import yield_if_large
 from pillion.workspace.review.model import State
-from pillion.workspace.review.placement import Placed, place, place_unopened
+from pillion.workspace.review.placement import PlacedHunk, place, place_unopened
 from pillion.workspace.workspace import Workspace
 from pillion_lsp.protocol import convert, messages
 from pillion_lsp.server import hunks
 from pillion_lsp.server.client import Client
 
 _AFTER_TYPING = 0.15
-_MOST_FILES_SHOWN = 500  # Past this, a file's hunks are drawn once it is opened.
-_MOST_HUNKS_SHOWN = 1000  # Of one file. The next ones are drawn as these are answered.
+_MAX_FILES_SHOWN = 500  # Past this, a file's hunks are drawn once it is opened.
+_MAX_HUNKS_SHOWN = 1000  # Of one file. The next ones are drawn as these are answered.
 _TOP = types.Range(types.Position(0, 0), types.Position(0, 0))
 _STALLED = "This file has changed on disk. The code action `Load changes from disk` merges that in."
 
 
-class Painter:
+class Publisher:
     """A plugin gets hunks to draw and a status to show. Any other editor gets diagnostics."""
 
     def __init__(self, client: Client, tasks: Tasks, workspaces: Callable[[], list[Workspace]]) -> None:
@@ -93,7 +93,7 @@ class Painter:
         has_plugin = self._client.habits.has_plugin
         picture = self._for_plugin if has_plugin else self._as_diagnostics
         targets: dict[str, Document | None] = {one.uri: one for one in self._client.documents_of(path)}
-        if not targets and path not in self._shown and len(self._shown) >= _MOST_FILES_SHOWN:
+        if not targets and path not in self._shown and len(self._shown) >= _MAX_FILES_SHOWN:
             return False
         if not targets and not self._is_open_under_another_client(path):
             targets = {self._client.uri_of(path): None}
@@ -158,9 +158,9 @@ class Painter:
             self._client.notify(messages.STATUS, status)
 
 
-async def to_draw(workspace: Workspace, path: Path | None, document: Document | None) -> list[Placed]:
-    await give_way(*(review.anchor for review in workspace.reviews.of(path)))
+async def to_draw(workspace: Workspace, path: Path | None, document: Document | None) -> list[PlacedHunk]:
+    await yield_if_large(*(review.anchor for review in workspace.reviews.of(path)))
     placed = await place(workspace.reviews, document) if document else place_unopened(workspace.reviews, path)
-    if len(placed) > _MOST_HUNKS_SHOWN:
-        placed = [one for one in placed if one.hunk.state is State.OPEN][:_MOST_HUNKS_SHOWN]
+    if len(placed) > _MAX_HUNKS_SHOWN:
+        placed = [one for one in placed if one.hunk.state is State.OPEN][:_MAX_HUNKS_SHOWN]
     return placed

@@ -15,8 +15,8 @@ from pillion.text.content import Text, body
 from pillion.text.diff import Lines, quick_diff
 from pillion.workspace.buffers.document import Document
 
-_MOST_CHARACTERS = 50_000_000
-_MOST_BUFFERS = 200
+_MAX_CHARACTERS = 50_000_000
+_MAX_BUFFERS = 200
 _EARLIER_STATES = 3
 _EARLIER_VERSIONS = 50
 
@@ -75,7 +75,7 @@ class RecentBuffers:
         self._forget(key)
         self._closed[key] = states
         self._characters[key] = sum(len(line) + 1 for state in states for line in state.lines)
-        while len(self._closed) > _MOST_BUFFERS or sum(self._characters.values()) > _MOST_CHARACTERS:
+        while len(self._closed) > _MAX_BUFFERS or sum(self._characters.values()) > _MAX_CHARACTERS:
             self._forget(next(iter(self._closed)))
 
     def _note_file_version(self, document: Document) -> None:

@@ -18,9 +18,9 @@ from pillion.workspace.review.reviews import no_such_review
 from pillion.workspace.roots import find_root
 from pillion.workspace.workspace import Workspace
 from pillion_lsp.protocol import convert, messages
-from pillion_lsp.server.agent_prompts import Asking
+from pillion_lsp.server.agent_prompts import AgentPrompts
 from pillion_lsp.server.client import Client
-from pillion_lsp.server.publisher import Painter
+from pillion_lsp.server.publisher import Publisher
 
 
 class Session:
@@ -34,8 +34,8 @@ class Session:
         self.workspaces: list[Workspace] = []
         self.tasks = Tasks()
         self.client = Client(server, self.tasks)
-        self.painter = Painter(self.client, self.tasks, lambda: list(self.workspaces))
-        self.asking = Asking(host, self.client, caller, self.tasks)
+        self.painter = Publisher(self.client, self.tasks, lambda: list(self.workspaces))
+        self.asking = AgentPrompts(host, self.client, caller, self.tasks)
         registry.opened.connect(self._join)
         registry.closed.connect(self._leave)
 

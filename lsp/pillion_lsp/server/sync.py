@@ -8,11 +8,11 @@ from pygls.lsp.server import LanguageServer
 from typing_extensions import TypedDict
 
 from pillion.text.encodings import codec_named
-from pillion.workspace.buffers.buffer_sync import Mirror
+from pillion.workspace.buffers.buffer_sync import BufferSync
 from pillion.workspace.buffers.document import Document
 from pillion_lsp.protocol import convert, messages
-from pillion_lsp.protocol.validation import checked
-from pillion_lsp.server.capabilities import Habits
+from pillion_lsp.protocol.validation import validate
+from pillion_lsp.server.capabilities import Capabilities
 from pillion_lsp.server.recent_buffers import RecentBuffers
 from pillion_lsp.server.session import Session
 
@@ -35,11 +35,11 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
     bases: dict[str, Any] = {}
     link_targets: dict[str, list[str]] = {}
 
-    def mirror_of(uri: str) -> Mirror | None:
+    def mirror_of(uri: str) -> BufferSync | None:
         found = session.find(uri)
         return found[0].documents.mirror(found[1]) if found else None
 
-    def mirror_at_save(uri: str) -> Mirror | None:
+    def mirror_at_save(uri: str) -> BufferSync | None:
         """The editor writes to wherever its name for the file leads now."""
         if found := session.find(uri):
             found[0].documents.follow_name(found[1], is_saving=True)
@@ -48,7 +48,7 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
     @server.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
         encoding = server.workspace.position_encoding
-        client.habits = Habits.of(params, str(getattr(encoding, "value", encoding)))
+        client.habits = Capabilities.of(params, str(getattr(encoding, "value", encoding)))
         folders[:] = [folder.uri for folder in params.workspace_folders or ()] or [server.workspace.root_uri or ""]
 
     @server.feature(types.INITIALIZED)
@@ -69,7 +69,7 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
 
     @server.feature(messages.ENCODING)
     def encoding_reported(params: Any) -> None:
-        report = checked(_Encoding, params)
+        report = validate(_Encoding, params)
         if document := client.documents.get(report["uri"]):
             document.reported_encoding = codec_named(report["encoding"])
             look_for_reload(document)
@@ -84,7 +84,7 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
 
     @server.feature(messages.LINK_TARGETS)
     def targets(params: Any) -> None:
-        told = checked(_LinkTargets, params)
+        told = validate(_LinkTargets, params)
         link_targets[told["uri"]] = told["paths"]
 
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)

@@ -14,9 +14,9 @@ def merge():
 
 def gate():
     """No rule denies anything."""
-    from pillion.policy.paths.path_policy import Judge
+    from pillion.policy.paths.path_policy import PathPolicy
 
-    Judge._denial = lambda *_: None
+    PathPolicy._denial = lambda *_: None
 
 
 def consent():

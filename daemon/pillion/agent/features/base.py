@@ -1,4 +1,4 @@
-"""How a feature plugs into the agent: it is a `Part`, and works from a `Seat`."""
+"""How a feature plugs into the agent: it is a `Feature`, and works from a `AgentContext`."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from pillion.agent.checkpoints import Checkpoints
 from pillion.agent.model.client import ModelClient
 from pillion.agent.model.reply import Reply, Request
-from pillion.agent.tools.base import I, Input, Place, Result, Tool
+from pillion.agent.tools.base import I, Input, Result, Tool, ToolContext
 from pillion.agent.tools.read import Reader
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
@@ -16,14 +16,14 @@ from pillion.policy.calls import Call, Ruling
 from pillion.sessions.history import Event
 from pillion.sessions.log import Log
 from pillion.sessions.options import Options
-from pillion.sessions.schedules.store import Timetable
+from pillion.sessions.schedules.store import ScheduleStore
 from pillion.sessions.sources import all_names
 
 if TYPE_CHECKING:
     from pillion.agent.features.teams.team import Team
     from pillion.agent.toolbox import Toolbox
 
-P = TypeVar("P", bound="Part")
+P = TypeVar("P", bound="Feature")
 
 
 class Denied(PillionError):
@@ -31,7 +31,7 @@ class Denied(PillionError):
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class Reminder:
     """The text of a reminder. Whoever makes one has had its files passed by the gate."""
 
     text: str
@@ -39,7 +39,7 @@ class Said:
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
+class ToolCall:
     id: str
     tool: Tool[Any]
     arguments: Input
@@ -57,7 +57,7 @@ class Prepared:
     def subject(self) -> str:
         return self.tool.subject(self.arguments)
 
-    def given(self, raw: object) -> "Prepared":
+    def given(self, raw: object) -> "ToolCall":
         """With other arguments, which are validated."""
         return replace(self, arguments=self.tool.parse(raw))
 
@@ -72,29 +72,29 @@ class Command:
     is_skill: bool = False
 
 
-class Seat:
+class AgentContext:
     """What the parts of one session share."""
 
     toolbox: "Toolbox"
     team: "Team"  # One for a session and all its subagents.
-    timetable: Timetable
+    timetable: ScheduleStore
     system: str
     # Runs a tool for a part, through permissions and hooks. Its result goes neither to the log nor to the model.
     call: Callable[[str | Tool[Any], Mapping[str, object]], Awaitable[Result]]
 
-    def __init__(self, place: Place, log: Log, client: ModelClient) -> None:
+    def __init__(self, place: ToolContext, log: Log, client: ModelClient) -> None:
         self.place = place
         self.log = log
         self.reader = Reader(place)
         self.checkpoints = Checkpoints(log, place.view.files)
-        self.parts: list[Part] = []
-        self.parent: Seat | None = None  # A subagent has one, and a type.
+        self.parts: list[Feature] = []
+        self.parent: AgentContext | None = None  # A subagent has one, and a type.
         self.type: AgentType | None = None
         self.options = Options()  # This turn's, as are the next three.
         self.environment: Mapping[str, str] = {}  # The client's. That of `place` has the settings' `env` too.
         self.turn_model: str | None = None  # In place of the session's.
         self.halted: str | None = None  # Set it to a reason, and the turn ends before its next call or request.
-        self.notes: list[Said] = []
+        self.notes: list[Reminder] = []
         self.skill_paths: tuple[Path, ...] = ()  # What the skill used last quotes: its file, and its commands' output.
         self.brief_paths: tuple[Path, ...] = ()  # The same, while that skill is being handed to a subagent.
         self.names_when_read: dict[Path, list[Path]] = {}  # Of instructions, skills and the like, which are cached.
@@ -121,7 +121,7 @@ class Seat:
 
     def say(self, text: str, paths: Sequence[Path] = ()) -> None:
         """Tell the model, with the next message."""
-        self.notes.append(Said(text, tuple(paths)))
+        self.notes.append(Reminder(text, tuple(paths)))
 
     def notice(self, text: str, *, once: bool = False, paths: Sequence[Path] = ()) -> None:
         """Warn the user. `paths` are the files that the text may quote."""
@@ -140,20 +140,20 @@ class Seat:
         return reply
 
 
-class SeatedTool(Tool[I]):
+class FeatureTool(Tool[I]):
     """A tool that needs more of its session than a place to work."""
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat.place)
         self._seat = seat
 
 
-class Part:
+class Feature:
     """Each loaded session has its own instance, made at once, so making one must cost next to nothing."""
 
     names: ClassVar[Sequence[str]] = ()  # Tools that it has only at times, and that `--tools` may name all the same.
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: AgentContext) -> None:
         self.seat = seat
 
     def open(self, source: str) -> None:
@@ -187,30 +187,30 @@ class Part:
     async def on_prompt(self, text: str) -> None:
         """The user's own words, before any command in them runs. Raise PillionError to turn them away."""
 
-    async def topics(self) -> Mapping[str, Said]:
+    async def topics(self) -> Mapping[str, Reminder]:
         """Asked before each request. A topic is said when it is new or has changed, and again after a compaction."""
         return {}
 
     async def await_tool(self, name: str) -> None:
         """There is no such tool yet. Return once it cannot be on its way from this part."""
 
-    def intercepts(self, prepared: Prepared) -> bool:
+    def intercepts(self, prepared: ToolCall) -> bool:
         """Whether `before_call` wants it. Such a call does not start while the reply streams."""
         return False
 
-    async def before_call(self, prepared: Prepared) -> Prepared:
+    async def before_call(self, prepared: ToolCall) -> ToolCall:
         """Permission is judged on what this returns. Raise Denied to stop the call."""
         return prepared
 
-    async def decide(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+    async def decide(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
         """The user would be asked. Allowing is ignored if the ruling is firm."""
         return ruling
 
-    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+    async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         """The tool ran, and may have failed."""
         return result
 
-    async def after_batch(self, done: Sequence[tuple[Prepared, Result]]) -> None:
+    async def after_batch(self, done: Sequence[tuple[ToolCall, Result]]) -> None:
         """All the calls of one reply are over."""
 
     async def before_stop(self, text: str) -> str | None:

@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from pillion.agent.features.base import Seat
-from pillion.config.item import Item, Standing
-from pillion.policy.paths.path_policy import WORKTREES, Ground
-from pillion.policy.settings.effective import Rulebook
+from pillion.agent.features.base import AgentContext
+from pillion.config.item import Item, LoadStatus
+from pillion.policy.paths.path_policy import WORKTREES, DenialKind
+from pillion.policy.settings.effective import EffectiveSettings
 
 T = TypeVar("T")
-_MOST_TOLD = 3
+_MAX_REPORTED = 3
 
 
-async def look(seat: Seat, read: Callable[[Rulebook], tuple[T, list[Item]]], *, quietly: bool = False) -> T | None:
+async def look(
+    seat: AgentContext, read: Callable[[EffectiveSettings], tuple[T, list[Item]]], *, quietly: bool = False
+) -> T | None:
     """None while the settings cannot be read, since the gate then withholds everything."""
 
     def work() -> tuple[T | None, list[Item]]:
@@ -26,10 +28,10 @@ async def look(seat: Seat, read: Callable[[Rulebook], tuple[T, list[Item]]], *, 
         return outcome
 
     found, items = await asyncio.to_thread(work)
-    faults = [item for item in items if item.standing is Standing.SKIPPED or _waits_for_trust(item)]
+    faults = [item for item in items if item.standing is LoadStatus.SKIPPED or _waits_for_trust(item)]
     if faults and not quietly and not seat.parent:
-        lines = [item.sentence(seat.place.view.root) for item in faults[:_MOST_TOLD]]
-        lines += [f"`pillion doctor` lists {len(faults) - _MOST_TOLD} more."] * (len(faults) > _MOST_TOLD)
+        lines = [item.sentence(seat.place.view.root) for item in faults[:_MAX_REPORTED]]
+        lines += [f"`pillion doctor` lists {len(faults) - _MAX_REPORTED} more."] * (len(faults) > _MAX_REPORTED)
         for line in lines:
             seat.notice(line, once=True)
     return found
@@ -37,39 +39,39 @@ async def look(seat: Seat, read: Callable[[Rulebook], tuple[T, list[Item]]], *, 
 
 def _waits_for_trust(item: Item) -> bool:
     """What an item would run is worth a word only when it is used."""
-    return item.standing is Standing.UNTRUSTED and bool(item.remark)
+    return item.standing is LoadStatus.UNTRUSTED and bool(item.remark)
 
 
-def passes(seat: Seat, file: Path, what: str) -> bool:
+def passes(seat: AgentContext, file: Path, what: str) -> bool:
     """A rule may have come since the file was read."""
     return bool(passing(seat, [file], what))
 
 
-def passing(seat: Seat, files: Iterable[Path], what: str) -> set[Path]:
+def passing(seat: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
     """Those of the set-up's files that no rule denies, by any name that they had when they were read."""
     names = {file: seat.names_of([file]) for file in files}
     readable = set(seat.place.view.readable({name for its in names.values() for name in its}, what))
     return {file for file, its in names.items() if readable.issuperset(its)}
 
 
-def unignored(seat: Seat, files: Iterable[Path], what: str) -> set[Path]:
+def unignored(seat: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
     """Those of `files` that no ignore file, such as `.aiignore`, keeps out of what the model is told unasked."""
     judge, found = seat.place.permissions.judge(), set()
     for file in files:
         denial = judge.withheld_of(seat.names_of([file]))
-        if denial and denial.ground is Ground.IGNORED:
+        if denial and denial.ground is DenialKind.IGNORED:
             seat.place.view.record(what, str(file), withheld=denial)
         else:
             found.add(file)
     return found
 
 
-def offered(seat: Seat, files: Iterable[Path], what: str) -> set[Path]:
+def offered(seat: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
     """Those of the set-up's files that the model may be told of unasked."""
     return unignored(seat, passing(seat, files, what), what)
 
 
-def in_main_tree(seat: Seat, file: Path) -> Path:
+def in_main_tree(seat: AgentContext, file: Path) -> Path:
     """What the set-up says of a file holds for its copy in one of the agent's worktrees."""
     root = seat.place.view.root
     return (
@@ -77,7 +79,7 @@ def in_main_tree(seat: Seat, file: Path) -> Path:
     )
 
 
-def is_untold(seat: Seat, topic: str, text: str) -> bool:
+def is_untold(seat: AgentContext, topic: str, text: str) -> bool:
     return digest(text) != seat.log.history.conversation.told.get(topic, ("",))[0]
 
 

@@ -1,11 +1,11 @@
 """Every part, in the order in which they are asked."""
 
 from pillion.agent.features.auto.feature import AutoMode
-from pillion.agent.features.base import Part
-from pillion.agent.features.compaction.context_usage import Gauge
+from pillion.agent.features.base import Feature
+from pillion.agent.features.compaction.context_usage import ContextUsage
 from pillion.agent.features.compaction.feature import Compaction
-from pillion.agent.features.compaction.history_search import Recall
-from pillion.agent.features.compaction.large_results import Overflow
+from pillion.agent.features.compaction.history_search import HistorySearch
+from pillion.agent.features.compaction.large_results import LargeResults
 from pillion.agent.features.hooks.feature import Hooks
 from pillion.agent.features.instructions.feature import Instructions
 from pillion.agent.features.instructions.memory import Memory
@@ -18,12 +18,12 @@ from pillion.agent.features.teams.agent_tools import Agents
 from pillion.agent.features.teams.task_tools import TaskBoard
 from pillion.agent.features.teams.worktree_tools import Worktrees
 from pillion.agent.features.telemetry.feature import Telemetry
-from pillion.agent.features.tool_search import Discovery
+from pillion.agent.features.tool_search import DeferredTools
 from pillion.agent.features.web.feature import Web
 from pillion.agent.tools.navigation import Navigation
 from pillion.agent.tools.notebooks import Notebooks
 
-PARTS: tuple[type[Part], ...] = (
+PARTS: tuple[type[Feature], ...] = (
     Agents,  # First, since a turn that waits for its subagents is not about to stop.
     Hooks,
     Instructions,
@@ -41,8 +41,8 @@ PARTS: tuple[type[Part], ...] = (
     Schedules,
     Telemetry,
     Compaction,
-    Recall,
-    Gauge,
-    Discovery,
-    Overflow,  # Last, so that the others see a result whole.
+    HistorySearch,
+    ContextUsage,
+    DeferredTools,
+    LargeResults,  # Last, so that the others see a result whole.
 )

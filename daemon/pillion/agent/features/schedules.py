@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import Field
 
-from pillion.agent.features.base import Command, Part, Seat, SeatedTool
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.features.base import AgentContext, Command, Feature, FeatureTool
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.sessions.schedules import timing
@@ -30,7 +30,7 @@ class _Named(Input):
     id: str
 
 
-class CronCreate(SeatedTool[_Create]):
+class CronCreate(FeatureTool[_Create]):
     name = "CronCreate"
     description = "Schedule a prompt for this session, once or again and again. It runs even when the user is away."
     input = _Create
@@ -48,7 +48,7 @@ class CronCreate(SeatedTool[_Create]):
     def subject(self, arguments: _Create) -> str:
         return f"{arguments.cron}{' (once)' * (not arguments.recurring)}: {arguments.prompt}"
 
-    async def run(self, arguments: _Create, use: Use) -> Result:
+    async def run(self, arguments: _Create, use: Invocation) -> Result:
         lasts = arguments.durable or not arguments.recurring
         made = self._seat.part(Schedules).add(
             arguments.cron, arguments.prompt, lasts, is_users=False, is_recurring=arguments.recurring
@@ -56,18 +56,18 @@ class CronCreate(SeatedTool[_Create]):
         return Result(f"Schedule {made}", f"Schedule {made.id}, next {timing.shown(made.due, made.zone)}")
 
 
-class CronList(SeatedTool[Input]):
+class CronList(FeatureTool[Input]):
     name = "CronList"
     description = "List this session's schedules."
     input = Input
     is_deferred = True
 
-    async def run(self, arguments: Input, use: Use) -> Result:
+    async def run(self, arguments: Input, use: Invocation) -> Result:
         own = self._seat.part(Schedules).own()
         return Result("\n".join(map(str, own)) or "No schedules.", count(len(own), "schedule"))
 
 
-class CronDelete(SeatedTool[_Named]):
+class CronDelete(FeatureTool[_Named]):
     name = "CronDelete"
     description = "Cancel one of this session's schedules."
     input = _Named
@@ -76,14 +76,14 @@ class CronDelete(SeatedTool[_Named]):
     def subject(self, arguments: _Named) -> str:
         return arguments.id
 
-    async def run(self, arguments: _Named, use: Use) -> Result:
+    async def run(self, arguments: _Named, use: Invocation) -> Result:
         seat = self._seat
         seat.timetable.remove(seat.timetable.named(arguments.id, home=seat.log.id))
         return Result("It is cancelled.", "Cancelled")
 
 
-class Schedules(Part):
-    def __init__(self, seat: Seat) -> None:
+class Schedules(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self._tools: list[Tool[Any]] = [CronCreate(seat), CronList(seat), CronDelete(seat)]
 

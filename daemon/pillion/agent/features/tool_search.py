@@ -7,13 +7,13 @@ from typing import Any
 
 from pydantic import Field
 
-from pillion.agent.features.base import Part, Said, Seat, SeatedTool
+from pillion.agent.features.base import AgentContext, Feature, FeatureTool, Reminder
 from pillion.agent.model.reply import Block
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.text.display import count
 
-_MOST_NAMED = 20  # Of one server's tools.
+_MAX_NAMED = 20  # Of one server's tools.
 
 
 class _Query(Input):
@@ -26,7 +26,7 @@ class _Call(Input):
     input: dict[str, Any] = Field(default_factory=dict)
 
 
-class ToolSearch(SeatedTool[_Query]):
+class ToolSearch(FeatureTool[_Query]):
     name = "ToolSearch"
     description = "Get the descriptions and schemas of deferred tools."
     input = _Query
@@ -35,7 +35,7 @@ class ToolSearch(SeatedTool[_Query]):
     def subject(self, arguments: _Query) -> str:
         return arguments.query
 
-    async def run(self, arguments: _Query, use: Use) -> Result:
+    async def run(self, arguments: _Query, use: Invocation) -> Result:
         tools = self._seat.toolbox.unlisted()
         if arguments.query.startswith("select:"):
             named = re.findall(r"[^\s,]+", arguments.query.removeprefix("select:").casefold())
@@ -54,7 +54,7 @@ class UseTool(Tool[_Call]):
     description = "Call a deferred tool."
     input = _Call
 
-    async def run(self, arguments: _Call, use: Use) -> Result:
+    async def run(self, arguments: _Call, use: Invocation) -> Result:
         raise PillionError("UseTool cannot call itself.")
 
 
@@ -64,25 +64,23 @@ def unwrapped(call: Block) -> Block:
     return call
 
 
-class Discovery(Part):
-    def __init__(self, seat: Seat) -> None:
+class DeferredTools(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self._tools: list[Tool[Any]] = [ToolSearch(seat), UseTool(seat.place)]
 
     def tools(self) -> Sequence[Tool[Any]]:
         return self._tools
 
-    async def topics(self) -> Mapping[str, Said]:
+    async def topics(self) -> Mapping[str, Reminder]:
         groups: dict[str, list[str]] = {}
         for tool in self.seat.toolbox.unlisted():
             groups.setdefault(tool.name.rpartition("__")[0], []).append(tool.name)
         lines = [
-            f"{count(len(names), 'tool')} named {prefix}__*"
-            if prefix and len(names) > _MOST_NAMED
-            else ", ".join(names)
+            f"{count(len(names), 'tool')} named {prefix}__*" if prefix and len(names) > _MAX_NAMED else ", ".join(names)
             for prefix, names in groups.items()
         ]
-        return {"deferred tools": Said("\n".join(["Deferred tools, for ToolSearch:", *lines]) if lines else "")}
+        return {"deferred tools": Reminder("\n".join(["Deferred tools, for ToolSearch:", *lines]) if lines else "")}
 
 
 def _words(text: str) -> set[str]:

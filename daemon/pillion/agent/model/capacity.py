@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pillion.agent.model.failures import Failure
 from pillion.tasks import Tasks
 
-_LONGEST_REPLY = 64_000  # Asking for more only leaves less of the window for the conversation.
+_MAX_REPLY_TOKENS = 64_000  # Asking for more only leaves less of the window for the conversation.
 _GRACE = 0.25
 _BEFORE_ASKING_AGAIN = 60.0
 
@@ -58,7 +58,7 @@ class Capacities:
             guess = self.of(model)
             max_tokens = _positive(description.get("max_tokens")) or guess.max_tokens
             window = _positive(description.get("max_input_tokens")) or guess.window
-            self._known[model] = Capacity(min(max_tokens, _LONGEST_REPLY), window)
+            self._known[model] = Capacity(min(max_tokens, _MAX_REPLY_TOKENS), window)
 
 
 def _positive(value: object) -> int | None:

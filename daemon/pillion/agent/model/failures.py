@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pillion.agent.model.endpoint import Endpoint
 from pillion.errors import PillionError
 
-LONGEST_WAIT = 120.0
+MAX_WAIT = 120.0
 _USUAL_RETRIES = 6
-_SHORTEST_REPLY = 2000
+_MIN_REPLY_TOKENS = 2000
 _TOO_MANY_TOKENS = re.compile(r"max_tokens: \d+ > (\d{1,12})")
 _NO_ROOM_TO_REPLY = re.compile(r"exceed context limit: (\d{1,12}) \+ \d+ > (\d{1,12})")
 
@@ -47,7 +47,7 @@ class Failure(Exception):
         if self.status == 400 and (found := _TOO_MANY_TOKENS.search(self.cause)):
             return int(found[1]) or None
         if self.status == 400 and (found := _NO_ROOM_TO_REPLY.search(self.cause)):
-            return room if (room := int(found[2]) - int(found[1])) >= _SHORTEST_REPLY else None
+            return room if (room := int(found[2]) - int(found[1])) >= _MIN_REPLY_TOKENS else None
         return None
 
     @property
@@ -69,7 +69,7 @@ class Failure(Exception):
 
     def delay(self, attempt: int) -> float:
         if self.retry_after is not None:
-            return min(self.retry_after, LONGEST_WAIT)
+            return min(self.retry_after, MAX_WAIT)
         return 0.5 * 2.0 ** min(attempt - 1, 6) * random.uniform(0.75, 1)
 
     def describe(self, endpoint: Endpoint) -> str:

@@ -2,7 +2,7 @@
 
 from pydantic import ConfigDict, Field
 
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 
@@ -29,7 +29,7 @@ class AskUserQuestion(Tool[_Questions]):
     description = "Ask the user to choose. They can also answer in their own words."
     input = _Questions
 
-    async def run(self, arguments: _Questions, use: Use) -> Result:
+    async def run(self, arguments: _Questions, use: Invocation) -> Result:
         answer = await use.ask({"kind": "choices", **arguments.model_dump()})
         if answer["choice"] != "yes":
             return Result(f"The user did not answer. {answer['text']}".strip(), "not answered")
@@ -42,7 +42,7 @@ class EnterPlanMode(Tool[Input]):
     description = "Before a large or unclear change, switch to exploring and planning. Nothing can be changed then."
     input = Input
 
-    async def run(self, arguments: Input, use: Use) -> Result:
+    async def run(self, arguments: Input, use: Invocation) -> Result:
         if use.is_unattended:
             raise PillionError("nobody is here to approve a plan. Go on without one.")
         use.set_mode(Mode.PLAN)
@@ -59,7 +59,7 @@ class ExitPlanMode(Tool[_Plan]):
     description = "Put your plan to the user. If they approve it, plan mode ends."
     input = _Plan
 
-    async def run(self, arguments: _Plan, use: Use) -> Result:
+    async def run(self, arguments: _Plan, use: Invocation) -> Result:
         answer = await use.ask({"kind": "plan", "plan": arguments.plan})
         if answer["choice"] not in ("yes", "always"):
             raise PillionError(f"the user did not approve the plan, and plan mode stays on. {answer['text']}".strip())

@@ -34,7 +34,7 @@ class Result:
 
 
 @dataclass(slots=True)
-class Place:
+class ToolContext:
     """Where one session's tools work. Its environment is the attached client's, and is never stored."""
 
     view: AgentView
@@ -51,7 +51,7 @@ class Place:
 
 
 @dataclass(frozen=True, slots=True)
-class Use:
+class Invocation:
     """One call of a tool."""
 
     id: str
@@ -78,7 +78,7 @@ class Tool(Generic[I]):
     sees_disk_only: ClassVar[bool] = False  # Its result is followed by the names of files with unsaved text.
     asks_for_itself: ClassVar[bool] = False
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: ToolContext) -> None:
         self.place = place
 
     def schema(self) -> Block:
@@ -101,6 +101,6 @@ class Tool(Generic[I]):
         """The call in a few words, for the user: a path, a command."""
         return ""
 
-    async def run(self, arguments: I, use: Use) -> Result:
+    async def run(self, arguments: I, use: Invocation) -> Result:
         """Cancelling this must stop the work at once, child processes too."""
         raise NotImplementedError

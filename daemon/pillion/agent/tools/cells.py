@@ -7,7 +7,7 @@ from typing import Any
 
 from pillion.text.notebook import Cell, Notebook, joined
 
-_LONGEST_OUTPUT = 4000
+_MAX_OUTPUT_LENGTH = 4000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _TEXTS = ("text/markdown", "text/plain", "text/html", "text/latex")
@@ -51,8 +51,8 @@ def _output(output: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if output.get("output_type") == "error":
         steps = output["traceback"] if isinstance(output.get("traceback"), list) else []
         text = "\n".join(map(str, [f"{output.get('ename')}: {output.get('evalue')}", *steps]))
-    text, half = _COLOUR.sub("", text).rstrip("\n"), _LONGEST_OUTPUT // 2
-    if len(text) > _LONGEST_OUTPUT:
+    text, half = _COLOUR.sub("", text).rstrip("\n"), _MAX_OUTPUT_LENGTH // 2
+    if len(text) > _MAX_OUTPUT_LENGTH:
         text = f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
     yield "<output>", ""
     yield from ((line, "") for line in text.split("\n") if text)

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from pillion.agent.checkpoints import Checkpoints
 from pillion.agent.prompts import as_in
-from pillion.agent.tools.base import Input, Place, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool, ToolContext
 from pillion.agent.tools.editor import describe
 from pillion.agent.tools.read import Known, Reader
 from pillion.errors import PillionError
@@ -20,14 +20,14 @@ from pillion.policy.paths.identity import real_path
 from pillion.text.content import Text, well_formed
 from pillion.text.display import count
 from pillion.text.notebook import Malformed, Notebook, is_notebook
-from pillion.workspace.diagnostics.model import Findings, Freshness
-from pillion.workspace.editing import Changed
+from pillion.workspace.diagnostics.model import FileDiagnostics, Freshness
+from pillion.workspace.editing import EditResult
 from pillion.workspace.review.model import Review, State
-from pillion.workspace.review.proposals import Manner
+from pillion.workspace.review.proposals import WriteOptions
 
 _WAIT_BEFORE = 1.0
 _WAIT_AFTER = 3.0
-_MOST_QUOTED = 40
+_MAX_QUOTED = 40
 
 
 class _File(Input):
@@ -47,10 +47,10 @@ class _EditInput(_File):
 F = TypeVar("F", bound=Input)
 
 
-class Changing(Tool[F]):
+class EditingTool(Tool[F]):
     asks_for_itself = True
 
-    def __init__(self, place: Place, reader: Reader, checkpoints: Checkpoints) -> None:
+    def __init__(self, place: ToolContext, reader: Reader, checkpoints: Checkpoints) -> None:
         super().__init__(place)
         self._reader = reader
         self._checkpoints = checkpoints
@@ -65,7 +65,7 @@ class Changing(Tool[F]):
     def subject(self, arguments: F) -> str:
         return self.place.view.files.name(self.path(arguments))
 
-    async def _change(self, path: Path, known: Known | None, content: str, use: Use) -> Result:
+    async def _change(self, path: Path, known: Known | None, content: str, use: Invocation) -> Result:
         view, real = self.place.view, real_path(path)
         new = Text.decode(Text(content).encode(), "the new text")
         before = await self._findings(path, _WAIT_BEFORE)
@@ -88,18 +88,18 @@ class Changing(Tool[F]):
         )
         return Result("\n".join(lines), summary, is_error=not accepted, review=changed.review.id, paths=(real,))
 
-    async def _findings(self, path: Path, within: float) -> Findings:
+    async def _findings(self, path: Path, within: float) -> FileDiagnostics:
         with contextlib.suppress(PillionError):  # It is outside the workspace.
-            return next(iter((await self.place.view.diagnostics(path, within=within)).values()), Findings())
-        return Findings()
+            return next(iter((await self.place.view.diagnostics(path, within=within)).values()), FileDiagnostics())
+        return FileDiagnostics()
 
 
-class Write(Changing[_WriteInput]):
+class Write(EditingTool[_WriteInput]):
     name = "Write"
     description = "Create a file, or replace one that you have read in full. For a part of a file, use Edit."
     input = _WriteInput
 
-    async def run(self, arguments: _WriteInput, use: Use) -> Result:
+    async def run(self, arguments: _WriteInput, use: Invocation) -> Result:
         known = self._reader.known(path := self.place.path(arguments.file_path))
         if known and not await self.place.view.files.read(path):
             known = None
@@ -113,12 +113,12 @@ class Write(Changing[_WriteInput]):
         )
 
 
-class Edit(Changing[_EditInput]):
+class Edit(EditingTool[_EditInput]):
     name = "Edit"
     description = "Replace text in a file that you have read. old_string must occur once, unless replace_all is set."
     input = _EditInput
 
-    async def run(self, arguments: _EditInput, use: Use) -> Result:
+    async def run(self, arguments: _EditInput, use: Invocation) -> Result:
         if not (known := self._reader.known(path := self.place.path(arguments.file_path))):
             raise PillionError(f"read {path} before you change it.")
         _refuse_notebook(path, known)
@@ -140,7 +140,9 @@ class Edit(Changing[_EditInput]):
         return await self._change(path, known, pattern.sub(replacement, text), use)
 
 
-def manner_of(place: Place, checkpoints: Checkpoints, path: Path, use: Use, *, is_executable: bool = False) -> Manner:
+def manner_of(
+    place: ToolContext, checkpoints: Checkpoints, path: Path, use: Invocation, *, is_executable: bool = False
+) -> WriteOptions:
     """A review is a question in the session's log, and a write is a checkpoint."""
     real = real_path(path)
 
@@ -151,7 +153,7 @@ def manner_of(place: Place, checkpoints: Checkpoints, path: Path, use: Use, *, i
         use.record("answer", question=use.id, key="", choice=_choice(review), text="", answers={})
         use.check_again()
 
-    return Manner(use.must_ask, is_executable, asked, answered, partial(checkpoints.take, path, real))
+    return WriteOptions(use.must_ask, is_executable, asked, answered, partial(checkpoints.take, path, real))
 
 
 def _refuse_notebook(path: Path, known: Known | None) -> None:
@@ -166,7 +168,7 @@ def _choice(review: Review) -> str:
     return "withdrawn" if review.in_state(State.OPEN) else "yes" if review.in_state(State.ACCEPTED) else "no"
 
 
-def _report(changed: Changed, review: Review) -> list[str]:
+def _report(changed: EditResult, review: Review) -> list[str]:
     accepted = review.in_state(State.ACCEPTED)
     if not accepted:
         lines = ["The user refused this change, and the file is as it was."]
@@ -176,7 +178,7 @@ def _report(changed: Changed, review: Review) -> list[str]:
         lines = [f"The user kept {len(accepted)} of {len(review.hunks)} hunks."]
     for hunk in review.hunks:
         old, new = review.sides(hunk)
-        quoted = [*(f"-{line}" for line in old[:_MOST_QUOTED]), *(f"+{line}" for line in new[:_MOST_QUOTED])]
+        quoted = [*(f"-{line}" for line in old[:_MAX_QUOTED]), *(f"+{line}" for line in new[:_MAX_QUOTED])]
         if hunk.state is State.REJECTED and accepted:
             lines += [f"Refused, at line {hunk.start + 1}:", *quoted]
         elif hunk.state is State.ACCEPTED and hunk.original is not None:
@@ -192,7 +194,7 @@ def _report(changed: Changed, review: Review) -> list[str]:
     return lines
 
 
-def _news(before: Findings, after: Findings) -> list[str]:
+def _news(before: FileDiagnostics, after: FileDiagnostics) -> list[str]:
     """An old diagnostic that has only moved is not news."""
     old = Counter((item.message, item.source) for item in before.batch.items)
     new = []
@@ -201,7 +203,7 @@ def _news(before: Findings, after: Findings) -> list[str]:
         if old[item.message, item.source] < 0:
             new.append(describe(item))
     if new:
-        return ["New diagnostics:", *new[:_MOST_QUOTED]]
+        return ["New diagnostics:", *new[:_MAX_QUOTED]]
     return {
         Freshness.CHECKED: ["No new diagnostics."],
         Freshness.PENDING: ["Diagnostics are still pending. Ask for them later."],

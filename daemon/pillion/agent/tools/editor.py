@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic import Field
 
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.policy.calls import Call, Effect
 from pillion.text.display import count
-from pillion.workspace.diagnostics.model import Diagnostic, Findings
+from pillion.workspace.diagnostics.model import Diagnostic, FileDiagnostics
 
-_MOST_DIAGNOSTICS = 200
+_MAX_DIAGNOSTICS = 200
 _WAIT = 3.0
 
 
@@ -21,7 +21,7 @@ def describe(item: Diagnostic) -> str:
     )
 
 
-def describe_findings(found: Mapping[str, Findings], most: int) -> str:
+def describe_findings(found: Mapping[str, FileDiagnostics], most: int) -> str:
     lines = []
     for path, findings in sorted(found.items()):
         items = sorted(findings.batch.items, key=lambda item: item.severity)
@@ -48,11 +48,11 @@ class Diagnostics(Tool[_Which]):
     def subject(self, arguments: _Which) -> str:
         return arguments.file_path or ""
 
-    async def run(self, arguments: _Which, use: Use) -> Result:
+    async def run(self, arguments: _Which, use: Invocation) -> Result:
         found = await self.place.view.diagnostics(self.call(arguments).path, within=_WAIT)
         total = sum(len(findings.batch.items) for findings in found.values())
         paths = tuple(Path(name) for name, findings in found.items() if findings.batch.items)
-        return Result(describe_findings(found, _MOST_DIAGNOSTICS) or "Not checked.", count(total, "item"), paths=paths)
+        return Result(describe_findings(found, _MAX_DIAGNOSTICS) or "Not checked.", count(total, "item"), paths=paths)
 
 
 class _Where(Input):
@@ -71,7 +71,7 @@ class ShowInEditor(Tool[_Where]):
     def subject(self, arguments: _Where) -> str:
         return arguments.file_path
 
-    async def run(self, arguments: _Where, use: Use) -> Result:
+    async def run(self, arguments: _Where, use: Invocation) -> Result:
         path = self.place.path(arguments.file_path)
         await self.place.view.show(path, arguments.text, "", to_line_end=False, take_focus=False)
         return Result("Shown.", "shown")

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from pillion.agent.tools.heredocs import TEXTS_VARIABLE, with_texts_apart
-from pillion.agent.tools.output_buffer import Printout
+from pillion.agent.tools.output_buffer import OutputBuffer
 from pillion.errors import PillionError
-from pillion.process import Child, find_program, inherited
-from pillion.tasks import Tasks, happens
+from pillion.process import ChildProcess, find_program, inherited
+from pillion.tasks import Tasks, wait_for_event
 
-MOST_RUNNING = 32
-_MOST_FINISHED = 32
+MAX_RUNNING = 32
+_MAX_FINISHED = 32
 _LAST_WORDS = 0.2  # Seconds to wait for the end of the output, which `cmd &` may hold open for ever.
 _SURVIVOR_CHECK = 1.0
 
@@ -59,16 +59,16 @@ class Launch:
     environment: Mapping[str, str]
     stderr: IO[bytes]
 
-    async def start(self) -> Child:
-        return await Child.start(self.words, self.cwd, self.environment, self.stderr)
+    async def start(self) -> ChildProcess:
+        return await ChildProcess.start(self.words, self.cwd, self.environment, self.stderr)
 
 
 class Job:
     sources: Callable[[], Awaitable[tuple[Path, ...]]]  # Gives the `paths` of its output. Whoever starts it sets this.
 
-    def __init__(self, child: Child, trail: IO[bytes]) -> None:
+    def __init__(self, child: ChildProcess, trail: IO[bytes]) -> None:
         self.id = secrets.token_hex(3)  # Not a counter: a resumed conversation holds the ids of earlier tasks.
-        self.printout = Printout()
+        self.printout = OutputBuffer()
         self.status: int | None = None
         self.last_directory: Path | None = None
         self.was_stopped = False
@@ -104,7 +104,7 @@ class Job:
         try:
             self.status = await self._child.exit_status()
             self.last_directory = _last_directory(self._trail)
-            await happens(self._drained, _LAST_WORDS)
+            await wait_for_event(self._drained, _LAST_WORDS)
             while await asyncio.to_thread(self._child.has_survivors):
                 self.returned.set()
                 await asyncio.sleep(_SURVIVOR_CHECK)
@@ -124,14 +124,14 @@ class Jobs:
     def __init__(self) -> None:
         self._jobs: dict[str, Work] = {}
         self._closings = 0
-        self.launch: Callable[[Launch], Awaitable[Child]] = Launch.start  # The sandbox takes this over.
+        self.launch: Callable[[Launch], Awaitable[ChildProcess]] = Launch.start  # The sandbox takes this over.
 
     def make_room(self) -> None:
         """Call this before starting what will be added."""
         finished = [job for job in self._jobs.values() if job.finished.is_set()]
-        if len(self._jobs) - len(finished) >= MOST_RUNNING:
-            raise PillionError(f"{MOST_RUNNING} tasks are running. End one with TaskStop: {self._running_ids()}.")
-        for job in finished[:-_MOST_FINISHED]:
+        if len(self._jobs) - len(finished) >= MAX_RUNNING:
+            raise PillionError(f"{MAX_RUNNING} tasks are running. End one with TaskStop: {self._running_ids()}.")
+        for job in finished[:-_MAX_FINISHED]:
             self.forget(job)
 
     def add(self, work: Work) -> None:

@@ -8,25 +8,25 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
-from pillion.agent.features.base import Part
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.features.base import Feature
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.policy.paths.identity import real_path
 from pillion.text.buffer import Position, from_units, to_units
 from pillion.text.diff import Lines
 from pillion.text.display import count
-from pillion.workspace.diagnostics.navigation import Inquiry, Spot, Topic
+from pillion.workspace.diagnostics.navigation import Location, NavigationQuery, QueryKind
 
-_MOST_SHOWN = 200
-_LONGEST_LINE = 200
+_MAX_SHOWN = 200
+_MAX_LINE_LENGTH = 200
 _TOPICS = {
-    "goToDefinition": Topic.DEFINITION,
-    "goToImplementation": Topic.IMPLEMENTATION,
-    "findReferences": Topic.REFERENCES,
-    "hover": Topic.HOVER,
-    "documentSymbol": Topic.FILE_SYMBOLS,
-    "workspaceSymbol": Topic.ALL_SYMBOLS,
+    "goToDefinition": QueryKind.DEFINITION,
+    "goToImplementation": QueryKind.IMPLEMENTATION,
+    "findReferences": QueryKind.REFERENCES,
+    "hover": QueryKind.HOVER,
+    "documentSymbol": QueryKind.FILE_SYMBOLS,
+    "workspaceSymbol": QueryKind.ALL_SYMBOLS,
 }
 
 
@@ -56,22 +56,22 @@ class LSP(Tool[_Input]):
         where = self.place.view.files.name(self.place.path(arguments.file_path))
         return f"{arguments.operation} {where}{f':{arguments.line}' * bool(arguments.line)} {arguments.query}".strip()
 
-    async def run(self, arguments: _Input, use: Use) -> Result:
+    async def run(self, arguments: _Input, use: Invocation) -> Result:
         view, path, topic = self.place.view, self.place.path(arguments.file_path), _TOPICS[arguments.operation]
         if not (reading := await view.files.read(path)):
             raise PillionError(f"{path} does not exist.")
-        is_placed = topic not in (Topic.FILE_SYMBOLS, Topic.ALL_SYMBOLS)
+        is_placed = topic not in (QueryKind.FILE_SYMBOLS, QueryKind.ALL_SYMBOLS)
         position = _position(reading.text.lines, arguments) if is_placed else (0, 0)
         spots = await view.navigation.answer(
-            Inquiry(topic, path, position, arguments.query), self.place.permissions.unasked_below(path)
+            NavigationQuery(topic, path, position, arguments.query), self.place.permissions.unasked_below(path)
         )
-        shown, texts = spots[:_MOST_SHOWN], dict[Path, Lines]()
-        lines = [one.text if topic is Topic.HOVER else await self._describe(one, texts) for one in shown]
+        shown, texts = spots[:_MAX_SHOWN], dict[Path, Lines]()
+        lines = [one.text if topic is QueryKind.HOVER else await self._describe(one, texts) for one in shown]
         lines += [f"and {len(spots) - len(shown)} more"] * (len(spots) > len(shown))
         paths = tuple(dict.fromkeys(one.path for one in shown))
         return Result("\n".join(lines) or "Nothing was found.", count(len(spots), "result"), paths=paths)
 
-    async def _describe(self, spot: Spot, texts: dict[Path, Lines]) -> str:
+    async def _describe(self, spot: Location, texts: dict[Path, Lines]) -> str:
         """A line outside the workspace is not quoted, since reading there needs the user's consent."""
         view, (number, units) = self.place.view, spot.position
         if spot.path not in texts:
@@ -81,7 +81,7 @@ class LSP(Tool[_Input]):
                     texts[spot.path] = reading.text.lines
         line = texts[spot.path][number] if 0 <= number < len(texts[spot.path]) else ""
         column = from_units(line, units, "utf-16") if line else units
-        text = (spot.text or line.strip())[:_LONGEST_LINE]
+        text = (spot.text or line.strip())[:_MAX_LINE_LENGTH]
         return f"{view.files.name(spot.path)}:{number + 1}:{column + 1}{': ' * bool(text)}{text}"
 
 
@@ -100,6 +100,6 @@ def _position(lines: Lines, arguments: _Input) -> Position:
     return arguments.line - 1, to_units(line, column, "utf-16")
 
 
-class Navigation(Part):
+class Navigation(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
         return [LSP(self.seat.place)]

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from pillion.agent.features.base import Part
+from pillion.agent.features.base import Feature
 from pillion.agent.prompts import as_in
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.agent.tools.cells import Shown
-from pillion.agent.tools.edit import Changing
+from pillion.agent.tools.edit import EditingTool
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path
 from pillion.text.content import well_formed
@@ -27,7 +27,7 @@ class _Input(Input):
     edit_mode: Literal["replace", "insert", "delete"] = "replace"
 
 
-class NotebookEdit(Changing[_Input]):
+class NotebookEdit(EditingTool[_Input]):
     name = "NotebookEdit"
     description = "Replace, insert or delete one cell of a Jupyter notebook (.ipynb) that you have read."
     input = _Input
@@ -36,7 +36,7 @@ class NotebookEdit(Changing[_Input]):
     def path(self, arguments: _Input) -> Path:
         return self.place.path(arguments.notebook_path)
 
-    async def run(self, arguments: _Input, use: Use) -> Result:
+    async def run(self, arguments: _Input, use: Invocation) -> Result:
         if not is_notebook((path := self.path(arguments)).name):
             raise PillionError(f"{path} is not a notebook (.ipynb). Use Edit.")
         if not (known := self._reader.known(path)):
@@ -92,6 +92,6 @@ def _edited(notebook: Notebook, cell: Cell | None, arguments: _Input, id: str) -
     )
 
 
-class Notebooks(Part):
+class Notebooks(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
         return [NotebookEdit(self.seat.place, self.seat.reader, self.seat.checkpoints)]

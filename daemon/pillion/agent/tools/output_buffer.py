@@ -6,7 +6,7 @@ _HEAD = 200_000
 _TAIL = 300_000  # The larger share, since a failing build or test run explains itself last.
 
 
-class Printout:
+class OutputBuffer:
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._head = self._tail = ""

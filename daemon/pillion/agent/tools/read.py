@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from pillion.agent.model.reply import Block
-from pillion.agent.tools.base import Input, Place, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool, ToolContext
 from pillion.agent.tools.cells import Shown, lines_of, shown_cells
 from pillion.errors import PillionError
 from pillion.limits import MB
@@ -18,12 +18,12 @@ from pillion.text.content import Text, body
 from pillion.text.display import count
 from pillion.text.notebook import Malformed, Notebook, is_notebook
 
-MOST_IMAGE_BYTES = 3 * MB
-_MOST_IMAGES = 5
-_MOST_LINES = 2000
-_LONGEST_LINE = 2000
-_MOST_CHARACTERS = 55_000
-_MOST_FILES_KNOWN = 200
+MAX_IMAGE_BYTES = 3 * MB
+_MAX_IMAGES = 5
+_MAX_LINES = 2000
+_MAX_LINE_LENGTH = 2000
+_MAX_CHARACTERS = 55_000
+_MAX_FILES_KNOWN = 200
 _MEDIA_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf")
 _SIGNATURES = {
     b"\x89PNG": "image/png",
@@ -42,7 +42,7 @@ class Known:
 
 
 class Reader:
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: ToolContext) -> None:
         self._view = place.view
         self._known: dict[Path, Known] = {}
         self.unsent: set[Path] = set()  # Read, but the model has not had the result yet.
@@ -54,7 +54,7 @@ class Reader:
         self._known.pop(real := real_path(path), None)
         if known:
             self._known[real] = known
-        if len(self._known) > _MOST_FILES_KNOWN:
+        if len(self._known) > _MAX_FILES_KNOWN:
             del self._known[next(iter(self._known))]
 
     def forget(self) -> None:
@@ -80,21 +80,21 @@ class Reader:
                 notes.append(f"This is not a valid notebook, so it is shown as text: {error}.")
         first = max((offset or 1) - 1, 0)
         shown: list[str] = []
-        room = _MOST_CHARACTERS
-        for number, line in enumerate(lines[first : first + (limit or _MOST_LINES)], start=first + 1):
-            numbered = f"{number}\t{line[:_LONGEST_LINE]}{' [line cut]' * (len(line) > _LONGEST_LINE)}"
+        room = _MAX_CHARACTERS
+        for number, line in enumerate(lines[first : first + (limit or _MAX_LINES)], start=first + 1):
+            numbered = f"{number}\t{line[:_MAX_LINE_LENGTH]}{' [line cut]' * (len(line) > _MAX_LINE_LENGTH)}"
             if (room := room - len(numbered) - 1) < 0:
                 break
             shown.append(numbered)
         media = [block for image in images[first : first + len(shown)] if image and (block := _image(image))]
-        if len(media) > _MOST_IMAGES:
-            notes.append(f"Only the first {_MOST_IMAGES} images are attached. Use offset for later ones.")
+        if len(media) > _MAX_IMAGES:
+            notes.append(f"Only the first {_MAX_IMAGES} images are attached. Use offset for later ones.")
         if len(shown) < len(lines) or not lines:
             notes.append(f"The file has {count(len(lines), 'line')}.")
         self._view.record("text", str(reading.path), count(len(shown), "line"))
 
         def keep() -> None:
-            seen = {n for n in range(first, first + len(shown)) if len(lines[n]) <= _LONGEST_LINE}
+            seen = {n for n in range(first, first + len(shown)) if len(lines[n]) <= _MAX_LINE_LENGTH}
             if (earlier := self.known(path)) and earlier.text == reading.text:
                 seen.update(range(len(lines)) if earlier.seen is None else earlier.seen)
             if not earlier or earlier.text != reading.text or earlier.seen is not None:
@@ -106,11 +106,11 @@ class Reader:
 
         summary = count(len(shown), "line") + ", unsaved" * reading.is_unsaved
         text = "\n".join([*shown, *(f"({note})" for note in notes)])
-        return Result(text, summary, media=tuple(media[:_MOST_IMAGES]), paths=(reading.path,), on_kept=keep)
+        return Result(text, summary, media=tuple(media[:_MAX_IMAGES]), paths=(reading.path,), on_kept=keep)
 
     def media(self, path: Path) -> Result:
         is_pdf = path.suffix.lower() == ".pdf"
-        data = self._view.files.read_bytes(path, 20 * MB if is_pdf else MOST_IMAGE_BYTES)
+        data = self._view.files.read_bytes(path, 20 * MB if is_pdf else MAX_IMAGE_BYTES)
         if not (block := media_block(data)):
             raise PillionError(f"{path} is not the image or PDF that its name says.")
         kind = block["source"]["media_type"]
@@ -131,7 +131,7 @@ def _image(encoded: str) -> Block | None:
         data = base64.b64decode(encoded)
     except ValueError:
         return None
-    return media_block(data) if len(data) <= MOST_IMAGE_BYTES else None
+    return media_block(data) if len(data) <= MAX_IMAGE_BYTES else None
 
 
 class _Input(Input):
@@ -144,12 +144,12 @@ class Read(Tool[_Input]):
     name = "Read"
     description = (
         "Read a text file with the user's unsaved edits, an image or a PDF. "
-        f"Text comes as up to {_MOST_LINES} lines, each after its number and a tab."
+        f"Text comes as up to {_MAX_LINES} lines, each after its number and a tab."
     )
     input = _Input
     is_read_only = True
 
-    def __init__(self, place: Place, reader: Reader) -> None:
+    def __init__(self, place: ToolContext, reader: Reader) -> None:
         super().__init__(place)
         self._reader = reader
 
@@ -159,7 +159,7 @@ class Read(Tool[_Input]):
     def subject(self, arguments: _Input) -> str:
         return self.place.view.files.name(self.place.path(arguments.file_path))
 
-    async def run(self, arguments: _Input, use: Use) -> Result:
+    async def run(self, arguments: _Input, use: Invocation) -> Result:
         path = self.place.path(arguments.file_path)
         if path.suffix.lower() in _MEDIA_SUFFIXES:
             return self._reader.media(path)

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy.paths.walk import VERSION_CONTROL, repository_of
-from pillion.process import Child, find_program
+from pillion.process import ChildProcess, find_program
 
 _INHERITED = ("HOME", "XDG_CONFIG_HOME", "PATH")  # Enough to find git's global ignore file.
-_WIDEST_LINE = 500
-_LONGEST_RECORD = 8192
+_MAX_LINE_WIDTH = 500
+_MAX_RECORD_LENGTH = 8192
 _FILES_AT_ONCE = 100  # With names of the greatest length, they still fit on a command line.
 
 
@@ -33,7 +33,9 @@ class Ripgrep:
 
     async def check(self) -> None:
         with tempfile.TemporaryFile() as complaints:
-            child = await Child.start([*self._words, "--", os.devnull], self._folder, self._environment, complaints)
+            child = await ChildProcess.start(
+                [*self._words, "--", os.devnull], self._folder, self._environment, complaints
+            )
             try:
                 if await child.exit_status() > 1:
                     complaints.seek(0)
@@ -55,22 +57,22 @@ class Ripgrep:
         """Each line of output, with the name of its file, in the order of `names`."""
         # With these options every record is a name, a NUL, and text that ends at the first newline.
         options = [*options, "--threads=1", "--text", "--with-filename", "--no-heading", "--no-context-separator"]
-        options += [f"--max-columns={_WIDEST_LINE}", "--max-columns-preview"]
+        options += [f"--max-columns={_MAX_LINE_WIDTH}", "--max-columns-preview"]
         for first in range(0, len(names), _FILES_AT_ONCE):
             rest = b""
             async with aclosing(self._output(options, names[first : first + _FILES_AT_ONCE])) as output:
                 async for data in output:
                     data, at = rest + data, 0
                     while (cut := data.find(b"\0", at)) >= 0 and (end := data.find(b"\n", cut)) >= 0:
-                        text = data[cut + 1 : end][:_LONGEST_RECORD].decode(errors="replace")
+                        text = data[cut + 1 : end][:_MAX_RECORD_LENGTH].decode(errors="replace")
                         yield os.fsdecode(data[at:cut]).removeprefix("./"), text.rstrip("\r").replace("\0", "\ufffd")
                         at = end + 1
-                    rest = data[at : at + 2 * _LONGEST_RECORD]
+                    rest = data[at : at + 2 * _MAX_RECORD_LENGTH]
 
     async def _output(self, options: Sequence[str], names: Sequence[str]) -> AsyncGenerator[bytes, None]:
         # Even after `--`, a bare `-` would mean stdin.
         words = [*self._words, *options, "--", *(f"./{name}" for name in names)]
-        child = await Child.start(words, self._folder, self._environment)
+        child = await ChildProcess.start(words, self._folder, self._environment)
         try:
             while data := await child.output.read(1 << 15):
                 yield data

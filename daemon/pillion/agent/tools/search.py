@@ -8,18 +8,18 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from pillion.agent.tools.base import Input, Place, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool, ToolContext
 from pillion.agent.tools.ripgrep import Ripgrep
-from pillion.agent.tools.search_scope import MOST_FILES, Sieve
+from pillion.agent.tools.search_scope import MAX_FILES, SearchScope
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.policy.paths.walk import walk
 from pillion.policy.paths.wildcards import Wildcard, split_fixed
 from pillion.text.display import count
 
-PATIENCE = 20.0  # Seconds to find files, and as long again to fetch their lines.
-_MOST_NAMES = 100
-_MOST_CHARACTERS = 27_000
+TIMEOUT = 20.0  # Seconds to find files, and as long again to fetch their lines.
+_MAX_NAMES = 100
+_MAX_CHARACTERS = 27_000
 
 
 class GlobInput(Input):
@@ -48,19 +48,19 @@ class GrepInput(Input):
 class _Page:
     """The rows of a result that fit, each with the name of the file that it came from."""
 
-    def __init__(self, sieve: Sieve, limit: int, offset: int = 0) -> None:
+    def __init__(self, sieve: SearchScope, limit: int, offset: int = 0) -> None:
         self.rows: list[tuple[str, str]] = []
         self.is_full = False
         self._sieve = sieve
         self._limit = limit
         self._to_skip = offset
-        self._room = _MOST_CHARACTERS
+        self._room = _MAX_CHARACTERS
         self._is_late = False
 
     @asynccontextmanager
     async def in_time(self) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(TIMEOUT):
                 yield
         except TimeoutError:
             self._is_late = True
@@ -90,9 +90,9 @@ class _Page:
         if self.is_full:
             lines.append(f"[There are more. {if_full}]")
         if self._is_late:
-            lines.append(f"[Incomplete: the search stopped after {PATIENCE:g} s. Narrow it.]")
-        elif len(self._sieve.found) >= MOST_FILES:
-            lines.append(f"[Incomplete: the search stopped at {MOST_FILES:,} files. Narrow it.]")
+            lines.append(f"[Incomplete: the search stopped after {TIMEOUT:g} s. Narrow it.]")
+        elif len(self._sieve.found) >= MAX_FILES:
+            lines.append(f"[Incomplete: the search stopped at {MAX_FILES:,} files. Narrow it.]")
         quoted = passed if has_content else ()
         # The search read the real folder, and a link that led there may have been pointed elsewhere since.
         paths = tuple(
@@ -116,12 +116,12 @@ class Glob(Tool[GlobInput]):
     def subject(self, arguments: GlobInput) -> str:
         return _subject(arguments)
 
-    async def run(self, arguments: GlobInput, use: Use) -> Result:
+    async def run(self, arguments: GlobInput, use: Invocation) -> Result:
         folder, pattern = self._split(arguments)
-        sieve = Sieve(self.place, folder, "file name")
+        sieve = SearchScope(self.place, folder, "file name")
         if not sieve.is_folder:
             raise PillionError(f"{sieve.label('')} is a file, and Glob searches a folder.")
-        page = _Page(sieve, _MOST_NAMES)
+        page = _Page(sieve, _MAX_NAMES)
         async with page.in_time():
             await sieve.gather(walk(sieve.folder, Wildcard(pattern or "*")))
         await page.list_files()
@@ -149,8 +149,8 @@ class Grep(Tool[GrepInput]):
     def subject(self, arguments: GrepInput) -> str:
         return _subject(arguments)
 
-    async def run(self, arguments: GrepInput, use: Use) -> Result:
-        sieve = Sieve(self.place, self.place.path(arguments.path), "search", quotes=True)
+    async def run(self, arguments: GrepInput, use: Invocation) -> Result:
+        sieve = SearchScope(self.place, self.place.path(arguments.path), "search", quotes=True)
         ripgrep = Ripgrep(self.place.environment, sieve.folder, _query(arguments))
         page = _Page(sieve, arguments.head_limit, arguments.offset)
         async with page.in_time():
@@ -168,7 +168,7 @@ class Grep(Tool[GrepInput]):
         onward = f"Go on with offset={arguments.offset + len(page.rows)}."
         return await page.result("line" if has_content else "file", onward, has_content=has_content)
 
-    def _filter(self, glob: str, sieve: Sieve) -> Callable[[str], bool]:
+    def _filter(self, glob: str, sieve: SearchScope) -> Callable[[str], bool]:
         """Not ripgrep's --glob, which overrides .gitignore: `**/*` would search node_modules."""
         if not glob or not sieve.is_folder:
             return lambda name: True
@@ -184,7 +184,7 @@ class Grep(Tool[GrepInput]):
         return wanted
 
 
-def search_tools(place: Place) -> list[Tool[Any]]:
+def search_tools(place: ToolContext) -> list[Tool[Any]]:
     return [Glob(place), Grep(place)]
 
 
@@ -206,7 +206,7 @@ def _query(arguments: GrepInput) -> list[str]:
 
 def _content_options(arguments: GrepInput) -> list[str]:
     around = arguments.context or arguments.around
-    before, after = (min(lines or around, _MOST_CHARACTERS) for lines in (arguments.before, arguments.after))
+    before, after = (min(lines or around, _MAX_CHARACTERS) for lines in (arguments.before, arguments.after))
     options = ["--line-number", f"--before-context={before}", f"--after-context={after}"]
     return [*options, "--only-matching"] if arguments.only_matching else options
 

@@ -7,19 +7,19 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
-from pillion.agent.tools.base import Place
+from pillion.agent.tools.base import ToolContext
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path, real_path_or_same
 from pillion.policy.paths.sensitive import is_secret
 
-MOST_FILES = 10_000
+MAX_FILES = 10_000
 _JUDGED_AT_ONCE = 64  # The gate runs on the event loop.
 
 
-class Sieve:
+class SearchScope:
     """Files go by their names relative to `folder`, which is a real path."""
 
-    def __init__(self, place: Place, target: Path, what: str, *, quotes: bool = False) -> None:
+    def __init__(self, place: ToolContext, target: Path, what: str, *, quotes: bool = False) -> None:
         self._place = place
         self._what = what
         real = real_path(target) if place.view.readable([target], what) else None
@@ -40,8 +40,8 @@ class Sieve:
         async with aclosing(batches):
             async for names in batches:
                 self.found += await self.passing(names, wanted)
-                if len(self.found) >= MOST_FILES:
-                    del self.found[MOST_FILES:]
+                if len(self.found) >= MAX_FILES:
+                    del self.found[MAX_FILES:]
                     return
 
     async def passing(self, names: Sequence[str], wanted: Callable[[str], bool] = lambda name: True) -> list[str]:

@@ -8,18 +8,18 @@ from typing import Any
 
 from pydantic import Field
 
-from pillion.agent.tools.base import Input, Place, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool, ToolContext
 from pillion.agent.tools.jobs import Job, Work
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.policy.paths.identity import real_path_or_same
 from pillion.policy.shell.exposure import Exposure, exposure_of
 from pillion.sessions.sources import store_sources
-from pillion.tasks import happens
+from pillion.tasks import wait_for_event
 from pillion.text.content import well_formed
 from pillion.text.display import count
 
-_LONGEST_WAIT = 600_000
+_MAX_WAIT = 600_000
 
 
 class BashInput(Input):
@@ -65,7 +65,7 @@ class Bash(Tool[BashInput]):
     input = BashInput
     sees_disk_only = True
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: ToolContext) -> None:
         super().__init__(place)
         self._start = place.cwd
         self._bounds = (place.view.root, real_path_or_same(place.cwd))
@@ -76,7 +76,7 @@ class Bash(Tool[BashInput]):
     def subject(self, arguments: BashInput) -> str:
         return arguments.command
 
-    async def run(self, arguments: BashInput, use: Use) -> Result:
+    async def run(self, arguments: BashInput, use: Invocation) -> Result:
         # The command was written, and permitted, for that directory. In another it could do harm.
         if moved := self._move_to(self.place.cwd):
             raise PillionError(f"the command was not run. {moved}")
@@ -90,7 +90,7 @@ class Bash(Tool[BashInput]):
             return Result(started, f"Running as task {job.id}", paths=(no_files,))
         seconds = _seconds(arguments.timeout)
         try:
-            await happens(job.returned, seconds)
+            await wait_for_event(job.returned, seconds)
         except BaseException:
             self.place.jobs.forget(job)
             raise
@@ -131,10 +131,10 @@ class TaskOutput(Tool[TaskOutputInput]):
     def subject(self, arguments: TaskOutputInput) -> str:
         return arguments.task_id
 
-    async def run(self, arguments: TaskOutputInput, use: Use) -> Result:
+    async def run(self, arguments: TaskOutputInput, use: Invocation) -> Result:
         job = self.place.jobs.named(arguments.task_id)
         if arguments.block:
-            await happens(job.finished, _seconds(arguments.timeout))
+            await wait_for_event(job.finished, _seconds(arguments.timeout))
         state, output = _state(job), job.take_output()
         paths = await job.sources() if output and isinstance(job, Job) else ()
         return Result(f"{output or '(no new output)'}\n{state}.", state, paths=paths)
@@ -148,18 +148,18 @@ class TaskStop(Tool[TaskStopInput]):
     def subject(self, arguments: TaskStopInput) -> str:
         return arguments.task_id or arguments.shell_id
 
-    async def run(self, arguments: TaskStopInput, use: Use) -> Result:
+    async def run(self, arguments: TaskStopInput, use: Invocation) -> Result:
         job = self.place.jobs.named(arguments.task_id or arguments.shell_id)
         job.stop()
         return Result(f"{_state(job)}.", _state(job))
 
 
-def shell_tools(place: Place) -> list[Tool[Any]]:
+def shell_tools(place: ToolContext) -> list[Tool[Any]]:
     return [Bash(place), TaskOutput(place), TaskStop(place)]
 
 
 def _seconds(milliseconds: float) -> float:
-    return min(milliseconds, _LONGEST_WAIT) / 1000
+    return min(milliseconds, _MAX_WAIT) / 1000
 
 
 def _state(work: Work) -> str:

@@ -11,7 +11,7 @@ from acp import RequestError, schema
 from pillion import limits
 
 INVALID_PARAMS = -32602
-_LONGEST_PROMPT = 10 * limits.MB
+_MAX_PROMPT_LENGTH = 10 * limits.MB
 _LINES = re.compile(r"L(\d+)(?:[:-]L?(\d+))?")
 
 
@@ -28,7 +28,7 @@ def prompt_text(blocks: Sequence[object]) -> str:
                 text += " " * bool(text[-1:].strip()) + f"{_mention(block.resource.uri)} "
             case _:
                 raise RequestError(INVALID_PARAMS, "A prompt can hold text and files. Save this, and mention its file.")
-    if len(text) > _LONGEST_PROMPT:
+    if len(text) > _MAX_PROMPT_LENGTH:
         raise RequestError(INVALID_PARAMS, "The prompt is over the limit of 10 MB. Put it in a file, and mention that.")
     return text.strip()
 

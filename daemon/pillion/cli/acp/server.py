@@ -14,9 +14,9 @@ from acp.connection import StreamDirection, StreamEvent
 
 from pillion import __version__
 from pillion.cli.acp.prompts import INVALID_PARAMS, folder, prompt_text, server_config
-from pillion.cli.acp.session import Seat
+from pillion.cli.acp.session import AcpSession
 from pillion.client.channel import Channel
-from pillion.client.connection import Link, refuse_under_agent
+from pillion.client.connection import DaemonConnection, refuse_under_agent
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path_or_same
 from pillion.tasks import Tasks
@@ -53,7 +53,7 @@ def _refusals(code: int = _FAILED) -> Iterator[None]:
 
 
 def _call(method: str, **params: object) -> Any:
-    link = Link()
+    link = DaemonConnection()
     try:
         return link.call(method, **params)
     finally:
@@ -65,7 +65,7 @@ class Server:
 
     def __init__(self, options: dict[str, object]) -> None:
         self._options = options
-        self._seats: dict[str, Seat] = {}
+        self._seats: dict[str, AcpSession] = {}
         self._serving: dict[str, tuple[object, str]] = {}  # By request: its method and session.
         self._tasks = Tasks()
 
@@ -185,7 +185,7 @@ class Server:
             await seat.choose(**{config_id: value})
         return schema.SetSessionConfigOptionResponse(config_options=seat.selectors.options())
 
-    def _seat(self, id: str) -> Seat:
+    def _seat(self, id: str) -> AcpSession:
         if id not in self._seats:
             raise RequestError(_NOT_FOUND, f"Session {id} is not open here. Load it first.")
         return self._seats[id]
@@ -194,7 +194,7 @@ class Server:
         with _refusals():
             return list(await asyncio.to_thread(_call, "sessions/list", all=True))
 
-    async def _rejoin(self, params: dict[str, Any], *, aloud: bool) -> Seat:
+    async def _rejoin(self, params: dict[str, Any], *, aloud: bool) -> AcpSession:
         session_id = params["session_id"]
         if not any(row["id"] == session_id for row in await self._stored()):
             raise RequestError(_NOT_FOUND, f"There is no session {session_id}.")
@@ -203,12 +203,14 @@ class Server:
             await seat.catch_up(aloud=aloud)
         return seat
 
-    async def _sit(self, options: dict[str, object], servers: Servers, folders: list[str] | None, **which: str) -> Seat:
+    async def _sit(
+        self, options: dict[str, object], servers: Servers, folders: list[str] | None, **which: str
+    ) -> AcpSession:
         options = options | {"add_dirs": list(map(folder, folders or ()))}
         if servers:
             options["mcp_config"] = [server_config(servers)]
         with _refusals():
-            seat = Seat(await asyncio.to_thread(Channel.open, options, **which), self._editor)
+            seat = AcpSession(await asyncio.to_thread(Channel.open, options, **which), self._editor)
         if earlier := self._seats.get(seat.id):
             earlier.close()
         self._seats[seat.id] = seat

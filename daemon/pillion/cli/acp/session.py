@@ -37,7 +37,7 @@ class _Prompt:
     is_cancelled: bool = False
 
 
-class Seat:
+class AcpSession:
     def __init__(self, channel: Channel, editor: Client) -> None:
         self.id = channel.id
         self.selectors = Selectors(channel.session["mode"], channel.session["model"])

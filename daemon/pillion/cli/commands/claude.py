@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pillion.cli.claude_plugin import plugin_folder
-from pillion.client.connection import AGENT_VARIABLE, Link
+from pillion.client.connection import AGENT_VARIABLE, DaemonConnection
 from pillion.errors import PillionError
 from pillion.output import warn, warn_of_fault
 from pillion.policy.settings import layers
@@ -27,7 +27,7 @@ def claude(args: Namespace) -> None:
     environment = dict(os.environ, **{AGENT_VARIABLE: "claude"})
     ours = []
     if _NO_SESSION.isdisjoint(args.rest):
-        workspace = Link().call("launch", pid=os.getpid(), arguments=args.rest)
+        workspace = DaemonConnection().call("launch", pid=os.getpid(), arguments=args.rest)
         environment |= Scope.of(Path.cwd(), {}, args.rest).as_variable()
         # Naming the port makes it connect unasked, even where another IDE's lock matches too.
         environment["CLAUDE_CODE_SSE_PORT"] = str(workspace["port"])

@@ -9,7 +9,7 @@ from typing import Any
 
 from pillion.cli.setup import gemini as set_up
 from pillion.cli.setup.rewrite import Unusable
-from pillion.client.connection import AGENT_VARIABLE, Link
+from pillion.client.connection import AGENT_VARIABLE, DaemonConnection
 from pillion.errors import PillionError
 from pillion.output import warn, warn_of_fault
 from pillion.policy.settings.scope import flag_values
@@ -24,7 +24,7 @@ def gemini(args: Namespace) -> None:
         raise PillionError("`gemini` is not on PATH. Install it with `npm install -g @google/gemini-cli`.")
     environment = dict(os.environ, **{AGENT_VARIABLE: "gemini"})
     if _NO_SESSION.isdisjoint(args.rest):
-        workspace = Link().call("launch", pid=os.getpid(), arguments=[], temporary=str(temporary_folder()))
+        workspace = DaemonConnection().call("launch", pid=os.getpid(), arguments=[], temporary=str(temporary_folder()))
         environment["GEMINI_CLI_IDE_SERVER_PORT"] = str(workspace["gemini_port"])  # Where another IDE matches too.
         # In a container it would look for the editor on the host.
         if os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv"):

@@ -6,7 +6,7 @@ import sys
 
 from pillion import dial
 
-_PATIENCE = 25.0
+_TIMEOUT = 25.0
 _PASSED_ON = ("HOME", "CLAUDE_CONFIG_DIR", "PILLION_AGENT_FLAGS")
 _GEMINI_EVENTS = {
     "BeforeAgent": "UserPromptSubmit",
@@ -45,7 +45,7 @@ def _report(event: dict[str, object]) -> None:
         "environment": {name: os.environ[name] for name in _PASSED_ON if name in os.environ},
     }
     link = connection.socket
-    link.settimeout(_PATIENCE)
+    link.settimeout(_TIMEOUT)
     link.sendall(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "hook", "params": params}).encode() + b"\n")
     if told := json.loads(link.makefile("rb").readline()).get("result"):
         if is_gemini:

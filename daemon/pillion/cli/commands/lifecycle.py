@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pillion import __version__, dial, home
-from pillion.client.connection import Link, running
+from pillion.client.connection import DaemonConnection, running
 from pillion.errors import PillionError
 from pillion.output import clock, say, say_json, warn, warn_of_fault
 from pillion.text.display import count
@@ -31,7 +31,7 @@ def own_command() -> str:
 def up(args: Namespace) -> None:
     from pillion.cli.commands.doctor import rival_warnings
 
-    workspace = Link().call("up", folder=args.dir)
+    workspace = DaemonConnection().call("up", folder=args.dir)
     if args.json:
         say_json(workspace)
     else:
@@ -82,7 +82,7 @@ def keep(_: Namespace) -> int:
 
 
 def status(args: Namespace) -> None:
-    report = Link(connection := dial.connect_or_start("control")).call("status")
+    report = DaemonConnection(connection := dial.connect_or_start("control")).call("status")
     if args.json:
         say_json(report)
         return

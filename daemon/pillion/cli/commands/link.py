@@ -25,7 +25,7 @@ if sys.stdin.isatty(): sys.exit("pillion: the command must not make a terminal. 
 if sys.version_info < (3, 8): sys.exit("pillion: the far end needs Python 3.8 or later.")
 print("\\n" + "pillion-link" + "-1", flush=True)
 exec(json.loads(sys.stdin.buffer.readline()))"""
-_LONGEST_FRAME = 2 * limits.MB
+_MAX_FRAME_LENGTH = 2 * limits.MB
 _HEARTBEAT = 15.0
 _LAST_WORDS = 5.0
 _CRASHES_FORGIVEN = 4  # In half a minute.
@@ -45,7 +45,7 @@ async def _run(command: list[str], request: dict[str, object]) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     # ssh joins its arguments for a shell and docker does not, so all that needs quoting goes to a shell's stdin.
-    process = await asyncio.create_subprocess_exec(*command, "sh", stdin=pipe, stdout=pipe, limit=_LONGEST_FRAME)
+    process = await asyncio.create_subprocess_exec(*command, "sh", stdin=pipe, stdout=pipe, limit=_MAX_FRAME_LENGTH)
     try:
         await _Carrier(process, command[0]).run(request)
     except* (PillionError, OSError) as group:
@@ -117,7 +117,7 @@ class _Carrier:
         crashes: list[float] = []
         while len(crashes) <= _CRASHES_FORGIVEN:
             connection = await asyncio.to_thread(dial.connect_or_start, "link")
-            reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_LONGEST_FRAME)
+            reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_MAX_FRAME_LENGTH)
             writer.write(json.dumps(request).encode() + b"\n")
             self._to_daemon = writer
             with contextlib.suppress(ConnectionError), contextlib.closing(writer):

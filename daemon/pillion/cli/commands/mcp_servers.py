@@ -10,7 +10,7 @@ from pathlib import Path
 from pillion.cli.commands.privacy import root_here
 from pillion.client.connection import refuse_under_agent
 from pillion.config.entries import BadEntry, Entry
-from pillion.config.item import Standing, shortened
+from pillion.config.item import LoadStatus, shortened
 from pillion.config.servers import KIND, ServerSpec, read_server, servers
 from pillion.errors import PillionError
 from pillion.files import write_atomically
@@ -77,7 +77,7 @@ def listing(args: Namespace) -> int:
     rows = []
     for item in (item for item in items if item.kind == KIND):
         usual = (str(item.standing), item.remark)
-        status, remark = tried.get(item.name, usual) if item.standing is Standing.LOADED else usual
+        status, remark = tried.get(item.name, usual) if item.standing is LoadStatus.LOADED else usual
         rows.append({"name": item.name, "status": status, "runs": item.runs, "origin": item.origin, "remark": remark})
     if args.json:
         say_json(rows)

@@ -5,9 +5,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from pillion import home
-from pillion.client.connection import Link, running
+from pillion.client.connection import DaemonConnection, running
 from pillion.output import clock, complain, say, say_json, short
-from pillion.policy.paths.path_policy import Ground, Judge
+from pillion.policy.paths.path_policy import DenialKind, PathPolicy
 from pillion.policy.settings.files import SettingsFiles
 from pillion.policy.settings.scope import Scope
 from pillion.workspace.roots import find_root
@@ -26,7 +26,7 @@ def _open_roots() -> list[Path]:
 def check(args: Namespace) -> int:
     open_roots, scope = _open_roots(), Scope(Path.cwd(), Path(home.claude_folder()))
     root = find_root(Path.cwd(), open_roots)
-    judge = Judge(SettingsFiles(), root, [scope], other_workspaces=dict.fromkeys(open_roots, ()))
+    judge = PathPolicy(SettingsFiles(), root, [scope], other_workspaces=dict.fromkeys(open_roots, ()))
     path = Path.cwd() / args.path
     denial = judge.denial(path)
     unasked = None if denial else judge.withheld(path)
@@ -34,7 +34,7 @@ def check(args: Namespace) -> int:
         told = denial or unasked
         facts = {"rule": denial and denial.rule, "file": denial and denial.origin, "reason": told and told.reason}
         say_json({"path": str(path), "allowed": not denial, "automatic": not told, **facts})
-    elif denial and denial.ground is Ground.BROKEN:
+    elif denial and denial.ground is DenialKind.BROKEN:
         say(args.path, ": ", ("red", "withheld"), f": {denial.reason}.")
         complain("editor context is withheld until that is fixed.")
     elif denial:
@@ -47,7 +47,7 @@ def check(args: Namespace) -> int:
 
 
 def context(args: Namespace) -> None:
-    report = Link().call("context", file=args.file)
+    report = DaemonConnection().call("context", file=args.file)
     if args.json:
         say_json(report)
     elif args.file and not sys.stdout.isatty():
@@ -88,7 +88,7 @@ def _section(title: str, lines: list[str]) -> None:
 
 
 def sent(args: Namespace) -> None:
-    entries = Link().call("sent", count=args.lines)
+    entries = DaemonConnection().call("sent", count=args.lines)
     if args.json:
         say_json(entries)
         return

@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 
 from pillion import limits
-from pillion.client.connection import Link
+from pillion.client.connection import DaemonConnection
 from pillion.errors import PillionError
 from pillion.output import complain, say, say_json
 from pillion.text.content import check_size
@@ -14,7 +14,7 @@ from pillion.text.display import count
 
 def propose(args: Namespace) -> int:
     text = None if args.delete else _read_stdin(args)
-    link = Link()
+    link = DaemonConnection()
     if sys.stderr.isatty():
         say(
             ("dim", "Waiting for the review, in your editor or in `pillion review`. Ctrl-C withdraws it."),

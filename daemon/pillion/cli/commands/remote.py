@@ -7,7 +7,7 @@ import socket
 import sys
 from argparse import Namespace
 
-from pillion.client.connection import Link, refuse_under_agent
+from pillion.client.connection import DaemonConnection, refuse_under_agent
 from pillion.errors import PillionError
 from pillion.output import clock, has_colour, say, say_json
 from pillion.text.display import count
@@ -28,14 +28,14 @@ def _site(args: Namespace) -> dict[str, object] | None:
 def remote(args: Namespace) -> None:
     refuse_under_agent("remote access")
     if args.off:
-        was_on = Link().call("remote/off")
+        was_on = DaemonConnection().call("remote/off")
         say("The page is no longer served." if was_on else "Remote access was not on.")
         if was_on:
             say("Devices stay paired. To serve them beyond loopback again, repeat --listen, --public-url or --cert.")
         return
     if args.valid_for > _HOUR:
         raise PillionError(f"--valid-for can be {_HOUR} seconds at most.")
-    offer = Link().call(
+    offer = DaemonConnection().call(
         "remote/invite", site=_site(args), name=args.name, view_only=args.view_only, seconds=args.valid_for
     )
     if args.json:
@@ -75,7 +75,7 @@ def _draw(link: str) -> None:
 
 
 def devices(args: Namespace) -> None:
-    paired = Link().call("devices/list")
+    paired = DaemonConnection().call("devices/list")
     if args.json:
         say_json(paired)
         return
@@ -92,5 +92,5 @@ def devices(args: Namespace) -> None:
 
 def revoke(args: Namespace) -> None:
     refuse_under_agent("revoking devices")
-    names = Link().call("devices/revoke", device=args.device)
+    names = DaemonConnection().call("devices/revoke", device=args.device)
     say(f"Revoked {', '.join(names)}." if names else "No device is paired.")

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from pillion.cli.tui import hunks
-from pillion.client.connection import Link, refuse_under_agent
+from pillion.client.connection import DaemonConnection, refuse_under_agent
 from pillion.client.ssh import link_for
 from pillion.errors import PillionError
 from pillion.output import complain, say, say_json
@@ -15,9 +15,9 @@ def browse(args: Namespace) -> None:
     refuse_under_agent("answering reviews")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise PillionError("`pillion review` needs a terminal. Scripts can use `review list`, `accept` and `reject`.")
-    from pillion.cli.tui.review_screen import Screen
+    from pillion.cli.tui.review_screen import ReviewScreen
 
-    Screen(link_for(args), Link()).run()
+    ReviewScreen(link_for(args), DaemonConnection()).run()
 
 
 def listing(args: Namespace) -> None:

@@ -3,12 +3,12 @@
 import os
 from argparse import Namespace
 
-from pillion.client.connection import Link, refuse_under_agent
+from pillion.client.connection import DaemonConnection, refuse_under_agent
 from pillion.output import say, say_json
 
 
 def listing(args: Namespace) -> None:
-    schedules = Link().call("schedules/list", all=args.all)
+    schedules = DaemonConnection().call("schedules/list", all=args.all)
     if args.json:
         say_json(schedules)
         return
@@ -27,7 +27,9 @@ def listing(args: Namespace) -> None:
 def add(args: Namespace) -> None:
     refuse_under_agent("adding a schedule")
     names = ("when", "prompt", "zone", "once", "mode", "model", "max_turns", "max_tokens")
-    made = Link().call("schedules/add", environment=dict(os.environ), **{name: getattr(args, name) for name in names})
+    made = DaemonConnection().call(
+        "schedules/add", environment=dict(os.environ), **{name: getattr(args, name) for name in names}
+    )
     if args.json:
         say_json(made)
     else:
@@ -39,12 +41,12 @@ def add(args: Namespace) -> None:
 
 def run(args: Namespace) -> None:
     refuse_under_agent("running a schedule")
-    Link().call("schedules/run", id=args.id)
+    DaemonConnection().call("schedules/run", id=args.id)
     say(f"Schedule {args.id} runs now. `pillion schedule` names its session.")
 
 
 def remove(args: Namespace) -> None:
     refuse_under_agent("removing a schedule")
-    gone = Link().call("schedules/remove", id=args.id)
+    gone = DaemonConnection().call("schedules/remove", id=args.id)
     running = f" Its last run goes on: pillion attach {gone['session'][:8]}" if gone["is_running"] else ""
     say(f"Removed schedule {gone['id']}.{running}")

@@ -9,7 +9,7 @@ from pillion.cli.commands.privacy import root_here
 from pillion.cli.inventory import book_for
 from pillion.client.connection import refuse_under_agent, running
 from pillion.config.inventory import folders_with_a_setup, survey
-from pillion.config.item import Item, Standing, shortened
+from pillion.config.item import Item, LoadStatus, shortened
 from pillion.output import say
 from pillion.policy.settings.checkers import checker_specs
 from pillion.policy.settings.files import SettingsFiles
@@ -59,6 +59,6 @@ def _grant(root: Path) -> list[Item]:
         if sealed == (sealed := {item.seal for item in seen if item.seal}):
             break
     left = survey(book_for(root), folders)
-    waiting = [item for item in seen if item.standing is Standing.UNTRUSTED and item not in left]
+    waiting = [item for item in seen if item.standing is LoadStatus.UNTRUSTED and item not in left]
     # A hook whose script is missing runs as soon as that appears.
-    return waiting + [item for item in left if item.standing is Standing.SKIPPED and item.runs]
+    return waiting + [item for item in left if item.standing is LoadStatus.SKIPPED and item.runs]

@@ -8,7 +8,7 @@ import sys
 import uuid
 from argparse import Namespace
 
-from pillion.client.connection import AGENT_VARIABLE, Link
+from pillion.client.connection import AGENT_VARIABLE, DaemonConnection
 from pillion.errors import PillionError
 from pillion.output import say, warn
 from pillion.text.display import count
@@ -17,7 +17,7 @@ from pillion.text.display import count
 def watch(args: Namespace) -> int:
     if not (command := args.command[1:] if args.command[:1] == ["--"] else args.command):
         raise PillionError("name a command, as in `pillion watch -- ruff format`.")
-    link, name = Link(), args.agent or os.path.basename(command[0])
+    link, name = DaemonConnection(), args.agent or os.path.basename(command[0])
     who = {"agent": name, "session": str(uuid.uuid4())}
     known = {review["id"] for review in link.call("reviews/list")}
     link.call("hook", event="Watch", prompt=shlex.join(command), **who)

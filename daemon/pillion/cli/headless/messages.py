@@ -34,7 +34,7 @@ def _uuid() -> str:
     return f"{key[:8]}-{key[8:12]}-4{key[13:16]}-8{key[17:20]}-{key[20:]}"
 
 
-class Shapes:
+class MessageFormatter:
     def __init__(self, session: dict[str, Any]) -> None:
         self._session = session
         self._began = time.monotonic()

@@ -9,17 +9,17 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from pillion.cli.arguments import agent_flags
-from pillion.cli.headless.messages import Shape, Shapes, failure
+from pillion.cli.headless.messages import MessageFormatter, Shape, failure
 from pillion.client.channel import Channel, Event, new_key
 from pillion.client.connection import running
 from pillion.client.events import retry_text
 from pillion.errors import PillionError
 from pillion.output import complain, say, warn
 
-_MOST_STDIN = 10 << 20
+_MAX_STDIN_BYTES = 10 << 20
 _QUIET_STDIN = 3.0
 _STATUSES = {"done": 0, "max_turns": 3, "max_budget": 3}
-_MOST_EARLY = 30
+_MAX_EARLY = 30
 _OF_A_TURN = ("message", "turn_end")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -30,7 +30,7 @@ def run(args: Namespace) -> int:
     options, which = agent_flags.options(args) | {"unattended": True}, agent_flags.which_session(args)
     text = _prompt(args.prompt)
     turn = _Turn(Channel.open(options, **which))
-    shapes, streams = Shapes(turn.channel.session), args.output_format == "stream-json"
+    shapes, streams = MessageFormatter(turn.channel.session), args.output_format == "stream-json"
     if streams:
         _emit(shapes.init(turn.channel.ask("events", after=turn.channel.session["seq"], seen=None)["live"]))
     try:
@@ -72,7 +72,7 @@ class _Turn:
 
     def _notices_before(self, prompt: int) -> list[Event]:
         """Those that came as the session opened, such as of a server that did not start."""
-        events = self.channel.ask("events", after=max(prompt - _MOST_EARLY, 0), seen=None)["events"]
+        events = self.channel.ask("events", after=max(prompt - _MAX_EARLY, 0), seen=None)["events"]
         since = max((one["seq"] for one in events if one["type"] in _OF_A_TURN and one["seq"] < prompt), default=0)
         return [one for one in events if one["type"] == "notice" and since < one["seq"] < prompt]
 
@@ -93,8 +93,8 @@ def _prompt(argument: str | None) -> str:
     if sys.stdin and not sys.stdin.isatty():
         if argument and not select.select([sys.stdin], [], [], _QUIET_STDIN)[0]:
             warn("waiting for stdin to end. If nothing is to come from it, add `< /dev/null`.")
-        piped = sys.stdin.buffer.read(_MOST_STDIN + 1)
-    if len(piped) > _MOST_STDIN:
+        piped = sys.stdin.buffer.read(_MAX_STDIN_BYTES + 1)
+    if len(piped) > _MAX_STDIN_BYTES:
         raise PillionError("stdin is over the limit of 10 MB. Put it in a file, and name the file in the prompt.")
     parts = [part.decode(errors="replace") for part in ((argument or "").encode(errors="surrogateescape"), piped)]
     if text := "\n\n".join(part for part in parts if part.strip()):

@@ -15,7 +15,7 @@ from pillion.errors import PillionError
 Defaults = dict[str, list[object]]
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 def defaults() -> Defaults:
@@ -49,10 +49,10 @@ def _asked(program: str) -> Defaults:
             command = [program, "--health", topic]
             try:
                 done = subprocess.run(
-                    command, env=env, cwd=empty, input="", capture_output=True, errors="replace", timeout=_PATIENCE
+                    command, env=env, cwd=empty, input="", capture_output=True, errors="replace", timeout=_TIMEOUT
                 )
             except subprocess.TimeoutExpired:
-                raise PillionError(f"`{' '.join(command)}` did not answer in {_PATIENCE} seconds.") from None
+                raise PillionError(f"`{' '.join(command)}` did not answer in {_TIMEOUT} seconds.") from None
             return _COLOUR.sub("", done.stdout)
 
         # The table cuts long names short, but a misspelt one gets all that share its first letter.

@@ -19,7 +19,7 @@ _EDITORS = ("code", "code-server", "codium", "cursor")
 _BUNDLES = {"code": "Visual Studio Code.app", "codium": "VSCodium.app", "cursor": "Cursor.app"}
 APPLICATION_FOLDERS = ("/Applications", "~/Applications")
 _ID = "pillion.pillion"
-_PATIENCE = 600
+_TIMEOUT = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,10 +107,10 @@ def _has_extension(editor: str) -> bool:
 def _run(purpose: str, *command: str) -> str:
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_PATIENCE
+            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_TIMEOUT
         )
     except subprocess.TimeoutExpired:
-        raise PillionError(f"cannot {purpose}: no answer in {_PATIENCE // 60} minutes.") from None
+        raise PillionError(f"cannot {purpose}: no answer in {_TIMEOUT // 60} minutes.") from None
     except OSError as error:
         raise PillionError(f"cannot {purpose}: {error.strerror}.") from error
     if done.returncode:

@@ -17,10 +17,10 @@ from pillion.client.connection import Route
 from pillion.text.display import printable
 
 _MENTION = re.compile(r"(?:^|\s)@([^\s@]*)\Z")
-_MOST_FILES = 100_000
-_MOST_SHOWN = 30
+_MAX_FILES = 100_000
+_MAX_SHOWN = 30
 _FRESH_FOR = 10.0
-_LONGEST_WORD = 500
+_MAX_WORD_LENGTH = 500
 
 
 def _files() -> list[str]:
@@ -30,8 +30,8 @@ def _files() -> list[str]:
     command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True)
-        return os.fsdecode(listed.stdout).split("\0")[:-1][:_MOST_FILES]
-    return list(itertools.islice(_walk(), _MOST_FILES))
+        return os.fsdecode(listed.stdout).split("\0")[:-1][:_MAX_FILES]
+    return list(itertools.islice(_walk(), _MAX_FILES))
 
 
 def _walk() -> Iterator[str]:
@@ -61,12 +61,12 @@ class PromptCompleter(Completer):
     ) -> AsyncGenerator[Completion, None]:
         # Only files are worth a thread: prompt_toolkit can miss a key that comes while a completer is away.
         found = self.get_completions(document, complete_event)
-        is_mention = _MENTION.search(document.text_before_cursor[-_LONGEST_WORD:])
+        is_mention = _MENTION.search(document.text_before_cursor[-_MAX_WORD_LENGTH:])
         for completion in await asyncio.to_thread(lambda: list(found)) if is_mention else found:
             yield completion
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        before = document.text_before_cursor[-_LONGEST_WORD:]
+        before = document.text_before_cursor[-_MAX_WORD_LENGTH:]
         if before.startswith("/"):
             for name, meaning in self._commands().items():
                 if name.startswith(before) or f":{before[1:]}" in name:
@@ -76,5 +76,5 @@ class PromptCompleter(Completer):
                 self._paths, self._stale_at = [p for p in _files() if printable(p) == p], time.monotonic() + _FRESH_FOR
             wanted = mention[1].lower()
             ranked = ((rank, len(path), path) for path in self._paths if (rank := _rank(path, wanted)) is not None)
-            for _, _, path in heapq.nsmallest(_MOST_SHOWN, ranked):
+            for _, _, path in heapq.nsmallest(_MAX_SHOWN, ranked):
                 yield Completion(f'"{path}"' if " " in path else path, -len(mention[1]), display=path)

@@ -10,7 +10,7 @@ from prompt_toolkit.history import History
 from pillion import home
 
 _READ_BACK = 1 << 20
-_LONGEST = 20_000
+_MAX_LENGTH = 20_000
 
 
 class PromptHistory(History):
@@ -27,7 +27,7 @@ class PromptHistory(History):
                         yield text
 
     def store_string(self, string: str) -> None:
-        if len(string) > _LONGEST:
+        if len(string) > _MAX_LENGTH:
             return
         with (
             contextlib.suppress(OSError),  # A full disk must not keep the prompt from being sent.

@@ -7,12 +7,12 @@ import tempfile
 from pathlib import Path
 
 from pillion.cli.tui.hunks import Report
-from pillion.client.connection import Link
+from pillion.client.connection import DaemonConnection
 from pillion.errors import PillionError
 from pillion.text.content import well_formed
 
 
-def edit_hunk(link: Link, review: Report, hunk: Report) -> Report:
+def edit_hunk(link: DaemonConnection, review: Report, hunk: Report) -> Report:
     """The review after the edit. If the edit cannot be taken, its file is kept and named."""
     if not hunk["editable"]:
         raise PillionError("Only proposed text can be edited.")

@@ -6,8 +6,8 @@ from pillion.client.channel import Live
 from pillion.output import clock
 
 _MARKS = {"completed": ("green", "✓"), "in_progress": ("cyan", "▸"), "pending": ("dim", "○")}
-_MOST_TASKS = 6
-_MOST_AGENTS = 4
+_MAX_TASKS = 6
+_MAX_AGENTS = 4
 
 
 def rows(live: Live, width: int) -> list[str]:
@@ -19,7 +19,7 @@ def _tasks(live: Live) -> list[Line]:
     tasks = live.get("tasks", [])
     if not (left := [task for task in tasks if task["status"] != "completed"]):
         return []
-    shown = tasks if len(tasks) <= _MOST_TASKS else sorted(left, key=lambda task: task["status"])[:_MOST_TASKS]
+    shown = tasks if len(tasks) <= _MAX_TASKS else sorted(left, key=lambda task: task["status"])[:_MAX_TASKS]
     lines: list[Line] = [[("bold", "  Tasks"), ("dim", f"  {len(tasks) - len(left)} of {len(tasks)} done")]]
     for task in shown:
         style, mark = _MARKS[task["status"]]
@@ -40,9 +40,9 @@ def _agents(live: Live) -> list[Line]:
             ("", f" {one['description']}"),
             ("dim", f" · {one['doing']}" * bool(one["doing"])),
         ]
-        for one in agents[:_MOST_AGENTS]
+        for one in agents[:_MAX_AGENTS]
     ]
-    more = f"and {len(agents) - _MOST_AGENTS} more · " * (len(agents) > _MOST_AGENTS)
+    more = f"and {len(agents) - _MAX_AGENTS} more · " * (len(agents) > _MAX_AGENTS)
     if agents and (more or live["state"] == "idle"):
         lines.append([("dim", f"    {more}{'esc stops them · ' * (live['state'] == 'idle')}/agents lists all")])
     return lines
@@ -52,7 +52,7 @@ def _standing(live: Live) -> list[Line]:
     lines: list[Line] = [
         [("cyan", "  ⑂ "), ("dim", f"in the worktree {name}")] for name in [live.get("worktree")] if name
     ]
-    for one in live.get("schedules", [])[:_MOST_AGENTS]:
+    for one in live.get("schedules", [])[:_MAX_AGENTS]:
         when = f"{one['when'] if one['is_recurring'] else 'once'} · next {clock(one['due'])} · /loop stop {one['id']}"
         lines.append([("cyan", "  ↻ "), ("dim", f"{when} · "), ("", " ".join(one["prompt"][:200].split()))])
     return lines

@@ -5,16 +5,16 @@ from typing import Any
 
 from pillion.cli.tui.hunks import Report
 from pillion.cli.tui.menu import Menu, Option
-from pillion.cli.tui.request_queue import Errands
+from pillion.cli.tui.request_queue import RequestQueue
 from pillion.cli.tui.transcript import Transcript
 from pillion.client.channel import Event, new_key
 from pillion.text.display import count
 
-_MOST_RULES = 5
+_MAX_RULES = 5
 
 
 class Questions:
-    def __init__(self, errands: Errands, transcript: Transcript) -> None:
+    def __init__(self, errands: RequestQueue, transcript: Transcript) -> None:
         self._errands = errands
         self._transcript = transcript
         self._open: dict[str, Event] = {}
@@ -41,7 +41,7 @@ class Questions:
         match question.get("kind"):
             case "permission":
                 always = Option("Yes, and always allow", partial(self._answer, "always"), ", ".join(question["always"]))
-                can_show_rules = 0 < len(question["always"]) <= _MOST_RULES  # More would push the command out of sight.
+                can_show_rules = 0 < len(question["always"]) <= _MAX_RULES  # More would push the command out of sight.
                 options = [Option("Yes", partial(self._answer, "yes")), *[always] * can_show_rules]
                 self.menu = Menu(
                     f"Allow {question['tool']}{asker}?", [*options, *self._refusals("No")], question["reason"]

@@ -15,7 +15,7 @@ Then = Callable[[Any], object] | None
 _LAST_WORDS = 3.0
 
 
-class Errands:
+class RequestQueue:
     def __init__(self, channel: Channel, post: Post, complain: Callable[[str], None]) -> None:
         self.id = channel.id
         self._channel = channel

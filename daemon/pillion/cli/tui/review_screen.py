@@ -19,13 +19,13 @@ from prompt_toolkit.utils import get_cwidth
 from pillion.cli.tui import hunks
 from pillion.cli.tui.hunk_editor import edit_hunk
 from pillion.cli.tui.hunks import Line, Report
-from pillion.client.connection import Link, Route
+from pillion.client.connection import DaemonConnection, Route
 from pillion.errors import PillionError
 from pillion.text.display import printable
 
 _COLOURS = {"red": "ansired", "green": "ansigreen", "yellow": "ansiyellow", "cyan": "ansicyan"}
 _GUTTER = 8
-_PATIENCE = 2.0
+_TIMEOUT = 2.0
 
 
 def _fragments(line: Line) -> StyleAndTextTuples:
@@ -60,8 +60,8 @@ class _Body(UIControl):
         return UIContent(lambda number: _fragments(rows[number]), len(rows), show_cursor=False)
 
 
-class Screen:
-    def __init__(self, commands: Link, news: Link) -> None:
+class ReviewScreen:
+    def __init__(self, commands: DaemonConnection, news: DaemonConnection) -> None:
         self._commands = commands
         self._news = news
         self._reviews: list[Report] = []
@@ -195,7 +195,7 @@ class Screen:
         which = {} if everything else {"hunk": hunk["index"], "seen": hunk["state"]}
         params = {"id": review["id"], "choice": choice, "reason": reason, **which}
         self._sending = sending = self._commands.start("reviews/answer", **params)
-        if futures.wait([sending], _PATIENCE if Route.current.host else None).done:
+        if futures.wait([sending], _TIMEOUT if Route.current.host else None).done:
             self._answered(review, sending)
         else:  # The link is slow or down. The answer goes when it is back, and the screen stays alive meanwhile.
             loop = asyncio.get_running_loop()

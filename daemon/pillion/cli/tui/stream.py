@@ -2,7 +2,7 @@
 
 from pillion.cli.tui import paint
 
-_LONGEST_OPEN_FENCE = 12
+_MAX_OPEN_FENCE_LENGTH = 12
 
 
 class Stream:
@@ -29,7 +29,7 @@ class Stream:
             return []
         cut, last = starts[-1]
         goes_on, fence = last.level == 1 and starts[-2][0] != cut, ""
-        if last.type == "fence" and last.content.count("\n") > _LONGEST_OPEN_FENCE:
+        if last.type == "fence" and last.content.count("\n") > _MAX_OPEN_FENCE_LENGTH:
             cut, goes_on, fence = cut + last.content.count("\n"), True, f"{lines[cut]}\n"
         if not cut:
             return []

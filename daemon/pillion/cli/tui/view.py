@@ -2,7 +2,7 @@
 
 from pillion.cli.tui.feed import Feed
 from pillion.cli.tui.questions import Questions
-from pillion.cli.tui.request_queue import Errands, Post
+from pillion.cli.tui.request_queue import Post, RequestQueue
 from pillion.cli.tui.status import Status
 from pillion.cli.tui.transcript import Transcript
 from pillion.client.channel import PAGE, Channel, Event, Live, Stopped
@@ -20,7 +20,7 @@ class View:
         self.is_used = False
         self.transcript = transcript
         self.status = Status(session, is_whole=not start)
-        self.errands = Errands(channel, post, self.transcript.complain)
+        self.errands = RequestQueue(channel, post, self.transcript.complain)
         self.questions = Questions(self.errands, transcript)
         if start:
             transcript.say([("dim", f"… `pillion sessions export {self.id[:8]}` has what came before.")])

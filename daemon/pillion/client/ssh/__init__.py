@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 
-from pillion.client.connection import Link, Route
+from pillion.client.connection import DaemonConnection, Route
 
 
-def link_for(args: Namespace) -> Link:
+def link_for(args: Namespace) -> DaemonConnection:
     use_if_asked(args)
-    return Link()
+    return DaemonConnection()
 
 
 def use_if_asked(args: Namespace) -> None:

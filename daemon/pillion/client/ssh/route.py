@@ -13,7 +13,7 @@ from pillion.errors import PillionError
 from pillion.output import warn
 
 _HEARTBEAT = 5.0
-_PATIENCE = 30.0
+_TIMEOUT = 30.0
 # The terminal is in use by then, so ssh must not ask for anything on it.
 _AGAIN = ("-o", "BatchMode=yes", "-o", "ConnectTimeout=10")
 
@@ -60,7 +60,7 @@ class SshRoute(Route):
             time.sleep(pause * random.uniform(0.5, 1))
             try:
                 self._tunnel = self._dial(options)
-                self._tunnel.greet(_PATIENCE)
+                self._tunnel.greet(_TIMEOUT)
             except TurnedAway as error:
                 self._refusal = error
                 self._tell(f"ssh cannot log in to {self.host} again by itself. Leave, and run this again.")

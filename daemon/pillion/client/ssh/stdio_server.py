@@ -11,7 +11,7 @@ from pillion.client.connection import SocketWire, Stopped
 from pillion.client.ssh.frames import Pipe, Verb
 from pillion.errors import PillionError
 
-_GREETING_PATIENCE = 60.0
+_GREETING_TIMEOUT = 60.0
 
 
 class _Carrier:
@@ -46,7 +46,7 @@ def serve() -> int:
     pipe, carriers = Pipe(0, 1), dict[int, _Carrier]()
     pipe.send(Verb.HELLO, data=json.dumps({"protocol": dial.PROTOCOL, "version": __version__}).encode())
     greeted = threading.Event()
-    threading.Thread(target=lambda: greeted.wait(_GREETING_PATIENCE) or os._exit(1), daemon=True).start()
+    threading.Thread(target=lambda: greeted.wait(_GREETING_TIMEOUT) or os._exit(1), daemon=True).start()
     for verb, number, data in pipe.frames():
         if verb == Verb.HELLO:
             greeted.set()

@@ -10,11 +10,11 @@ from pillion import home
 from pillion.policy.calls import Decision, Mode
 from pillion.policy.decisions import Concern, ask, deny
 from pillion.policy.paths.identity import folded, real_path_or_same, spellings
-from pillion.policy.paths.path_policy import Ground, covers
+from pillion.policy.paths.path_policy import DenialKind, covers
 from pillion.policy.paths.protected import is_protected
 from pillion.policy.paths.rules import parse_path_rules
 from pillion.policy.settings import layers
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 
 
 def literal(path: Path | str) -> str:
@@ -26,7 +26,7 @@ def literal(path: Path | str) -> str:
 class Access:
     """It remembers what it reads, so make a new one for each call."""
 
-    def __init__(self, book: Rulebook, mode: Mode) -> None:
+    def __init__(self, book: EffectiveSettings, mode: Mode) -> None:
         self._book, self.mode = book, mode
         self._working = book.working_folders()
         self._judges = {
@@ -46,7 +46,7 @@ class Access:
         """The agent learns neither the path nor the rule, unless it named the path."""
         for (tool, decision), judge in self._judges.items():
             if (changing or tool == "Read") and (found := judge.denial(path)):
-                if found.ground is Ground.BROKEN:
+                if found.ground is DenialKind.BROKEN:
                     yield deny(found.reason)
                 elif decision is Decision.ASK:
                     yield ask(f"{found.rule} in {found.origin} asks first", is_firm=True)

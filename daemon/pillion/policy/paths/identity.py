@@ -20,7 +20,7 @@ from pathlib import Path
 from pillion.errors import PillionError
 from pillion.files import Stamp
 
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 _LISTINGS_CACHED = 256
 _SWAP_ASCII_CASE = str.maketrans(string.ascii_letters, string.ascii_letters.swapcase())
 # macOS shows /Users and the like below this folder too. It joins the two with firmlinks, which `readlink` cannot see.
@@ -51,7 +51,7 @@ def spellings(path: Path) -> list[Path]:
             continue
         except ValueError:
             raise PillionError("the path is not valid Unicode.") from None
-        if len(found) > _MOST_LINKS:
+        if len(found) > _MAX_LINKS:
             raise PillionError(f"cannot resolve {path}: its symbolic links form a loop.")
         found.append(os.path.normpath("/".join([real, name_on_disk(real, name), *reversed(rest)])))
         if target.is_absolute():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pillion.policy.paths.globs import Glob
 from pillion.policy.paths.rules import Anchor, ReadRule
-from pillion.policy.settings.files import LONGEST_PATTERN, BrokenSettings, Settings
+from pillion.policy.settings.files import MAX_PATTERN_LENGTH, BrokenSettings, Settings
 from pillion.text import jsonc
 
 AI_EXCLUDE = ".aiexclude"
@@ -40,7 +40,7 @@ def _rules(origin: str, text: str) -> Iterator[ReadRule]:
             continue
         if "\ufffd" in pattern or "\0" in pattern:
             raise BrokenSettings(origin, f"line {number}: it is not UTF-8")
-        if len(pattern) > LONGEST_PATTERN:
+        if len(pattern) > MAX_PATTERN_LENGTH:
             raise BrokenSettings(origin, f"line {number}: a pattern is longer than any path can be")
         yield _rule(pattern)
 

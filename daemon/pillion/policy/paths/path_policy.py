@@ -24,7 +24,7 @@ from pillion.policy.settings.layers import Layer
 from pillion.policy.settings.scope import Scope
 
 
-class Ground(enum.StrEnum):
+class DenialKind(enum.StrEnum):
     RULE = "rule"
     BROKEN = "broken"
     SECRET = "secret"
@@ -35,7 +35,7 @@ class Ground(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Denial:
-    ground: Ground
+    ground: DenialKind
     reason: str
     rule: str | None = None
     origin: str | None = None
@@ -50,19 +50,19 @@ class _Anchored:
     rules: list[ReadRule]
     via: str = ""  # Set when `folder` is where a symlink leads: the link's path, as the rules spell it.
     real: str = ""  # Otherwise, where `folder` is on the disk.
-    ground: Ground = Ground.RULE
+    ground: DenialKind = DenialKind.RULE
 
     def denial(self, path: str) -> Denial | None:
         folder = self.folder.rstrip("/")
         if not f"{path}/".startswith(f"{folder}/"):
             return None
         if rule := deciding_rule(self.rules, (self.via + path[len(folder) :]).lstrip("/")):
-            verb = "denied" if self.ground is Ground.RULE else "excluded"
+            verb = "denied" if self.ground is DenialKind.RULE else "excluded"
             return Denial(self.ground, f"{verb} by {rule.text} in {self.origin}", rule.text, self.origin)
         return None
 
 
-class Judge:
+class PathPolicy:
     """Decides whether rules keep a path from an agent.
 
     It remembers what it reads, so make a new one for each message that leaves.
@@ -157,11 +157,11 @@ class Judge:
 
     def _withheld_with_no_rule(self, names: Sequence[Path]) -> Denial | None:
         if not names:
-            return Denial(Ground.UNNAMED, "it has no file")
+            return Denial(DenialKind.UNNAMED, "it has no file")
         if any(map(is_secret, names)):
-            return Denial(Ground.SECRET, "files with such a name usually hold secrets")
+            return Denial(DenialKind.SECRET, "files with such a name usually hold secrets")
         if not f"{names[-1]}/".startswith(os.path.join(self._root, "")):
-            return Denial(Ground.OUTSIDE, "it is outside the workspace")
+            return Denial(DenialKind.OUTSIDE, "it is outside the workspace")
         return None
 
     def _first_match(
@@ -214,7 +214,7 @@ class Judge:
             if settings := self._files.load(file, parse_ignore_file):
                 layer = Layer(file, (folder,), (folder,))
                 for anchored in _anchor(layer, settings.origin, settings.read_rules, self._real_folders):
-                    yield replace(anchored, ground=Ground.IGNORED)
+                    yield replace(anchored, ground=DenialKind.IGNORED)
 
     @cached_property
     def _general(self) -> list[_Anchored]:
@@ -249,7 +249,7 @@ def _first_denial(pooled: Sequence[_Anchored], names: Sequence[Path], real: Path
 
 
 def _broken(error: PillionError) -> Denial:
-    return Denial(Ground.BROKEN, str(error).rstrip("."))
+    return Denial(DenialKind.BROKEN, str(error).rstrip("."))
 
 
 def covers(layer: Layer, rules: Sequence[ReadRule], path: Path) -> bool:

@@ -16,7 +16,7 @@ from pillion.policy.paths.globs import Glob, opened_braces
 
 _RULE = re.compile(r"([^(]*)(?:\((.*?)\)?)?", re.DOTALL)
 _WILDCARD = re.compile(r"[*?\[{\\]")
-_MOST_ALTERNATIVES = 256
+_MAX_ALTERNATIVES = 256
 
 
 class Anchor(enum.Enum):
@@ -120,7 +120,7 @@ def _alternatives(pattern: str) -> list[str]:
     """The pattern as written, and each expansion of its braces. Too many of those count as wildcards."""
     patterns = [pattern]
     for candidate in patterns:
-        if len(patterns) > _MOST_ALTERNATIVES:
+        if len(patterns) > _MAX_ALTERNATIVES:
             return [pattern, re.sub(r"\{[^/]*\}", "*", pattern)]
         patterns += opened_braces(candidate)
     return patterns

@@ -15,7 +15,7 @@ from pillion.policy.paths.globs import Glob
 from pillion.policy.paths.wildcards import Wildcard
 
 VERSION_CONTROL = (".git", ".hg", ".svn", ".jj")
-_LONGEST_IGNORE_FILE = 100_000
+_MAX_IGNORE_FILE_LENGTH = 100_000
 _STINT = 0.02
 
 
@@ -89,7 +89,7 @@ def _read(file: Path, folder: Path) -> list[_Ignore]:
     text = ""
     if os.path.isfile(file) and not os.path.islink(file):
         with suppress(OSError), file.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
-            text = stream.read(_LONGEST_IGNORE_FILE)
+            text = stream.read(_MAX_IGNORE_FILE_LENGTH)
     found = []
     for line in map(str.rstrip, text.split("\n")):
         pattern = line.removeprefix("!")

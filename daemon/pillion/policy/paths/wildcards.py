@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pillion.errors import PillionError
 from pillion.policy.paths.globs import Glob, opened_braces
 
-_MOST_ALTERNATIVES = 256
-_LONGEST = 1000
+_MAX_ALTERNATIVES = 256
+_MAX_LENGTH = 1000
 
 
 class Wildcard:
     def __init__(self, pattern: str, *, floats: bool = False) -> None:
         """If it `floats`, a pattern with no slash matches at any depth, and commas need no braces."""
-        if len(pattern) > _LONGEST:
-            raise PillionError(f"a glob may have at most {_LONGEST} characters.")
+        if len(pattern) > _MAX_LENGTH:
+            raise PillionError(f"a glob may have at most {_MAX_LENGTH} characters.")
         self._globs = []
         for one in _alternatives(f"{{{pattern},}}" if floats else pattern):
             if segments := [segment for segment in one.strip().split("/") if segment not in ("", ".")]:
@@ -57,6 +57,6 @@ def _alternatives(pattern: str) -> list[str]:
             waiting += choices
         else:
             found.append(one)
-        if len(found) + len(waiting) > _MOST_ALTERNATIVES:
+        if len(found) + len(waiting) > _MAX_ALTERNATIVES:
             raise PillionError("the glob has too many alternatives. Use fewer braces.")
     return list(dict.fromkeys(found))

@@ -15,28 +15,28 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path_or_same
-from pillion.policy.paths.path_policy import Ground, Judge
+from pillion.policy.paths.path_policy import DenialKind, PathPolicy
 from pillion.policy.settings import layers
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 
-MOST_OUTSIDE = 20_000  # Entries that a `**` is followed through, outside the working directories.
+MAX_OUTSIDE = 20_000  # Entries that a `**` is followed through, outside the working directories.
 
 _Rest = tuple[re.Pattern[str] | None, ...]  # What is left of a pattern. None is `**`.
 _ANYWHERE: _Rest = (None, re.compile(r"(?!)"))  # It keeps the walk going, since any folder may have settings.
 
 
 @dataclass(slots=True)
-class Census:
+class DeniedFiles:
     unreadable: set[Path] = field(default_factory=set)  # Real paths. A folder stands for all that is in it.
     unwritable: set[Path] = field(default_factory=set)
     is_whole: bool = True
 
 
-def take_census(book: Rulebook, working: Sequence[Path], more: Sequence[str] = ()) -> Census:
+def take_census(book: EffectiveSettings, working: Sequence[Path], more: Sequence[str] = ()) -> DeniedFiles:
     """`more` are further deny rules. It reads the disk, so callers keep it off the event loop."""
     scopes = [replace(book.scope, denied=(*book.scope.denied, *more))]
-    judges = [Judge(book.files, book.root, scopes, tool) for tool in ("Read", "Edit")]
-    census, seen, outside = Census(), set(), 0
+    judges = [PathPolicy(book.files, book.root, scopes, tool) for tool in ("Read", "Edit")]
+    census, seen, outside = DeniedFiles(), set(), 0
     inside = tuple(f"{folder}/" for folder in working)
     starts: dict[str, set[_Rest]] = {str(book.root): {_ANYWHERE}}
     for folder, glob in (one for judge in judges for one in judge.patterns()):
@@ -62,7 +62,7 @@ def take_census(book: Rulebook, working: Sequence[Path], more: Sequence[str] = (
             if not any_match(plain):
                 if is_folder and floating:
                     path = os.path.join(folder, name)
-                    if outside <= MOST_OUTSIDE or _is_on_the_way(f"{path}/", inside):
+                    if outside <= MAX_OUTSIDE or _is_on_the_way(f"{path}/", inside):
                         waiting.append((path, floating))
                     else:
                         census.is_whole = False
@@ -102,11 +102,11 @@ def _entries(folder: str) -> list[tuple[str, bool]]:
         return []
 
 
-def _judge(path: Path, judges: Iterable[Judge], census: Census) -> bool:
+def _judge(path: Path, judges: Iterable[PathPolicy], census: DeniedFiles) -> bool:
     """Returns whether it is unreadable, so that nothing in it matters."""
     for judge, found in zip(judges, (census.unreadable, census.unwritable), strict=True):
         if os.path.exists(path) and (denial := judge.denial(path)):
-            if denial.ground is Ground.BROKEN:
+            if denial.ground is DenialKind.BROKEN:
                 raise PillionError(f"{denial.reason}.")
             found.add(_real(path))
             return found is census.unreadable

@@ -10,7 +10,7 @@ from typing import Any
 
 from pillion.policy import hosts
 from pillion.policy.calls import Decision
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.settings.files import Settings
 from pillion.policy.settings.layers import Layer, Level
 from pillion.policy.shell import patterns
@@ -58,8 +58,8 @@ class Entry:
         return self.settings.where(*self.path)
 
 
-class Confinement:
-    def __init__(self, book: Rulebook) -> None:
+class SandboxSettings:
+    def __init__(self, book: EffectiveSettings) -> None:
         self.book = book
         believed = {layer.source for layer, _ in book.believed}
         self.entries: list[Entry] = []

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pillion.errors import PillionError
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 
 _GUIDANCE = {
     "environment": "The user describes their surroundings so:",
@@ -20,13 +20,13 @@ class AutoSettings:
     guidance: tuple[str, ...] = ()
 
 
-def disabled_by(book: Rulebook) -> str | None:
+def disabled_by(book: EffectiveSettings) -> str | None:
     """The file that forbids auto mode, if one does."""
     at_top = (one.origin for _, one in book.loaded if one.values.get("disableAutoMode") in (True, "disable"))
     return book.restriction("disableAutoMode") or next(at_top, None)
 
 
-def auto_settings(book: Rulebook) -> AutoSettings:
+def auto_settings(book: EffectiveSettings) -> AutoSettings:
     model, timeout, guidance = "", AutoSettings().timeout, []
     for settings in reversed([settings for layer, settings in book.chosen if not layer.is_repositorys]):
         if not isinstance(given := settings.values.get("autoMode", {}), dict):

@@ -9,7 +9,7 @@ from pathlib import Path
 from pillion.policy import hosts
 from pillion.policy.calls import Decision
 from pillion.policy.paths.identity import real_path_or_same
-from pillion.policy.paths.path_policy import Judge
+from pillion.policy.paths.path_policy import PathPolicy
 from pillion.policy.paths.rules import split_rule
 from pillion.policy.settings import layers
 from pillion.policy.settings.files import Settings, SettingsFiles
@@ -37,7 +37,7 @@ class Rule:
         return f"{self.text} in {self.origin}"
 
 
-class Rulebook:
+class EffectiveSettings:
     def __init__(
         self,
         files: SettingsFiles,
@@ -70,9 +70,9 @@ class Rulebook:
         self.can_remember = not is_locked
         self.names_read: dict[Path, list[Path]] = {}  # The set-up's files read under this book, and their names then.
 
-    def judge(self, tool: str = "Read", decision: Decision = Decision.DENY) -> Judge:
+    def judge(self, tool: str = "Read", decision: Decision = Decision.DENY) -> PathPolicy:
         """A judge of paths by this session's rules."""
-        return Judge(self.files, self.root, [self.scope], tool, decision, other_workspaces=self._open_workspaces)
+        return PathPolicy(self.files, self.root, [self.scope], tool, decision, other_workspaces=self._open_workspaces)
 
     def believes(self, layer: Layer) -> bool:
         return self.is_trusted or not layer.is_repositorys

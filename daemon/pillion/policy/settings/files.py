@@ -17,7 +17,7 @@ from pillion.policy.calls import Decision
 from pillion.policy.paths.rules import ReadRule, parse_path_rules, parse_read_rules, split_rule
 from pillion.text import jsonc
 
-LONGEST_PATTERN = 4096
+MAX_PATTERN_LENGTH = 4096
 _SAVE_GAP = 0.5
 
 
@@ -107,7 +107,7 @@ class Settings:
             raise misshapen("withholdSensitiveFiles", "true or false")
         for kind in Decision:
             for at, rule in enumerate(listed if isinstance(listed := permissions.get(kind), list) else ()):
-                if isinstance(rule, str) and len(rule) > LONGEST_PATTERN and _is_for_paths(rule):
+                if isinstance(rule, str) and len(rule) > MAX_PATTERN_LENGTH and _is_for_paths(rule):
                     line = jsonc.line_of(text, "permissions", kind, at)
                     raise BrokenSettings(origin, f"line {line}: a rule for paths is longer than any path can be")
         mode = permissions.get("defaultMode")
@@ -129,7 +129,7 @@ class Settings:
 
 def _is_for_paths(rule: str) -> bool:
     tool = split_rule(rule)[0]
-    return len(tool) > LONGEST_PATTERN or any(fnmatch.fnmatchcase(name, tool) for name in ("Read", "Edit"))
+    return len(tool) > MAX_PATTERN_LENGTH or any(fnmatch.fnmatchcase(name, tool) for name in ("Read", "Edit"))
 
 
 def _strings(value: object) -> tuple[str, ...]:

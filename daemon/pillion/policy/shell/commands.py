@@ -9,9 +9,9 @@ from pillion.policy.calls import Decision, Mode
 from pillion.policy.decisions import Concern, ask, deny, matched
 from pillion.policy.paths.access import Access
 from pillion.policy.paths.identity import real_path
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.shell import patterns
-from pillion.policy.shell.effects import Conduct, Kind, Touch
+from pillion.policy.shell.effects import CommandEffects, FileAccess, Kind
 from pillion.policy.shell.programs import conduct_of
 from pillion.policy.shell.reach import Reach
 from pillion.policy.shell.script import Script, Step
@@ -26,7 +26,7 @@ _HARMLESS_VARIABLE = re.compile(
 _SHELL_VARIABLE = re.compile(r"(?!\w*proxy|npm_)[a-z][a-z0-9_]*=.*", re.DOTALL)
 
 
-def touches_of(step: Step, folder: Path | None) -> Iterator[tuple[Touch, Word]]:
+def touches_of(step: Step, folder: Path | None) -> Iterator[tuple[FileAccess, Word]]:
     """What one step would do to which paths, by its arguments and by redirection."""
     for conduct in _conducts(unwrapped(_expanded(step.words, folder))):
         yield from conduct.touches
@@ -37,18 +37,18 @@ def _expanded(words: Sequence[Word], folder: Path | None) -> list[Word]:
     return [match for word in words for match in expand(word, folder)]
 
 
-def _conducts(words: Sequence[Word]) -> list[Conduct]:
+def _conducts(words: Sequence[Word]) -> list[CommandEffects]:
     return [conduct_of(command) for command in possible_commands(words)]
 
 
-def _redirections(step: Step, folder: Path | None) -> Iterator[tuple[Touch, Word]]:
-    for touch, targets in ((Touch.READ, step.inputs), (Touch.WRITE, step.outputs)):
+def _redirections(step: Step, folder: Path | None) -> Iterator[tuple[FileAccess, Word]]:
+    for touch, targets in ((FileAccess.READ, step.inputs), (FileAccess.WRITE, step.outputs)):
         for word in _expanded(targets, folder):
             yield touch, word
 
 
 class Commands:
-    def __init__(self, book: Rulebook, access: Access, mode: Mode, tool: str) -> None:
+    def __init__(self, book: EffectiveSettings, access: Access, mode: Mode, tool: str) -> None:
         self._book, self._access, self._mode = book, access, mode
         self._allows_all = bool(book.whole(Decision.ALLOW, tool))
         self._allowed = [rule.specifier for rule in book.rules(Decision.ALLOW, tool) if rule.specifier]

@@ -13,7 +13,7 @@ class Kind(enum.Enum):
     OTHER = enum.auto()
 
 
-class Touch(enum.Enum):
+class FileAccess(enum.Enum):
     LIST = enum.auto()  # Names and sizes, and no text.
     READ = enum.auto()
     SEARCH = enum.auto()  # The text of everything below it.
@@ -26,15 +26,15 @@ class Touch(enum.Enum):
 
 
 @dataclass(slots=True)
-class Conduct:
+class CommandEffects:
     kind: Kind = Kind.OTHER
-    touches: list[tuple[Touch, Word]] = field(default_factory=list)
+    touches: list[tuple[FileAccess, Word]] = field(default_factory=list)
     copies: list[tuple[Word, Word]] = field(default_factory=list)  # From, and to or into.
 
-    def touching(self, touch: Touch, words: Iterable[Word]) -> "Conduct":
+    def touching(self, touch: FileAccess, words: Iterable[Word]) -> "CommandEffects":
         self.touches += [(touch, word) for word in words]
         return self
 
 
-def read_only_if(condition: object) -> Conduct:
-    return Conduct(Kind.READ_ONLY if condition else Kind.OTHER)
+def read_only_if(condition: object) -> CommandEffects:
+    return CommandEffects(Kind.READ_ONLY if condition else Kind.OTHER)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pillion.policy.paths.identity import real_path
-from pillion.policy.shell.effects import Conduct, Kind, Touch, read_only_if
+from pillion.policy.shell.effects import CommandEffects, FileAccess, Kind, read_only_if
 from pillion.policy.shell.options import Arguments
 from pillion.policy.shell.words import UNKNOWN, Word
 
@@ -30,7 +30,7 @@ _PATCH = (
 _SUMMARY = "--stat --numstat --shortstat --name-only --name-status --no-patch -s --quiet"
 # These print files too, but are not known to be read-only.
 _OTHER_PRINTERS = "diff-tree diff-index diff-files format-patch whatchanged range-diff archive fast-export"
-_MOST_COMMITS = 1000
+_MAX_COMMITS = 1000
 _VALUED = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
 
 
@@ -41,7 +41,7 @@ def subcommand(words: Sequence[Word]) -> Sequence[Word]:
     return words
 
 
-def conduct(words: Sequence[Word]) -> Conduct:
+def conduct(words: Sequence[Word]) -> CommandEffects:
     if not (command := subcommand(words)):
         return read_only_if([word.text for word in words] == ["--version"])
     before = words[: len(words) - len(command)]
@@ -49,7 +49,7 @@ def conduct(words: Sequence[Word]) -> Conduct:
     if any(word.text not in ("--no-pager", "-P", "--no-optional-locks") for word in before):
         found.kind = Kind.OTHER
     if found.touches and any(word.text.startswith(("--git-dir", "--work-tree")) for word in before):
-        found.touching(Touch.READ, [UNKNOWN])
+        found.touching(FileAccess.READ, [UNKNOWN])
     for index in reversed(range(len(before) - 1)):
         if before[index].text == "-C":
             folder = before[index + 1]
@@ -60,16 +60,16 @@ def conduct(words: Sequence[Word]) -> Conduct:
     return found
 
 
-def _conduct(name: str, rest: Sequence[Word]) -> Conduct:
+def _conduct(name: str, rest: Sequence[Word]) -> CommandEffects:
     given = Arguments.of(rest, "-n -S -G -L -e -f -U" if name == "log" else "")
     if name in _LISTS:
         return read_only_if(given.has_only(_LISTS[name]) and (not given.operands or given.has("--list")))
     if name in _OTHER_PRINTERS.split() or (name in ("stash", "reflog") and given.has(_PATCH)):
-        return Conduct().touching(Touch.COMMITTED, [Word("")])
+        return CommandEffects().touching(FileAccess.COMMITTED, [Word("")])
     if name in ("stash", "worktree"):
         return read_only_if([word.text for word in rest] == ["list"])
     if name not in _LOOKS.split():
-        return Conduct()
+        return CommandEffects()
     names_a_file = (name == "blame" and given.has("-S")) or (name == "grep" and given.has("-f"))
     found = read_only_if(not given.has(_UNSAFE) and not names_a_file and not any("%G" in one.text for one in rest))
     if name not in ("log", "show", "diff", "blame", "grep", "cat-file") and not (
@@ -77,14 +77,14 @@ def _conduct(name: str, rest: Sequence[Word]) -> Conduct:
     ):
         return found
     if name == "diff" and given.has("--no-index"):
-        return found.touching(Touch.SEARCH, given.operands)
+        return found.touching(FileAccess.SEARCH, given.operands)
     named = [*given.operands[name == "grep" :], *given.values("-L --contents")]
     in_revisions = [replace(word, text=word.text.rpartition(":")[2]) for word in named if ":" in word.text]
-    found.touching(Touch.READ, [*named, *in_revisions])
+    found.touching(FileAccess.READ, [*named, *in_revisions])
     if name == "grep" and given.has("--no-index --untracked"):
-        return found.touching(Touch.SEARCH, [UNKNOWN if any(":" in word.text for word in named) else Word(".")])
+        return found.touching(FileAccess.SEARCH, [UNKNOWN if any(":" in word.text for word in named) else Word(".")])
     if name == "diff" and len(given.operands) == 2:  # Outside a repository, `--no-index` goes without saying.
-        found.touching(Touch.SEARCH, given.operands)
+        found.touching(FileAccess.SEARCH, given.operands)
     is_summary = name == "diff" and given.has(_SUMMARY) and given.has_only(f"{_SUMMARY} --cached --staged")
     if is_summary or name == "blame" or (name == "log" and not given.has(_PATCH)):
         return found
@@ -97,7 +97,7 @@ def _conduct(name: str, rest: Sequence[Word]) -> Conduct:
     revisions = Arguments.of(options).operands[name == "grep" :]
     reads_commits = name not in ("diff", "grep") or revisions or given.has("--cached --staged")
     places = [replace(path, text=path.text.rstrip("/")) for path in paths] if is_narrow else [Word("")]
-    return found.touching(Touch.COMMITTED if reads_commits else Touch.TRACKED, places)
+    return found.touching(FileAccess.COMMITTED if reads_commits else FileAccess.TRACKED, places)
 
 
 def tracked_files(folder: Path) -> list[Path] | None:
@@ -111,7 +111,7 @@ def committed_files(folder: Path) -> list[Path] | None:
         return None
     top = folder / os.fsdecode(way_up.strip())
     changed = _ask(
-        top, "-c", "log.showRoot=true", "log", "--all", "--reflog", f"--max-count={_MOST_COMMITS}", "--format=",
+        top, "-c", "log.showRoot=true", "log", "--all", "--reflog", f"--max-count={_MAX_COMMITS}", "--format=",
         "--name-only", "-z", "--no-renames", "--no-show-signature",
     )  # fmt: skip
     if not changed:

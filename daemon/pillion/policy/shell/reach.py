@@ -10,28 +10,28 @@ from pillion.policy.paths.access import Access
 from pillion.policy.paths.identity import folded, real_path
 from pillion.policy.paths.sensitive import is_secret
 from pillion.policy.shell import git
-from pillion.policy.shell.effects import Touch
+from pillion.policy.shell.effects import FileAccess
 from pillion.policy.shell.words import Word
 
-_MOST_FILES = 10_000
+_MAX_FILES = 10_000
 _STREAMS = ("/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr")
-_IN_GIT = (Touch.TRACKED, Touch.COMMITTED)
+_IN_GIT = (FileAccess.TRACKED, FileAccess.COMMITTED)
 
 
-def printable_files(touch: Touch, word: Word, cwd: Path | None) -> list[Path] | None:
+def printable_files(touch: FileAccess, word: Word, cwd: Path | None) -> list[Path] | None:
     """The files whose text one touch could print, which are those that `Reach` judges. None if they are not known."""
-    if touch in (Touch.LIST, Touch.WRITE, Touch.REMOVE) or word.text in _STREAMS:
+    if touch in (FileAccess.LIST, FileAccess.WRITE, FileAccess.REMOVE) or word.text in _STREAMS:
         return []
     path = _path_of(word, cwd)
     if path is None or not word.is_known:
         return None
     if touch in _IN_GIT:
         files = _in_git(touch, word, path)
-    elif touch is Touch.SEARCH:
+    elif touch is FileAccess.SEARCH:
         files = _below(path) or [path]
     else:
         files = [path]
-    return None if files is None or len(files) > _MOST_FILES else files
+    return None if files is None or len(files) > _MAX_FILES else files
 
 
 class Reach:
@@ -45,25 +45,25 @@ class Reach:
         self._is_vouched = is_vouched  # That rule is for this very command, or for every command.
         self._exact = exact
 
-    def touch(self, touch: Touch, word: Word) -> Iterator[Concern]:
-        if word.text in _STREAMS and touch is not Touch.REMOVE:
+    def touch(self, touch: FileAccess, word: Word) -> Iterator[Concern]:
+        if word.text in _STREAMS and touch is not FileAccess.REMOVE:
             return
-        access, path, changing = self._access, self._path(word), touch in (Touch.WRITE, Touch.REMOVE)
+        access, path, changing = self._access, self._path(word), touch in (FileAccess.WRITE, FileAccess.REMOVE)
         if changing and access.mode is Mode.PLAN:
             yield deny("plan mode changes no files")
         elif path is None or not word.is_known:
             yield from access.rules(path, changing=changing) if path else ()
-            if touch is Touch.REMOVE and path and self._is_vital(Path(str(path).removesuffix("*"))):
+            if touch is FileAccess.REMOVE and path and self._is_vital(Path(str(path).removesuffix("*"))):
                 yield ask(f"it would remove {path}", is_firm=True)
-            if touch is not Touch.MENTION or access.has_rules(changing=False):
+            if touch is not FileAccess.MENTION or access.has_rules(changing=False):
                 yield from self._unsure("it uses a path that is known only when it runs", changing=changing)
-        elif touch is Touch.MENTION:
+        elif touch is FileAccess.MENTION:
             yield from access.rules(path, changing=False, is_named=not word.is_match)
         elif changing:
             yield from access.change(path, is_named=not word.is_match, is_approved=self._is_approved)
-            if touch is Touch.REMOVE:
+            if touch is FileAccess.REMOVE:
                 yield from self._removal(path, is_match=word.is_match)
-        elif touch is Touch.LIST and word.is_match and access.is_inside(real_path(path)):
+        elif touch is FileAccess.LIST and word.is_match and access.is_inside(real_path(path)):
             return  # Listing its folder would show as much.
         else:
             yield from access.read(path, is_named=not word.is_match, is_granted=self._is_vouched)
@@ -71,13 +71,13 @@ class Reach:
                 yield from self._tracked(_in_git(touch, word, path))
             elif word.is_match:
                 yield from self._secret(path)
-            if touch is Touch.SEARCH:
+            if touch is FileAccess.SEARCH:
                 yield from self._search(path)
 
     def copy(self, source: Word, target: Word) -> Iterator[Concern]:
         old, new = self._path(source), self._path(target)
         if not (old and new and source.is_known and target.is_known):
-            yield from self.touch(Touch.WRITE, Word(target.text, is_known=False))
+            yield from self.touch(FileAccess.WRITE, Word(target.text, is_known=False))
             return
         if target.text in _STREAMS:
             return
@@ -86,7 +86,7 @@ class Reach:
         below = _below(old)
         for top in [into] if os.path.isdir(new) else [new, into]:
             is_guess = top is into and not os.path.isdir(new)
-            for path in (top, *(top / one.relative_to(old) for one in below[:_MOST_FILES])):
+            for path in (top, *(top / one.relative_to(old) for one in below[:_MAX_FILES])):
                 concerns = self._access.change(path, is_named=path == new, is_approved=self._is_approved)
                 yield from (one for one in concerns if not (one.always and (is_guess or path != top)))
 
@@ -112,19 +112,19 @@ class Reach:
 
     def _search(self, folder: Path) -> Iterator[Concern]:
         below = _below(folder)
-        for path in below[:_MOST_FILES]:
+        for path in below[:_MAX_FILES]:
             if path.is_symlink():
                 yield from self._access.read(path, is_named=False, is_granted=self._is_vouched)
             else:
                 yield from self._access.rules(path, changing=False, is_named=False)
             yield from self._secret(path)
-        if len(below) > _MOST_FILES:
+        if len(below) > _MAX_FILES:
             yield from self._unsure(f"{folder} holds too many files to check", changing=False)
 
     def _tracked(self, tracked: list[Path] | None) -> Iterator[Concern]:
-        if tracked is None or len(tracked) > _MOST_FILES:
+        if tracked is None or len(tracked) > _MAX_FILES:
             yield from self._unsure("the files that git tracks cannot all be checked", changing=False)
-        for path in (tracked or [])[:_MOST_FILES]:
+        for path in (tracked or [])[:_MAX_FILES]:
             for concern in self._access.rules(path, changing=False, is_named=False):
                 # Only a file that changed would be printed, so this is a question and no denial.
                 is_denied = concern.decision is Decision.DENY
@@ -140,11 +140,11 @@ class Reach:
             yield ask(f"it would remove {os.path.normpath(path)}", is_firm=True)
             return
         below = _below(path, follow=False)
-        for one in below[:_MOST_FILES]:
+        for one in below[:_MAX_FILES]:
             yield from self._access.rules(one, changing=True, is_named=False)
             if self._access.is_protected(one):
                 yield ask(f"{path} holds a protected path", is_firm=self._access.mode is Mode.AUTO)
-        if len(below) > _MOST_FILES:
+        if len(below) > _MAX_FILES:
             yield from self._unsure(f"{path} holds too many files to check", changing=True)
 
 
@@ -152,12 +152,12 @@ def _path_of(word: Word, cwd: Path | None) -> Path | None:
     return Path(cwd or "/", word.text) if cwd or os.path.isabs(word.text) else None
 
 
-def _in_git(touch: Touch, word: Word, path: Path) -> list[Path] | None:
+def _in_git(touch: FileAccess, word: Word, path: Path) -> list[Path] | None:
     """The files at `path` that git could print, or None if git will not say."""
     real = real_path(path)
     folder = next(folder for folder in (real, *real.parents) if os.path.isdir(folder))
     tracked = git.tracked_files(folder)
-    committed = git.committed_files(folder) if touch is Touch.COMMITTED else []
+    committed = git.committed_files(folder) if touch is FileAccess.COMMITTED else []
     if tracked is None or committed is None:
         return None
     files = list(dict.fromkeys([*tracked, *committed]))
@@ -172,7 +172,7 @@ def _below(top: Path, *, follow: bool = True) -> list[Path]:
     found: list[Path] = []
     folders, seen = [top], set()
     for folder in folders:
-        if len(found) > _MOST_FILES:
+        if len(found) > _MAX_FILES:
             break
         if (real := os.path.realpath(folder)) in seen:
             continue

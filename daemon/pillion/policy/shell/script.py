@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 Folders = frozenset[Path | None]  # None is a folder that only running the command would tell.
 _Outcome = tuple[Folders, Folders]  # Where the shell may be after success, and after failure.
 
-_LONGEST = 10_000
-_MOST_FOLDERS = 16
-_MOST_SCRIPTS = 16  # The command, and those inside it through `sh -c` or `eval`.
+_MAX_LENGTH = 10_000
+_MAX_FOLDERS = 16
+_MAX_SCRIPTS = 16  # The command, and those inside it through `sh -c` or `eval`.
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _COMMANDS = ("command", "declaration_command", "unset_command")
 _STATEMENTS = (*_COMMANDS, "pipeline", "list", "redirected_statement", "subshell", "compound_statement")
@@ -49,7 +49,7 @@ class Script:
 
     def _read(self, command: str, here: Folders) -> _Outcome:
         self._scripts += 1
-        if len(command) > _LONGEST or self._scripts > _MOST_SCRIPTS:
+        if len(command) > _MAX_LENGTH or self._scripts > _MAX_SCRIPTS:
             self.fault = "it is too long"
             return here, here
         if re.search(r"[\0-\x08\x0b-\x1f\ud800-\udfff]", command):
@@ -63,7 +63,7 @@ class Script:
 
     def _visit(self, node: "Node", source: bytes, here: Folders, redirects: Sequence["Node"] = ()) -> _Outcome:
         """tree-sitter hangs a redirect on a whole list, so `redirects` are passed down to its last command."""
-        if len(here) > _MOST_FOLDERS:
+        if len(here) > _MAX_FOLDERS:
             here = frozenset([None])
         parts = [child for child in node.named_children if child.type != "comment"]
         match node.type:

@@ -11,10 +11,10 @@ from pillion.policy.paths.globs import opened_braces
 
 _PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|(.)""", re.DOTALL)
 _HOME = re.compile(r"\$(?:HOME\b|\{HOME\})")
-_MOST_EXPANSIONS = 5000
-_MOST_ALTERNATIVES = 64
-_MOST_WILD_LEVELS = 4
-_LONGEST_BRACED = 500
+_MAX_EXPANSIONS = 5000
+_MAX_ALTERNATIVES = 64
+_MAX_WILD_LEVELS = 4
+_MAX_BRACED_LENGTH = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +34,8 @@ def read_word(source: str) -> list[Word]:
     if "$" in bare or "`" in bare or not re.search(r",|\.\.", bare.partition("{")[2].rpartition("}")[0]):
         return [_unquote(source)]
     spelled = [source]
-    if bare == source and len(source) < _LONGEST_BRACED and not re.search(r"\{[^{},]*\}", source):
-        while len(spelled) <= _MOST_ALTERNATIVES and any(map(opened_braces, spelled)):
+    if bare == source and len(source) < _MAX_BRACED_LENGTH and not re.search(r"\{[^{},]*\}", source):
+        while len(spelled) <= _MAX_ALTERNATIVES and any(map(opened_braces, spelled)):
             spelled = [option for one in spelled for option in opened_braces(one) or [one]]
     if any("{" in one or "}" in one for one in spelled):
         return [Word(source, is_known=False)]
@@ -70,11 +70,11 @@ def expand(word: Word, cwd: Path | None) -> list[Word]:
     differs = re.search(r"\[[:=.]|\[.*\[", word.pattern) or any(
         re.fullmatch(r"\.(\**[.?]?\**|\[.*)", one) for one in wild
     )
-    if cwd is None or len(wild) > _MOST_WILD_LEVELS:
+    if cwd is None or len(wild) > _MAX_WILD_LEVELS:
         return [Word(word.text, is_known=False)]
     pattern = re.sub(r"\*+", "*", word.pattern.replace("[^", "[!"))
-    found = sorted(itertools.islice(glob.iglob(pattern, root_dir=os.fspath(cwd)), _MOST_EXPANSIONS))
+    found = sorted(itertools.islice(glob.iglob(pattern, root_dir=os.fspath(cwd)), _MAX_EXPANSIONS))
     matches = [Word(name, is_match=True) for name in found]
-    if differs or len(found) == _MOST_EXPANSIONS:
+    if differs or len(found) == _MAX_EXPANSIONS:
         return [*matches, Word(word.text, is_known=False)]
     return matches or [Word(word.text)]

@@ -19,7 +19,7 @@ _RUNNERS = frozenset(
     ("sudo", "doas", "env", "exec", "watch", "setsid", "ionice", "flock", "busybox", "coproc", *_TRANSPARENT)
 )
 FIND_RUNS = frozenset(("-exec", "-execdir", "-ok", "-okdir"))
-_MOST_STARTS = 32
+_MAX_STARTS = 32
 
 
 def unwrapped(words: Sequence[Word]) -> Sequence[Word]:
@@ -48,9 +48,9 @@ def possible_commands(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
     if runs_another(words):
         is_fed = any(os.path.basename(word.text) in ("xargs", "find") for word in words)
         starts = [index for index, word in enumerate(words) if index and not word.text.startswith("-")]
-        for index in starts[:_MOST_STARTS]:
+        for index in starts[:_MAX_STARTS]:
             yield [*words[index:], UNKNOWN] if is_fed else words[index:]
-        if len(starts) > _MOST_STARTS:
+        if len(starts) > _MAX_STARTS:
             yield [UNKNOWN]
 
 

@@ -10,13 +10,13 @@ from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path
 from pillion.policy.settings.scope import Scope
 from pillion.rpc import REFUSED, Method, Params, Peer, in_lines
-from pillion.service.handlers.hooks import HookControl
-from pillion.service.handlers.launches import LaunchControl
+from pillion.service.handlers.hooks import HookHandlers
+from pillion.service.handlers.launches import LaunchHandlers
 from pillion.service.handlers.proposals import propose_all, read_patch
 from pillion.service.handlers.reports import Json, context_report, workspace_report
-from pillion.service.handlers.reviews import ReviewControl
-from pillion.service.handlers.schedules import ScheduleControl
-from pillion.service.handlers.sessions import SessionControl
+from pillion.service.handlers.reviews import ReviewHandlers
+from pillion.service.handlers.schedules import ScheduleHandlers
+from pillion.service.handlers.sessions import SessionHandlers
 from pillion.service.remote import Remote
 from pillion.service.services import Services
 from pillion.text.content import Text
@@ -25,7 +25,7 @@ from pillion.workspace.roots import find_root
 from pillion.workspace.view import AgentView
 from pillion.workspace.workspace import Workspace
 
-_MOST_IN_FLIGHT = 16  # Each may hold a reply that the client has not read.
+_MAX_IN_FLIGHT = 16  # Each may hold a reply that the client has not read.
 
 
 class _Folder(Params):
@@ -46,7 +46,7 @@ class _Propose(Params):
     text: str | None = None  # Without it, `file` is to be deleted.
 
 
-class Control:
+class ControlHandlers:
     """One command's connection. What the command waits for is withdrawn when it hangs up."""
 
     def __init__(self, services: Services, remote: Remote, caller: Caller, away: str | None = None) -> None:
@@ -56,12 +56,12 @@ class Control:
         self._remote = remote
         self._caller = caller
         self._cwd = caller.cwd
-        self._sessions = SessionControl(services.agent, caller, lambda cwd: find_root(cwd, registry.roots), away)
+        self._sessions = SessionHandlers(services.agent, caller, lambda cwd: find_root(cwd, registry.roots), away)
         here = (lambda: None) if away else self._root
-        self._reviews = ReviewControl(services.reviews, registry, self._workspace, here, away)
-        self._launches = LaunchControl(registry, services.bridges, caller, self._root, self._report)
-        self._hooks = HookControl(self._workspace, caller)
-        self._schedules = ScheduleControl(services.agent, caller, self._root)
+        self._reviews = ReviewHandlers(services.reviews, registry, self._workspace, here, away)
+        self._launches = LaunchHandlers(registry, services.bridges, caller, self._root, self._report)
+        self._hooks = HookHandlers(self._workspace, caller)
+        self._schedules = ScheduleHandlers(services.agent, caller, self._root)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
 
@@ -82,7 +82,7 @@ class Control:
                 **self._launches.methods,
                 **self._schedules.methods,
             },
-            _MOST_IN_FLIGHT,
+            _MAX_IN_FLIGHT,
         )
         try:
             while line := await reader.readline():

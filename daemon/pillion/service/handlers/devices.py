@@ -10,8 +10,8 @@ from pillion.rpc import Method, Params
 from pillion.service.handlers.long_poll import LastSeen
 from pillion.service.handlers.reports import Json
 from pillion.service.handlers.reviews import Answering, Named
-from pillion.service.handlers.sessions import Following, Opening, Reading, SessionControl, Setting, session_report
-from pillion.service.redaction import ReviewSieve, SessionSieve, events_for_device
+from pillion.service.handlers.sessions import Following, Opening, Reading, SessionHandlers, Setting, session_report
+from pillion.service.redaction import ReviewRedactor, SessionRedactor, events_for_device
 from pillion.service.services import Services
 from pillion.store.devices import Device
 from pillion.store.sessions import SessionRow
@@ -21,7 +21,7 @@ from pillion.workspace.review.model import State
 from pillion.workspace.workspace import Workspace
 
 _PASSED_ON = ("sessions/prompt", "sessions/answer", "sessions/interrupt")
-_MOST_LISTED = 200
+_MAX_LISTED = 200
 _MODES = (Mode.DEFAULT, Mode.ACCEPT_EDITS, Mode.PLAN)
 _SETTLE = 0.1  # A burst of changes costs one overview.
 _LOOK_EVERY = 5.0  # For what no signal announces, such as a deleted session.
@@ -39,15 +39,15 @@ class _Setting(Params):
     mode: str
 
 
-class DeviceControl:
+class DeviceHandlers:
     def __init__(self, services: Services, device: Device) -> None:
         self._services = services
         self._registry = services.registry
         self._device = device
         caller = Caller(Path("/"), Path(home.claude_folder()), "", {})
-        self._sessions = SessionControl(services.agent, caller, self._open_root, device.name)
+        self._sessions = SessionHandlers(services.agent, caller, self._open_root, device.name)
         self._last_seen = LastSeen(_LOOK_EVERY, _SETTLE)
-        self._streaming_sieve: SessionSieve | None = None
+        self._streaming_sieve: SessionRedactor | None = None
         acting: dict[str, Method[Any]] = {
             **{name: self._sessions.methods[name] for name in _PASSED_ON},
             "sessions/set": Method(_Setting, self._set),
@@ -83,8 +83,8 @@ class DeviceControl:
         reviews = (summary for workspace in self._registry for summary in _summaries(self._services, workspace))
         return {
             "workspaces": [str(root) for root in self._registry.roots],
-            "sessions": list(map(self._listed, rows[:_MOST_LISTED])),
-            "reviews": sorted(reviews, key=lambda one: one["kind"] == "applied")[:_MOST_LISTED],
+            "sessions": list(map(self._listed, rows[:_MAX_LISTED])),
+            "reviews": sorted(reviews, key=lambda one: one["kind"] == "applied")[:_MAX_LISTED],
         }
 
     def _listed(self, row: SessionRow) -> Json:
@@ -111,7 +111,7 @@ class DeviceControl:
         is_streaming = bool(news["live"]["text"]) and not news["events"]
         sieve = self._streaming_sieve
         if not (is_streaming and sieve and sieve.row.id == params.id):
-            sieve = SessionSieve(self._services, self._sessions.stored(params.id))
+            sieve = SessionRedactor(self._services, self._sessions.stored(params.id))
         self._streaming_sieve = sieve if is_streaming else None
         return {"live": await sieve.live(news["live"]), "events": await sieve.events(news["events"])}
 
@@ -134,14 +134,14 @@ class DeviceControl:
 
     async def _show(self, params: Named) -> Json:
         workspace = self._holder(params.id)
-        return ReviewSieve(self._services, workspace).report(workspace.reviews.find(params.id), with_text=True)
+        return ReviewRedactor(self._services, workspace).report(workspace.reviews.find(params.id), with_text=True)
 
     async def _answer(self, params: Answering) -> Json:
         workspace = self._holder(params.id)
-        if ReviewSieve(self._services, workspace).withholds(workspace.reviews.find(params.id)):
+        if ReviewRedactor(self._services, workspace).withholds(workspace.reviews.find(params.id)):
             raise PillionError(f"review {params.id} is withheld from devices. Answer it where the files are.")
         await self._services.reviews.answer(workspace, params, self._device.name)
-        return ReviewSieve(self._services, workspace).report(workspace.reviews.find(params.id))
+        return ReviewRedactor(self._services, workspace).report(workspace.reviews.find(params.id))
 
 
 async def _refuse(_: Params) -> NoReturn:
@@ -149,9 +149,9 @@ async def _refuse(_: Params) -> NoReturn:
 
 
 def _summaries(services: Services, workspace: Workspace) -> list[Json]:
-    if not (reviews := sorted(workspace.reviews, key=lambda one: one.kind == "applied")[:_MOST_LISTED]):
+    if not (reviews := sorted(workspace.reviews, key=lambda one: one.kind == "applied")[:_MAX_LISTED]):
         return []
-    sieve = ReviewSieve(services, workspace)
+    sieve = ReviewRedactor(services, workspace)
     return [
         {
             "id": review.id,

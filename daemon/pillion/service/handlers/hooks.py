@@ -9,7 +9,7 @@ import psutil
 from pillion.policy.paths.identity import real_path
 from pillion.policy.settings.scope import Scope
 from pillion.rpc import Method, Params
-from pillion.workspace.audit_log import Sent
+from pillion.workspace.audit_log import AuditEntry
 from pillion.workspace.caller import Caller
 from pillion.workspace.review.feedback import take_feedback
 from pillion.workspace.view import AgentView
@@ -30,7 +30,7 @@ class _Hook(Params):
     environment: dict[str, str] = {}  # noqa: RUF012
 
 
-class HookControl:
+class HookHandlers:
     def __init__(self, workspace: Callable[[], Workspace], caller: Caller) -> None:
         self._workspace = workspace
         self._caller = caller
@@ -91,7 +91,7 @@ def _feedback(workspace: Workspace, session: str, name: str) -> str:
 
     def is_allowed(path: Path) -> bool:
         denial = judge.withheld(path)
-        workspace.sent.add(Sent(name, "verdicts", str(path), withheld=denial.reason if denial else None))
+        workspace.sent.add(AuditEntry(name, "verdicts", str(path), withheld=denial.reason if denial else None))
         return denial is None
 
     return take_feedback(workspace.reviews, session, is_allowed)

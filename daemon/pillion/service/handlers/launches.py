@@ -37,7 +37,7 @@ class _Call(_Key):
     arguments: Any = None
 
 
-class LaunchControl:
+class LaunchHandlers:
     def __init__(
         self,
         registry: Registry,

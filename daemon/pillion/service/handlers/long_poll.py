@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from pillion.tasks import Signal, happens
+from pillion.tasks import Signal, wait_for_event
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ async def any_of(signals: Iterable[Signal[...]], within: float | None = None) ->
         for signal in signals:
             signal.connect(stir)
             stack.callback(signal.disconnect, stir)
-        await happens(stirred, within)
+        await wait_for_event(stirred, within)
 
 
 class LastSeen:

@@ -11,7 +11,7 @@ from pillion.text import patch
 from pillion.text.content import Text
 from pillion.text.display import printable
 from pillion.workspace.review.model import State
-from pillion.workspace.review.proposals import Author, Manner
+from pillion.workspace.review.proposals import Author, WriteOptions
 from pillion.workspace.workspace import Workspace
 
 Wish = tuple[Path, Text | None, bool]  # A file, its new text or None to delete it, and whether it is executable.
@@ -46,7 +46,7 @@ async def _propose(workspace: Workspace, author: Author, wish: Wish) -> Json:
     path, text, executable = real_path(wish[0]), wish[1], wish[2]
     report: Json = {"path": str(path), "name": workspace.disk.name(path)}
     try:
-        verdict = await workspace.proposals.write(author, wish[0], text, Manner(executable=executable))
+        verdict = await workspace.proposals.write(author, wish[0], text, WriteOptions(executable=executable))
     except PillionError as error:
         return report | {"error": str(error), "whole": False}
     review = verdict.review

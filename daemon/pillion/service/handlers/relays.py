@@ -8,7 +8,7 @@ from pillion.workspace.caller import Caller
 from pillion.workspace.registry import IDLE_SECONDS, Registry
 from pillion.workspace.roots import find_root
 from pillion.workspace.workspace import Workspace
-from pillion_bridge.link.local import Near, Request, farewell
+from pillion_bridge.link.local import LocalEnd, Request, farewell
 
 
 async def serve_link(
@@ -34,7 +34,7 @@ async def serve_link(
     tasks.start(keep_open())
     registry.closed.connect(closed)
     try:
-        await Near(workspace.root, workspace.admit, workspace.notices.warn, writer).run(request, reader)
+        await LocalEnd(workspace.root, workspace.admit, workspace.notices.warn, writer).run(request, reader)
     finally:
         registry.closed.disconnect(closed)
         tasks.cancel()

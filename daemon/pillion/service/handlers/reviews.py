@@ -20,7 +20,7 @@ from pillion.workspace.review.model import Review, State
 from pillion.workspace.review.reviews import no_such_review, root_of_review
 from pillion.workspace.workspace import Workspace
 
-_MOST_KEYS = 500
+_MAX_KEYS = 500
 
 
 class _Listing(Params):
@@ -55,7 +55,7 @@ def digest_of(review: Review) -> str:
     return hashlib.sha256(json.dumps([hunk.new for hunk in review.hunks]).encode()).hexdigest()[:16]
 
 
-class ReviewDesk:
+class ReviewService:
     """Takes every connection's answers. One with a key outlives its connection, and counts once."""
 
     def __init__(self, table: ReviewTable) -> None:
@@ -82,17 +82,17 @@ class ReviewDesk:
         if params.key is None:
             return await give()
         if (key := (params.id, params.key)) not in self._given:
-            if len(self._given) >= _MOST_KEYS:
+            if len(self._given) >= _MAX_KEYS:
                 del self._given[next(iter(self._given))]
             self._given[key] = asyncio.create_task(give())
             self._given[key].add_done_callback(lambda task: task.cancelled() or task.exception())  # Nobody may wait.
         return await asyncio.shield(self._given[key])
 
 
-class ReviewControl:
+class ReviewHandlers:
     def __init__(
         self,
-        desk: ReviewDesk,
+        desk: ReviewService,
         registry: Registry,
         workspace: Callable[[Path], Workspace],
         here: Callable[[], Path | None],

@@ -48,7 +48,7 @@ def _report(schedule: Schedule) -> Json:
     }
 
 
-class ScheduleControl:
+class ScheduleHandlers:
     def __init__(self, host: Host, caller: Caller, root: Callable[[], Path]) -> None:
         self._host, self._timetable = host, host.timetable
         self._caller = caller

@@ -13,7 +13,7 @@ from pillion.policy.paths.identity import real_path
 from pillion.rpc import Method, Params
 from pillion.service.handlers.long_poll import any_of
 from pillion.service.handlers.reports import Json
-from pillion.sessions.client import Attachment
+from pillion.sessions.client import SessionClient
 from pillion.sessions.host import Host
 from pillion.sessions.options import Options
 from pillion.store.sessions import SessionRow
@@ -94,7 +94,7 @@ def session_report(sessions: "Sessions", row: SessionRow) -> Json:
     }
 
 
-class SessionControl:
+class SessionHandlers:
     """A client on another machine has a name, `away`. It is in no one workspace, and its link may drop at any time."""
 
     def __init__(self, host: Host, caller: Caller, root: Callable[[Path], Path], away: str | None = None) -> None:
@@ -103,7 +103,7 @@ class SessionControl:
         self._root = root
         self._away = away
         self._is_lazy = bool(away)
-        self._attached: tuple[Session, Attachment] | None = None
+        self._attached: tuple[Session, SessionClient] | None = None
         self.methods: dict[str, Method[Any]] = {
             "sessions/open": Method(Opening, self.open),
             "sessions/prompt": Method(_Prompt, self._prompt),
@@ -156,7 +156,7 @@ class SessionControl:
             session, client = self._sessions.attach_borrowing(row, options, self._away)
             mode = options.mode or session.log.history.mode
         else:
-            client = Attachment(options, environment, self._away)
+            client = SessionClient(options, environment, self._away)
             session, mode = self._sessions.attach(row, self._caller, client)
         self.close()
         self._attached = (session, client)

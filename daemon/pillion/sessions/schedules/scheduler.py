@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING
 
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import respelled
-from pillion.sessions.client import Attachment
+from pillion.sessions.client import SessionClient
 from pillion.sessions.options import Options
 from pillion.sessions.schedules import timing
 from pillion.sessions.schedules.store import Schedule
-from pillion.tasks import Tasks, happens, log, log_failure
+from pillion.tasks import Tasks, log, log_failure, wait_for_event
 
 if TYPE_CHECKING:
     from pillion.sessions.history import Event
     from pillion.sessions.host import Host
     from pillion.sessions.session import Session
 
-_LONGEST_WAIT = 30.0  # A timer does not count the time for which the machine sleeps, nor see the clock jump.
+_MAX_WAIT = 30.0  # A timer does not count the time for which the machine sleeps, nor see the clock jump.
 _LISTED_WHEN_OVER = 7 * 86400
 
 
 class Scheduler:
     def __init__(self, host: "Host") -> None:
         self._host, self._timetable = host, host.timetable
-        self._held: dict[int, tuple[Session, Attachment]] = {}
+        self._held: dict[int, tuple[Session, SessionClient]] = {}
         self._outcomes: dict[str, str] = {}
         self._stirred = asyncio.Event()
         self._tasks = Tasks()
@@ -57,8 +57,8 @@ class Scheduler:
                     self._look_at(schedule, now)
                 except Exception as error:  # It is tried again, and holds up no other.
                     log_failure(f"schedule {schedule.id}", error)
-            waits = [_LONGEST_WAIT, *(one.due - now for one in schedules if one.due > now)]
-            await happens(self._stirred, min(waits) if schedules else None)
+            waits = [_MAX_WAIT, *(one.due - now for one in schedules if one.due > now)]
+            await wait_for_event(self._stirred, min(waits) if schedules else None)
 
     def _look_at(self, schedule: Schedule, now: float) -> None:
         if schedule.run:

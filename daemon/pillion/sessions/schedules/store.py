@@ -10,7 +10,7 @@ from pillion.sessions.schedules import timing
 from pillion.store.schedules import ScheduleTable
 from pillion.tasks import Signal
 
-MOST_SCHEDULES = 100
+MAX_SCHEDULES = 100
 _BUDGET = {"max_turns": 50, "max_tokens": 5_000_000}
 LIFETIME_DAYS = 30  # Of one that a session made, unless it is durable.
 
@@ -45,7 +45,7 @@ class Schedule:
         return f"{self.id}: {often if self.is_recurring else 'once'}, {due}: {' '.join(self.prompt.split())[:80]}"
 
 
-class Timetable:
+class ScheduleStore:
     def __init__(self, table: ScheduleTable) -> None:
         self._table = table
         self._known: list[Schedule] | None = None
@@ -65,8 +65,8 @@ class Timetable:
     def add(self, schedule: Schedule) -> Schedule:
         if not schedule.prompt.strip():
             raise PillionError("the prompt is empty.")
-        if sum(not one.is_over for one in self.all()) >= MOST_SCHEDULES:
-            raise PillionError(f"there are {MOST_SCHEDULES} schedules, which is the limit. Remove one first.")
+        if sum(not one.is_over for one in self.all()) >= MAX_SCHEDULES:
+            raise PillionError(f"there are {MAX_SCHEDULES} schedules, which is the limit. Remove one first.")
         due = timing.next_time(schedule.when, schedule.zone, time.time())
         schedule = replace(schedule, due=schedule.due or due, options=_BUDGET | schedule.options)
         schedule = replace(schedule, id=self._table.add(json.dumps(asdict(schedule))))

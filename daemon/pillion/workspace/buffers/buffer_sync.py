@@ -9,14 +9,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pillion.errors import PillionError
-from pillion.tasks import Tasks, happens
+from pillion.tasks import Tasks, wait_for_event
 from pillion.text.content import Text, body, ends_in_newline
 from pillion.text.diff import Change, Lines, apply
 from pillion.text.merge import Merge, merge
-from pillion.workspace.buffers.disk_state import Standing, Unseen, is_prefix
+from pillion.workspace.buffers.disk_state import DiskSyncState, UnmergedDiskText, is_prefix
 from pillion.workspace.buffers.document import Document
 from pillion.workspace.buffers.overwrites import find_overwrite
-from pillion.workspace.buffers.pending_edit import Flight, Mishap
+from pillion.workspace.buffers.pending_edit import MisappliedEdit, PendingEdit
 from pillion.workspace.diff_worker import changes_between
 from pillion.workspace.disk import Disk
 from pillion.workspace.notices import Notices
@@ -25,11 +25,11 @@ _SYNC_DELAY = 0.4  # Editors hold back their changes for a moment before they se
 _REFILL_DELAY = 0.7
 _CATCH_UP_TIMEOUT = 2.0
 _VERSIONS_REMEMBERED = 4
-_MOST_MISSES = 5
+_MAX_MISSES = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Clash:
+class MergeConflict:
     """Lines from the disk that the user's text, `lines`, has no room for."""
 
     document: Document
@@ -45,13 +45,13 @@ async def merge_texts(base: Lines, ours: Lines, theirs: Lines) -> Merge:
     return merge(base, await changes_between(base, ours), await changes_between(base, theirs))
 
 
-class Mirror:
+class BufferSync:
     def __init__(
         self,
         document: Document,
         disk: Disk,
         notices: Notices,
-        on_clash: Callable[[Clash], None],
+        on_clash: Callable[[MergeConflict], None],
         on_progress: Callable[[], None],
     ) -> None:
         assert document.path
@@ -63,16 +63,20 @@ class Mirror:
         self._on_progress = on_progress
         self._tasks = Tasks()
         self._rescues = Tasks()  # These outlive the buffer, since `:wq` closes it straight after the save.
-        self._standing = Standing(document, self._path, disk, lambda wait: self._tasks.later(wait + 0.01, self.look))
+        self._standing = DiskSyncState(
+            document, self._path, disk, lambda wait: self._tasks.later(wait + 0.01, self.look)
+        )
         self._editing = asyncio.Lock()
         self._stirred = asyncio.Event()
         self._at_rest = asyncio.Event()  # Nothing more can be carried into the buffer for now.
-        self._mishap: Mishap | None = None
-        self._versions: deque[Unseen] = deque(maxlen=_VERSIONS_REMEMBERED)  # What the disk has held since the base.
+        self._mishap: MisappliedEdit | None = None
+        self._versions: deque[UnmergedDiskText] = deque(
+            maxlen=_VERSIONS_REMEMBERED
+        )  # What the disk has held since the base.
         self._changed_at = self._edited_at = 0.0
         self._misses = 0
         self._asked_for = False
-        self.flight: Flight | None = None
+        self.flight: PendingEdit | None = None
         self.is_stalled = False  # The disk is ahead, and only the user can let the edit through.
         self._stirred.set()
         self._tasks.start(self._follow())
@@ -153,7 +157,7 @@ class Mirror:
         if self.ahead or self._editing.locked():
             self._at_rest.clear()
             self._stirred.set()
-            await happens(self._at_rest, _CATCH_UP_TIMEOUT)
+            await wait_for_event(self._at_rest, _CATCH_UP_TIMEOUT)
 
     async def put(self, changes: list[Change], revision: int) -> None:
         """Make an edit that the user chose, to the buffer as it was at `revision`."""
@@ -171,11 +175,11 @@ class Mirror:
             detail += " Reloading drops your unsaved typing. If you save first, a conflict keeps the disk's text."
         self._notices.warn(f"{self._name} changed on disk: reload it.", detail, once=True)
 
-    async def _rescue(self, unseen: Unseen, saved: Lines) -> None:
+    async def _rescue(self, unseen: UnmergedDiskText, saved: Lines) -> None:
         if not unseen.is_readable:
             found = await find_overwrite(unseen.base_file, unseen.source, unseen.saved_file or Text(""))
             if found.lost:
-                clash = Clash(self._document, unseen.source, found.saved, found.lost, True, form=found.replaced)
+                clash = MergeConflict(self._document, unseen.source, found.saved, found.lost, True, form=found.replaced)
                 self._on_clash(clash)
             return
         theirs = body(unseen.lines)
@@ -184,7 +188,7 @@ class Mirror:
         else:
             lost = (await merge_texts(body(unseen.base), saved, theirs)).missing
         if lost:
-            self._on_clash(Clash(self._document, unseen.source, saved, lost, saved_over=True))
+            self._on_clash(MergeConflict(self._document, unseen.source, saved, lost, saved_over=True))
 
     def _time_to_wait(self) -> float:
         if not (ahead := self.ahead):
@@ -199,7 +203,7 @@ class Mirror:
             await self._stirred.wait()
             while (wait := self._time_to_wait()) > 0:
                 self._stirred.clear()
-                await happens(self._stirred, wait)
+                await wait_for_event(self._stirred, wait)
             self._stirred.clear()
             stalled = False
             if self.ahead or self._mishap:
@@ -238,11 +242,11 @@ class Mirror:
             if standing.saves != saves:
                 # The base moved on while the edit was on its way. If the edit stayed, it would count as typing, and the
                 # next save would drop the lines that it removed. What it brought is on disk, or in a conflict.
-                self._mishap = Mishap(ours, apply(shown, changes))
+                self._mishap = MisappliedEdit(ours, apply(shown, changes))
                 self._stirred.set()
                 return
             if merged.conflicts:  # First: the new base outlives a crash, and says that these lines were seen.
-                self._on_clash(Clash(self._document, source, ours, merged.conflicts, earlier=base))
+                self._on_clash(MergeConflict(self._document, source, ours, merged.conflicts, earlier=base))
             self._catch_up_with(theirs, edited=bool(changes), conflicts=bool(merged.conflicts))
 
         if not changes and not moves_newline:
@@ -251,7 +255,7 @@ class Mirror:
         if _has_lone_cr(changes):
             self._ask_to_reload()
             return True
-        if (editor.prompts_on_edit or self._misses >= _MOST_MISSES) and not self._asked_for:
+        if (editor.prompts_on_edit or self._misses >= _MAX_MISSES) and not self._asked_for:
             return False
         self._asked_for = False
         return await self._send(changes, final_newline if moves_newline else None, arrive, patience=None)
@@ -268,7 +272,7 @@ class Mirror:
     ) -> bool:
         buffer = self._document.buffer
         revision = buffer.revision
-        flight = self.flight = Flight(body(buffer.lines), changes, on_landing)
+        flight = self.flight = PendingEdit(body(buffer.lines), changes, on_landing)
         makes_safe = patience is None and bool(self.ahead) and self._standing.is_safe_once_merged
         taken = await self._document.editor.apply(self._document, changes, final_newline, makes_safe=makes_safe)
         if not changes:
@@ -276,9 +280,9 @@ class Mirror:
         # Sending again before the editor has spoken could make the edit twice.
         while taken and buffer.revision == revision and not flight.landed.is_set() and not self._asked_for:
             self._stirred.clear()
-            if not await happens(self._stirred, patience):
+            if not await wait_for_event(self._stirred, patience):
                 break
-        if taken and not await happens(flight.landed, _SYNC_DELAY):
+        if taken and not await wait_for_event(flight.landed, _SYNC_DELAY):
             self._misses += 1  # An editor that alters our edits must not be fed them for ever.
         flight.wind_down(refused=not taken)
         if taken or buffer.revision != revision:

@@ -14,13 +14,13 @@ from pillion.workspace.buffers.decoding import BufferDecoder
 from pillion.workspace.buffers.document import Document
 from pillion.workspace.disk import Disk
 
-_LONGEST_SAVE = 5.0
+_MAX_SAVE_SECONDS = 5.0
 _SAVE_NOTICE_DELAY = 1.0
 _WRITE_BLOCK = 4096
 
 
 @dataclass(frozen=True, slots=True)
-class Unseen:
+class UnmergedDiskText:
     """Disk text that the buffer has not shown."""
 
     base: Lines | None  # What it grew from, if that is known.
@@ -46,7 +46,7 @@ def _digest(file: Text | None) -> str:
     return hashlib.sha256(file.encode()).hexdigest()
 
 
-class Standing:
+class DiskSyncState:
     """It holds the file undecoded, and turns that into lines as the buffer's own editor would."""
 
     def __init__(self, document: Document, path: Path, disk: Disk, look_again_in: Callable[[float], object]) -> None:
@@ -56,11 +56,11 @@ class Standing:
         self._look_again_in = look_again_in
         self._decoder = BufferDecoder(document)
         self._base_file: Text | None = None  # The file that the base stands for, if that is known.
-        self._at_risk: list[tuple[Unseen, float]] = []
+        self._at_risk: list[tuple[UnmergedDiskText, float]] = []
         self._saving_until = 0.0
         self._suspected_save: tuple[Text, float] | None = None
         self.saves = 0
-        self.unseen: Unseen | None = None
+        self.unseen: UnmergedDiskText | None = None
         self.source = self._read()
         if document.base is None:  # It is new, or has moved to another file.
             document.loaded, document.is_base_guessed = None, False
@@ -164,10 +164,10 @@ class Standing:
 
     def expect_save(self) -> None:
         self._guard()
-        self._saving_until = time.monotonic() + _LONGEST_SAVE
-        self._look_again_in(_LONGEST_SAVE)
+        self._saving_until = time.monotonic() + _MAX_SAVE_SECONDS
+        self._look_again_in(_MAX_SAVE_SECONDS)
 
-    def saved(self) -> Unseen | None:
+    def saved(self) -> UnmergedDiskText | None:
         """The editor has saved. Returns the disk text that this replaced, if the buffer never showed it."""
         buffer, source = self._document.buffer, self._read()
         self._decoder.note_save(source)
@@ -181,7 +181,7 @@ class Standing:
         self.source, self._saving_until = source, 0
         at_risk, self._at_risk = self._at_risk, []
         for unseen, at in reversed(at_risk):
-            if time.monotonic() - at < _LONGEST_SAVE and not _is_own_write(unseen, source):
+            if time.monotonic() - at < _MAX_SAVE_SECONDS and not _is_own_write(unseen, source):
                 return replace(unseen, saved_file=source)
         return None
 
@@ -234,22 +234,22 @@ class Standing:
         elif body(lines) == body(self.base):
             self.unseen = None
         else:
-            self.unseen = Unseen(self.base, lines, source)
+            self.unseen = UnmergedDiskText(self.base, lines, source)
 
-    def _unreadable(self, source: Text) -> Unseen:
+    def _unreadable(self, source: Text) -> UnmergedDiskText:
         base_file = None if self.is_guess else self._base_file
-        return Unseen(self.base, source.lines, source, is_readable=False, base_file=base_file)
+        return UnmergedDiskText(self.base, source.lines, source, is_readable=False, base_file=base_file)
 
     def _guard(self) -> None:
         """Remember what a save at this moment would replace."""
         unseen = self.unseen
         if self.is_guess and self.source:
             lines = self.ahead or self._decoder.lines_of(self.source)
-            unseen = self._unreadable(self.source) if lines is None else Unseen(None, lines, self.source)
+            unseen = self._unreadable(self.source) if lines is None else UnmergedDiskText(None, lines, self.source)
         if unseen:
             self._put_at_risk(unseen)
 
-    def _put_at_risk(self, unseen: Unseen) -> None:
+    def _put_at_risk(self, unseen: UnmergedDiskText) -> None:
         """A version is kept once, however often it is seen, so that it does not crowd out the others."""
         now = time.monotonic()
         for index, (known, _) in enumerate(self._at_risk):
@@ -275,7 +275,7 @@ class Standing:
             document.editor.keep_base(document)
 
 
-def _is_own_write(unseen: Unseen, saved: Text | None) -> bool:
+def _is_own_write(unseen: UnmergedDiskText, saved: Text | None) -> bool:
     """Whether this is the saved file itself, or a part of it that was read while the editor was writing."""
     if unseen.source is saved:
         return True

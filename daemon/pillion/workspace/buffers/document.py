@@ -7,13 +7,13 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import spellings
-from pillion.policy.paths.path_policy import Denial, Judge
+from pillion.policy.paths.path_policy import Denial, PathPolicy
 from pillion.policy.paths.projects import Projects
 from pillion.text.buffer import Buffer, Span, to_units
 from pillion.text.content import Text, body
 from pillion.text.diff import Lines
 from pillion.workspace.buffers.editor import Editor
-from pillion.workspace.diagnostics.model import Reported
+from pillion.workspace.diagnostics.model import ReportedDiagnostics
 
 # Each result that `spellings` has given for one buffer, with the files that it was then a worktree's copy of.
 Names = dict[tuple[Path, ...], list[Path]]
@@ -41,7 +41,7 @@ class Document:
         self.loaded: Text | None = None  # The file as the editor last read or wrote it, undecoded.
         self.reported_encoding: str | None = None  # What a plugin says that the next save will use.
         self.encoding: str | None = None  # The last reported one that the file was seen to be in.
-        self.reported = Reported()
+        self.reported = ReportedDiagnostics()
         self.focused_at = time.monotonic()
 
     @property
@@ -62,14 +62,14 @@ class Document:
             self.names[names] = Projects(names[-1].parent, ()).originals(names)
         return names[-1]
 
-    def denial(self, judge: Judge) -> Denial | None:
+    def denial(self, judge: PathPolicy) -> Denial | None:
         """Why Read rules keep this buffer from an agent, if they do."""
         path_now = self.resolve()
         if path_now is None and self.spelled and (denial := judge.denial(self.spelled)):
             return denial  # It says why the name cannot be resolved.
         return first_denial(judge.denial_of(names, originals) for names, originals in self.names.items())
 
-    def withheld(self, judge: Judge) -> Denial | None:
+    def withheld(self, judge: PathPolicy) -> Denial | None:
         """Why this buffer stays out of the context that agents get unasked, if it does."""
         path_now = self.resolve()
         if path_now is None and (denial := judge.withheld(self.spelled)):

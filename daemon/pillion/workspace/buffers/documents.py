@@ -10,7 +10,7 @@ from pillion.policy.paths.identity import real_path_or_same
 from pillion.tasks import Signal
 from pillion.text.buffer import Span, after_edit
 from pillion.text.content import body
-from pillion.workspace.buffers.buffer_sync import Clash, Mirror
+from pillion.workspace.buffers.buffer_sync import BufferSync, MergeConflict
 from pillion.workspace.buffers.document import Document, Names, Selection
 from pillion.workspace.disk import Disk
 from pillion.workspace.notices import Notices
@@ -20,14 +20,14 @@ _CLOSED_BUFFERS_REMEMBERED = 1000
 
 
 class Documents:
-    def __init__(self, disk: Disk, notices: Notices, on_clash: Callable[[Clash], None]) -> None:
+    def __init__(self, disk: Disk, notices: Notices, on_clash: Callable[[MergeConflict], None]) -> None:
         self._disk = disk
         self._notices = notices
         self._on_clash = on_clash
-        self._mirrors: dict[Document, Mirror | None] = {}
+        self._mirrors: dict[Document, BufferSync | None] = {}
         self._by_path: dict[Path | None, list[Document]] = {}
         self._by_uri: dict[str, list[Document]] = {}
-        self._just_closed: tuple[Document, Mirror] | None = None
+        self._just_closed: tuple[Document, BufferSync] | None = None
         self._names_at_close: dict[tuple[str, str], Names] = {}  # By the editor's name and the buffer's URI.
         self.selection: Selection | None = None
         self.selection_changed: Signal[[]] = Signal()
@@ -49,14 +49,14 @@ class Documents:
     def of(self, path: Path) -> list[Document]:
         return self._by_path.get(path, [])
 
-    def mirror(self, document: Document) -> Mirror | None:
+    def mirror(self, document: Document) -> BufferSync | None:
         return self._mirrors.get(document)
 
     def add(self, document: Document) -> None:
         mirror = None
         if document.path:
             self._restore_names(document, document.path)
-            mirror = Mirror(document, self._disk, self._notices, self._on_clash, lambda: self.stalled(document))
+            mirror = BufferSync(document, self._disk, self._notices, self._on_clash, lambda: self.stalled(document))
             closed, self._just_closed = self._just_closed, None
             if closed and (closed[0].editor, closed[0].uri) == (document.editor, document.uri):
                 # Neovim reloads by closing and opening, and an edit that was on its way can still land.

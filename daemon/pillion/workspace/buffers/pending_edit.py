@@ -13,20 +13,20 @@ _WATCH_AFTER_REPLY = 1.0
 
 
 @dataclass(frozen=True, slots=True)
-class Mishap:
+class MisappliedEdit:
     """The edit landed on text that it was not made for, and turned `before` into `after`."""
 
     before: Lines
     after: Lines
 
 
-class Flight:
+class PendingEdit:
     def __init__(self, origin: Lines, changes: list[Change], on_landing: Callable[[], None]) -> None:
         self.target = apply(origin, changes)
         self.landed = asyncio.Event()
         self._changes = changes
         self._on_landing = on_landing
-        self._mishaps: deque[Mishap] = deque(maxlen=8)
+        self._mishaps: deque[MisappliedEdit] = deque(maxlen=8)
         self._watch_until = math.inf
 
     @property
@@ -42,7 +42,7 @@ class Flight:
         self.landed.set()
         self._watch_until = min(self._watch_until, time.monotonic() + _WATCH_AFTER_REPLY)
 
-    def observe(self, lines: Lines) -> Mishap | None:
+    def observe(self, lines: Lines) -> MisappliedEdit | None:
         """Take note of the buffer's next state."""
         if lines == self.target:
             if not self.landed.is_set():
@@ -52,5 +52,5 @@ class Flight:
             self._watch_until = 0
             return mishap
         if (outcome := apply(lines, self._changes)) != lines:
-            self._mishaps.append(Mishap(lines, outcome))
+            self._mishaps.append(MisappliedEdit(lines, outcome))
         return None

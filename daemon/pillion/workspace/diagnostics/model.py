@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pillion.text.buffer import Span, after_edit
 
-_RECHECK_PATIENCE = 3.0
-_MOST_EDITS_FOLLOWED = 2000
+_RECHECK_TIMEOUT = 3.0
+_MAX_EDITS_FOLLOWED = 2000
 
 
 class Severity(enum.IntEnum):
@@ -30,7 +30,7 @@ class Freshness(enum.StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Related:
+class RelatedInformation:
     path: Path
     line: int
     message: str
@@ -49,7 +49,7 @@ class Diagnostic:
     severity: Severity = Severity.ERROR
     source: str | None = None
     code: str | None = None
-    related: tuple[Related, ...] = ()
+    related: tuple[RelatedInformation, ...] = ()
     seen_at: float | None = field(default=None, compare=False)  # Set for one that was glimpsed by itself.
 
 
@@ -65,25 +65,25 @@ class Batch:
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
+class FileDiagnostics:
     batch: Batch = field(default_factory=Batch)
     freshness: Freshness = Freshness.UNCHECKED
     version: int | None = None  # Of the text that they describe, as its editor or checker counts.
     at: float | None = None
 
     @classmethod
-    def joined(cls, parts: Sequence["Findings"]) -> "Findings":
+    def joined(cls, parts: Sequence["FileDiagnostics"]) -> "FileDiagnostics":
         if len(parts) < 2:
             return parts[0] if parts else cls()
         best = min(parts, key=lambda part: list(Freshness).index(part.freshness))
         return replace(best, batch=Batch(tuple(dict.fromkeys(item for part in parts for item in part.batch.items))))
 
 
-class Reported:
+class ReportedDiagnostics:
     """What an editor has said about one file. Edits are noted, and followed only when someone asks."""
 
     def __init__(self) -> None:
-        self._findings = Findings()
+        self._findings = FileDiagnostics()
         self._edits: list[tuple[int, int, int]] = []
         self._edited_at: float | None = None
 
@@ -93,7 +93,7 @@ class Reported:
         return self._findings.freshness is Freshness.CHECKED
 
     def replace(self, items: Sequence[Diagnostic], version: int | None) -> None:
-        self._findings = Findings(Batch(tuple(items)), Freshness.CHECKED, version, time.time())
+        self._findings = FileDiagnostics(Batch(tuple(items)), Freshness.CHECKED, version, time.time())
         self._edits, self._edited_at = [], None
 
     def glimpse(self, within: Span, items: Sequence[Diagnostic], version: int) -> None:
@@ -104,16 +104,20 @@ class Reported:
             if known not in items and not (within[0] < known.span[1] and known.span[0] < within[1])
         ]
         found = sorted([*elsewhere, *(replace(item, seen_at=time.time()) for item in items)], key=lambda one: one.span)
-        self._findings = Findings(Batch(tuple(found)), Freshness.PARTIAL, version, time.time()) if found else Findings()
+        self._findings = (
+            FileDiagnostics(Batch(tuple(found)), Freshness.PARTIAL, version, time.time())
+            if found
+            else FileDiagnostics()
+        )
 
     def edited(self, first: int, before: int, after: int) -> None:
         self._edited_at = time.monotonic()
         if self._findings.batch.items and (before != after or self._edits[-1:] != [(first, before, after)]):
             self._edits.append((first, before, after))
-            if len(self._edits) > _MOST_EDITS_FOLLOWED:
+            if len(self._edits) > _MAX_EDITS_FOLLOWED:
                 self._findings, self._edits = replace(self._findings, batch=Batch()), []
 
-    def now(self) -> Findings:
+    def now(self) -> FileDiagnostics:
         """What was said about lines that have been edited since is left out."""
         items = self._findings.batch.items
         for edit in self._edits:
@@ -123,5 +127,5 @@ class Reported:
             self._findings, self._edits = replace(self._findings, batch=Batch(items)), []
         if not self.is_whole or self._edited_at is None:
             return self._findings
-        is_recent = time.monotonic() - self._edited_at < _RECHECK_PATIENCE
+        is_recent = time.monotonic() - self._edited_at < _RECHECK_TIMEOUT
         return replace(self._findings, freshness=Freshness.PENDING if is_recent else Freshness.PARTIAL)

@@ -16,10 +16,10 @@ from pillion.text.display import count
 if TYPE_CHECKING:
     from pillion.workspace.view import AgentView
 
-_MOST_JUDGED = 2000
+_MAX_JUDGED = 2000
 
 
-class Topic(enum.StrEnum):
+class QueryKind(enum.StrEnum):
     DEFINITION = "definition"
     TYPE = "typeDefinition"
     IMPLEMENTATION = "implementation"
@@ -29,45 +29,45 @@ class Topic(enum.StrEnum):
     ALL_SYMBOLS = "workspaceSymbol"
 
 
-class Unanswerable(PillionError):
+class NavigationError(PillionError):
     """No checker answers that kind of question about that kind of file."""
 
 
 @dataclass(frozen=True, slots=True)
-class Inquiry:
-    topic: Topic
+class NavigationQuery:
+    topic: QueryKind
     path: Path
     position: Position = (0, 0)  # From 0, in UTF-16 units, as is a spot's.
     query: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Spot:
+class Location:
     path: Path
     position: Position
     text: str = ""  # A symbol's kind and name, or a hover.
 
 
-class Guide(Protocol):
-    async def answer(self, inquiry: Inquiry) -> list[Spot]: ...
+class NavigationProvider(Protocol):
+    async def answer(self, inquiry: NavigationQuery) -> list[Location]: ...
 
 
 class Navigation:
     """`permit` is the gate: it gives a path's real name, or raises."""
 
     def __init__(
-        self, view: "AgentView", guide: Callable[[], Guide | None], permit: Callable[[Path, str], Path]
+        self, view: "AgentView", guide: Callable[[], NavigationProvider | None], permit: Callable[[Path, str], Path]
     ) -> None:
         self._view, self._guide, self._permit = view, guide, permit
 
-    async def answer(self, inquiry: Inquiry, is_unasked: Callable[[Path], bool]) -> list[Spot]:
+    async def answer(self, inquiry: NavigationQuery, is_unasked: Callable[[Path], bool]) -> list[Location]:
         if not (guide := self._guide()):
-            raise Unanswerable("no checker is running.")
+            raise NavigationError("no checker is running.")
         named, inquiry = inquiry.path, replace(inquiry, path=self._permit(inquiry.path, "symbols"))
-        spots, origins = await guide.answer(inquiry), list[Spot]()
+        spots, origins = await guide.answer(inquiry), list[Location]()
         # A hover quotes a definition's value and comments.
-        for topic in (Topic.DEFINITION, Topic.TYPE) if inquiry.topic is Topic.HOVER and spots else ():
-            with suppress(Unanswerable):
+        for topic in (QueryKind.DEFINITION, QueryKind.TYPE) if inquiry.topic is QueryKind.HOVER and spots else ():
+            with suppress(NavigationError):
                 origins += await guide.answer(replace(inquiry, topic=topic))
         self._permit(named, "symbols")  # A rule may have come during the wait.
         passed = set(filter(is_unasked, self._passing([*origins, *spots], inquiry.path)))
@@ -75,8 +75,8 @@ class Navigation:
         self._view.record("symbols", str(inquiry.path), f"{inquiry.topic}, {count(len(spots), 'result')}")
         return spots
 
-    def _passing(self, spots: Sequence[Spot], asked: Path) -> list[Path]:
-        paths = list(dict.fromkeys(spot.path for spot in spots))[:_MOST_JUDGED]
+    def _passing(self, spots: Sequence[Location], asked: Path) -> list[Path]:
+        paths = list(dict.fromkeys(spot.path for spot in spots))[:_MAX_JUDGED]
         return [one for one in self._view.readable(paths, "symbols") if one == asked or not _is_secret(one)]
 
 

@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import Protocol
 
 from pillion.policy.paths.identity import spellings
-from pillion.tasks import happens
+from pillion.tasks import wait_for_event
 from pillion.workspace.buffers.documents import Documents
 from pillion.workspace.buffers.editor import Editor
-from pillion.workspace.diagnostics.model import Diagnostic, Findings, Freshness, Reported
-from pillion.workspace.diagnostics.navigation import Guide
+from pillion.workspace.diagnostics.model import Diagnostic, FileDiagnostics, Freshness, ReportedDiagnostics
+from pillion.workspace.diagnostics.navigation import NavigationProvider
 
 
-class Checkers(Guide, Protocol):
+class Checkers(NavigationProvider, Protocol):
     @property
     def paths(self) -> Collection[Path]:
         """The files that are being checked."""
 
-    def check(self, path: Path) -> list[Findings]:
+    def check(self, path: Path) -> list[FileDiagnostics]:
         """What each checker for the file has found. One that has not seen the current text is given it."""
 
 
@@ -29,7 +29,7 @@ class _Unopened:
     """What an editor has reported about a file that is in no buffer."""
 
     names: Sequence[Path]  # The file's `spellings` at the time. A link may have been pointed elsewhere since.
-    reported: Reported
+    reported: ReportedDiagnostics
 
 
 class Diagnostics:
@@ -52,7 +52,7 @@ class Diagnostics:
 
     def report_unopened(self, editor: Editor, path: Path, items: Sequence[Diagnostic]) -> None:
         if items:
-            unopened = self._unopened[editor, path] = _Unopened(spellings(path), Reported())
+            unopened = self._unopened[editor, path] = _Unopened(spellings(path), ReportedDiagnostics())
             unopened.reported.replace(items, None)
         else:
             self._unopened.pop((editor, path), None)
@@ -65,7 +65,7 @@ class Diagnostics:
         self._stirred.set()
         self._stirred = asyncio.Event()
 
-    def of(self, path: Path) -> Findings:
+    def of(self, path: Path) -> FileDiagnostics:
         document = self._documents.latest(path)
         if document and document.reported.is_whole:
             mirror = self._documents.mirror(document)
@@ -74,18 +74,20 @@ class Diagnostics:
             found = document.reported.now()
             return replace(found, freshness=Freshness.PENDING) if mirror and mirror.ahead else found
         if self.checkers and (checked := self.checkers.check(path)):
-            return Findings.joined(checked)
+            return FileDiagnostics.joined(checked)
         if document:
             return document.reported.now()
         elsewhere = [unopened.reported.now() for unopened in self._unopened.values() if unopened.names[-1] == path]
         # An editor does not say which text of a closed file its servers saw.
-        return replace(Findings.joined(elsewhere), freshness=Freshness.PARTIAL) if elsewhere else Findings()
+        return (
+            replace(FileDiagnostics.joined(elsewhere), freshness=Freshness.PARTIAL) if elsewhere else FileDiagnostics()
+        )
 
     async def settle(self, paths: Collection[Path], within: float) -> bool:
         """Wait until nothing is pending for those files, or the time is up. Returns whether it waited at all."""
         deadline, waited = time.monotonic() + within, False
         while paths := [path for path in paths if self.of(path).freshness is Freshness.PENDING]:
             waited = True
-            if not await happens(self._stirred, deadline - time.monotonic()):
+            if not await wait_for_event(self._stirred, deadline - time.monotonic()):
                 break
         return waited

@@ -36,7 +36,7 @@ class _Side:
         return self.text is not None and "\0" not in self.text.raw[: limits.BINARY_PROBE_BYTES]
 
 
-class Ledger:
+class AppliedReviews:
     def __init__(self, disk: Disk, reviews: Reviews) -> None:
         self._disk = disk
         self._reviews = reviews

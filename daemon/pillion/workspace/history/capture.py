@@ -17,7 +17,7 @@ from pillion.policy.settings.scope import Scope
 from pillion.tasks import Tasks
 from pillion.text.content import Text
 from pillion.text.display import count, printable
-from pillion.workspace.history.applied_reviews import Ledger, renames
+from pillion.workspace.history.applied_reviews import AppliedReviews, renames
 from pillion.workspace.history.baseline import Baseline, Found
 from pillion.workspace.history.git import NoGit, committed, committed_since, git
 from pillion.workspace.review.model import Review, Source
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 STORE_BYTES = 512 * limits.MB
 _SAVED_TOGETHER = 100
-_MOST_WATCHED = 200
-_MOST_SESSIONS = 50
+_MAX_WATCHED = 200
+_MAX_SESSIONS = 50
 
 
 @dataclass(eq=False, slots=True)
@@ -45,7 +45,7 @@ class Capture:
         self._workspace = workspace
         self._root = workspace.root
         self._reviews = workspace.reviews
-        self._ledger = Ledger(workspace.disk, workspace.reviews)
+        self._ledger = AppliedReviews(workspace.disk, workspace.reviews)
         self._baseline = Baseline(workspace.root, _scratch())
         self._agents: dict[str, _Agent] = {}
         self._not_theirs: set[Path] = set()  # Just saved by the user, or written by us.
@@ -69,14 +69,14 @@ class Capture:
     def paths(self) -> set[Path]:
         """Files to watch, for undoing by hand and for commits."""
         captured = [review.path for review in self._reviews if review.is_captured]
-        return {*captured[-_MOST_WATCHED:], self._commit_log} if captured else set()
+        return {*captured[-_MAX_WATCHED:], self._commit_log} if captured else set()
 
     def join(self, session: str, name: str, scopes: list[Scope]) -> None:
         agent = self._agents.pop(session, None) or _Agent(Source(printable(name)[:40], session), [])
         agent.source = replace(agent.source, agent=printable(name)[:40])
         agent.scopes = list(dict.fromkeys([*agent.scopes, *scopes]))
         self._agents[session] = agent
-        for idle in [known for known, one in self._agents.items() if not one.windows][:-_MOST_SESSIONS]:
+        for idle in [known for known, one in self._agents.items() if not one.windows][:-_MAX_SESSIONS]:
             del self._agents[idle]
 
     def begin_turn(self, session: str, prompt: str) -> None:

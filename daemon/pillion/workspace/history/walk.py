@@ -6,14 +6,14 @@ from pathlib import Path
 from pillion.policy.paths.rules import ReadRule, deciding_rule, parse_read_rules
 
 _NEVER = frozenset((".git", ".hg", ".svn", "node_modules", ".venv", "__pycache__"))
-MOST_FILES = 300_000
+MAX_FILES = 300_000
 
 
 def walk(root: Path) -> set[str]:
     """Every file that no `.gitignore` on the way leaves out."""
     found: set[str] = set()
     waiting: list[tuple[str, list[tuple[str, tuple[ReadRule, ...]]]]] = [("", [])]
-    while waiting and len(found) < MOST_FILES:
+    while waiting and len(found) < MAX_FILES:
         folder, ignores = waiting.pop()
         try:
             entries = list(os.scandir(root / folder))

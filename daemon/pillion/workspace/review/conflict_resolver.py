@@ -20,7 +20,7 @@ from pillion.text.content import UTF8, body
 from pillion.text.diff import Change, Lines, apply
 from pillion.text.encodings import check_fits
 from pillion.text.merge import merge
-from pillion.workspace.buffers.buffer_sync import Clash, Mirror, merge_texts
+from pillion.workspace.buffers.buffer_sync import BufferSync, MergeConflict, merge_texts
 from pillion.workspace.buffers.document import Document
 from pillion.workspace.buffers.documents import Documents
 from pillion.workspace.buffers.overwrites import put_back
@@ -78,12 +78,12 @@ class ConflictResolver:
             for document in self._documents.of(review.path):
                 self._check_buffer(document)
 
-    def _mirror_for(self, review: Review, hunk: Hunk) -> tuple[Document | None, Mirror | None]:
+    def _mirror_for(self, review: Review, hunk: Hunk) -> tuple[Document | None, BufferSync | None]:
         document = min(self._documents.of(review.path), key=lambda other: _distance(other, review, hunk), default=None)
         return document, self._documents.mirror(document) if document else None
 
     async def _resolve_in_buffer(
-        self, review: Review, hunk: Hunk, choice: Choice, document: Document, mirror: Mirror
+        self, review: Review, hunk: Hunk, choice: Choice, document: Document, mirror: BufferSync
     ) -> None:
         revision, lines = document.buffer.revision, body(document.buffer.lines)
         changes = await self._changes(review, hunk, choice, document, lines)
@@ -195,7 +195,9 @@ class ConflictResolver:
         lacking = [change for change in await changes_between(lines, base) if not wanted.isdisjoint(change.lines)]
         if not lacking or hunk.seen_by is None or self._is_in_open_conflict(wanted, document):
             return
-        open_conflict(self._reviews, self._notices, self._disk, Clash(document, None, lines, lacking), review.agent)
+        open_conflict(
+            self._reviews, self._notices, self._disk, MergeConflict(document, None, lines, lacking), review.agent
+        )
         if _has_users_side(lines, hunk):
             hunk.seen_by = None
             self._awaiting.pop((review.id, hunk.index), None)

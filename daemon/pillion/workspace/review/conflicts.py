@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from pillion.text.content import UTF8, Text
 from pillion.text.diff import follow_all, quick_diff
-from pillion.workspace.buffers.buffer_sync import Clash
+from pillion.workspace.buffers.buffer_sync import MergeConflict
 from pillion.workspace.disk import Disk
 from pillion.workspace.notices import Notices
 from pillion.workspace.review.model import Kind, Review, State, Status, hunks_making
 from pillion.workspace.review.reviews import Reviews
 
 
-def open_conflict(reviews: Reviews, notices: Notices, disk: Disk, clash: Clash, author: str) -> None:
+def open_conflict(reviews: Reviews, notices: Notices, disk: Disk, clash: MergeConflict, author: str) -> None:
     path = clash.document.path
     assert path
     if clash.source:
@@ -37,7 +37,7 @@ def open_conflict(reviews: Reviews, notices: Notices, disk: Disk, clash: Clash, 
     notices.warn(f"Conflict in {disk.name(path)}: both sides are kept.", f"{cause}. {advice}.")
 
 
-def _supersedes(clash: Clash, review: Review) -> bool:
+def _supersedes(clash: MergeConflict, review: Review) -> bool:
     """Whether the disk has changed again in every place that an earlier conflict is about."""
     if review.document is not clash.document or review.is_private or clash.earlier is None:
         return False

@@ -7,8 +7,8 @@ from pillion.text.content import well_formed
 from pillion.workspace.review.model import Hunk, Kind, Review, State
 from pillion.workspace.review.reviews import Reviews
 
-_LONGEST = 9000  # Claude Code cuts a hook's output at 10,000 characters.
-_MOST_QUOTED = 12
+_MAX_LENGTH = 9000  # Claude Code cuts a hook's output at 10,000 characters.
+_MAX_QUOTED = 12
 
 
 def take_feedback(reviews: Reviews, session: str, is_allowed: Callable[[Path], bool]) -> str:
@@ -29,7 +29,7 @@ def take_feedback(reviews: Reviews, session: str, is_allowed: Callable[[Path], b
 def describe_verdicts(hunks: Iterable[tuple[Review, Hunk]]) -> str:
     told, left_out = "", 0
     for text in (_describe(review, hunk) for review, hunk in hunks):
-        fits = len(told) + len(text) < _LONGEST
+        fits = len(told) + len(text) < _MAX_LENGTH
         told, left_out = told + text * fits, left_out + (not fits)
     more = f"\n{left_out} more are not listed. Read files again before you rely on them.\n" * bool(left_out)
     return well_formed(told + more)
@@ -43,5 +43,5 @@ def _describe(review: Review, hunk: Hunk) -> str:
     old, new = review.sides(hunk)
     remark = f" ({review.effect(hunk)})" if review.effect(hunk) and hunk.original is None else ""
     lines = [f"{review.path}, line {hunk.start + 1}: they {verdict}{remark}."]
-    lines += [f"{sign}{line[:200]}" for sign, side in (("-", old), ("+", new)) for line in side[:_MOST_QUOTED]]
+    lines += [f"{sign}{line[:200]}" for sign, side in (("-", old), ("+", new)) for line in side[:_MAX_QUOTED]]
     return "\n" + "\n".join([*lines, *[f"They said: {hunk.reason[:1000]}"] * bool(hunk.reason)]) + "\n"

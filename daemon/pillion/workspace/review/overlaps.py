@@ -15,7 +15,7 @@ from pillion.workspace.notices import Notices
 from pillion.workspace.review.model import Action, Hunk, Kind, Review, State, Status
 from pillion.workspace.review.reviews import Reviews
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 class Overlaps:
@@ -97,8 +97,8 @@ class Overlaps:
 
 
 def _remark(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-    return f"overlaps a change by {' and '.join(names[:_MOST_NAMED])}{more}"
+    more = f" and {len(names) - _MAX_NAMED} more" * (len(names) > _MAX_NAMED)
+    return f"overlaps a change by {' and '.join(names[:_MAX_NAMED])}{more}"
 
 
 def _standing(review: Review) -> list[Hunk]:

@@ -12,7 +12,7 @@ from pillion.workspace.review.reviews import Reviews
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
+class PlacedHunk:
     review: Review
     hunk: Hunk
     start: int
@@ -25,16 +25,16 @@ class Placed:
         return min(self.start, last), last
 
 
-def place_unopened(reviews: Reviews, path: Path | None) -> list[Placed]:
+def place_unopened(reviews: Reviews, path: Path | None) -> list[PlacedHunk]:
     """The open hunks of a file that is in no buffer."""
     return [
-        Placed(review, hunk, hunk.start, review.extent(hunk).end)
+        PlacedHunk(review, hunk, hunk.start, review.extent(hunk).end)
         for review in reviews.of(path)
         for hunk in review.in_state(State.OPEN)
     ]
 
 
-async def place(reviews: Reviews, document: Document) -> list[Placed]:
+async def place(reviews: Reviews, document: Document) -> list[PlacedHunk]:
     """The hunks to show in a document, from the top."""
     placed = []
     for review in reviews.of(document.path):
@@ -44,5 +44,5 @@ async def place(reviews: Reviews, document: Document) -> list[Placed]:
         typing = await changes_between(anchor.lines, anchor.recognise(document.buffer.lines))
         shown = [hunk for hunk in review.hunks if hunk.state is State.OPEN or review.kind is Kind.PROPOSED]
         moved = follow_all(map(review.extent, shown), typing)
-        placed += [Placed(review, hunk, *lines) for hunk, lines in zip(shown, moved, strict=True)]
+        placed += [PlacedHunk(review, hunk, *lines) for hunk, lines in zip(shown, moved, strict=True)]
     return sorted(placed, key=lambda one: one.start)

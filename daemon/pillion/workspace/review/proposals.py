@@ -17,12 +17,12 @@ from pillion.text.encodings import check_fits, extends_ascii, in_encoding_of, ne
 from pillion.text.merge import merge
 from pillion.text.notebook import is_notebook
 from pillion.workspace.buffers.document import Document
-from pillion.workspace.diff_worker import changes_between, give_way, lines_of
+from pillion.workspace.diff_worker import changes_between, lines_of, yield_if_large
 from pillion.workspace.disk import Disk
 from pillion.workspace.notices import Notices
 from pillion.workspace.review.model import Action, Kind, Review, State, Status, hunks_making
 from pillion.workspace.review.reviews import Reviews
-from pillion.workspace.review.write_verifier import Aftermath, Promise
+from pillion.workspace.review.write_verifier import ExpectedWrite, WriteVerifier
 
 
 @dataclass(eq=False, slots=True)
@@ -34,7 +34,7 @@ class Author:
 
 
 @dataclass(frozen=True, slots=True)
-class Manner:
+class WriteOptions:
     """How a change that Pillion writes itself is handled."""
 
     asks: bool = True
@@ -45,7 +45,7 @@ class Manner:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class ReviewOutcome:
     """The file as it is, and with the accepted hunks. None is no file."""
 
     review: Review | None
@@ -66,7 +66,7 @@ class Proposals:
         self._notices = notices
         self._tasks = Tasks()
         self._turns: weakref.WeakValueDictionary[Path, asyncio.Lock] = weakref.WeakValueDictionary()
-        self.aftermath = Aftermath(disk, reviews, notices, self._tasks)
+        self.aftermath = WriteVerifier(disk, reviews, notices, self._tasks)
         self.asking: Signal[[Review]] = Signal()  # Also when earlier answers carry over, and nobody has to be.
         self.wrote: Signal[[Path]] = Signal()
 
@@ -92,7 +92,7 @@ class Proposals:
         for path in author.refused:
             self.aftermath.forget(author, path)
 
-    async def ask(self, author: Author, named: Path, proposed: Text) -> Verdict:
+    async def ask(self, author: Author, named: Path, proposed: Text) -> ReviewOutcome:
         """Review a change that the author will write itself. Cancelling this withdraws it."""
         path = real_path(named)
         self.aftermath.forget(author, path)
@@ -100,7 +100,7 @@ class Proposals:
         review = await self._open(author, named, proposed)
         if review is None:
             now = self._disk.read(path)
-            return Verdict(None, now, now, is_whole=True)
+            return ReviewOutcome(None, now, now, is_whole=True)
         self._check_outside_write(review)
         try:
             if earlier := author.unwritten.pop(path, None):
@@ -115,7 +115,7 @@ class Proposals:
             verdict = await self._rebase(review, proposed)
             if verdict.changes_file and verdict.after:
                 author.unwritten[path] = review
-                promise = Promise(verdict.after, lambda: author.unwritten.pop(path, None), turn.release)
+                promise = ExpectedWrite(verdict.after, lambda: author.unwritten.pop(path, None), turn.release)
             else:
                 author.refused.add(path)
             return verdict
@@ -125,8 +125,8 @@ class Proposals:
             self.aftermath.watch(review, author, promise)
 
     async def write(
-        self, author: Author, named: Path, proposed: Text | None, manner: Manner, *, origin: Text | None = None
-    ) -> Verdict:
+        self, author: Author, named: Path, proposed: Text | None, manner: WriteOptions, *, origin: Text | None = None
+    ) -> ReviewOutcome:
         """Review a change, and write what was accepted. `proposed` is None to delete the file.
 
         `origin` is the text that it was made from, if that may no longer be the file's.
@@ -134,7 +134,7 @@ class Proposals:
         path = real_path(named)
         review = await self._open(author, named, proposed, origin)
         if review is None:
-            return Verdict(None, proposed, proposed, is_whole=True)
+            return ReviewOutcome(None, proposed, proposed, is_whole=True)
         await self.decide(review, manner)
         turn = await self.take_turn(path)
         try:
@@ -159,7 +159,7 @@ class Proposals:
             proposed = in_encoding_of(anchor, proposed, name)
         if now and proposed:
             old, new = await lines_of(now), await lines_of(proposed)
-            await give_way(now)
+            await yield_if_large(now)
             action, changes = Action.EDIT, await changes_between(old, now.recognise(new))
         else:
             action = Action.CREATE if proposed else Action.DELETE
@@ -171,7 +171,7 @@ class Proposals:
         changes = by_cell(anchor.lines, changes) if is_notebook(path.name) else changes
         review = Review(path, author.name, Kind.PROPOSED, anchor, hunks_making(anchor.lines, changes), action)
         review.is_private = self._reviews.is_private(named)
-        await give_way(now, proposed)
+        await yield_if_large(now, proposed)
         return review
 
     def _check_outside_write(self, review: Review) -> None:
@@ -187,7 +187,7 @@ class Proposals:
                 "Nothing was changed."
             )
 
-    async def decide(self, review: Review, manner: Manner | None) -> None:
+    async def decide(self, review: Review, manner: WriteOptions | None) -> None:
         """Store a proposal, and wait for its answers. `manner` is None for an outside agent."""
         for hunk in review.hunks if manner and not manner.asks else ():
             hunk.state = State.ACCEPTED
@@ -247,24 +247,24 @@ class Proposals:
             f"Pillion wrote nothing, since {why}. `pillion review show {review.id}` still has it.",
         )
 
-    async def _rebase(self, review: Review, proposed: Text | None) -> Verdict:
+    async def _rebase(self, review: Review, proposed: Text | None) -> ReviewOutcome:
         """Put the accepted hunks on the file as it is now."""
         path, accepted = review.path, review.in_state(State.ACCEPTED)
         now = self._disk.read(path, like=review.anchor)
         if not accepted:
-            return Verdict(review, now, now, is_whole=False)
+            return ReviewOutcome(review, now, now, is_whole=False)
         is_whole = len(accepted) == len(review.hunks) and all(hunk.original is None for hunk in accepted)
         if review.action is Action.CREATE and proposed:
             new = proposed.changed(await changes_between(proposed.lines, accepted[0].new))
             if review.anchor.encoding != UTF8:
                 new = Text(new.raw.removeprefix("\ufeff"), review.anchor.encoding)
             if not (now := self._disk.read(path, like=review.anchor)) or not now.raw:
-                return Verdict(review, now, new, is_whole)
+                return ReviewOutcome(review, now, new, is_whole)
             if clashes := now.lines != new.lines:  # Two files of one name have no common text to merge by.
                 await self._open_conflict(review, now, [Change(0, len(now.lines), new.lines)])
-            return Verdict(review, now, now, is_whole and not clashes, clashes)
+            return ReviewOutcome(review, now, now, is_whole and not clashes, clashes)
         if review.action is Action.DELETE and now in (None, review.anchor):
-            return Verdict(review, now, None, is_whole=True)
+            return ReviewOutcome(review, now, None, is_whole=True)
         if now is None or review.action is Action.DELETE:
             what = "changed" if now else "was deleted"
             raise PillionError(f"{self._disk.name(path)} {what} during review {review.id}, and is untouched.")
@@ -275,7 +275,7 @@ class Proposals:
         merged = merge(review.anchor.lines, since, [hunk.change for hunk in accepted])
         if merged.conflicts:
             await self._open_conflict(review, now, merged.conflicts)
-        return Verdict(
+        return ReviewOutcome(
             review, now, now.changed(merged.changes), is_whole and not merged.conflicts, bool(merged.conflicts)
         )
 

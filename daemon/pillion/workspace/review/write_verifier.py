@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.tasks import Signal, Tasks, happens
+from pillion.tasks import Signal, Tasks, wait_for_event
 from pillion.text.content import Text, well_formed
 from pillion.text.diff import Change, inverse
 from pillion.text.merge import merge
@@ -17,14 +17,14 @@ from pillion.workspace.notices import Notices
 from pillion.workspace.review.model import Action, Hunk, Kind, Review, State, hunks_undone_by
 from pillion.workspace.review.reviews import Reviews
 
-WRITE_PATIENCE = 5.0
-_LONGEST_WATCH = 3600.0
-_MOST_CREDITS = 1000
+WRITE_TIMEOUT = 5.0
+_MAX_WATCH_SECONDS = 3600.0
+_MAX_CREDITS = 1000
 _BLOCK = 4096
 
 
 @dataclass(slots=True)
-class Promise:
+class ExpectedWrite:
     """The text that an agent was told to write."""
 
     text: Text
@@ -37,7 +37,7 @@ class _Watch:
     review: Review
     author: object
     rejected: list[Change]
-    promise: Promise | None
+    promise: ExpectedWrite | None
     stirred: asyncio.Event = field(default_factory=asyncio.Event)
     is_last_look: bool = False
 
@@ -48,7 +48,7 @@ def _is_half_written(now: Text, promised: Text) -> bool:
     return len(data) % _BLOCK == 0 and now != promised and promised.encode().startswith(data)
 
 
-class Aftermath:
+class WriteVerifier:
     def __init__(self, disk: Disk, reviews: Reviews, notices: Notices, tasks: Tasks) -> None:
         self._disk = disk
         self._reviews = reviews
@@ -62,7 +62,7 @@ class Aftermath:
     def paths(self) -> set[Path]:
         return {watch.review.path for watch in self._watches}
 
-    def watch(self, review: Review, author: object, promise: Promise | None = None) -> None:
+    def watch(self, review: Review, author: object, promise: ExpectedWrite | None = None) -> None:
         """Follow a closed proposal's file, for the promised write and for hunks that were rejected."""
         if promise:
             wanted = [(hunk.old, hunk.new) for hunk in review.in_state(State.ACCEPTED)]
@@ -99,7 +99,7 @@ class Aftermath:
 
     def _credit(self, text: Text, author: str) -> None:
         self._credits[hash(text)] = author
-        if len(self._credits) > _MOST_CREDITS:
+        if len(self._credits) > _MAX_CREDITS:
             del self._credits[next(iter(self._credits))]
 
     def _of(self, path: Path) -> list[_Watch]:
@@ -140,9 +140,9 @@ class Aftermath:
         with contextlib.suppress(PillionError):  # On a full disk the watch goes on, though it cannot outlive us.
             self._reviews.save(review)
 
-    async def _await_write(self, watch: _Watch, promise: Promise) -> bool:
+    async def _await_write(self, watch: _Watch, promise: ExpectedWrite) -> bool:
         review = watch.review
-        deadline = asyncio.get_running_loop().time() + WRITE_PATIENCE
+        deadline = asyncio.get_running_loop().time() + WRITE_TIMEOUT
         seen = None
         while True:
             watch.stirred.clear()
@@ -154,7 +154,7 @@ class Aftermath:
             left = deadline - asyncio.get_running_loop().time()
             if watch.is_last_look or left <= 0:
                 break
-            await happens(watch.stirred, left)
+            await wait_for_event(watch.stirred, left)
         if not watch.is_last_look:
             self._notices.warn(
                 f"{review.agent} has not written {self._disk.name(review.path)}.",
@@ -162,7 +162,7 @@ class Aftermath:
             )
         return False
 
-    async def _is_kept(self, review: Review, promise: Promise, now: Text) -> bool:
+    async def _is_kept(self, review: Review, promise: ExpectedWrite, now: Text) -> bool:
         if _is_half_written(now, promise.text):
             return False
         if now.raw != well_formed(promise.text.raw):
@@ -182,10 +182,10 @@ class Aftermath:
             )
         return True
 
-    async def _await_stray_write(self, watch: _Watch, promise: Promise | None, promised: Text | None) -> None:
+    async def _await_stray_write(self, watch: _Watch, promise: ExpectedWrite | None, promised: Text | None) -> None:
         """Look out for rejected hunks, and for a promised text that comes late and undoes newer work."""
         review, clock = watch.review, asyncio.get_running_loop().time
-        seen, deadline = None, clock() + _LONGEST_WATCH
+        seen, deadline = None, clock() + _MAX_WATCH_SECONDS
         while True:
             watch.stirred.clear()
             now = self._read(review.path, review.anchor)
@@ -210,7 +210,7 @@ class Aftermath:
                     self._reopen(applied, "a hunk that you rejected")
                     return
             seen = now
-            if watch.is_last_look or clock() > deadline or not await happens(watch.stirred, deadline - clock()):
+            if watch.is_last_look or clock() > deadline or not await wait_for_event(watch.stirred, deadline - clock()):
                 return
 
     def _reopen(self, applied: Review, what: str) -> None:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from pillion.agent.features.base import Prepared, Seat
+from pillion.agent.features.base import AgentContext, ToolCall
 from pillion.agent.features.tool_search import unwrapped
 from pillion.agent.model.reply import Reply, Request
 from pillion.agent.prompts import text_block
@@ -18,10 +18,10 @@ from pillion.policy.settings.auto import AutoSettings
 from pillion.sessions.history import Event, effective
 from pillion.sessions.log import Log
 
-_LONGEST_CALL = 60_000  # The call in question is never cut, since the harm could be in the part left out.
-_LONGEST_EARLIER_CALL = 2000
-_MOST_EARLIER_CALLS = 60
-_MOST_SAID = 120_000
+_MAX_CALL_LENGTH = 60_000  # The call in question is never cut, since the harm could be in the part left out.
+_MAX_EARLIER_CALL_LENGTH = 2000
+_MAX_EARLIER_CALLS = 60
+_MAX_USER_TEXT_LENGTH = 120_000
 _VERDICT = re.compile(r"^REASON:[ \t]*(\S.*)\n+VERDICT:[ \t]*(ALLOW|BLOCK)\s*\Z", re.MULTILINE)
 
 _BRIEF = """\
@@ -64,19 +64,19 @@ class Verdict:
 
 
 class Classifier:
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: AgentContext) -> None:
         self._seat = seat
         seats = [seat]
         while parent := seats[0].parent:
             seats.insert(0, parent)
         self._records = [_Record(one.log) for one in seats]
 
-    async def judge(self, prepared: Prepared, concern: str, settings: AutoSettings) -> Verdict:
+    async def judge(self, prepared: ToolCall, concern: str, settings: AutoSettings) -> Verdict:
         """Raises PillionError if there is no clear answer."""
         place = self._seat.place
         about = {"cwd": str(place.cwd), "workspace": str(place.view.root), "no rule settles it because": concern}
         pending = _line(pending=prepared.tool.name, input=_without_prose(prepared.tool.name, prepared.raw), **about)
-        if len(pending) > _LONGEST_CALL:
+        if len(pending) > _MAX_CALL_LENGTH:
             raise PillionError("the call is too long to judge")
         events = [event for record in self._records for event in await record.events()]
         events.sort(key=lambda event: event["at"])
@@ -141,18 +141,18 @@ class _Record:
             case "message" if event["role"] == "assistant":
                 for call in (unwrapped(block) for block in event["content"] if block["type"] == "tool_use"):
                     given = _without_prose(call["name"], call["input"])
-                    if len(text := json.dumps(given, ensure_ascii=False)) > _LONGEST_EARLIER_CALL:
-                        given = f"{text[:_LONGEST_EARLIER_CALL]} [cut short]"
+                    if len(text := json.dumps(given, ensure_ascii=False)) > _MAX_EARLIER_CALL_LENGTH:
+                        given = f"{text[:_MAX_EARLIER_CALL_LENGTH]} [cut short]"
                     line = _line(call=call["name"], id=call["id"], input=given)
                     yield {"id": call["id"], "call": line, "key": hash((call["name"], text))}
 
 
 def _lines(events: Sequence[Event], pending: str) -> Iterator[str]:
     """All that the user said, since a limit holds however long ago it was set, and the latest calls."""
-    if sum(len(event.get("said", "")) for event in events) > _MOST_SAID:
+    if sum(len(event.get("said", "")) for event in events) > _MAX_USER_TEXT_LENGTH:
         raise PillionError("your messages in this session are too long to show it")
     calls = [event["id"] for event in events if "call" in event]
-    shown = set(calls[: calls.index(pending) if pending in calls else None][-_MOST_EARLIER_CALLS:])
+    shown = set(calls[: calls.index(pending) if pending in calls else None][-_MAX_EARLIER_CALLS:])
     for event in events:
         if "said" in event or ("call" in event and event["id"] in shown):
             yield event.get("said") or event["call"]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pillion.agent.features.base import Part, Prepared, Seat
+from pillion.agent.features.base import AgentContext, Feature, ToolCall
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Mode, Ruling
 from pillion.policy.settings.auto import auto_settings, disabled_by
@@ -12,12 +12,12 @@ from pillion.sessions.history import Event
 if TYPE_CHECKING:
     from pillion.agent.features.auto.classifier import Classifier
 
-_MOST_IN_A_ROW = 3
-_MOST_IN_ALL = 20
+_MAX_DENIALS_IN_A_ROW = 3
+_MAX_DENIALS = 20
 
 
-class AutoMode(Part):
-    def __init__(self, seat: Seat) -> None:
+class AutoMode(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self._classifier: Classifier | None = None
         self._in_a_row = self._in_all = 0
@@ -28,7 +28,7 @@ class AutoMode(Part):
         if is_prompt or (event["type"] == "answer" and event["choice"] in ("yes", "always")):
             self._in_a_row = self._in_all = 0
 
-    async def decide(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+    async def decide(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
         if self.seat.log.history.mode is not Mode.AUTO or ruling.is_firm:
             return ruling
         from pillion.agent.features.auto.classifier import Classifier, Repeated
@@ -37,7 +37,7 @@ class AutoMode(Part):
         if origin := disabled_by(book):
             self.seat.notice(f"{origin} turns auto mode off, so you are asked as in the default mode.", once=True)
             return ruling
-        if self._in_a_row >= _MOST_IN_A_ROW or self._in_all >= _MOST_IN_ALL:
+        if self._in_a_row >= _MAX_DENIALS_IN_A_ROW or self._in_all >= _MAX_DENIALS:
             return self._hand_over(prepared, ruling, f"auto mode has refused {self._in_all} calls, and now asks")
         self._classifier = self._classifier or Classifier(self.seat)
         try:
@@ -57,12 +57,12 @@ class AutoMode(Part):
         self._in_a_row, self._in_all = self._in_a_row + 1, self._in_all + 1
         return Ruling(Decision.DENY, f"auto mode blocked it: {verdict.reason}")
 
-    def _hand_over(self, prepared: Prepared, ruling: Ruling, why: str) -> Ruling:
+    def _hand_over(self, prepared: ToolCall, ruling: Ruling, why: str) -> Ruling:
         self._record(prepared, Decision.ASK, why)
         if prepared.tool.asks_for_itself:  # A review has no place for the reason.
             self.seat.notice(f"You are asked because {why}.")
         return replace(ruling, reason=f"{ruling.reason}, and {why}")
 
-    def _record(self, prepared: Prepared, decision: Decision, reason: str, stage: str | None = None) -> None:
+    def _record(self, prepared: ToolCall, decision: Decision, reason: str, stage: str | None = None) -> None:
         call = {"id": prepared.id, "name": prepared.tool.name, "subject": prepared.subject}
         self.seat.log.append("verdict", **call, decision=decision, stage=stage, reason=reason)

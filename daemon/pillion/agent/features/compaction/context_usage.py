@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from pillion.agent.conversation import tokens_in
-from pillion.agent.features.base import Command, Part
+from pillion.agent.features.base import Command, Feature
 from pillion.agent.features.compaction.feature import FULL
 from pillion.agent.prompts import is_reminder
 
@@ -12,7 +12,7 @@ _BAR = 24
 _EDITOR = ("place", "mode", "git", "diagnostics", "files", "selection")
 
 
-class Gauge(Part):
+class ContextUsage(Feature):
     def commands(self) -> Mapping[str, Command]:
         return {"context": Command("show what fills the model's window", self._draw)}
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from pydantic import Field
 
-from pillion.agent.features.base import Part, SeatedTool
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.features.base import Feature, FeatureTool
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.sessions.history import Event, effective
 from pillion.sessions.sources import is_any_denied
 from pillion.text.display import count
 
-_MOST_FOUND = 20
+_MAX_FOUND = 20
 _AROUND = 150
 
 
@@ -24,7 +24,7 @@ class _Query(Input):
     seq: int | None = Field(None, description="Instead, give this entry whole")
 
 
-class SearchHistory(SeatedTool[_Query]):
+class SearchHistory(FeatureTool[_Query]):
     name = "SearchHistory"
     description = "Search this session's whole history, with what was cleared or compacted. The newest come first."
     input = _Query
@@ -33,7 +33,7 @@ class SearchHistory(SeatedTool[_Query]):
     def subject(self, arguments: _Query) -> str:
         return arguments.query or f"entry {arguments.seq}"
 
-    async def run(self, arguments: _Query, use: Use) -> Result:
+    async def run(self, arguments: _Query, use: Invocation) -> Result:
         if not (words := arguments.query.lower().split()) and arguments.seq is None:
             raise PillionError("give a query or a seq.")
         events: list[Event] = []
@@ -45,7 +45,7 @@ class SearchHistory(SeatedTool[_Query]):
             text = _text(event) if arguments.seq in (None, event["seq"]) else ""
             if text and all(word in text.lower() for word in words) and await self._is_readable(event):
                 found.append((event, text if arguments.seq else _excerpt(text, words[0])))
-                if len(found) == _MOST_FOUND:
+                if len(found) == _MAX_FOUND:
                     break
         lines = [f"[{event['seq']}, {event.get('name') or event.get('role', 'user')}] {text}" for event, text in found]
         paths = tuple(Path(name) for event, _ in found for name in event.get("paths", ()))
@@ -75,6 +75,6 @@ def _excerpt(text: str, word: str) -> str:
     return " ".join(text[max(at - _AROUND, 0) : at + _AROUND].split())
 
 
-class Recall(Part):
+class HistorySearch(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
         return [SearchHistory(self.seat)]

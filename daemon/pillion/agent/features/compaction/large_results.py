@@ -8,17 +8,17 @@ from pathlib import Path
 
 from pillion import home
 from pillion.agent.conversation import CHARACTERS_PER_TOKEN
-from pillion.agent.features.base import Part, Prepared
+from pillion.agent.features.base import Feature, ToolCall
 from pillion.agent.tools.base import Result
 from pillion.agent.tools.read import Read
 from pillion.files import write_atomically
 from pillion.policy.paths.identity import real_path
 from pillion.sessions.sources import clear_sources, forget_copy, store_sources_of_copy
 
-_LONGEST = 30_000
-_LONGEST_READ = 60_000  # Read keeps below this by itself, and can be asked for less. A skill is no use in part.
+_MAX_LENGTH = 30_000
+_MAX_READ_LENGTH = 60_000  # Read keeps below this by itself, and can be asked for less. A skill is no use in part.
 _SHOWN = 10_000
-_MOST_KEPT = 200
+_MAX_KEPT = 200
 
 
 def folder_of(session: str) -> Path:
@@ -30,14 +30,14 @@ def clear(session: str) -> None:
     clear_sources(session)
 
 
-class Overflow(Part):
+class LargeResults(Feature):
     async def begin_turn(self) -> None:
         self.seat.place.permissions.grant_reading(folder := folder_of(self.seat.log.id), real_path(folder))
 
-    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+    async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         is_read, text = isinstance(prepared.tool, Read), result.text
         room = self.seat.log.history.conversation.window * CHARACTERS_PER_TOKEN // 6
-        if len(text) <= min(room, _LONGEST_READ if is_read or prepared.tool.name == "Skill" else _LONGEST):
+        if len(text) <= min(room, _MAX_READ_LENGTH if is_read or prepared.tool.name == "Skill" else _MAX_LENGTH):
             return result
         third = min(room, _SHOWN) // 3
         if is_read:
@@ -52,7 +52,7 @@ class Overflow(Part):
 
     def _keep(self, text: str, paths: tuple[Path, ...]) -> Path:
         home.make_private(str(folder := folder_of(self.seat.log.id)))
-        for old in sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime)[:-_MOST_KEPT]:
+        for old in sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime)[:-_MAX_KEPT]:
             old.unlink(missing_ok=True)
             forget_copy(old)
         file = folder / f"{uuid.uuid4().hex[:8]}.txt"

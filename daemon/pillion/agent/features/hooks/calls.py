@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pillion.agent.features.base import Prepared
+from pillion.agent.features.base import ToolCall
 from pillion.agent.tools.base import Result
 from pillion.config.hooks import Hook
 from pillion.policy.calls import Effect
@@ -16,13 +16,13 @@ from pillion.policy.shell.script import Script
 from pillion.policy.shell.wrappers import unwrapped
 
 
-def call_fields(prepared: Prepared) -> dict[str, Any]:
+def call_fields(prepared: ToolCall) -> dict[str, Any]:
     given, path = prepared.raw, prepared.call.path
     absolute = {key: str(spellings(path)[0]) for key in ("file_path", "notebook_path") if path and key in given}
     return {"tool_name": prepared.tool.name, "tool_input": given | absolute, "tool_use_id": prepared.id}
 
 
-def response(prepared: Prepared, result: Result) -> object:
+def response(prepared: ToolCall, result: Result) -> object:
     call = prepared.call
     if call.effect is Effect.RUNS:  # A command's two streams come to us as one.
         return {"stdout": result.text, "stderr": "", "interrupted": False, "isImage": False}
@@ -31,7 +31,7 @@ def response(prepared: Prepared, result: Result) -> object:
     return {"success": True, "content": result.text} | ({"filePath": str(call.path)} if call.path else {})
 
 
-def is_for(hook: Hook, prepared: Prepared) -> bool:
+def is_for(hook: Hook, prepared: ToolCall) -> bool:
     """A hook may be a guard, so in doubt it runs."""
     if not hook.condition:
         return True

@@ -4,23 +4,23 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pillion.agent.features.base import Command, Denied, Part, Prepared, Seat
+from pillion.agent.features.base import AgentContext, Command, Denied, Feature, ToolCall
 from pillion.agent.features.hooks.calls import call_fields, response
 from pillion.agent.features.hooks.handlers import outliving
 from pillion.agent.features.hooks.runner import Runner
 from pillion.agent.features.hooks.verdict import Verdict
 from pillion.agent.tools.base import Result
-from pillion.config.item import Standing
+from pillion.config.item import LoadStatus
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Ruling
 from pillion.sessions.history import Event
 from pillion.tasks import Tasks
 
-_MOST_STOPS_BLOCKED = 8
+_MAX_STOPS_BLOCKED = 8
 
 
-class Hooks(Part):
-    def __init__(self, seat: Seat) -> None:
+class Hooks(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self._runner = Runner(seat)
         self._tasks = Tasks()
@@ -63,10 +63,10 @@ class Hooks(Part):
         if block := (await self._fire("UserPromptSubmit", prompt=text)).block:
             raise PillionError(f"a hook turned the prompt away: {block}")
 
-    def intercepts(self, prepared: Prepared) -> bool:
+    def intercepts(self, prepared: ToolCall) -> bool:
         return bool(self._runner.matching("PreToolUse", prepared.tool.name))
 
-    async def before_call(self, prepared: Prepared) -> Prepared:
+    async def before_call(self, prepared: ToolCall) -> ToolCall:
         verdict = await self._about("PreToolUse", prepared)
         if reason := verdict.block or verdict.halt:
             raise Denied(f"refused by a hook: {reason}")
@@ -79,7 +79,7 @@ class Hooks(Part):
             return replace(prepared, advice=Ruling(Decision.ASK, "; ".join(verdict.questions), is_firm=True))
         return replace(prepared, advice=Ruling(Decision.ALLOW)) if verdict.is_allowed else prepared
 
-    async def decide(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+    async def decide(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
         verdict = await self._about("PermissionRequest", prepared)
         if reason := verdict.block or verdict.halt:
             return Ruling(Decision.DENY, f"a hook said no: {reason.rstrip('.')}")
@@ -88,7 +88,7 @@ class Hooks(Part):
             return ruling
         return Ruling(Decision.ALLOW) if verdict.is_allowed and not verdict.questions else ruling
 
-    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+    async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         if result.is_error:
             verdict = await self._about("PostToolUseFailure", prepared, error=result.text, is_interrupt=False)
         else:
@@ -100,7 +100,7 @@ class Hooks(Part):
             return replace(result, text=f"{result.text}\n\nThe user's hook objects:\n{verdict.block}")
         return result
 
-    async def after_batch(self, done: Sequence[tuple[Prepared, Result]]) -> None:
+    async def after_batch(self, done: Sequence[tuple[ToolCall, Result]]) -> None:
         if found := self._runner.matching("PostToolBatch"):
             calls = [call_fields(prepared) | {"tool_response": result.text} for prepared, result in done]
             verdict = self._heeded(await self._runner.run(found, tool_calls=calls))
@@ -118,8 +118,8 @@ class Hooks(Part):
             return None
         if not verdict.block or verdict.halt:
             return None
-        if self._stops_blocked == _MOST_STOPS_BLOCKED:
-            self.seat.notice(f"A hook has kept the agent going {_MOST_STOPS_BLOCKED} times in a row, so it stops now.")
+        if self._stops_blocked == _MAX_STOPS_BLOCKED:
+            self.seat.notice(f"A hook has kept the agent going {_MAX_STOPS_BLOCKED} times in a row, so it stops now.")
             return None
         self._stops_blocked += 1
         self.seat.notice(f"A hook keeps the agent going: {verdict.block}")
@@ -147,7 +147,7 @@ class Hooks(Part):
     async def _fire(self, event: str, name: str | None = None, /, **fields: object) -> Verdict:
         return self._heeded(await self._runner.run(self._runner.matching(event, name), **fields))
 
-    async def _about(self, event: str, call: Prepared, /, **fields: object) -> Verdict:
+    async def _about(self, event: str, call: ToolCall, /, **fields: object) -> Verdict:
         if found := self._runner.matching(event, call.tool.name, call):
             return self._heeded(await self._runner.run(found, **call_fields(call), **fields))
         return Verdict()
@@ -186,7 +186,7 @@ class Hooks(Part):
     async def _list(self, _: str) -> None:
         lines = []
         for item in self._runner.read(self.seat.place.permissions.book())[1]:
-            state = "waits for `pillion trust`" if item.standing is Standing.UNTRUSTED else item.remark
+            state = "waits for `pillion trust`" if item.standing is LoadStatus.UNTRUSTED else item.remark
             place = item.origin.removeprefix(f"{self.seat.place.view.root}/")
             lines += [f"{item.name}  {item.runs}".rstrip(), f"  {': '.join(filter(None, (place, state)))}"]
         self.seat.show("\n".join(lines) or "There are no hooks. They go under `hooks` in .claude/settings.json.")

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 from pillion import limits
 from pillion.agent.network import client_for
-from pillion.agent.piped import Piped
+from pillion.agent.piped import PipedProcess
 from pillion.config.entries import neutral_folder
 from pillion.config.hooks import Hook
 from pillion.errors import PillionError
-from pillion.process import Child, find_program
-from pillion.tasks import Tasks, happens
+from pillion.process import ChildProcess, find_program
+from pillion.tasks import Tasks, wait_for_event
 
 _TIMEOUTS = {"UserPromptSubmit": 30, "SessionEnd": 1.5}
 _USUAL_TIMEOUT = 600
-_LONGEST_OUTPUT = limits.FILE_BYTES  # `updatedInput` can hold a whole file.
-_TOO_MUCH = f"it gave more than {_LONGEST_OUTPUT // limits.MB} MB of output"
+_MAX_OUTPUT_LENGTH = limits.FILE_BYTES  # `updatedInput` can hold a whole file.
+_TOO_MUCH = f"it gave more than {_MAX_OUTPUT_LENGTH // limits.MB} MB of output"
 _LAST_WORDS = 0.2
 _SURVIVOR_CHECK = 1.0
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
@@ -50,14 +50,14 @@ async def _execute(hook: Hook, event: bytes, environment: Mapping[str, str]) -> 
     shell = find_program("bash", environment) or "/bin/sh"
     words = [shell, "-c", hook.command] if hook.args is None else hook.words
     folder = neutral_folder() if hook.is_kept_out else hook.folder
-    program = await Piped.start(words, folder, {**environment, "CLAUDE_PROJECT_DIR": str(hook.folder)})
+    program = await PipedProcess.start(words, folder, {**environment, "CLAUDE_PROJECT_DIR": str(hook.folder)})
     child, out = program.child, bytearray()
     reading = outliving.start(_collect(child, out))
     try:
         program.stdin.write(event)
         program.stdin.close()
         status = await child.exit_status()
-        await happens(program.stderr.ended, _LAST_WORDS)
+        await wait_for_event(program.stderr.ended, _LAST_WORDS)
         await asyncio.wait([reading], timeout=_LAST_WORDS)
         has_survivors = await asyncio.to_thread(child.has_survivors)
     except BaseException:
@@ -67,19 +67,19 @@ async def _execute(hook: Hook, event: bytes, environment: Mapping[str, str]) -> 
         outliving.start(_end_after_survivors(child))
     else:
         child.end()
-    if len(out) > _LONGEST_OUTPUT:
+    if len(out) > _MAX_OUTPUT_LENGTH:
         raise PillionError(_TOO_MUCH)
     return Outcome(status, out.decode("utf-8-sig", "replace"), program.stderr.text)
 
 
-async def _collect(child: Child, out: bytearray) -> None:
+async def _collect(child: ChildProcess, out: bytearray) -> None:
     while data := await child.output.read(1 << 18):
         out += data
-        if len(out) > _LONGEST_OUTPUT:
+        if len(out) > _MAX_OUTPUT_LENGTH:
             child.end()
 
 
-async def _end_after_survivors(child: Child) -> None:
+async def _end_after_survivors(child: ChildProcess) -> None:
     try:
         while await asyncio.to_thread(child.has_survivors):
             await asyncio.sleep(_SURVIVOR_CHECK)
@@ -105,7 +105,7 @@ async def _post(hook: Hook, event: bytes, environment: Mapping[str, str]) -> Out
                 raise PillionError(f"the server answered with HTTP {response.status_code}")
             async for data in response.aiter_bytes():
                 out += data
-                if len(out) > _LONGEST_OUTPUT:
+                if len(out) > _MAX_OUTPUT_LENGTH:
                     raise PillionError(_TOO_MUCH)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         # Only these messages are sure not to quote a header.

@@ -6,21 +6,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pillion.agent.features.base import Prepared, Seat
+from pillion.agent.features.base import AgentContext, ToolCall
 from pillion.agent.features.hooks import handlers
 from pillion.agent.features.hooks.calls import is_for
 from pillion.agent.features.hooks.files import Files
 from pillion.agent.features.hooks.verdict import Verdict
 from pillion.config.hooks import Hook, frontmatter_hooks, hooks
-from pillion.config.item import Item, Standing
-from pillion.config.loader import Shelf
-from pillion.policy.settings.effective import Rulebook
+from pillion.config.item import Item, LoadStatus
+from pillion.config.loader import Loader
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.process import inherited
 from pillion.text.display import count
 
 
 class Runner:
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: AgentContext) -> None:
         self._seat = seat
         self.files = Files(seat.log)
         self.adopted: dict[str, Mapping[str, object]] = {}  # From frontmatter, by file.
@@ -37,7 +37,7 @@ class Runner:
                 self._warn(items, [] if earlier is None else [one for one in self._known if one not in earlier])
         return self._known or []
 
-    def read(self, book: Rulebook) -> tuple[list[Hook], list[Item]]:
+    def read(self, book: EffectiveSettings) -> tuple[list[Hook], list[Item]]:
         found, items = hooks(book)
         found = [replace(hook, is_once=False) if hook.is_once else hook for hook in found]
         for origin, value in self.adopted.items():
@@ -47,7 +47,7 @@ class Runner:
             found, items = found + more, items + remarks
         return found, items
 
-    def matching(self, event: str, name: str | None = None, call: Prepared | None = None) -> list[Hook]:
+    def matching(self, event: str, name: str | None = None, call: ToolCall | None = None) -> list[Hook]:
         """With no `name`, matchers do not count."""
         found = [one for one in self.current() if one.event == event and (name is None or one.matches(name))]
         return list(dict.fromkeys(one for one in found if one not in self._spent and (not call or is_for(one, call))))
@@ -112,14 +112,14 @@ class Runner:
         if any(hook.is_kept_out for hook in self._known or ()):
             self._seat.notice("Until `pillion trust`, your own hooks start outside this project.", once=True)
         for item in items:
-            if item.standing is Standing.SKIPPED:
+            if item.standing is LoadStatus.SKIPPED:
                 self._seat.notice(item.sentence(self._seat.place.view.root), once=True)
-        if waiting := sum(item.standing is Standing.UNTRUSTED for item in items):
+        if waiting := sum(item.standing is LoadStatus.UNTRUSTED for item in items):
             self._seat.notice(
                 f"{count(waiting, 'hook')} of this project will not run before `pillion trust`.", once=True
             )
 
 
-def _is_still_trusted(book: Rulebook, file: Path) -> bool:
-    sources = [source for source in Shelf(book).projects() if file.is_relative_to(source.folder)]
+def _is_still_trusted(book: EffectiveSettings, file: Path) -> bool:
+    sources = [source for source in Loader(book).projects() if file.is_relative_to(source.folder)]
     return all(one.is_trusted for one in sources) and (book.is_trusted or not file.is_relative_to(book.root))

@@ -8,8 +8,8 @@ from pillion.agent.features.hooks.handlers import Outcome
 from pillion.config.hooks import Hook
 from pillion.policy.calls import Decision
 
-_LONGEST_TEXT = 10_000
-_LONGEST_REMARK = 300
+_MAX_TEXT_LENGTH = 10_000
+_MAX_REMARK_LENGTH = 300
 _PLAIN_TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit")
 _DECISIONS = {"allow": Decision.ALLOW, "approve": Decision.ALLOW, "ask": Decision.ASK, "defer": Decision.ASK}
 
@@ -43,7 +43,7 @@ class Verdict:
             self.blocks += [_text(outcome.err) or "it gave no reason"] * (len(self.blocks) == earlier)
         elif outcome.status and not reply:
             last = outcome.err.splitlines()[-1:]
-            failure = ": ".join([f"exit code {outcome.status}", *last])[:_LONGEST_REMARK]
+            failure = ": ".join([f"exit code {outcome.status}", *last])[:_MAX_REMARK_LENGTH]
         elif text and not reply and hook.event in _PLAIN_TEXT_IS_CONTEXT:
             self.context.append(_text(text))
         if failure and hook.blocks_on_failure:
@@ -84,7 +84,7 @@ def _object(value: object) -> dict[str, Any]:
 
 def _text(value: object) -> str:
     text = "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
-    return text[:_LONGEST_TEXT] + "\n[cut short]" * (len(text) > _LONGEST_TEXT)
+    return text[:_MAX_TEXT_LENGTH] + "\n[cut short]" * (len(text) > _MAX_TEXT_LENGTH)
 
 
 def _output_text(output: object) -> str:

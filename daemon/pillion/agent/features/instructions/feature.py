@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pillion.agent.conversation import CHARACTERS_PER_TOKEN
-from pillion.agent.features.base import Command, Part, Prepared, Said, Seat
+from pillion.agent.features.base import AgentContext, Command, Feature, Reminder, ToolCall
 from pillion.agent.features.config_files import in_main_tree, look, offered
 from pillion.agent.tools.base import Result
 from pillion.config import keys
@@ -14,7 +14,7 @@ from pillion.sessions.history import Event, effective
 
 _TOPIC = "instructions:"
 _SHARE = 0.25  # Of the window. They return after each compaction, so more could leave it no room to make.
-_MOST_VISITED = 500
+_MAX_VISITED = 500
 _INIT = """\
 Write {file}, the instructions that an agent is given whenever it starts work in this project. If that file exists, \
 improve it, and keep what is still true.
@@ -29,8 +29,8 @@ Leave out general advice, lists of files, and whatever you did not see for yours
 line @AGENTS.md, since it is not read otherwise. Stay under 100 lines: every request pays for them."""
 
 
-class Instructions(Part):
-    def __init__(self, seat: Seat) -> None:
+class Instructions(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self.visited: list[Path] = []  # The files that the agent has worked on, which wake the instructions for them.
         self._found: list[Instruction] | None = None  # None when they are to be read again.
@@ -41,14 +41,14 @@ class Instructions(Part):
 
     def visit(self, files: Iterable[Path]) -> None:
         if new := [file for one in files if (file := in_main_tree(self.seat, one)) not in self.visited]:
-            self.visited, self._found = [*self.visited, *new][-_MOST_VISITED:], None
+            self.visited, self._found = [*self.visited, *new][-_MAX_VISITED:], None
 
     async def begin_turn(self) -> None:
         self._found = None
         if not self.seat.log.history.told:  # A mistyped mode or switch would otherwise fail in silence.
             await look(self.seat, lambda book: (None, keys.faults(book)))
 
-    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+    async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         # A search's results name files too, but it has not worked on them.
         if (path := prepared.call.path) and result.paths and real_path(path) in result.paths:
             self.visit(dict.fromkeys([real_path(path), real_path(path.parent) / path.name]))
@@ -60,14 +60,14 @@ class Instructions(Part):
         elif event["type"] == "message" and self._given is not None:
             self._given += [topic for topic in event.get("told", ()) if topic not in self._given]
 
-    async def topics(self) -> Mapping[str, Said]:
+    async def topics(self) -> Mapping[str, Reminder]:
         told = [topic for topic in self.seat.log.history.told if topic.startswith(_TOPIC)]
         if self._found is None:
             given = self._recall_given()
             self._found = await look(self.seat, lambda book: instructions(book, self.visited, given))
         if self._found is None:
             return {}
-        now = dict.fromkeys(told, Said(""))
+        now = dict.fromkeys(told, Reminder(""))
         room = int(_SHARE * self.seat.log.history.conversation.window * CHARACTERS_PER_TOKEN)
         files = dict.fromkeys(file for one in self._found for file in (one.file, *dict(one.texts)))
         readable = offered(self.seat, files, "instructions")  # A rule may have come since.
@@ -92,7 +92,7 @@ class Instructions(Part):
             self._given = list(dict.fromkeys([*log.history.told, *(t for one in events for t in one.get("told", ()))]))
         return [Path(topic.removeprefix(_TOPIC)) for topic in self._given if topic.startswith(_TOPIC)]
 
-    def _said(self, one: Instruction, texts: Mapping[Path, str], room: int) -> Said:
+    def _said(self, one: Instruction, texts: Mapping[Path, str], room: int) -> Reminder:
         sections = []
         for file, text in texts.items():
             if len(text) > room:
@@ -102,7 +102,7 @@ class Instructions(Part):
             room = max(room - len(text), 0)
             whose = one.scope if file == one.file else f"imported by way of {one.file.name}"
             sections.append(f"Instructions from {file} ({whose}):\n{text}")
-        return Said("\n\n".join(sections), tuple(texts))
+        return Reminder("\n\n".join(sections), tuple(texts))
 
     async def _init(self, wishes: str) -> str:
         root = self.seat.place.view.root

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pillion.agent.features.base import Command, Part, Prepared, Said, Seat
+from pillion.agent.features.base import AgentContext, Command, Feature, Reminder, ToolCall
 from pillion.agent.features.config_files import look, offered
 from pillion.agent.features.instructions.feature import Instructions
 from pillion.agent.tools.base import Result
@@ -20,8 +20,8 @@ _CHARGE = (
 _OFF = "Memory is off, or its file cannot be read. `autoMemoryEnabled` in settings turns it on and off."
 
 
-class Memory(Part):
-    def __init__(self, seat: Seat) -> None:
+class Memory(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self._notes: Notes | None = None
 
@@ -38,20 +38,20 @@ class Memory(Part):
     async def after_compaction(self) -> None:
         self._notes = await self._read()
 
-    async def topics(self) -> Mapping[str, Said]:
+    async def topics(self) -> Mapping[str, Reminder]:
         found = self._notes
         if not found or not offered(self.seat, [found.file], "memory"):
-            return {"memory": Said("")}
+            return {"memory": Reminder("")}
         charge = _CHARGE.format(file=found.file, limit=LIMIT)
         if not found.text:
-            return {"memory": Said(f"{charge} It is empty." if self.seat.has_tool("Write") else "")}
+            return {"memory": Reminder(f"{charge} It is empty." if self.seat.has_tool("Write") else "")}
         cut = f"\n[That is not all: {found.cut}. Shorten it.]" * bool(found.cut)
-        return {"memory": Said(f"{charge} Your notes, which may be out of date:\n{found.text}{cut}", (found.file,))}
+        return {"memory": Reminder(f"{charge} Your notes, which may be out of date:\n{found.text}{cut}", (found.file,))}
 
-    async def decide(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+    async def decide(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
         return Ruling(Decision.ALLOW, "it is the agent's memory") if self._note_changed_by(prepared) else ruling
 
-    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+    async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         if not result.is_error and self._note_changed_by(prepared) and (now := await self._read()) and now.cut:
             self.seat.say(f"{now.file} is too long: {now.cut}. Shorten it.")
         return result
@@ -66,7 +66,7 @@ class Memory(Part):
         is_off = self.seat.place.environment.get("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "").lower() in ("1", "true")
         return None if is_off or self.seat.parent else await look(self.seat, notes)
 
-    def _note_changed_by(self, prepared: Prepared) -> Path | None:
+    def _note_changed_by(self, prepared: ToolCall) -> Path | None:
         """Only Markdown, only right in the folder, and not by way of a link that leads out of it."""
         call = prepared.call
         if not self._notes or call.effect is not Effect.EDITS or not call.path:

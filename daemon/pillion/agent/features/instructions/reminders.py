@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pillion.agent.features.base import Part, Prepared, Seat
+from pillion.agent.features.base import AgentContext, Feature, ToolCall
 from pillion.agent.features.config_files import in_main_tree, look, offered
 from pillion.agent.tools.base import Result
 from pillion.config.reminders import ReminderRule, reminder_rules
 from pillion.policy.paths.identity import spellings
 
 
-class ReminderRules(Part):
-    def __init__(self, seat: Seat) -> None:
+class ReminderRules(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self._rules: list[ReminderRule] = []
 
     async def begin_turn(self) -> None:
         self._rules = await look(self.seat, reminder_rules) or []
 
-    async def after_batch(self, done: Sequence[tuple[Prepared, Result]]) -> None:
+    async def after_batch(self, done: Sequence[tuple[ToolCall, Result]]) -> None:
         """Once for a reply, however many of its calls match."""
         made = [prepared.call for prepared, _ in done if self._rules]
         named = [(call.tool, self._names_of(call.path)) for call in made]

@@ -35,7 +35,7 @@ class OfferedResource:
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class Catalog:
     instructions: str = ""
     tools: tuple[OfferedTool, ...] = ()
     prompts: tuple[OfferedPrompt, ...] = ()

@@ -2,19 +2,19 @@
 
 import shlex
 
-from pillion.agent.features.base import Seat
+from pillion.agent.features.base import AgentContext
 from pillion.agent.features.mcp.catalog import OfferedPrompt
 from pillion.agent.features.mcp.pool import Pool
 from pillion.agent.features.mcp.results import result_of
 from pillion.agent.features.mcp.server import Server, Status
 from pillion.agent.features.mcp.tools import check_usable, full_name, resources_of
-from pillion.config.item import Item, Standing, shortened
+from pillion.config.item import Item, LoadStatus, shortened
 from pillion.config.servers import KIND
 from pillion.errors import PillionError
 from pillion.text.display import count
 
 _TIME_FOR_A_PROMPT = 30.0
-_LONGEST_REMARK = 70
+_MAX_REMARK_LENGTH = 70
 
 
 def state_of(server: Server) -> str:
@@ -23,27 +23,30 @@ def state_of(server: Server) -> str:
     return f"failed: {server.failure}" if server.status is Status.FAILED else "starting"
 
 
-async def overview(seat: Seat, pool: Pool, chosen: Server | None) -> str:
+async def overview(seat: AgentContext, pool: Pool, chosen: Server | None) -> str:
     if chosen:
         return "\n".join(await _details(seat, chosen))
     rows = [(name, state_of(server)) for name, server in pool.servers.items()]
     for item in pool.items:
-        if item.kind == KIND and item.standing is not Standing.LOADED and item.name not in pool.servers:
+        if item.kind == KIND and item.standing is not LoadStatus.LOADED and item.name not in pool.servers:
             rows.append(
-                (item.name, "waits for `pillion trust`" if item.standing is Standing.UNTRUSTED else _fault(seat, item))
+                (
+                    item.name,
+                    "waits for `pillion trust`" if item.standing is LoadStatus.UNTRUSTED else _fault(seat, item),
+                )
             )
     width = max((len(name) for name, _ in rows), default=0)
     lines = [f"{name:{width}}  {state}" for name, state in rows]
     return "\n".join(lines) or "There are no MCP servers here. `pillion mcp add` adds one."
 
 
-def _fault(seat: Seat, item: Item) -> str:
+def _fault(seat: AgentContext, item: Item) -> str:
     return shortened(str(item), seat.place.view.root)
 
 
-async def _details(seat: Seat, server: Server) -> list[str]:
+async def _details(seat: AgentContext, server: Server) -> list[str]:
     def brief(text: str) -> str:
-        return text.strip().partition("\n")[0][:_LONGEST_REMARK]
+        return text.strip().partition("\n")[0][:_MAX_REMARK_LENGTH]
 
     spec, offer = server.spec, server.offer
     lines = [f"{spec.name}  {state_of(server)}", f"{spec.runs}, from {spec.origin}"]
@@ -57,7 +60,7 @@ async def _details(seat: Seat, server: Server) -> list[str]:
     return lines
 
 
-async def run_prompt(seat: Seat, server: Server, prompt: OfferedPrompt, text: str) -> str:
+async def run_prompt(seat: AgentContext, server: Server, prompt: OfferedPrompt, text: str) -> str:
     """Its arguments are the words, in order. The last takes all that are left."""
     check_usable(seat.place, server)
     try:

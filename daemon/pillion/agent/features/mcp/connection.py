@@ -18,13 +18,13 @@ from pydantic import ValidationError
 
 from pillion import __version__
 from pillion.agent.features.mcp import transports
-from pillion.agent.features.mcp.catalog import Forgotten, Offer, OfferedPrompt, OfferedResource, OfferedTool, Piece
+from pillion.agent.features.mcp.catalog import Catalog, Forgotten, OfferedPrompt, OfferedResource, OfferedTool, Piece
 from pillion.config.servers import ServerSpec
 from pillion.errors import PillionError, describe_invalid
 from pillion.tasks import Tasks
 
-_MOST_LISTED = 5000
-_MOST_PAGES = 500
+_MAX_LISTED = 5000
+_MAX_PAGES = 500
 _BEFORE_LISTENING_AGAIN = 5.0
 _PROPERTY = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _SCHEMAS = Draft202012Validator(Draft202012Validator.META_SCHEMA)
@@ -33,12 +33,12 @@ _CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotificati
 warnings.simplefilter("ignore", MCPDeprecationWarning)  # Roots are, but servers of files still ask for them.
 
 
-class Link:
+class ServerConnection:
     def __init__(self, client: Client, lost: transports.Lost) -> None:
         self._client = client
         self._lost = lost
 
-    async def offer(self) -> Offer:
+    async def offer(self) -> Catalog:
         client, able = self._client, self._client.server_capabilities
         with self._as_ours():
             # Small servers declare no capabilities at all.
@@ -48,7 +48,7 @@ class Link:
                 prompts = await _all(client.list_prompts, "prompts") if able.prompts else []
             tools = [one for one in tools if not (one.execution and one.execution.task_support == "required")]
             checked = await asyncio.to_thread(lambda: tuple(map(_tool, tools)))
-        return Offer(client.instructions or "", checked, tuple(map(_prompt, prompts)), bool(able.resources))
+        return Catalog(client.instructions or "", checked, tuple(map(_prompt, prompts)), bool(able.resources))
 
     async def call(self, name: str, arguments: dict[str, Any]) -> tuple[list[Piece], bool]:
         """The answer, and whether the tool failed."""
@@ -91,7 +91,7 @@ class Link:
 @contextlib.asynccontextmanager
 async def connect(
     spec: ServerSpec, environment: Mapping[str, str], changed: Callable[[], None], lost: transports.Lost
-) -> AsyncIterator[Link]:
+) -> AsyncIterator[ServerConnection]:
     async def hear(message: object) -> None:
         if isinstance(message, _CHANGES):
             changed()
@@ -124,7 +124,7 @@ async def connect(
             if opened.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 tasks.start(_listen(opened, changed))
             try:
-                yield Link(opened, lost)
+                yield ServerConnection(opened, lost)
             finally:
                 tasks.cancel()
     except Exception as error:
@@ -148,7 +148,7 @@ async def _listen(client: Client, changed: Callable[[], None]) -> None:
 async def _all(page_of: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
     found: list[Any] = []
     cursors: list[str | None] = [None]
-    while len(found) <= _MOST_LISTED and len(cursors) <= _MOST_PAGES:
+    while len(found) <= _MAX_LISTED and len(cursors) <= _MAX_PAGES:
         try:
             page = await page_of(cursor=cursors[-1])
         except MCPError as error:
@@ -159,7 +159,7 @@ async def _all(page_of: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
         if page.next_cursor in cursors or (page.next_cursor == "" and not getattr(page, field)):
             return found
         cursors.append(page.next_cursor)
-    raise PillionError(f"it lists more than {_MOST_LISTED:,} {field}, or takes more than {_MOST_PAGES} pages")
+    raise PillionError(f"it lists more than {_MAX_LISTED:,} {field}, or takes more than {_MAX_PAGES} pages")
 
 
 def _tool(tool: types.Tool) -> OfferedTool:

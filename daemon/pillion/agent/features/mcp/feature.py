@@ -7,14 +7,14 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pillion.agent.features.base import Command, Part, Prepared, Said, Seat
+from pillion.agent.features.base import AgentContext, Command, Feature, Reminder, ToolCall
 from pillion.agent.features.config_files import look
-from pillion.agent.features.mcp.catalog import Offer
+from pillion.agent.features.mcp.catalog import Catalog
 from pillion.agent.features.mcp.commands import overview, run_prompt
 from pillion.agent.features.mcp.pool import Pool
 from pillion.agent.features.mcp.server import Server, Status, seconds_in
 from pillion.agent.features.mcp.tools import (
-    LONGEST_DESCRIPTION,
+    MAX_DESCRIPTION_LENGTH,
     ListResources,
     ReadResource,
     ServedTool,
@@ -24,7 +24,7 @@ from pillion.agent.features.mcp.tools import (
 )
 from pillion.agent.features.tool_search import ToolSearch
 from pillion.agent.tools.base import Tool
-from pillion.config.item import Standing
+from pillion.config.item import LoadStatus
 from pillion.config.servers import KIND
 from pillion.errors import PillionError
 from pillion.policy.settings.trust import is_trusted
@@ -32,17 +32,17 @@ from pillion.text.display import count
 
 _GRACE = 3.0  # From a server's start: how long a script, or a search that does not name it, waits for it.
 _MENTION = re.compile(r"(?<!\S)@([\w.-]+):(\S+?)(?=[.,;:!?)]*(?:\s|$))")
-_MOST_MENTIONS = 30
-_LONGEST_MENTION = 55_000
+_MAX_MENTIONS = 30
+_MAX_MENTION_LENGTH = 55_000
 
 
-class Servers(Part):
+class Servers(Feature):
     names = (ListResources.name, ReadResource.name)
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self.pool = Pool()
-        self._tools: dict[Server, tuple[Offer, list[Tool[Any]]]] = {}
+        self._tools: dict[Server, tuple[Catalog, list[Tool[Any]]]] = {}
         self._is_open = False
         self._has_looked = False
 
@@ -85,7 +85,7 @@ class Servers(Part):
         return {"mcp_servers": [{"name": server.spec.name, "status": server.status} for server in self._servers]}
 
     async def on_prompt(self, text: str) -> None:
-        for name, uri in list(dict.fromkeys(_MENTION.findall(text)))[:_MOST_MENTIONS]:
+        for name, uri in list(dict.fromkeys(_MENTION.findall(text)))[:_MAX_MENTIONS]:
             if server := self.pool.named(name):
                 try:
                     result = await read_resource(self.seat.place, server, uri)
@@ -93,15 +93,15 @@ class Servers(Part):
                     self.seat.notice(f"@{name}:{uri} was not attached: {error}")
                     self.seat.say(f"The user mentioned @{name}:{uri}, which could not be attached.")
                     continue
-                is_whole = len(result.text) <= _LONGEST_MENTION and not result.media
+                is_whole = len(result.text) <= _MAX_MENTION_LENGTH and not result.media
                 rest = "" if is_whole else f"\n[{ReadResource.name} gives the rest.]"
-                said = f"The user mentioned @{name}:{uri}:\n{result.text[:_LONGEST_MENTION]}{rest}"
+                said = f"The user mentioned @{name}:{uri}:\n{result.text[:_MAX_MENTION_LENGTH]}{rest}"
                 self.seat.say(said, result.paths)
 
-    async def topics(self) -> Mapping[str, Said]:
+    async def topics(self) -> Mapping[str, Reminder]:
         lines = []
         for server in self._servers:
-            name, advice = server.spec.name, server.offer.instructions.strip()[:LONGEST_DESCRIPTION]
+            name, advice = server.spec.name, server.offer.instructions.strip()[:MAX_DESCRIPTION_LENGTH]
             if not self._is_usable(server):
                 continue
             if server.status is not Status.CONNECTED and not server.offer.tools:
@@ -110,7 +110,7 @@ class Servers(Part):
                 lines.append(f"The MCP server {name} {state}.")
             elif advice:
                 lines.append(f"The MCP server {name} says of its own tools:\n{advice}")
-        return {"MCP servers": Said("\n".join(lines)), "MCP tools": Said(self._outdated())}
+        return {"MCP servers": Reminder("\n".join(lines)), "MCP tools": Reminder(self._outdated())}
 
     async def await_tool(self, name: str) -> None:
         for server in self._servers:
@@ -123,10 +123,10 @@ class Servers(Part):
             elif name in self.names:
                 await server.settle(self._grace)
 
-    def intercepts(self, prepared: Prepared) -> bool:
+    def intercepts(self, prepared: ToolCall) -> bool:
         return isinstance(prepared.tool, ToolSearch) and bool(self._servers)
 
-    async def before_call(self, prepared: Prepared) -> Prepared:
+    async def before_call(self, prepared: ToolCall) -> ToolCall:
         async def wait_for(server: Server) -> None:
             names = (server.spec.name, server.spec.prefix.removeprefix("mcp__"))
             is_named = any(re.search(rf"(?<![a-z0-9]){re.escape(one.lower())}(?![a-z0-9])", query) for one in names)
@@ -160,7 +160,7 @@ class Servers(Part):
             return is_usable(self.seat.place, server)
         return False
 
-    def _tools_of(self, server: Server) -> tuple[Offer, list[Tool[Any]]]:
+    def _tools_of(self, server: Server) -> tuple[Catalog, list[Tool[Any]]]:
         if (known := self._tools.get(server)) and known[0] is server.offer:
             return known
         made: dict[str, Tool[Any]] = {}
@@ -190,7 +190,7 @@ class Servers(Part):
                 seat.notice(f"The project's MCP server {spec.name} is new or changed, and starts now: {spec.runs}")
         self._has_looked = True
         self.pool.adopt(specs, seat.place.environment)
-        if not quietly and (waiting := sum(item.standing is Standing.UNTRUSTED for item in self.pool.items)):
+        if not quietly and (waiting := sum(item.standing is LoadStatus.UNTRUSTED for item in self.pool.items)):
             seat.notice(f"{count(waiting, KIND)} of this project will not start before `pillion trust`.", once=True)
 
     def _heed_trust(self) -> None:

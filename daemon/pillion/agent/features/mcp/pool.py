@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pillion.agent.features.mcp.server import Server
 from pillion.config.item import Item
 from pillion.config.servers import ServerSpec, servers
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.sessions.options import Options
 from pillion.tasks import Signal
 
@@ -26,7 +26,7 @@ class Pool:
         if not self._users:
             self.adopt([], {})
 
-    def read(self, options: Options, book: Rulebook) -> tuple[list[ServerSpec], list[Item]]:
+    def read(self, options: Options, book: EffectiveSettings) -> tuple[list[ServerSpec], list[Item]]:
         """Blocks. Servers that flags named stay when a client with no such flags takes a turn."""
         if options.mcp_config or options.strict_mcp_config:
             self._flags = options

@@ -17,10 +17,10 @@ from pillion.sessions.sources import all_names
 from pillion.text.display import count
 from pillion.workspace.view import AgentView
 
-_LARGEST_MEDIA = 3 * MB
-_MOST_MEDIA = 5
+_MAX_MEDIA_BYTES = 3 * MB
+_MAX_MEDIA = 5
 _OTHER_SCHEME = re.compile(r"(?!file:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
-_LONGEST_SUMMARY = 200
+_MAX_SUMMARY_LENGTH = 200
 
 
 def _paths_of(view: AgentView, uri: str) -> list[Path]:
@@ -47,19 +47,21 @@ def result_of(view: AgentView, pieces: Sequence[Piece], *, is_error: bool = Fals
         paths += filter(os.path.isfile, _paths_of(view, piece.uri))
         if not piece.base64:
             texts.append(piece.text)
-        elif len(media) < _MOST_MEDIA and (block := _media(piece)):
+        elif len(media) < _MAX_MEDIA and (block := _media(piece)):
             media.append(block)
         else:
             texts.append(f"[{count(len(piece.base64) * 3 // 4, 'byte')} of {piece.kind or 'data'} left out.]")
     text = "\n".join(texts)
-    summary = text.strip().partition("\n")[0][:_LONGEST_SUMMARY] if is_error else count(len(text.splitlines()), "line")
+    summary = (
+        text.strip().partition("\n")[0][:_MAX_SUMMARY_LENGTH] if is_error else count(len(text.splitlines()), "line")
+    )
     return Result(text, summary, is_error, tuple(media), all_names(paths))
 
 
 def _media(piece: Piece) -> Block | None:
     """One block that the API refuses would fail every later request, so the bytes are believed, and not the label."""
     with contextlib.suppress(ValueError):
-        if len(piece.base64) * 3 // 4 <= _LARGEST_MEDIA:
+        if len(piece.base64) * 3 // 4 <= _MAX_MEDIA_BYTES:
             data = base64.b64decode(piece.base64)
             is_other_riff = data.startswith(b"RIFF") and data[8:12] != b"WEBP"
             return None if is_other_riff else media_block(data)

@@ -8,22 +8,22 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pillion.agent.features.mcp.catalog import Forgotten, Offer
+from pillion.agent.features.mcp.catalog import Catalog, Forgotten
 from pillion.config.servers import ServerSpec
 from pillion.errors import PillionError
 from pillion.process import find_program, inherited
-from pillion.tasks import Signal, Tasks, happens
+from pillion.tasks import Signal, Tasks, wait_for_event
 
 if TYPE_CHECKING:
-    from pillion.agent.features.mcp.connection import Link
+    from pillion.agent.features.mcp.connection import ServerConnection
 
 T = TypeVar("T")
 
 _TIME_TO_START = 30.0
 _TIME_FOR_A_CALL = 3600.0
 _BETWEEN_LISTINGS = 0.05
-_LONGEST_REMARK = 300
-_SHORTEST_SECRET = 6
+_MAX_REMARK_LENGTH = 300
+_MIN_SECRET_LENGTH = 6
 
 _connections = Tasks()  # Closing one takes a moment, and so outlasts its server.
 
@@ -38,7 +38,7 @@ class _Run:
     """One attempt at a connection."""
 
     def __init__(self) -> None:
-        self.link: Link | None = None
+        self.link: ServerConnection | None = None
         self.failure = ""
         self.last_words = ""
         self.began = asyncio.Event()  # The SDK is loaded, and the rest is the server's time.
@@ -53,7 +53,7 @@ class _Run:
 class Server:
     def __init__(self, spec: ServerSpec, environment: Mapping[str, str]) -> None:
         self.spec = spec
-        self.offer = Offer()  # It outlasts a failure, so that a call can start the server again.
+        self.offer = Catalog()  # It outlasts a failure, so that a call can start the server again.
         self.changed: Signal[[Server]] = Signal()
         self.next_environment = environment  # For its next start.
         self._begin()
@@ -71,7 +71,7 @@ class Server:
         ]
         hint = f" (not set: {', '.join(unset)})" if unset else ""
         hint += ". Until `pillion trust` it starts outside the project" * self.spec.is_kept_out
-        return self._run.failure and ": ".join([self._run.failure, *last])[:_LONGEST_REMARK].rstrip(".") + hint
+        return self._run.failure and ": ".join([self._run.failure, *last])[:_MAX_REMARK_LENGTH].rstrip(".") + hint
 
     def restart(self) -> None:
         self.stop()
@@ -84,7 +84,7 @@ class Server:
     async def settle(self, within: float | None = None) -> None:
         """Until it is connected or has failed, but for no longer than `within` from its start."""
         await (run := self._run).began.wait()
-        await happens(run.settled, None if within is None else max(run.began_at + within - time.monotonic(), 0))
+        await wait_for_event(run.settled, None if within is None else max(run.began_at + within - time.monotonic(), 0))
 
     async def catch_up(self, within: float, *, anyway: bool = False) -> None:
         """Take in a change of tools. Many servers make one during a call, and never announce it."""
@@ -95,7 +95,7 @@ class Server:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.shield(_connections.start(self._list_again(run))), within)
 
-    async def ask(self, request: Callable[["Link"], Awaitable[T]], seconds: float | None = None) -> T:
+    async def ask(self, request: Callable[["ServerConnection"], Awaitable[T]], seconds: float | None = None) -> T:
         """A server that has failed is started again. A request that may have reached it is never sent twice."""
         seconds = seconds or self.spec.timeout or seconds_in(self._environment, "MCP_TOOL_TIMEOUT", _TIME_FOR_A_CALL)
         if self.status is Status.FAILED:
@@ -113,7 +113,7 @@ class Server:
         except PillionError as error:
             raise PillionError(f"the MCP server {self.spec.name}: {self._redacted(str(error))}.") from None
 
-    async def _send(self, run: _Run, request: Callable[["Link"], Awaitable[T]], seconds: float) -> T:
+    async def _send(self, run: _Run, request: Callable[["ServerConnection"], Awaitable[T]], seconds: float) -> T:
         if run.failure or not run.link:
             raise PillionError(f"{run.failure or 'it is starting'}, so nothing was sent")
         asking: asyncio.Future[T] = asyncio.ensure_future(request(run.link))
@@ -161,7 +161,7 @@ class Server:
                 run.began_at = time.monotonic()
                 run.began.set()
                 connection = _connections.start(self._connect(run, spec, environment, lost))
-                if not await happens(run.settled, patience):
+                if not await wait_for_event(run.settled, patience):
                     lost(f"it was not ready in {patience:g} s. MCP_TIMEOUT gives it more, in milliseconds")
                 tasks.start(self._follow(run))
                 await asyncio.wait([run.ended])
@@ -208,7 +208,7 @@ class Server:
         named = [self._known.get(name, "") for name in self.spec.variables() if name != "CLAUDE_PROJECT_DIR"]
         given = [part for _, value in (*spec.env, *spec.headers) for part in (value, value.rpartition(" ")[2])]
         for secret in sorted({*named, *given, spec.url.partition("?")[2]}, key=len, reverse=True):
-            text = text.replace(secret, "[hidden]") if len(secret) >= _SHORTEST_SECRET else text
+            text = text.replace(secret, "[hidden]") if len(secret) >= _MIN_SECRET_LENGTH else text
         return text
 
 

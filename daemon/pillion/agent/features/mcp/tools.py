@@ -15,26 +15,26 @@ from pillion.agent.features.mcp.pool import Pool
 from pillion.agent.features.mcp.results import is_withheld, result_of
 from pillion.agent.features.mcp.server import Server
 from pillion.agent.model.reply import Block
-from pillion.agent.tools.base import Input, Place, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool, ToolContext
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Decision, Effect
 from pillion.text.display import count
 
-LONGEST_DESCRIPTION = 2048
-_LONGEST_NAME = 64
-_LONGEST_SUBJECT = 2000
+MAX_DESCRIPTION_LENGTH = 2048
+_MAX_NAME_LENGTH = 64
+_MAX_SUBJECT_LENGTH = 2000
 _TIME_TO_READ = 30.0
 
 
 def full_name(server: Server, name: str, taken: Container[str] = ()) -> str:
     """One that the API accepts. Where that would lose what sets it apart, it ends in a digest."""
     full = f"{server.spec.prefix}__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}"
-    if len(full) <= _LONGEST_NAME and full not in taken:
+    if len(full) <= _MAX_NAME_LENGTH and full not in taken:
         return full
-    return f"{full[: _LONGEST_NAME - 7]}_{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
+    return f"{full[: _MAX_NAME_LENGTH - 7]}_{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
 
 
-def is_usable(place: Place, server: Server) -> bool:
+def is_usable(place: ToolContext, server: Server) -> bool:
     """Trust can be taken back, and a rule added, in the middle of a turn."""
     book = place.permissions.book()
     is_refused = book.whole(Decision.DENY, f"{server.spec.prefix}__")
@@ -48,10 +48,10 @@ class _Anything(Input):
 class ServedTool(Tool[_Anything]):
     input = _Anything
 
-    def __init__(self, place: Place, server: Server, offered: OfferedTool, name: str) -> None:
+    def __init__(self, place: ToolContext, server: Server, offered: OfferedTool, name: str) -> None:
         super().__init__(place)
         self._server, self._offered = server, offered
-        self.name, self.description = name, offered.description[:LONGEST_DESCRIPTION]
+        self.name, self.description = name, offered.description[:MAX_DESCRIPTION_LENGTH]
         self.is_concurrent = offered.only_reads
         self.is_deferred = not offered.suits_the_api
 
@@ -75,11 +75,11 @@ class ServedTool(Tool[_Anything]):
     def subject(self, arguments: _Anything) -> str:
         """The user consents to this, so a long value is cut rather than a later one left out."""
         given = arguments.model_extra or {}
-        room = _LONGEST_SUBJECT // (len(given) or 1)
+        room = _MAX_SUBJECT_LENGTH // (len(given) or 1)
         values = {key: json.dumps(value, ensure_ascii=False) for key, value in given.items()}
         return ", ".join(f"{key}: {text[:room]}{'…' * (len(text) > room)}" for key, text in values.items())
 
-    async def run(self, arguments: _Anything, use: Use) -> Result:
+    async def run(self, arguments: _Anything, use: Invocation) -> Result:
         check_usable(self.place, self._server)
         given = dict(arguments.model_extra or {})
         pieces, is_error = await self._server.ask(lambda link: link.call(self._offered.name, given))
@@ -101,14 +101,14 @@ class ListResources(Tool[_Which]):
     input = _Which
     is_deferred = is_concurrent = True
 
-    def __init__(self, place: Place, pool: Pool) -> None:
+    def __init__(self, place: ToolContext, pool: Pool) -> None:
         super().__init__(place)
         self._pool = pool
 
     def subject(self, arguments: _Which) -> str:
         return arguments.server
 
-    async def run(self, arguments: _Which, use: Use) -> Result:
+    async def run(self, arguments: _Which, use: Invocation) -> Result:
         lines = []
         for server in [_named(self._pool, arguments.server)] if arguments.server else [*self._pool.servers.values()]:
             try:
@@ -124,7 +124,7 @@ class ReadResource(Tool[_Resource]):
     input = _Resource
     is_deferred = is_concurrent = True
 
-    def __init__(self, place: Place, pool: Pool) -> None:
+    def __init__(self, place: ToolContext, pool: Pool) -> None:
         super().__init__(place)
         self._pool = pool
 
@@ -136,11 +136,11 @@ class ReadResource(Tool[_Resource]):
     def subject(self, arguments: _Resource) -> str:
         return f"{arguments.server}:{arguments.uri}"
 
-    async def run(self, arguments: _Resource, use: Use) -> Result:
+    async def run(self, arguments: _Resource, use: Invocation) -> Result:
         return await read_resource(self.place, _named(self._pool, arguments.server), arguments.uri)
 
 
-async def resources_of(place: Place, server: Server) -> list[str]:
+async def resources_of(place: ToolContext, server: Server) -> list[str]:
     """Each as it is mentioned, with what it is."""
     if not (server.offer.has_resources and is_usable(place, server)):
         return []
@@ -152,14 +152,14 @@ async def resources_of(place: Place, server: Server) -> list[str]:
     ]
 
 
-async def read_resource(place: Place, server: Server, uri: str) -> Result:
+async def read_resource(place: ToolContext, server: Server, uri: str) -> Result:
     check_usable(place, server)
     if is_withheld(place.view, uri):
         raise PillionError("a rule denies that file.")
     return result_of(place.view, await server.ask(lambda link: link.read(uri), _TIME_TO_READ))
 
 
-def check_usable(place: Place, server: Server) -> None:
+def check_usable(place: ToolContext, server: Server) -> None:
     if not is_usable(place, server):
         raise PillionError(f"the MCP server {server.spec.name} is denied by a rule, or is no longer trusted.")
 

@@ -16,9 +16,9 @@ from mcp.shared.message import SessionMessage
 
 from pillion import limits
 from pillion.agent.network import client_for
-from pillion.agent.piped import Piped
+from pillion.agent.piped import PipedProcess
 from pillion.config.servers import ServerSpec
-from pillion.tasks import Tasks, happens
+from pillion.tasks import Tasks, wait_for_event
 
 _TIME_TO_EXIT = 1.0
 _LAST_WORDS = 0.5
@@ -31,7 +31,7 @@ Lost = Callable[[str, str], None]  # Why the connection ended, and the server's 
 @contextlib.asynccontextmanager
 async def stdio(spec: ServerSpec, environment: Mapping[str, str], lost: Lost) -> AsyncIterator[Streams]:
     """The SDK's own gives a server the daemon's environment, leaves it running after a crash, and has no size limit."""
-    program = await Piped.start(spec.words, spec.start, {**environment, **dict(spec.env)})
+    program = await PipedProcess.start(spec.words, spec.start, {**environment, **dict(spec.env)})
     arriving, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, leaving = anyio.create_memory_object_stream[SessionMessage]()
 
@@ -42,7 +42,7 @@ async def stdio(spec: ServerSpec, environment: Mapping[str, str], lost: Lost) ->
     async def watch() -> None:
         status = await program.child.exit_status()
         await asyncio.wait([reading], timeout=_LAST_WORDS)  # A process that it started may hold the pipes open.
-        await happens(program.stderr.ended, _LAST_WORDS)
+        await wait_for_event(program.stderr.ended, _LAST_WORDS)
         lost(f"it exited with code {status}", program.stderr.text)
         arriving.close()
 

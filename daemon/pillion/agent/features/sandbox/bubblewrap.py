@@ -13,7 +13,7 @@ from pillion.agent.features.sandbox import proxy, seccomp
 from pillion.agent.features.sandbox.layout import Layout, Right, right_at
 from pillion.agent.tools.jobs import Launch
 from pillion.errors import PillionError
-from pillion.process import Child, find_program
+from pillion.process import ChildProcess, find_program
 
 _PROXY_PORT = 3128
 
@@ -33,7 +33,7 @@ with open("/proc/self/environ", "rb") as given:
 """
 
 
-async def start(launch: Launch, layout: Layout, *, with_unix_sockets: bool) -> tuple[Child, socket.socket]:
+async def start(launch: Launch, layout: Layout, *, with_unix_sockets: bool) -> tuple[ChildProcess, socket.socket]:
     """The command, and the socket on which it expects a proxy. If this raises, the command has not run."""
     # `--new-session` and `--die-with-parent` are left out. A Child has no terminal and ends with the daemon, and they
     # would put what a command leaves running out of its sight.
@@ -52,7 +52,7 @@ async def start(launch: Launch, layout: Layout, *, with_unix_sockets: bool) -> t
             passing["--seccomp"] = holding(seccomp.without_unix_sockets())
         words += [word for flag, descriptor in passing.items() for word in (flag, str(descriptor))]
         words += ["--chdir", str(launch.cwd), "--", os.path.realpath(sys.executable), "-ISc", _INSIDE]
-        child = await Child.start(
+        child = await ChildProcess.start(
             [*words, str(theirs.fileno()), *launch.words],
             launch.cwd,
             {**launch.environment, **proxy.variables(_PROXY_PORT)},
@@ -99,7 +99,7 @@ def _mounts(layout: Layout) -> Iterator[str]:
         yield from ("--remount-ro", str(path))
 
 
-async def _listener_from(link: socket.socket, child: Child) -> socket.socket | None:
+async def _listener_from(link: socket.socket, child: ChildProcess) -> socket.socket | None:
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(link, ready.set)
     ending = asyncio.create_task(child.exit_status())  # The link does not close then, since the watcher has it too.

@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pillion.agent.features.base import Command, Part, Prepared, Said, Seat
+from pillion.agent.features.base import AgentContext, Command, Feature, Reminder, ToolCall
 from pillion.agent.tools.base import Result
 from pillion.agent.tools.jobs import Launch
 from pillion.agent.tools.shell import Bash, BashInput, TaskOutput
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Ruling
-from pillion.policy.sandbox.settings import Confinement
-from pillion.process import Child
+from pillion.policy.sandbox.settings import SandboxSettings
+from pillion.process import ChildProcess
 
 if TYPE_CHECKING:
-    from pillion.agent.features.sandbox.runner import Cell
+    from pillion.agent.features.sandbox.runner import SandboxRunner
 
-_MOST_TOLD = 10
+_MAX_REPORTED = 10
 _BRIEFING = (
     "Shell commands run in a sandbox. They can write only in the working directories and $TMPDIR, cannot open denied "
     "files or Unix sockets, and can reach only these hosts, by HTTP proxy: {}. A server is reachable only from the "
@@ -24,11 +24,11 @@ _BRIEFING = (
 )
 
 
-class Sandbox(Part):
-    def __init__(self, seat: Seat) -> None:
+class Sandbox(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         seat.place.jobs.launch = self._launch
-        self._cell: Cell | None = None
+        self._cell: SandboxRunner | None = None
         self._spared: set[str] = set()  # Commands that nobody was asked about, because they would be confined.
         self._has_failed = False
         self._news: list[str] = []
@@ -41,19 +41,19 @@ class Sandbox(Part):
         if news := self._take_news():
             self.seat.say(news)
 
-    async def topics(self) -> Mapping[str, Said]:
+    async def topics(self) -> Mapping[str, Reminder]:
         if not (book := self.seat.place.permissions.readable_book()):
             return {}
-        confinement = Confinement(book)
+        confinement = SandboxSettings(book)
         for entry in confinement.entries:
             if entry.fault and entry.is_supported:
                 self.seat.notice(f"{entry.where}: {entry.fault}.", once=True)
         if origin := confinement.overruled_by:
             self.seat.notice(f"{origin} turns off the sandbox, which your own settings turn on.", once=True)
         is_bare = not confinement.is_on or (self._has_failed and not confinement.switch("failIfUnavailable", True))
-        return {"sandbox": Said("" if is_bare else _BRIEFING.format(_domains(confinement)))}
+        return {"sandbox": Reminder("" if is_bare else _BRIEFING.format(_domains(confinement)))}
 
-    async def decide(self, prepared: Prepared, ruling: Ruling) -> Ruling:
+    async def decide(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
         arguments = prepared.arguments
         if not (isinstance(arguments, BashInput) and ruling.is_containable) or self._has_failed:
             return ruling
@@ -63,7 +63,7 @@ class Sandbox(Part):
         self._spared.add(arguments.command)
         return Ruling(Decision.ALLOW, "it runs in the sandbox")
 
-    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+    async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         news = self._take_news() if isinstance(prepared.tool, Bash | TaskOutput) else ""
         return replace(result, text=f"{result.text}\n{news}") if news else result
 
@@ -71,10 +71,10 @@ class Sandbox(Part):
         if self._cell:
             self._cell.close()
 
-    def _settings(self) -> Confinement:
-        return Confinement(self.seat.place.permissions.book())
+    def _settings(self) -> SandboxSettings:
+        return SandboxSettings(self.seat.place.permissions.book())
 
-    async def _launch(self, launch: Launch) -> Child:
+    async def _launch(self, launch: Launch) -> ChildProcess:
         confinement, is_spared = self._settings(), launch.command in self._spared
         self._spared.discard(launch.command)
         if not (is_spared or confinement.is_on):
@@ -82,9 +82,11 @@ class Sandbox(Part):
         if not is_spared and confinement.excludes(launch.command, launch.cwd):
             self._tell("That command is in sandbox.excludedCommands, so it ran outside the sandbox.")
             return await launch.start()
-        from pillion.agent.features.sandbox.runner import Cell, Unavailable
+        from pillion.agent.features.sandbox.runner import SandboxRunner, Unavailable
 
-        self._cell = self._cell or Cell(self._settings, self._tell, lambda text: self.seat.notice(text, once=True))
+        self._cell = self._cell or SandboxRunner(
+            self._settings, self._tell, lambda text: self.seat.notice(text, once=True)
+        )
         try:
             child = await self._cell.start(launch, confinement)
         except Unavailable as error:
@@ -100,7 +102,7 @@ class Sandbox(Part):
         return child
 
     def _tell(self, text: str) -> None:
-        if text not in self._news and len(self._news) < _MOST_TOLD:
+        if text not in self._news and len(self._news) < _MAX_REPORTED:
             self._news.append(text)
 
     def _take_news(self) -> str:
@@ -125,5 +127,5 @@ class Sandbox(Part):
         self.seat.show("\n".join([f"{state}.", *(f"{name:10} {value}" for name, value in rows.items())]))
 
 
-def _domains(confinement: Confinement) -> str:
+def _domains(confinement: SandboxSettings) -> str:
     return ", ".join(dict.fromkeys(confinement.domains(Decision.ALLOW))) or "none"

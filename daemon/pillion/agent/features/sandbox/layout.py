@@ -16,11 +16,11 @@ from pillion.policy.paths.path_policy import WORKTREES
 from pillion.policy.paths.protected import is_protected
 from pillion.policy.paths.sensitive import is_secret
 from pillion.policy.sandbox.denied_files import take_census
-from pillion.policy.sandbox.settings import Confinement
+from pillion.policy.sandbox.settings import SandboxSettings
 from pillion.policy.settings import layers
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 
-MOST_PLACES = 1000
+MAX_PLACES = 1000
 _DECIDING_FOR_GIT = ("hooks", "config", "config.worktree", "commondir", "gitdir", "info/attributes")
 
 
@@ -36,7 +36,7 @@ class Layout:
     is_whole: bool  # Whether every denied file was found.
 
 
-def lay_out(confinement: Confinement, scratch: Path, environment: Mapping[str, str]) -> Layout:
+def lay_out(confinement: SandboxSettings, scratch: Path, environment: Mapping[str, str]) -> Layout:
     """It reads the disk, so callers keep it off the event loop."""
     book, working = confinement.book, confinement.book.working_folders()
     unreadable = confinement.listed("filesystem.denyRead", "credentials.files")
@@ -70,7 +70,7 @@ def right_at(places: Mapping[Path, Right], path: Path) -> Right:
     return next((places[one] for one in (path, *path.parents) if one in places), Right.READ)
 
 
-def checkouts(book: Rulebook) -> list[Path]:
+def checkouts(book: EffectiveSettings) -> list[Path]:
     """Where a set-up is read: the working directories, those above the start, and the agent's worktrees."""
     made = [one for one in _children(book.root / WORKTREES) if real_path_or_same(one) == one]
     between = [one for one in real_path_or_same(book.start).parents if one.is_relative_to(book.root)]
@@ -87,15 +87,15 @@ def _needed(wanted: Mapping[Path, Right]) -> dict[Path, Right]:
             if right_at(places, folder) is Right.WRITE:
                 places[folder] = Right.WRITE
         places[path] = wanted[path]
-    if len(places) > MOST_PLACES:
+    if len(places) > MAX_PLACES:
         raise PillionError(
-            f"the sandbox can guard {MOST_PLACES:,} paths, and the deny rules make {len(places):,}. "
+            f"the sandbox can guard {MAX_PLACES:,} paths, and the deny rules make {len(places):,}. "
             "Deny folders in place of the files in them."
         )
     return places
 
 
-def _protected(book: Rulebook, writable: Iterable[Path]) -> Iterator[Path]:
+def _protected(book: EffectiveSettings, writable: Iterable[Path]) -> Iterator[Path]:
     for top in writable:
         yield from (one for one in _children(top) if is_protected(Path("/", one.name)) and not _is_git_folder(one))
         folders = [one for one in (top, top / ".git") if _is_git_folder(one)]
@@ -125,7 +125,7 @@ def _shared_git_folders(root: Path) -> Iterator[Path]:
             yield own.parent.parent
 
 
-def _own(book: Rulebook, environment: Mapping[str, str]) -> Iterator[Path | str]:
+def _own(book: EffectiveSettings, environment: Mapping[str, str]) -> Iterator[Path | str]:
     """Our socket and keys, and the files that give agents their tokens."""
     yield from (home.state_folder(), home.config_folder(), os.path.dirname(home.socket_file()))
     for folder in filter(None, {book.scope.claude_folder, Path(home.claude_folder()), Path.home() / ".claude"}):

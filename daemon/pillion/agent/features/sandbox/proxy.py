@@ -13,11 +13,11 @@ from pillion.agent.features.web.routes import PrivateAddress, Route, Target, rou
 from pillion.errors import PillionError
 from pillion.policy import hosts
 from pillion.policy.calls import Decision
-from pillion.policy.sandbox.settings import Confinement
+from pillion.policy.sandbox.settings import SandboxSettings
 from pillion.tasks import Tasks
 
-_MOST_CONNECTIONS = 128  # More wait their turn, since each takes descriptors from the daemon.
-_PATIENCE = 30.0
+_MAX_CONNECTIONS = 128  # More wait their turn, since each takes descriptors from the daemon.
+_TIMEOUT = 30.0
 _OURS = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization")
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -36,12 +36,12 @@ class Proxy:
     def __init__(
         self,
         listener: socket.socket,
-        settings: Callable[[], Confinement],
+        settings: Callable[[], SandboxSettings],
         environment: Mapping[str, str],
         on_block: Callable[[str], None],
     ) -> None:
         self._settings, self._environment, self._on_block = settings, environment, on_block
-        self._room = asyncio.Semaphore(_MOST_CONNECTIONS)
+        self._room = asyncio.Semaphore(_MAX_CONNECTIONS)
         self._tasks = Tasks()
         self._listener = listener
         listener.setblocking(False)
@@ -60,7 +60,7 @@ class Proxy:
             reader, writer = await asyncio.open_connection(sock=client)
             stack.callback(writer.close)
             try:
-                async with asyncio.timeout(_PATIENCE):
+                async with asyncio.timeout(_TIMEOUT):
                     request = _parse(await reader.readuntil(b"\r\n\r\n"))
                     is_tunnel, named = request.method == b"CONNECT", request.target.decode("latin-1")
                     target = Target.of(f"https://{named}" if is_tunnel else named)

@@ -17,9 +17,9 @@ from pillion.agent.tools.jobs import Launch
 from pillion.errors import PillionError
 from pillion.policy import hosts
 from pillion.policy.calls import Decision
-from pillion.policy.sandbox.denied_files import MOST_OUTSIDE
-from pillion.policy.sandbox.settings import Confinement
-from pillion.process import Child
+from pillion.policy.sandbox.denied_files import MAX_OUTSIDE
+from pillion.policy.sandbox.settings import SandboxSettings
+from pillion.process import ChildProcess
 
 _KEYS = ("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN", "GEMINI_CLI_IDE_AUTH_TOKEN")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -29,15 +29,15 @@ class Unavailable(PillionError):
     """This machine cannot make a sandbox."""
 
 
-class Cell:
+class SandboxRunner:
     def __init__(
-        self, settings: Callable[[], Confinement], tell: Callable[[str], None], warn: Callable[[str], None]
+        self, settings: Callable[[], SandboxSettings], tell: Callable[[str], None], warn: Callable[[str], None]
     ) -> None:
         """`tell` is for the model and the user, and `warn` for the user alone."""
         self._settings, self._tell, self._warn = settings, tell, warn
         self._scratch: Path | None = None
 
-    async def start(self, launch: Launch, confinement: Confinement) -> Child:
+    async def start(self, launch: Launch, confinement: SandboxSettings) -> ChildProcess:
         if not (self._scratch and self._scratch.is_dir()):
             self._scratch = Path(tempfile.mkdtemp(prefix="pillion-"))
         with ExitStack() as held:
@@ -45,7 +45,7 @@ class Cell:
             layout = await asyncio.to_thread(lay_out, confinement, self._scratch, launch.environment)
             if not layout.is_whole:
                 self._warn(
-                    f"The sandbox followed a deny rule's ** through {MOST_OUTSIDE:,} entries outside the working "
+                    f"The sandbox followed a deny rule's ** through {MAX_OUTSIDE:,} entries outside the working "
                     "directories, and hides no match that lies deeper. Name such folders in a rule of their own."
                 )
             try:
@@ -67,7 +67,7 @@ class Cell:
         if self._scratch:
             asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, self._scratch, True)
 
-    def _environment(self, launch: Launch, confinement: Confinement) -> dict[str, str]:
+    def _environment(self, launch: Launch, confinement: SandboxSettings) -> dict[str, str]:
         dropped = {*_KEYS, *confinement.listed("credentials.envVars")}
         kept = {name: value for name, value in launch.environment.items() if name not in dropped}
         # Such a name means the command's own servers, unless the user has allowed the machine's by that name.
@@ -76,7 +76,7 @@ class Cell:
         return kept | {"TMPDIR": str(self._scratch), "NO_PROXY": own, "no_proxy": own}
 
 
-async def _start(launch: Launch, layout: Layout, confinement: Confinement) -> tuple[Child, socket.socket]:
+async def _start(launch: Launch, layout: Layout, confinement: SandboxSettings) -> tuple[ChildProcess, socket.socket]:
     with_unix_sockets = confinement.switch("network.allowAllUnixSockets", False)
     if sys.platform != "darwin":
         return await bubblewrap.start(launch, layout, with_unix_sockets=with_unix_sockets)

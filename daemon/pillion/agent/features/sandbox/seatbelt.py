@@ -8,7 +8,7 @@ from pillion.agent.features.sandbox import proxy
 from pillion.agent.features.sandbox.layout import Layout, Right
 from pillion.agent.tools.jobs import Launch
 from pillion.errors import PillionError
-from pillion.process import Child
+from pillion.process import ChildProcess
 
 _PROGRAM = "/usr/bin/sandbox-exec"
 # No service that opens applications or the keychain is among these.
@@ -64,7 +64,7 @@ async def start(
     with_unix_sockets: bool,
     with_loopback: bool = False,
     with_trust_service: bool = False,
-) -> tuple[Child, socket.socket]:
+) -> tuple[ChildProcess, socket.socket]:
     if not os.path.exists(_PROGRAM):
         raise PillionError(f"{_PROGRAM} is missing.")
     listener = socket.create_server(("127.0.0.1", 0))
@@ -81,7 +81,7 @@ async def start(
     words = [_PROGRAM, "-p", rules, *launch.words]
     try:
         environment = {**launch.environment, **proxy.variables(port), _SUFFIX_VARIABLE: temporary_name}
-        return await Child.start(words, launch.cwd, environment, launch.stderr), listener
+        return await ChildProcess.start(words, launch.cwd, environment, launch.stderr), listener
     except BaseException:
         listener.close()
         raise

@@ -8,45 +8,45 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pillion.agent.features.base import Command, Denied, Part, Prepared, Said, Seat
+from pillion.agent.features.base import AgentContext, Command, Denied, Feature, Reminder, ToolCall
 from pillion.agent.features.config_files import is_untold, look, offered, passes
 from pillion.agent.features.hooks.feature import Hooks
 from pillion.agent.features.instructions.feature import Instructions
 from pillion.agent.features.skills.inline import text_of
 from pillion.agent.model.client import resolve_model
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.config.skills import Skill, listing, named, skills
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Decision, Mode
 from pillion.policy.paths.identity import real_path
 from pillion.policy.permissions import Grants, Permissions
 
-_LONGEST_LISTING = 16_000
+_MAX_LISTING_LENGTH = 16_000
 
 
-class _Wish(Input):
+class SkillInput(Input):
     skill: str
     args: str = ""
 
 
-class SkillTool(Tool[_Wish]):
+class SkillTool(Tool[SkillInput]):
     name = "Skill"
     description = "Load one of the listed skills. When a task fits one, do this first, and follow it."
-    input = _Wish
+    input = SkillInput
 
     def __init__(self, part: "Skills") -> None:
         super().__init__(part.seat.place)
         self._part = part
 
-    def call(self, arguments: _Wish) -> Call:
+    def call(self, arguments: SkillInput) -> Call:
         skill = named(self._part.found, arguments.skill)
         name = skill.name if skill else arguments.skill
         return Call(self.name, specifier=name, matches=partial(_covers, name, arguments.args))
 
-    def subject(self, arguments: _Wish) -> str:
+    def subject(self, arguments: SkillInput) -> str:
         return f"{arguments.skill} {arguments.args}".strip()
 
-    async def run(self, arguments: _Wish, use: Use) -> Result:
+    async def run(self, arguments: SkillInput, use: Invocation) -> Result:
         if not (skill := named(self._part.found, arguments.skill)):
             raise PillionError(f"there is no skill called {arguments.skill}. The list that you were given has them.")
         if not skill.is_for_model:
@@ -60,10 +60,10 @@ class SkillTool(Tool[_Wish]):
         return Result(text, "loaded", paths=seat.skill_paths)
 
 
-class Skills(Part):
+class Skills(Feature):
     names = (SkillTool.name,)
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self.found: dict[str, Skill] = {}
         self._visited: list[Path] = []  # As they were when `found` was read.
@@ -94,7 +94,7 @@ class Skills(Part):
             if skill.is_for_user and (skill.source.is_trusted or skill.name not in ours)
         }
 
-    async def topics(self) -> Mapping[str, Said]:
+    async def topics(self) -> Mapping[str, Reminder]:
         seat = self.seat
         if {file.parent for file in self._worked_on} != {file.parent for file in self._visited}:
             await self._read()
@@ -104,10 +104,10 @@ class Skills(Part):
             said = self._listing([one for one in candidates if one.file in readable])
         return {"skills": said}
 
-    def intercepts(self, prepared: Prepared) -> bool:
+    def intercepts(self, prepared: ToolCall) -> bool:
         return bool(self._denials)
 
-    async def before_call(self, prepared: Prepared) -> Prepared:
+    async def before_call(self, prepared: ToolCall) -> ToolCall:
         book, call = self.seat.place.permissions.book(), prepared.call
 
         def refuses(*rules: str) -> bool:
@@ -170,10 +170,10 @@ class Skills(Part):
         found = [one for one in found if not any(_covers(one.name, "", pattern) for pattern in denied)]
         return [one for one in found if not one.paths or any(map(one.paths.match, self._worked_on))]
 
-    def _listing(self, offered: Sequence[Skill]) -> Said:
-        room = min(_LONGEST_LISTING, self.seat.log.history.conversation.window // 4)
+    def _listing(self, offered: Sequence[Skill]) -> Reminder:
+        room = min(_MAX_LISTING_LENGTH, self.seat.log.history.conversation.window // 4)
         text = f"Skills, for the Skill tool:\n{listing(offered, room)}" if offered else ""
-        return Said(text, tuple(one.file for one in offered))
+        return Reminder(text, tuple(one.file for one in offered))
 
     def _open_folder(self, skill: Skill) -> None:
         """A skill of the user's own keeps its files outside the workspace."""

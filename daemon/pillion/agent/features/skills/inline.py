@@ -1,11 +1,11 @@
 """A skill's text, with the output of its inline commands in their place."""
 
-from pillion.agent.features.base import Seat
+from pillion.agent.features.base import AgentContext
 from pillion.config.skills import Skill
 from pillion.errors import PillionError
 
 
-async def text_of(seat: Seat, skill: Skill, arguments: str) -> str:
+async def text_of(seat: AgentContext, skill: Skill, arguments: str) -> str:
     pieces = skill.template.filled(arguments, skill.variables(seat.place.view.root, seat.log.id))
     text = "".join([one if isinstance(one, str) else await _output(seat, skill, one.command) for one in pieces])
     if not text.strip():
@@ -13,7 +13,7 @@ async def text_of(seat: Seat, skill: Skill, arguments: str) -> str:
     return f"The files of this skill are in {skill.folder}.\n\n" * bool(skill.folder) + text.strip()
 
 
-async def _output(seat: Seat, skill: Skill, command: str) -> str:
+async def _output(seat: AgentContext, skill: Skill, command: str) -> str:
     """It is a Bash call like any other, so rules, hooks and the sandbox all apply."""
     if obstacle := _obstacle(seat, skill):
         seat.notice(f"The inline commands of {skill.name} were not run: {obstacle}.", once=True)
@@ -29,7 +29,7 @@ async def _output(seat: Seat, skill: Skill, command: str) -> str:
     return f"[`{command}` failed: {result.text}]" if result.is_error else result.text.strip("\n")
 
 
-def _obstacle(seat: Seat, skill: Skill) -> str | None:
+def _obstacle(seat: AgentContext, skill: Skill) -> str | None:
     if not skill.source.is_trusted:
         return "they wait for `pillion trust`"
     for _, settings in seat.place.permissions.book().loaded:

@@ -10,26 +10,26 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from pillion.agent.features.base import Command, Part, Said, Seat, SeatedTool
+from pillion.agent.features.base import AgentContext, Command, Feature, FeatureTool, Reminder
 from pillion.agent.features.config_files import look, offered
 from pillion.agent.features.teams.member import Member
 from pillion.agent.features.teams.roles import GENERAL, briefing, known_types
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.config.agents import AgentType
 from pillion.config.item import Item
 from pillion.config.skills import named, skill_text, skills
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Mode
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 from pillion.sessions.history import LEAD
 from pillion.sessions.options import Options
 
-_LONGEST_DESCRIPTION = 400
-_LONGEST_MESSAGE = 100_000
+_MAX_DESCRIPTION_LENGTH = 400
+_MAX_MESSAGE_LENGTH = 100_000
 _FOR_TEAMMATES = ("SendMessage", "TaskCreate", "TaskGet", "TaskUpdate", "TaskList")
 
 
-class _Brief(Input):
+class AgentInput(Input):
     model_config = ConfigDict(extra="ignore")
     description: str = Field(description="A few words")
     prompt: str = Field(pattern=r"\S")
@@ -40,31 +40,31 @@ class _Brief(Input):
     isolation: Literal["worktree"] | None = None
 
 
-class _Letter(Input):
+class SendMessageInput(Input):
     model_config = ConfigDict(extra="ignore")
     to: str = Field(description="An agent's name, lead, or * for every teammate")
-    message: str = Field("", max_length=_LONGEST_MESSAGE)
+    message: str = Field("", max_length=_MAX_MESSAGE_LENGTH)
     shutdown: bool = Field(False, description="End that agent for good, and free its tasks. Only the lead may")
 
 
-class Agent(SeatedTool[_Brief]):
+class Agent(FeatureTool[AgentInput]):
     name = "Agent"
     description = (
         "Give a task to a subagent, which has a context of its own and returns only its result. It sees nothing of "
         "this conversation, so brief it fully. Those in one reply run side by side. One in the background reports "
         "by message, so do not poll it."
     )
-    input = _Brief
+    input = AgentInput
     is_concurrent = True
 
-    def call(self, arguments: _Brief) -> Call:
+    def call(self, arguments: AgentInput) -> Call:
         kind = arguments.subagent_type
         return Call(self.name, specifier=kind, matches=lambda rule: fnmatch.fnmatch(kind.casefold(), rule.casefold()))
 
-    def subject(self, arguments: _Brief) -> str:
+    def subject(self, arguments: AgentInput) -> str:
         return f"{arguments.name or arguments.subagent_type}: {arguments.description}"
 
-    async def run(self, arguments: _Brief, use: Use) -> Result:
+    async def run(self, arguments: AgentInput, use: Invocation) -> Result:
         seat, id = self._seat, str(uuid.uuid4())
         kind, skill_texts, files = await asyncio.to_thread(self._look_up, arguments.subagent_type, id)
         is_teammate = arguments.name is not None
@@ -105,19 +105,19 @@ class Agent(SeatedTool[_Brief]):
         return kind, texts, [name for file in files if file for name in book.names_read.get(file, [file])]
 
 
-class SendMessage(SeatedTool[_Letter]):
+class SendMessage(FeatureTool[SendMessageInput]):
     name = "SendMessage"
     description = "Send a message to a teammate or an earlier subagent, which wakes it; or broadcast; or shut one down."
-    input = _Letter
+    input = SendMessageInput
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self.is_deferred = seat.parent is None
 
-    def subject(self, arguments: _Letter) -> str:
+    def subject(self, arguments: SendMessageInput) -> str:
         return f"{arguments.to}: {'shut down' if arguments.shutdown else arguments.message}"
 
-    async def run(self, arguments: _Letter, use: Use) -> Result:
+    async def run(self, arguments: SendMessageInput, use: Invocation) -> Result:
         team, seat = self._seat.team, self._seat
         sender = team.name_of(seat)
         if arguments.shutdown and sender != LEAD:
@@ -137,8 +137,8 @@ class SendMessage(SeatedTool[_Letter]):
         return Result(f"{done}.", done)
 
 
-class Agents(Part):
-    def __init__(self, seat: Seat) -> None:
+class Agents(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self._agent, self._send = Agent(seat), SendMessage(seat)
         self._types = ""
@@ -164,11 +164,11 @@ class Agents(Part):
         files = offered(self.seat, [kind.file for kind in types or () if kind.file], "types of agent")
         self._types = _describe([kind for kind in types if not kind.file or kind.file in files]) if types else ""
 
-    async def topics(self) -> Mapping[str, Said]:
+    async def topics(self) -> Mapping[str, Reminder]:
         if not self.seat.parent:
-            return {"types of agent": Said(self._types)}
+            return {"types of agent": Reminder(self._types)}
         is_planning = self.seat.log.history.mode is Mode.PLAN
-        return {"mode": Said("You can look, and change nothing.")} if is_planning else {}
+        return {"mode": Reminder("You can look, and change nothing.")} if is_planning else {}
 
     async def before_stop(self, text: str) -> str | None:
         """A turn that nobody will follow up, or that has a budget, lasts until its subagents have reported."""
@@ -185,10 +185,10 @@ class Agents(Part):
         self.seat.show("\n".join([*lines, *joining, _describe(types)]), [kind.file for kind in types if kind.file])
 
 
-def _find_types(book: Rulebook) -> tuple[list[AgentType], list[Item]]:
+def _find_types(book: EffectiveSettings) -> tuple[list[AgentType], list[Item]]:
     return list(known_types(book).values()), []
 
 
 def _describe(types: Sequence[AgentType]) -> str:
-    lines = (f"- {kind.name}: {' '.join(kind.description.split())[:_LONGEST_DESCRIPTION]}" for kind in types)
+    lines = (f"- {kind.name}: {' '.join(kind.description.split())[:_MAX_DESCRIPTION_LENGTH]}" for kind in types)
     return "\n".join(["Types of agent:", *lines])

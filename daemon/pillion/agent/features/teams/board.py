@@ -8,7 +8,7 @@ from pillion.errors import PillionError
 from pillion.sessions.history import LEAD, Event
 from pillion.sessions.log import Log
 
-MOST_TASKS = 1000
+MAX_TASKS = 1000
 WITHHELD = "(Withheld: it may quote a file that you may not see.)"
 Status = Literal["pending", "in_progress", "completed", "deleted"]
 
@@ -70,8 +70,8 @@ class Board:
         writer: str = LEAD,
         held: Iterable[str] = (),
     ) -> Task:
-        if len(self.all()) >= MOST_TASKS:
-            raise PillionError(f"the list has its limit of {MOST_TASKS} tasks. Delete some.")
+        if len(self.all()) >= MAX_TASKS:
+            raise PillionError(f"the list has its limit of {MAX_TASKS} tasks. Delete some.")
         id = str(len(self._log.history.tasks) + 1)
         task = Task(id, subject, description, active_form, metadata=metadata).written_by(writer, held)
         self._store(task)

@@ -2,7 +2,7 @@
 
 from pillion.config.agents import AgentType, agent_types
 from pillion.policy.calls import Mode
-from pillion.policy.settings.effective import Rulebook
+from pillion.policy.settings.effective import EffectiveSettings
 
 GENERAL = "general-purpose"
 _CHANGING = ("Write", "Edit", "NotebookEdit")
@@ -25,7 +25,7 @@ _BUILT_IN = (
 )
 
 
-def known_types(book: Rulebook | None) -> dict[str, AgentType]:
+def known_types(book: EffectiveSettings | None) -> dict[str, AgentType]:
     return {kind.name: kind for kind in _BUILT_IN} | (agent_types(book)[0] if book else {})
 
 

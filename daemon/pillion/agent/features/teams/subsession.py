@@ -7,7 +7,7 @@ from pillion.agent.model.client import ModelClient
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
-from pillion.sessions.client import Attachment
+from pillion.sessions.client import SessionClient
 from pillion.sessions.options import Options
 from pillion.sessions.session import Session
 from pillion.store.sessions import SessionRow
@@ -38,7 +38,7 @@ class Subsession(Session):
         self._place.permissions.tighten(self._permissions(self._driver))
         super().set(mode_under(self._lead.log.history.mode, self._kind.mode), None)
 
-    def attach(self, client: Attachment) -> Mode:
+    def attach(self, client: SessionClient) -> Mode:
         self._lasting = client.options.lasting(self._lasting, self.cwd)
         self.log.table.describe(self.id, options=self._lasting.model_dump_json())
         self.follow()
@@ -59,7 +59,7 @@ class Subsession(Session):
         seat, leads = self.seat, self._lead.seat
         seat.team, seat.parent, seat.type, seat.checkpoints = team, leads, self._kind, leads.checkpoints
 
-    def _drive(self, client: Attachment) -> None:
+    def _drive(self, client: SessionClient) -> None:
         driver = self._lead._driver
         own = {
             "mode": None,
@@ -68,10 +68,10 @@ class Subsession(Session):
         }
         super()._drive(replace(driver, options=driver.options.model_copy(update=own)))
 
-    def _go(self, client: Attachment) -> None:
+    def _go(self, client: SessionClient) -> None:
         super()._go(client if client in self.attachments else self._lead._driver)
 
-    def _end_bypass_if_left(self, client: Attachment) -> None:
+    def _end_bypass_if_left(self, client: SessionClient) -> None:
         pass
 
     def _mentioned(self, mention: Mention) -> None:

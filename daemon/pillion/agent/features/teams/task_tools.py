@@ -8,17 +8,17 @@ from typing import Any
 
 from pydantic import Field
 
-from pillion.agent.features.base import Part, Seat, SeatedTool
+from pillion.agent.features.base import AgentContext, Feature, FeatureTool
 from pillion.agent.features.teams.board import Board, Status, Task
-from pillion.agent.tools.base import I, Input, Result, Tool, Use
+from pillion.agent.tools.base import I, Input, Invocation, Result, Tool
 from pillion.sessions.sources import now_denied, sources_of
 from pillion.text.display import count
 
-_LONGEST_SUBJECT = 300
+_MAX_SUBJECT_LENGTH = 300
 
 
 class _Create(Input):
-    subject: str = Field(min_length=1, max_length=_LONGEST_SUBJECT)
+    subject: str = Field(min_length=1, max_length=_MAX_SUBJECT_LENGTH)
     description: str = ""
     activeForm: str = ""
     metadata: dict[str, Any] = Field(default_factory=dict)
@@ -31,7 +31,7 @@ class _Named(Input):
 
 class _Update(_Named):
     status: Status | None = None
-    subject: str | None = Field(None, min_length=1, max_length=_LONGEST_SUBJECT)
+    subject: str | None = Field(None, min_length=1, max_length=_MAX_SUBJECT_LENGTH)
     description: str | None = None
     activeForm: str | None = None
     owner: str | None = None
@@ -46,7 +46,7 @@ def _line(board: Board, task: Task) -> str:
     return f"#{task.id} [{task.status}] {task.subject}{owner}{blockers}"
 
 
-def _readable(seat: Seat, tasks: Sequence[Task]) -> list[Task]:
+def _readable(seat: AgentContext, tasks: Sequence[Task]) -> list[Task]:
     """The tasks as this agent may see them: without another agent's words about a file that is now denied."""
     own = [seat.team.name_of(seat)]
     denied = set(map(str, now_denied(seat.place.view, _paths(seat, tasks), "task")))
@@ -57,13 +57,13 @@ def _readable(seat: Seat, tasks: Sequence[Task]) -> list[Task]:
     return [task.withheld() if denied and is_withheld(task) else task for task in tasks]
 
 
-def _paths(seat: Seat, tasks: Sequence[Task]) -> tuple[Path, ...]:
+def _paths(seat: AgentContext, tasks: Sequence[Task]) -> tuple[Path, ...]:
     """The files that other agents' words in these tasks may quote."""
     own = [seat.team.name_of(seat)]
     return tuple(map(Path, sorted({path for task in tasks if task.writers != own for path in task.paths})))
 
 
-class _OnBoard(SeatedTool[I]):
+class _OnBoard(FeatureTool[I]):
     @property
     def _board(self) -> Board:
         return self._seat.team.board
@@ -77,7 +77,7 @@ class TaskCreate(_OnBoard[_Create]):
     def subject(self, arguments: _Create) -> str:
         return arguments.subject
 
-    async def run(self, arguments: _Create, use: Use) -> Result:
+    async def run(self, arguments: _Create, use: Invocation) -> Result:
         subject = " ".join(arguments.subject.split())
         writer, held = self._seat.team.name_of(self._seat), self._seat.log.history.held
         task = self._board.create(
@@ -94,7 +94,7 @@ class TaskGet(_OnBoard[_Named]):
     def subject(self, arguments: _Named) -> str:
         return arguments.taskId
 
-    async def run(self, arguments: _Named, use: Use) -> Result:
+    async def run(self, arguments: _Named, use: Invocation) -> Result:
         (task,) = _readable(self._seat, [self._board.get(arguments.taskId)])
         waiting = ", ".join(other.id for other in self._board.all() if task.id in other.blocked_by)
         more = (task.description, waiting and f"Blocks {waiting}", json.dumps(task.metadata) * bool(task.metadata))
@@ -112,7 +112,7 @@ class TaskUpdate(_OnBoard[_Update]):
     def subject(self, arguments: _Update) -> str:
         return arguments.taskId
 
-    async def run(self, arguments: _Update, use: Use) -> Result:
+    async def run(self, arguments: _Update, use: Invocation) -> Result:
         board, team = self._board, self._seat.team
         was = board.get(arguments.taskId)
         metadata = was.metadata | (arguments.metadata or {})
@@ -145,14 +145,14 @@ class TaskList(_OnBoard[Input]):
     description = "Every task, with its status and owner."
     input = Input
 
-    async def run(self, arguments: Input, use: Use) -> Result:
+    async def run(self, arguments: Input, use: Invocation) -> Result:
         tasks = _readable(self._seat, self._board.all())
         text = "\n".join(_line(self._board, task) for task in tasks) or "No tasks."
         return Result(text, count(len(tasks), "task"), paths=_paths(self._seat, tasks))
 
 
-class TaskBoard(Part):
-    def __init__(self, seat: Seat) -> None:
+class TaskBoard(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self._tools: list[Tool[Any]] = [kind(seat) for kind in (TaskCreate, TaskGet, TaskUpdate, TaskList)]
 

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pillion.agent.features.base import Seat
+from pillion.agent.features.base import AgentContext
 from pillion.agent.features.teams.board import Board
 from pillion.agent.features.teams.forwarding import forward, match_questions, withdraw_questions
 from pillion.agent.features.teams.member import Member, Run, Status
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from pillion.agent.features.teams.subsession import Subsession
     from pillion.sessions.session import Session
 
-MOST_RUNNING = 16
-MOST_MESSAGES = 500  # Between two prompts of the user's, since agents can keep each other talking for ever.
+MAX_RUNNING = 16
+MAX_MESSAGES = 500  # Between two prompts of the user's, since agents can keep each other talking for ever.
 _RESERVED = (LEAD, SCHEDULE, "user", "pillion")
-_MOST_DEPARTED = 20
+_MAX_DEPARTED = 20
 _ENDINGS = {
     "interrupted": "was stopped",
     "max_turns": "reached its turn limit",
@@ -62,14 +62,14 @@ class Team:
     def member(self, id: str) -> Member:
         return Member.of(self._log.history.agents[id])
 
-    def name_of(self, seat: Seat) -> str:
+    def name_of(self, seat: AgentContext) -> str:
         return self.member(seat.log.id).name if seat.parent else LEAD
 
     def address(self, name: str, *, for_work: bool = False) -> str:
         if name.casefold() in (LEAD, f"team-{LEAD}"):
             return LEAD
         if not (member := next((one for one in self.members if one.name.casefold() == name.casefold()), None)):
-            names = ", ".join([LEAD, *(one.name for one in self.members[-_MOST_DEPARTED:])])
+            names = ", ".join([LEAD, *(one.name for one in self.members[-_MAX_DEPARTED:])])
             raise PillionError(f"there is no agent called {name}. There are: {names}.")
         run = self._runs.get(member.id)
         if for_work and "stopped" in (member.status, run and run.ending):
@@ -82,7 +82,7 @@ class Team:
     def departed(self, asker: str) -> list[str]:
         """The sessions for which `asker` hears what the user made of their edits."""
         gone = [one.id for one in self.members if one.status != "running"] if asker == self._lead.id else []
-        return gone[-_MOST_DEPARTED:]
+        return gone[-_MAX_DEPARTED:]
 
     def free_name(self, stem: str, *, exactly: bool) -> str:
         taken = {name.casefold() for name in (*_RESERVED, *(member.name for member in self.members))}
@@ -141,9 +141,9 @@ class Team:
                 self._end(member, ends[-1] if ends else {"outcome": "interrupted", "text": "", "seq": 0}, child)
                 child.on_idle()
 
-    def send(self, seat: Seat, name: str, text: str) -> None:
-        if self._messages >= MOST_MESSAGES:
-            raise PillionError(f"the team has sent {MOST_MESSAGES} messages since the user spoke. Stop, and report.")
+    def send(self, seat: AgentContext, name: str, text: str) -> None:
+        if self._messages >= MAX_MESSAGES:
+            raise PillionError(f"the team has sent {MAX_MESSAGES} messages since the user spoke. Stop, and report.")
         if (paths := _passable(seat)) is None:
             raise PillionError("you hold text from a file that a rule now denies, so you can send no message.")
         receiver = self._lead
@@ -173,8 +173,8 @@ class Team:
         return next(member for member in self.members if member.name == name)
 
     def _make_room(self) -> None:
-        if len(self.running) >= MOST_RUNNING:
-            raise PillionError(f"{MOST_RUNNING} agents are running, which is the limit. Wait for one to end.")
+        if len(self.running) >= MAX_RUNNING:
+            raise PillionError(f"{MAX_RUNNING} agents are running, which is the limit. Wait for one to end.")
 
     def _record(self, member: Member) -> None:
         self._log.append("agent", **asdict(member))
@@ -241,7 +241,7 @@ class Team:
                 child.log.stir()
 
 
-def _passable(seat: Seat) -> tuple[Path, ...] | None:
+def _passable(seat: AgentContext) -> tuple[Path, ...] | None:
     """The files that its words may quote, or None if a rule now denies one of them."""
     held = tuple(Path(name) for name in sorted(seat.log.history.held))
     return None if now_denied(seat.place.view, held, "an agent's words") else held

@@ -5,9 +5,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion.agent.features.base import Seat
+from pillion.agent.features.base import AgentContext
 from pillion.agent.features.teams.worktree import Difference, Worktree
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.agent.tools.edit import manner_of
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
@@ -15,12 +15,12 @@ from pillion.text.content import Text, well_formed
 from pillion.text.display import count
 from pillion.workspace.review.model import State
 
-_MOST_FILES = 200
-_MOST_NAMED = 30
+_MAX_FILES = 200
+_MAX_NAMED = 30
 
 
 @dataclass(frozen=True, slots=True)
-class Handover:
+class WorktreeMerge:
     taken: list[str]
     left: dict[str, str]  # What only the worktree has, and why. The agent may hear these names.
     withheld: int
@@ -30,9 +30,9 @@ class Handover:
         return not self.left and not self.withheld
 
     def __str__(self) -> str:
-        more = ", …" * (len(self.taken) > _MOST_NAMED)
-        lines = [f"Now in the main tree: {', '.join(self.taken[:_MOST_NAMED])}{more}."] if self.taken else []
-        lines += [f"Only in the worktree: {name}: {why}" for name, why in list(self.left.items())[:_MOST_NAMED]]
+        more = ", …" * (len(self.taken) > _MAX_NAMED)
+        lines = [f"Now in the main tree: {', '.join(self.taken[:_MAX_NAMED])}{more}."] if self.taken else []
+        lines += [f"Only in the worktree: {name}: {why}" for name, why in list(self.left.items())[:_MAX_NAMED]]
         lines += [f"Only in the worktree: {count(self.withheld, 'withheld file')}."] * bool(self.withheld)
         return "\n".join(lines) or "Nothing was changed there."
 
@@ -47,14 +47,14 @@ class _Carry(Tool[_Written]):
     input = _Written
     asks_for_itself = True
 
-    def __init__(self, seat: Seat, base: Text | None, new: Text | None, *, is_executable: bool) -> None:
+    def __init__(self, seat: AgentContext, base: Text | None, new: Text | None, *, is_executable: bool) -> None:
         super().__init__(seat.place)
         self._checkpoints, self._base, self._new, self._is_executable = seat.checkpoints, base, new, is_executable
 
     def call(self, arguments: _Written) -> Call:
         return Call(self.name, Effect.EDITS, Path(arguments.file_path))
 
-    async def run(self, arguments: _Written, use: Use) -> Result:
+    async def run(self, arguments: _Written, use: Invocation) -> Result:
         path = Path(arguments.file_path)
         manner = manner_of(self.place, self._checkpoints, path, use, is_executable=self._is_executable)
         verdict = await self.place.view.files.merge_in(path, self._base, self._new, manner)
@@ -71,7 +71,7 @@ def is_carried(tool: object) -> bool:
     return isinstance(tool, _Carry)
 
 
-async def differences(seat: Seat, tree: Worktree) -> list[Difference]:
+async def differences(seat: AgentContext, tree: Worktree) -> list[Difference]:
     found = {one.name: one for one in await asyncio.to_thread(tree.differences)}
     for path in seat.place.view.files.unsaved_in(tree.path):
         name = str(path.relative_to(tree.path))
@@ -79,23 +79,23 @@ async def differences(seat: Seat, tree: Worktree) -> list[Difference]:
     return sorted(found.values(), key=lambda one: one.name)
 
 
-async def hand_over(seat: Seat, tree: Worktree, *, carrying: bool = True) -> Handover:
+async def hand_over(seat: AgentContext, tree: Worktree, *, carrying: bool = True) -> WorktreeMerge:
     """Without `carrying`, it only says what the worktree has."""
     view = seat.place.view
     found = await differences(seat, tree)
     readable = set(view.readable([tree.path / one.name for one in found], "worktree"))
     open_ones = [one for one in found if tree.path / one.name in readable]
-    if not carrying or len(open_ones) > _MOST_FILES:
-        why = f"over {_MOST_FILES} files have changed, so merge it with git." if carrying else "changed."
+    if not carrying or len(open_ones) > _MAX_FILES:
+        why = f"over {_MAX_FILES} files have changed, so merge it with git." if carrying else "changed."
         faults = [why] * len(open_ones)
     else:  # All at once, so that the user sees the whole change before answering any of it.
         faults = await asyncio.gather(*(_carry(seat, tree, one) for one in open_ones))
     outcomes = {one.name: fault for one, fault in zip(open_ones, faults, strict=True)}
     left = {name: fault for name, fault in outcomes.items() if fault}
-    return Handover([name for name in outcomes if name not in left], left, len(found) - len(open_ones))
+    return WorktreeMerge([name for name in outcomes if name not in left], left, len(found) - len(open_ones))
 
 
-async def _carry(seat: Seat, tree: Worktree, difference: Difference) -> str:
+async def _carry(seat: AgentContext, tree: Worktree, difference: Difference) -> str:
     """Why the main tree does not have all of it, or nothing if it does."""
     name, files = difference.name, seat.place.view.files
     if difference.obstacle:

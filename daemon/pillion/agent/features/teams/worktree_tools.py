@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from pillion.agent.features.base import Denied, Part, Prepared, Said, Seat, SeatedTool
+from pillion.agent.features.base import AgentContext, Denied, Feature, FeatureTool, Reminder, ToolCall
 from pillion.agent.features.teams.worktree import Worktree
-from pillion.agent.features.teams.worktree_merge import Handover, differences, hand_over, is_carried
-from pillion.agent.tools.base import Input, Result, Tool, Use
+from pillion.agent.features.teams.worktree_merge import WorktreeMerge, differences, hand_over, is_carried
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.policy.calls import Effect, Mode
 from pillion.policy.paths.identity import real_path
@@ -28,7 +28,7 @@ class _Exit(Input):
     discard_changes: bool = Field(False, description="Bring nothing back")
 
 
-class EnterWorktree(SeatedTool[_Entry]):
+class EnterWorktree(FeatureTool[_Entry]):
     name = "EnterWorktree"
     description = "Go on in a new git worktree of HEAD, apart from the user's files. Only when they ask for one."
     input = _Entry
@@ -37,7 +37,7 @@ class EnterWorktree(SeatedTool[_Entry]):
     def subject(self, arguments: _Entry) -> str:
         return arguments.name or arguments.path or ""
 
-    async def run(self, arguments: _Entry, use: Use) -> Result:
+    async def run(self, arguments: _Entry, use: Invocation) -> Result:
         name = (arguments.name or secrets.token_hex(3)).replace("/", "-")
         if arguments.path:
             path = real_path(self.place.path(arguments.path))
@@ -48,7 +48,7 @@ class EnterWorktree(SeatedTool[_Entry]):
         return Result(f"You are in {tree.path}, on a branch of its own.", f"{WORKTREES}/{name}")
 
 
-class ExitWorktree(SeatedTool[_Exit]):
+class ExitWorktree(FeatureTool[_Exit]):
     name = "ExitWorktree"
     description = (
         "Leave the worktree. Its changes are put to the user as edits to the main tree. "
@@ -60,8 +60,8 @@ class ExitWorktree(SeatedTool[_Exit]):
     def subject(self, arguments: _Exit) -> str:
         return arguments.action
 
-    async def run(self, arguments: _Exit, use: Use) -> Result:
-        async def may_go(tree: Worktree, handover: Handover) -> bool:
+    async def run(self, arguments: _Exit, use: Invocation) -> Result:
+        async def may_go(tree: Worktree, handover: WorktreeMerge) -> bool:
             if arguments.action == "keep" or handover.is_whole or use.is_unattended:
                 return arguments.action == "remove" and handover.is_whole
             question = {"tool": self.name, "subject": f"Delete {tree.path}\n{handover}", "always": []}
@@ -72,8 +72,8 @@ class ExitWorktree(SeatedTool[_Exit]):
         return Result(report, report.rpartition("\n")[2])
 
 
-class Worktrees(Part):
-    def __init__(self, seat: Seat) -> None:
+class Worktrees(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self._tools: list[Tool[Any]] = [EnterWorktree(seat), ExitWorktree(seat)]
         self._report = ""
@@ -101,7 +101,9 @@ class Worktrees(Part):
         self.seat.move(tree.path, name)
         return tree
 
-    async def leave(self, may_go: Callable[[Worktree, Handover], Awaitable[bool]], *, carrying: bool = True) -> str:
+    async def leave(
+        self, may_go: Callable[[Worktree, WorktreeMerge], Awaitable[bool]], *, carrying: bool = True
+    ) -> str:
         seat, root = self.seat, self.seat.place.view.root
         if not (tree := self._tree):
             raise PillionError("you are in no worktree.")
@@ -127,7 +129,7 @@ class Worktrees(Part):
         if self._is_isolated and not self._tree:
             await self.enter(f"agent-{self.seat.log.id[:8]}")
 
-    async def topics(self) -> Mapping[str, Said]:
+    async def topics(self) -> Mapping[str, Reminder]:
         await self._isolate()  # A message may have come during the last handover.
         tree = self._tree
         text = (
@@ -135,27 +137,27 @@ class Worktrees(Part):
             if tree
             else ""
         )
-        return {"worktree": Said(text)}
+        return {"worktree": Reminder(text)}
 
-    def intercepts(self, prepared: Prepared) -> bool:
+    def intercepts(self, prepared: ToolCall) -> bool:
         is_edit = prepared.call.effect is Effect.EDITS
         return bool(self.seat.log.history.worktree) and is_edit and not is_carried(prepared.tool)
 
-    async def before_call(self, prepared: Prepared) -> Prepared:
+    async def before_call(self, prepared: ToolCall) -> ToolCall:
         tree, path = self._tree, prepared.call.path
         folders = real_path(path).parents if path else ()
         if tree and self.seat.place.view.root in folders and tree.path not in folders:
             raise Denied(f"refused: that is in the main tree. Change its copy in {tree.path}.")
         return prepared
 
-    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+    async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         if (tree := self._tree) and tree.path.is_dir() and not self.seat.place.cwd.is_relative_to(tree.path):
             self.seat.place.cwd = tree.path
             return replace(result, text=f"{result.text}\nThe working directory is back in the worktree, {tree.path}.")
         return result
 
     async def before_stop(self, text: str) -> str | None:
-        async def may_go(_: Worktree, handover: Handover) -> bool:
+        async def may_go(_: Worktree, handover: WorktreeMerge) -> bool:
             return handover.is_whole and not self.seat.team.member(self.seat.log.id).is_teammate  # It may be woken.
 
         if self._is_isolated and self._tree:

@@ -5,7 +5,7 @@ import importlib
 import time
 from dataclasses import replace
 
-from pillion.agent.features.base import Part, Seat
+from pillion.agent.features.base import AgentContext, Feature
 from pillion.agent.features.telemetry import records
 from pillion.agent.features.telemetry.config import read_config
 from pillion.agent.features.telemetry.outbox import Outbox
@@ -15,8 +15,8 @@ from pillion.errors import PillionError
 from pillion.sessions.history import Event
 
 
-class Telemetry(Part):
-    def __init__(self, seat: Seat) -> None:
+class Telemetry(Feature):
+    def __init__(self, seat: AgentContext) -> None:
         super().__init__(seat)
         self._outbox: Outbox | None = None
         self._is_uncounted = False

@@ -11,9 +11,9 @@ from pillion.agent.features.telemetry.records import Record
 from pillion.agent.network import client_for
 from pillion.config.entries import without_secrets
 from pillion.errors import PillionError
-from pillion.tasks import Tasks, happens
+from pillion.tasks import Tasks, wait_for_event
 
-_MOST_WAITING = 2048
+_MAX_WAITING = 2048
 _BATCH_CHARACTERS = 600_000  # At six bytes each in JSON, this is below the 4 MB that collectors usually take.
 _TIMEOUT = 10.0
 _DELAYS = (1.0, 4.0)
@@ -31,7 +31,7 @@ class Outbox:
         self.config = config
         self._environment = environment
         self._complain = complain
-        self._waiting: deque[Record] = deque(maxlen=_MOST_WAITING)
+        self._waiting: deque[Record] = deque(maxlen=_MAX_WAITING)
         self._is_due = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
         self._counted_until = time.time()
@@ -46,7 +46,7 @@ class Outbox:
 
     async def _drain(self) -> None:
         while self._waiting:
-            await happens(self._is_due, self.config.interval)
+            await wait_for_event(self._is_due, self.config.interval)
             self._is_due.clear()
             records, span = list(self._waiting), (self._counted_until, max(time.time(), self._counted_until))
             self._waiting.clear()

@@ -9,7 +9,7 @@ from pillion.agent.model.reply import Block
 from pillion.sessions.history import Event
 
 _REDACTED = "<REDACTED>"
-_LONGEST_TEXT = 60_000
+_MAX_TEXT_LENGTH = 60_000
 _TOKENS = {
     "input_tokens": ("input_tokens", "input"),
     "output_tokens": ("output_tokens", "output"),
@@ -36,7 +36,7 @@ class Record:
 
 
 def of_prompt(text: str, at: float, config: Config) -> Record:
-    shown = text[:_LONGEST_TEXT] if config.has_prompts else _REDACTED
+    shown = text[:_MAX_TEXT_LENGTH] if config.has_prompts else _REDACTED
     return Record("user_prompt", at, {"prompt_length": len(text), "prompt": shown})
 
 
@@ -50,8 +50,8 @@ def of_result(result: Event, call: Block, began: float | None, config: Config, *
         "decision": "reject" if result.get("denied") else "accept",
         "duration_ms": None if began is None else round((result["at"] - began) * 1000),
         "tool_result_length": len(text),
-        "tool_input": json.dumps(call["input"])[:_LONGEST_TEXT] if config.has_tool_details else _REDACTED,
-        "tool_output": text[:_LONGEST_TEXT] if config.has_tool_content else _REDACTED,
+        "tool_input": json.dumps(call["input"])[:_MAX_TEXT_LENGTH] if config.has_tool_details else _REDACTED,
+        "tool_output": text[:_MAX_TEXT_LENGTH] if config.has_tool_content else _REDACTED,
     }
     return Record("tool_result", result["at"], attributes)
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic import Field
 
-from pillion.agent.features.base import Part, Prepared, SeatedTool
+from pillion.agent.features.base import Feature, FeatureTool, ToolCall
 from pillion.agent.features.compaction.large_results import folder_of
 from pillion.agent.features.web.routes import Target
 from pillion.agent.features.web.searching import search
-from pillion.agent.tools.base import Input, Result, Tool, Use
-from pillion.agent.tools.read import MOST_IMAGE_BYTES, media_block
+from pillion.agent.tools.base import Input, Invocation, Result, Tool
+from pillion.agent.tools.read import MAX_IMAGE_BYTES, media_block
 from pillion.errors import PillionError
 from pillion.policy import hosts
 from pillion.policy.calls import Call, Decision, Effect
@@ -37,7 +37,7 @@ class _Query(Input):
     blocked_domains: list[str] = Field(default_factory=list)
 
 
-class WebFetch(SeatedTool[_Address]):
+class WebFetch(FeatureTool[_Address]):
     name = "WebFetch"
     description = "Fetch a URL from the web. A page comes as Markdown; text, images and PDFs come as they are."
     input = _Address
@@ -53,7 +53,7 @@ class WebFetch(SeatedTool[_Address]):
     def subject(self, arguments: _Address) -> str:
         return str(Target.of(arguments.url))
 
-    async def run(self, arguments: _Address, use: Use) -> Result:
+    async def run(self, arguments: _Address, use: Invocation) -> Result:
         await asyncio.to_thread(importlib.import_module, "pillion.agent.features.web.fetching")
         from pillion.agent.features.web.fetching import fetch, text_of
 
@@ -76,7 +76,7 @@ class WebFetch(SeatedTool[_Address]):
                 f"{advice}\n{untrusted(str(page.moved_to), page.target.host)}", f"moved to {page.moved_to.host}"
             )
         is_media = page.kind == "application/pdf" or (
-            page.kind.startswith("image/") and len(page.data) <= MOST_IMAGE_BYTES
+            page.kind.startswith("image/") and len(page.data) <= MAX_IMAGE_BYTES
         )
         if is_media and (block := media_block(page.data)):
             return Result(
@@ -93,7 +93,7 @@ class WebFetch(SeatedTool[_Address]):
         return Call(self.name, Effect.REACHES, specifier=f"domain:{host}", matches=matches)
 
 
-class WebSearch(SeatedTool[_Query]):
+class WebSearch(FeatureTool[_Query]):
     name = "WebSearch"
     description = "Search the web. It gives links, and a short report on what they say."
     input = _Query
@@ -105,7 +105,7 @@ class WebSearch(SeatedTool[_Query]):
     def subject(self, arguments: _Query) -> str:
         return arguments.query
 
-    async def run(self, arguments: _Query, use: Use) -> Result:
+    async def run(self, arguments: _Query, use: Invocation) -> Result:
         denied = self.place.permissions.book().domains(Decision.DENY)
         found = await search(self._seat, arguments.query, arguments.allowed_domains, arguments.blocked_domains, denied)
         links = "\n".join(f"- {' '.join(title.split())}: {url}" for url, title in found.links.items())
@@ -119,11 +119,11 @@ def untrusted(text: str, source: str) -> str:
     return f"{warning}\n<untrusted-content>\n{_TAG.sub('&lt;', text)}\n</untrusted-content>"
 
 
-class Web(Part):
+class Web(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
         return [WebFetch(self.seat), WebSearch(self.seat)]
 
-    async def after_call(self, prepared: Prepared, result: Result) -> Result:
+    async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         """A long page is kept in a file, and its middle is no more to be trusted than its ends."""
         folder = real_path(folder_of(self.seat.log.id)) if result.paths else None
         for path in (one for one in result.paths if one.parent == folder):

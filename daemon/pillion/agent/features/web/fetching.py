@@ -17,11 +17,11 @@ from pillion.agent.features.web.routes import PrivateAddress, Target, route_to
 from pillion.agent.network import certificates
 from pillion.errors import PillionError
 from pillion.limits import MB
-from pillion.process import Child
+from pillion.process import ChildProcess
 
-MOST_BYTES = 5 * MB
-PATIENCE = 30.0  # Seconds for the download, and as many for the conversion.
-_MOST_REDIRECTS = 10
+MAX_BYTES = 5 * MB
+TIMEOUT = 30.0  # Seconds for the download, and as many for the conversion.
+_MAX_REDIRECTS = 10
 _HEADERS = {
     "User-Agent": f"Pillion/{__version__}",
     "Accept": "text/markdown, text/html;q=0.9, */*;q=0.5",
@@ -43,17 +43,17 @@ async def fetch(
 ) -> Page:
     """`follows` judges each redirect. `allowed` are the patterns of hosts that rules allow."""
     try:
-        async with asyncio.timeout(PATIENCE):
-            for _ in range(_MOST_REDIRECTS + 1):
+        async with asyncio.timeout(TIMEOUT):
+            for _ in range(_MAX_REDIRECTS + 1):
                 page = await _get(target, allowed, environment)
                 if not (page.moved_to and follows(page.moved_to)):
                     return page
                 target = page.moved_to
     except TimeoutError:
-        raise PillionError(f"{target.host} did not send the page within {PATIENCE:g} s.") from None
+        raise PillionError(f"{target.host} did not send the page within {TIMEOUT:g} s.") from None
     except PrivateAddress as error:
         raise PillionError(f"{error}. Only a rule that names it, as WebFetch(domain:…), allows that.") from None
-    raise PillionError(f"there were more than {_MOST_REDIRECTS} redirects.")
+    raise PillionError(f"there were more than {_MAX_REDIRECTS} redirects.")
 
 
 async def _get(target: Target, allowed: Sequence[str], environment: Mapping[str, str]) -> Page:
@@ -92,9 +92,9 @@ async def _read(target: Target, response: httpx2.Response) -> Page:
     data, packed = bytearray(), zlib.decompressobj(zlib.MAX_WBITS | 16)
     async for piece in response.aiter_raw():
         # A few kilobytes can unpack to gigabytes.
-        data += packed.decompress(piece, MOST_BYTES + 1) if coding == "gzip" else piece
-        if len(data) + len(packed.unused_data) > MOST_BYTES:
-            raise PillionError(f"the page is larger than {MOST_BYTES // MB} MB, the limit for WebFetch.")
+        data += packed.decompress(piece, MAX_BYTES + 1) if coding == "gzip" else piece
+        if len(data) + len(packed.unused_data) > MAX_BYTES:
+            raise PillionError(f"the page is larger than {MAX_BYTES // MB} MB, the limit for WebFetch.")
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     return Page(target, kind, _known(response.charset_encoding or ""), bytes(data))
 
@@ -114,19 +114,19 @@ async def _converted(page: Page) -> str:
     with tempfile.TemporaryFile(buffering=0) as html:
         html.write(page.data)
         html.seek(0)
-        child = await Child.start(words, Path("/"), {}, stdin=html)
+        child = await ChildProcess.start(words, Path("/"), {}, stdin=html)
     try:
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(TIMEOUT):
             text = bytearray()
-            while len(text) <= MOST_BYTES and (piece := await child.output.read(MB)):
+            while len(text) <= MAX_BYTES and (piece := await child.output.read(MB)):
                 text += piece
-            if len(text) <= MOST_BYTES and await child.exit_status():
+            if len(text) <= MAX_BYTES and await child.exit_status():
                 raise PillionError("the page could not be turned into Markdown.")
     except TimeoutError:
-        raise PillionError(f"the page could not be turned into Markdown within {PATIENCE:g} s.") from None
+        raise PillionError(f"the page could not be turned into Markdown within {TIMEOUT:g} s.") from None
     finally:
         child.end()
-    return text.decode(errors="replace") + "\n[cut short]" * (len(text) > MOST_BYTES)
+    return text.decode(errors="replace") + "\n[cut short]" * (len(text) > MAX_BYTES)
 
 
 def _known(charset: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pillion.agent.features.base import Seat
+from pillion.agent.features.base import AgentContext
 from pillion.agent.features.web.routes import Target
 from pillion.agent.model.reply import Block, Request
 from pillion.agent.prompts import text_block
@@ -11,7 +11,7 @@ from pillion.errors import PillionError
 from pillion.policy import hosts
 
 _BRIEF = "Search the web for the query. Report briefly what the results say about it, with the URL of each source."
-_MOST_SEARCHES = 5
+_MAX_SEARCHES = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +21,10 @@ class Findings:
 
 
 async def search(
-    seat: Seat, query: str, only: Sequence[str], without: Sequence[str], denied: Sequence[str]
+    seat: AgentContext, query: str, only: Sequence[str], without: Sequence[str], denied: Sequence[str]
 ) -> Findings:
     """`denied` are the patterns of the user's rules, which the server can only be told in part."""
-    tool: Block = {"type": "web_search_20250305", "name": "web_search", "max_uses": _MOST_SEARCHES}
+    tool: Block = {"type": "web_search_20250305", "name": "web_search", "max_uses": _MAX_SEARCHES}
     if only:  # The API takes one list or the other.
         tool["allowed_domains"] = list(only)
     elif blocked := [*without, *(one for one in (name.removeprefix("*.") for name in denied) if "*" not in one)]:
