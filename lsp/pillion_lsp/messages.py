@@ -1,4 +1,4 @@
-"""Pillion's own additions to LSP. docs/protocol.md describes each, and a test keeps the plugins in step."""
+"""Pillion's own additions to LSP. docs/reference/protocol.md describes each, and a test keeps the plugins in step."""
 
 PLUGIN_PROTOCOL = 1
 MERGE_LABEL = "Merge from disk"

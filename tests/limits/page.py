@@ -1,4 +1,4 @@
-"""The figures on docs/limits.md, and the numeric constants of the source."""
+"""The figures on docs/reference/limits.md, and the numeric constants of the source."""
 
 import ast
 import contextlib
@@ -8,12 +8,12 @@ from pillion import limits
 from tests.kit.programs import CHECKOUT
 
 _UNITS = {"": 1, "KB": 1024, "MB": limits.MB}
-_FIGURE = re.compile(r'\[([\d,.]+) ?(KB|MB)?\]\(\.\./(\S+) "(\w+)"\)')
+_FIGURE = re.compile(r'\[([\d,.]+) ?(KB|MB)?\]\(\.\./\.\./(\S+) "(\w+)"\)')
 _ARITHMETIC = (ast.BinOp, ast.operator, ast.Constant, ast.Name, ast.Attribute, ast.Load)
 
 
 def figures():
-    found = _FIGURE.findall((CHECKOUT / "docs/limits.md").read_text())
+    found = _FIGURE.findall((CHECKOUT / "docs/reference/limits.md").read_text())
     return [((file, name), float(number.replace(",", "")) * _UNITS[unit]) for number, unit, file, name in found]
 
 

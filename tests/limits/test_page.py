@@ -24,11 +24,11 @@ _UNOBSERVABLE = {
 def test_the_page_and_the_code_agree():
     in_code, on_page = constants(), figures()
     wrong = {key: (figure, in_code.get(key)) for key, figure in on_page if in_code.get(key) != figure}
-    assert not wrong, "docs/limits.md gives the first figure, and the code has the second"
+    assert not wrong, "docs/reference/limits.md gives the first figure, and the code has the second"
 
     def is_observable(file, name):
         module = file.split("/", 2)[2].removesuffix(".py")
         return _IS_A_LIMIT.search(name) and _UNOBSERVABLE.isdisjoint((module, name, f"{module} {name}"))
 
     unlisted = sorted(key for key in in_code.keys() - dict(on_page).keys() if is_observable(*key))
-    assert not unlisted, "give each a row in docs/limits.md, or add it to _UNOBSERVABLE"
+    assert not unlisted, "give each a row in docs/reference/limits.md, or add it to _UNOBSERVABLE"

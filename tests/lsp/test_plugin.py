@@ -17,7 +17,7 @@ def named_in(*patterns, between='"'):
 
 
 def test_the_messages_their_page_and_the_plugins_agree():
-    assert named_in("docs/protocol.md", between="`") == MESSAGES
+    assert named_in("docs/reference/protocol.md", between="`") == MESSAGES
     assert named_in("extension/nvim/lua/**/*.lua") == FOR_PLUGINS
     assert named_in("extension/vscode/src/**/*.ts") == FOR_PLUGINS
     assert named_in("extension/emacs/*.el", between="\"':( ") <= FOR_PLUGINS
@@ -41,7 +41,7 @@ async def test_a_hunks_fields_are_those_on_the_page(plugin, agent):
     await plugin.open("cart.py", CART)
     await agent.propose("cart.py", CART.replace("1", "2"))
     [hunk] = (await until(lambda: plugin.got(messages.HUNKS)))[0]["hunks"]
-    example = (CHECKOUT / "docs/protocol.md").read_text().partition("```jsonc")[2].partition("```")[0]
+    example = (CHECKOUT / "docs/reference/protocol.md").read_text().partition("```jsonc")[2].partition("```")[0]
     assert set(hunk) == set(re.findall(r'"(\w+)":', example))
     assert (hunk["start"], hunk["end"], hunk["new"]) == (2, 3, [[["rate = ", False], ["2", True]]])
     assert plugin.diagnostics == {}

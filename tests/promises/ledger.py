@@ -24,7 +24,7 @@ def keeps(name, found):
         return is_need and at in needs and needs[at] <= set(names.split())
 
     broken = sorted(line for line in promised - set(found) if not needs_no_more(line))
-    assert not broken, f"promised in {file.name}, and gone (see docs/compatibility.md):\n" + "\n".join(broken)
+    assert not broken, f"promised in {file.name}, and gone (see docs/reference/compatibility.md):\n" + "\n".join(broken)
 
 
 def shape(value, at):

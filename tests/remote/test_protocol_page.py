@@ -8,7 +8,7 @@ from pillion.service.sessions import SessionControl
 from pillion.store.devices import Device
 from tests.kit.programs import CHECKOUT
 
-DOC = (CHECKOUT / "docs/session-protocol.md").read_text()
+DOC = (CHECKOUT / "docs/reference/session-protocol.md").read_text()
 ROWS = re.findall(r"^\| `(\w+/\w+)` \|(.*?)\|(.*?)\|", DOC, re.MULTILINE)
 
 

@@ -36,7 +36,7 @@ def trust(args: Namespace) -> None:
             ("dim", f"  for {' '.join(spec.extensions)}, from {spec.origin}"),
         )
     if not specs:
-        say("  None is on PATH or in settings yet: see docs/diagnostics.md.")
+        say("  None is on PATH or in settings yet: see docs/reference/diagnostics.md.")
     if waiting:
         say("For the built-in agent, these now count too:")
     for item in waiting:

@@ -1,4 +1,4 @@
-"""The session protocol, for one client's connection. docs/session-protocol.md describes it."""
+"""The session protocol, for one client's connection. docs/reference/session-protocol.md describes it."""
 
 import json
 from collections.abc import Callable

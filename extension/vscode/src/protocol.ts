@@ -1,4 +1,4 @@
-/** The messages of docs/protocol.md, "For plugins". */
+/** The messages of docs/reference/protocol.md, "For plugins". */
 
 import { type Diagnostic, NotificationType, type Range, RequestType } from "vscode-languageclient/node";
 

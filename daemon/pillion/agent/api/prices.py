@@ -1,4 +1,4 @@
-"""What a reply cost, as an estimate. docs/models.md says where the figures come from."""
+"""What a reply cost, as an estimate. docs/reference/models.md says where the figures come from."""
 
 import re
 from typing import NamedTuple
