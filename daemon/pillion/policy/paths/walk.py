@@ -1,12 +1,13 @@
-"""The files under a folder that match a pattern and that git would not ignore.
+"""Walking a folder as git would, leaving out what its `.gitignore` files name.
 
-It does not ask git, which would run programs that an untrusted repository's configuration names.
+This does not ask git, because the folder may be no repository, or an untrusted one whose configuration names programs
+for git to run.
 """
 
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,28 +16,53 @@ from pillion.policy.paths.globs import Glob
 from pillion.policy.paths.wildcards import Wildcard
 
 VERSION_CONTROL = (".git", ".hg", ".svn", ".jj")
+_NEVER_LISTED = frozenset((".git", ".hg", ".svn", "node_modules", ".venv", "__pycache__"))
+MAX_FILES = 300_000
 _MAX_IGNORE_FILE_LENGTH = 100_000
-_STINT = 0.02
+_BATCH_SECONDS = 0.02
+
+_Parts = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class _Ignore:
-    glob: Glob
-    depth: int  # Of the folder that the pattern is relative to.
-    floats: bool
-    negated: bool
+class _IgnorePattern:
+    """One line of a `.gitignore` file."""
 
-    def matches(self, parts: tuple[str, ...], is_folder: bool) -> bool:
-        relative = parts[-1:] if self.floats else parts[self.depth :]
+    glob: Glob
+    depth: int  # How many parts the path of the file's folder has.
+    matches_at_any_depth: bool
+    is_negated: bool
+
+    def matches(self, parts: _Parts, is_folder: bool) -> bool:
+        relative = parts[-1:] if self.matches_at_any_depth else parts[self.depth :]
         return len(relative) in self.glob.depths(relative, is_folder=is_folder)
 
 
-async def walk(top: Path, wanted: Wildcard) -> AsyncGenerator[list[str], None]:
-    """Names relative to `top`, in batches. The thread works in short stints, since it cannot be cancelled."""
-    steps = _steps(top, wanted)
+def list_files(root: Path) -> set[str]:
+    """The files and links below `root`, up to `MAX_FILES`, as relative names. Ignore files above it do not count."""
 
-    def stint() -> tuple[list[str], bool]:
-        names, deadline = [], time.monotonic() + _STINT
+    def is_wanted(entry: os.DirEntry[str], relative: _Parts) -> bool:
+        return entry.name not in _NEVER_LISTED
+
+    names: set[str] = set()
+    for name in _visit(root, [], is_wanted):
+        if name is not None:
+            names.add(name)
+        if len(names) >= MAX_FILES:
+            break
+    return names
+
+
+async def walk(top: Path, wanted: Wildcard) -> AsyncGenerator[list[str], None]:
+    """Yield the files below `top` that match `wanted`, as batches of relative names.
+
+    A thread cannot be cancelled, so each batch takes only a moment.
+    """
+    steps = _visit_matching(top, wanted)
+
+    def next_batch() -> tuple[list[str], bool]:
+        names = []
+        deadline = time.monotonic() + _BATCH_SECONDS
         for name in steps:
             if name:
                 names.append(name)
@@ -46,57 +72,87 @@ async def walk(top: Path, wanted: Wildcard) -> AsyncGenerator[list[str], None]:
 
     has_more = True
     while has_more:
-        names, has_more = await asyncio.to_thread(stint)
+        names, has_more = await asyncio.to_thread(next_batch)
         yield names
 
 
 def repository_of(folder: Path) -> Path | None:
-    return next((one for one in (folder, *folder.parents) if os.path.lexists(one / ".git")), None)
+    """The nearest folder, at or above this one, that has a `.git`."""
+    for candidate in (folder, *folder.parents):
+        if os.path.lexists(candidate / ".git"):
+            return candidate
+    return None
 
 
-def _steps(top: Path, wanted: Wildcard) -> Iterator[str | None]:
-    """One step for each entry, so that the caller can pause where nothing matches."""
-    inherited: list[_Ignore] = []
-    if repository := repository_of(top):
-        inherited += _read(repository / ".git/info/exclude", repository)
-        for folder in reversed(top.parents):
-            if folder.is_relative_to(repository):
-                inherited += _read(folder / ".gitignore", folder)
+def _visit_matching(top: Path, wanted: Wildcard) -> Iterator[str | None]:
+    def is_wanted(entry: os.DirEntry[str], relative: _Parts) -> bool:
+        if entry.name in VERSION_CONTROL:
+            return False
+        if entry.is_dir(follow_symlinks=False):
+            return wanted.may_match_below(relative)
+        return wanted.matches(relative) and os.path.isfile(entry)
+
+    yield from _visit(top, _patterns_above(top), is_wanted)
+
+
+def _visit(
+    top: Path, inherited: list[_IgnorePattern], is_wanted: Callable[[os.DirEntry[str], _Parts], bool]
+) -> Iterator[str | None]:
+    """Yield each wanted file's relative name, and None for any other entry, so that the caller can always pause."""
     waiting = [(top, inherited)]
     while waiting:
-        folder, ignores = waiting.pop()
-        ignores = ignores + _read(folder / ".gitignore", folder)
+        folder, patterns = waiting.pop()
+        patterns = patterns + _read_patterns(folder / ".gitignore", folder)
         yield None
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 parts = (*folder.parts, entry.name)
                 relative = parts[len(top.parts) :]
                 is_folder = entry.is_dir(follow_symlinks=False)
-                fits = wanted.may_match_below(relative) if is_folder else wanted.matches(relative)
-                if fits and entry.name not in VERSION_CONTROL and not _is_ignored(ignores, parts, is_folder):
-                    if is_folder:
-                        waiting.append((folder / entry.name, ignores))
-                    elif os.path.isfile(entry):
-                        yield "/".join(relative)
-                yield None
+                if not is_wanted(entry, relative) or _is_ignored(patterns, parts, is_folder):
+                    yield None
+                elif is_folder:
+                    waiting.append((folder / entry.name, patterns))
+                    yield None
+                else:
+                    yield "/".join(relative)
 
 
-def _is_ignored(ignores: list[_Ignore], parts: tuple[str, ...], is_folder: bool) -> bool:
-    return next((not one.negated for one in reversed(ignores) if one.matches(parts, is_folder)), False)
+def _is_ignored(patterns: Sequence[_IgnorePattern], parts: _Parts, is_folder: bool) -> bool:
+    """The last pattern that matches decides."""
+    for pattern in reversed(patterns):
+        if pattern.matches(parts, is_folder):
+            return not pattern.is_negated
+    return False
 
 
-def _read(file: Path, folder: Path) -> list[_Ignore]:
+def _patterns_above(top: Path) -> list[_IgnorePattern]:
+    """The patterns that reach `top` from the rest of its repository."""
+    repository = repository_of(top)
+    if repository is None:
+        return []
+    patterns = _read_patterns(repository / ".git/info/exclude", repository)
+    for folder in reversed(top.parents):
+        if folder.is_relative_to(repository):
+            patterns += _read_patterns(folder / ".gitignore", folder)
+    return patterns
+
+
+def _read_patterns(file: Path, folder: Path) -> list[_IgnorePattern]:
+    """The patterns of an ignore file, which are relative to `folder`. Like git, this follows no link to one."""
     text = ""
     if os.path.isfile(file) and not os.path.islink(file):
         with suppress(OSError), file.open(encoding="utf-8-sig", errors="surrogateescape") as stream:
             text = stream.read(_MAX_IGNORE_FILE_LENGTH)
-    found = []
+    patterns = []
     for line in map(str.rstrip, text.split("\n")):
-        pattern = line.removeprefix("!")
-        if not line.startswith("#") and (segments := [segment for segment in pattern.split("/") if segment]):
-            if segments[-1] == "**":
-                segments.append("*")  # `a/**` ignores what is in `a`, and a later line may bring some of it back.
-            glob = Glob.of(segments, folders_only=pattern.endswith("/"), ignore_case=False)
-            floats = "/" not in pattern.rstrip("/")
-            found.append(_Ignore(glob, len(folder.parts), floats, negated=line.startswith("!")))
-    return found
+        path = line.removeprefix("!")
+        segments = [segment for segment in path.split("/") if segment]
+        if line.startswith("#") or not segments:
+            continue
+        if segments[-1] == "**":
+            segments.append("*")  # `a/**` ignores what is in `a`, and a later line may bring some of it back.
+        glob = Glob.of(segments, folders_only=path.endswith("/"), ignore_case=False)
+        has_no_folder = "/" not in path.rstrip("/")
+        patterns.append(_IgnorePattern(glob, len(folder.parts), has_no_folder, is_negated=line.startswith("!")))
+    return patterns

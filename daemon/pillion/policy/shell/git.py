@@ -1,11 +1,11 @@
 """Which git commands only look, and which files they could print."""
 
 import os
-import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pillion.git import GitError, run_git
 from pillion.policy.paths.identity import real_path
 from pillion.policy.shell.effects import CommandEffects, FileAccess, Kind, read_only_if
 from pillion.policy.shell.options import Arguments
@@ -122,23 +122,16 @@ def committed_files(folder: Path) -> list[Path] | None:
 
 def _ask(folder: Path, *arguments: str) -> bytes | None:
     """What git prints: nothing outside a repository, and None if it fails."""
-    # A repository can name programs for git to run: a file monitor, and a transport that fetches missing objects.
-    command = ["git", "-c", "core.fsmonitor=false", *arguments]
     environment = {
         "PATH": os.defpath + ":/usr/local/bin:/opt/homebrew/bin",
         "HOME": str(Path.home()),
         "LC_ALL": "C",
-        "GIT_ALLOW_PROTOCOL": "",
+        "GIT_ALLOW_PROTOCOL": "",  # A repository can name a program as the transport that fetches missing objects.
     }
     try:
-        done = subprocess.run(
-            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=5
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    if done.returncode:
-        return b"" if b"not a git repository" in done.stderr else None
-    return done.stdout
+        return run_git(folder, *arguments, environment=environment, timeout=5)
+    except GitError as error:
+        return b"" if b"not a git repository" in error.stderr else None
 
 
 def _files(folder: Path, listing: bytes | None) -> list[Path] | None:

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from pillion import limits
 from pillion.files import Stamp
+from pillion.policy.paths.walk import list_files
 from pillion.workspace.history.git import Index, NoGit
 from pillion.workspace.history.names import DiskNames
-from pillion.workspace.history.walk import walk
 
 SNAPSHOT_BYTES = 64 * limits.MB
 _PRIVATE = "a secret or denied file is never copied"
@@ -161,7 +161,7 @@ class Baseline:
 
     def _candidates(self) -> tuple[str, set[str]]:
         if self._index is None:
-            return "", walk(self._root)
+            return "", list_files(self._root)
         differences = self._index.differences()
         return differences.head, differences.tracked | differences.untracked | self._hidden
 

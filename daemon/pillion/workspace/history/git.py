@@ -2,21 +2,20 @@
 
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from pillion.git import GitError, names_in, run_git
 from pillion.policy.settings.trust import may_run_git
 
-# The untracked cache spares a second look at folders that have not changed.
-_CONFIG = (
-    "core.fsmonitor=false",
-    "core.hooksPath=/dev/null",
-    "core.splitIndex=false",
-    "core.untrackedCache=true",
-    "status.showUntrackedFiles=all",
+_TIMEOUT = 300.0
+_OPTIONS = (
+    *("-c", "core.hooksPath=/dev/null"),
+    *("-c", "core.splitIndex=false"),
+    *("-c", "core.untrackedCache=true"),  # This spares a second look at folders that have not changed.
+    *("-c", "status.showUntrackedFiles=all"),
 )
 
 
@@ -26,34 +25,39 @@ class NoGit(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Differences:
+    """The commit that is checked out, and the names of the files that differ from the index."""
+
     head: str
     tracked: set[str]
     untracked: set[str]
 
 
 def git(root: Path, *arguments: str, index: Path | None = None, stdin: bytes = b"") -> bytes:
+    """Run git in a workspace's own repository, if that is safe. `index` takes the place of the real index."""
     if not may_run_git(root):
         raise NoGit
     environment = dict(os.environ, GIT_CEILING_DIRECTORIES=str(root.parent))
-    environment |= {"GIT_INDEX_FILE": str(index)} if index else {"GIT_OPTIONAL_LOCKS": "0"}
-    command = ["git", *(word for setting in _CONFIG for word in ("-c", setting)), *arguments]
+    if index:
+        environment["GIT_INDEX_FILE"] = str(index)
+    else:
+        environment["GIT_OPTIONAL_LOCKS"] = "0"
     try:
-        return subprocess.run(command, cwd=root, env=environment, input=stdin, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError) as error:
+        return run_git(root, *_OPTIONS, *arguments, environment=environment, timeout=_TIMEOUT, stdin=stdin)
+    except GitError as error:
         raise NoGit from error
 
 
-def names_in(output: bytes) -> list[str]:
-    return os.fsdecode(output).split("\0")[:-1]
-
-
 def committed_since(root: Path, old_head: str) -> set[str]:
-    is_first = old_head == "(initial)"
-    listing = ("ls-tree", "-rz", "--name-only") if is_first else ("diff", "-z", "--name-only", "--no-renames", old_head)
+    """The names of the files that differ between that commit and the one that is checked out now."""
+    if old_head == "(initial)":  # This is what `git status` calls the head of a repository without commits.
+        listing = ["ls-tree", "-rz", "--name-only"]
+    else:
+        listing = ["diff", "-z", "--name-only", "--no-renames", old_head]
     return set(names_in(git(root, *listing, "HEAD", "--")))
 
 
 def committed(root: Path, name: str) -> bytes | None:
+    """A file as a checkout of the head commit would write it, or None if that commit lacks it."""
     try:
         return git(root, "cat-file", "--filters", f"HEAD:{name}")
     except NoGit:
@@ -75,22 +79,25 @@ class Index:
         self._folder.cleanup()
 
     def tracked(self) -> list[tuple[str, bool]]:
-        """Each name, and whether it is marked so that `git status` passes it over."""
-        return [
-            (entry[2:], entry[0] in "hsS") for entry in names_in(git(self._root, "ls-files", "-zv", index=self._file))
-        ]
+        """Each tracked name, and whether it is marked assume-unchanged or skip-worktree, which `git status` skips."""
+        entries = names_in(git(self._root, "ls-files", "-zv", index=self._file))
+        return [(entry[2:], entry[0] in "hsS") for entry in entries]
 
     def differences(self) -> Differences:
         arguments = ("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames")
-        found, head = Differences("", set(), set()), ""
+        head = ""
+        tracked: set[str] = set()
+        untracked: set[str] = set()
         for entry in names_in(git(self._root, *arguments, "--ignore-submodules=all", index=self._file)):
             if entry.startswith("# branch.oid "):
                 head = entry.split()[2]
             elif entry.startswith("? ") and not entry.endswith("/"):
-                found.untracked.add(entry[2:])
-            elif entry.startswith("u ") or (entry.startswith("1 ") and entry[3] != "."):
-                found.tracked.add(entry.split(" ", 10 if entry[0] == "u" else 8)[-1])
-        return Differences(head, found.tracked, found.untracked)
+                untracked.add(entry[2:])
+            elif entry.startswith("u "):  # The file is unmerged.
+                tracked.add(entry.split(" ", 10)[-1])
+            elif entry.startswith("1 ") and entry[3] != ".":  # The file differs from the index.
+                tracked.add(entry.split(" ", 8)[-1])
+        return Differences(head, tracked, untracked)
 
     def check_out(self, names: Collection[str], folder: Path) -> None:
         """Write these files below `folder` as a checkout would, line endings and filters included."""

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.files import write_atomically
+from pillion.git import names_in
 from pillion.policy.paths.identity import real_path
 from pillion.policy.paths.path_policy import WORKTREES
 from pillion.policy.settings.trust import may_run_git
-from pillion.workspace.history.git import NoGit, git, names_in
+from pillion.workspace.history.git import NoGit, git
 
 _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
 _HANDED = "pillion-handed"  # In git's folder for the worktree, so it goes when that does.

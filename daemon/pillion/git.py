@@ -1,0 +1,37 @@
+"""The one way to run git."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from pillion.process import find_program
+
+
+class GitError(Exception):
+    """Git is missing, has failed or has run out of time. `stderr` is what it printed, if it ran to its end."""
+
+    def __init__(self, stderr: bytes = b"") -> None:
+        super().__init__(os.fsdecode(stderr))
+        self.stderr = stderr
+
+
+def run_git(folder: Path, *arguments: str, environment: Mapping[str, str], timeout: float, stdin: bytes = b"") -> bytes:
+    """Run git in `folder` and return its output. This blocks for up to `timeout` seconds."""
+    program = find_program("git", environment)
+    if program is None:
+        raise GitError
+    # A repository's own configuration can name any program as its file monitor, and git would run that.
+    command = [program, "-c", "core.fsmonitor=false", *arguments]
+    try:
+        result = subprocess.run(command, cwd=folder, env=environment, input=stdin, capture_output=True, timeout=timeout)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise GitError from error
+    if result.returncode != 0:
+        raise GitError(result.stderr)
+    return result.stdout
+
+
+def names_in(output: bytes) -> list[str]:
+    """The file names in the output of a command that was given `-z`."""
+    return os.fsdecode(output).split("\0")[:-1]
