@@ -6,6 +6,7 @@ import shutil
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -19,6 +20,7 @@ _LAUNCHER = """exec 3<&0 <"$1"; shift
 (trap '' HUP INT TERM; (read -r _ <&3; kill -s KILL 0) &) >/dev/null 2>&1
 exec "$@" 3<&-"""
 _MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_MAX_KEPT = 32_000  # Bytes kept from each end of stderr.
 
 
 class ChildProcess:
@@ -147,3 +149,56 @@ def find_program(name: str, environment: Mapping[str, str]) -> str | None:
     """Relative entries of PATH are skipped, since they would let a repository supply the program."""
     folders = filter(os.path.isabs, environment.get("PATH", os.defpath).split(os.pathsep))
     return shutil.which(name, path=os.pathsep.join(folders))
+
+
+class StderrBuffer(asyncio.Protocol):
+    """The two ends of what a program wrote to stderr."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+        self.ended = asyncio.Event()
+
+    def data_received(self, data: bytes) -> None:
+        self._data += data
+        del self._data[_MAX_KEPT:-_MAX_KEPT]
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.ended.set()
+
+    @property
+    def text(self) -> str:
+        return self._data.decode(errors="replace").strip()
+
+
+@dataclass(frozen=True, slots=True)
+class PipedProcess:
+    child: ChildProcess
+    stdin: asyncio.WriteTransport
+    stderr: StderrBuffer
+
+    @classmethod
+    async def start(cls, words: Sequence[str], cwd: Path, environment: Mapping[str, str]) -> "PipedProcess":
+        """Start the program. The caller must `end` its child, which also closes the pipes."""
+        loop = asyncio.get_running_loop()
+        with ExitStack() as child_ends, ExitStack() as our_ends:
+            read_fd, write_fd = os.pipe()
+            child_stdin = child_ends.enter_context(open(read_fd, "rb", 0))
+            our_stdin = our_ends.enter_context(open(write_fd, "wb", 0))
+            read_fd, write_fd = os.pipe()
+            our_stderr = our_ends.enter_context(open(read_fd, "rb", 0))
+            child_stderr = child_ends.enter_context(open(write_fd, "wb", 0))
+
+            stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, our_stdin)
+            our_ends.callback(_abort, stdin)
+            stderr_transport, stderr = await loop.connect_read_pipe(StderrBuffer, our_stderr)
+            our_ends.callback(stderr_transport.close)
+
+            child = await ChildProcess.start(words, cwd, environment, child_stderr, child_stdin)
+            child.at_end(our_ends.pop_all().close)
+            return cls(child, stdin, stderr)
+
+
+def _abort(pipe: asyncio.WriteTransport) -> None:
+    """asyncio cannot abort a pipe that it has finished closing."""
+    if not pipe.is_closing() or pipe.get_write_buffer_size():
+        pipe.abort()

@@ -5,13 +5,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pillion import limits
+from pillion import home, limits
 from pillion.agent.network import client_for
-from pillion.agent.piped import PipedProcess
 from pillion.config.entries import neutral_folder
 from pillion.config.hooks import Hook
 from pillion.errors import PillionError
-from pillion.process import ChildProcess, find_program
+from pillion.process import ChildProcess, PipedProcess, find_program
 from pillion.tasks import Tasks, wait_for_event
 
 _TIMEOUTS = {"UserPromptSubmit": 30, "SessionEnd": 1.5}
@@ -50,6 +49,8 @@ async def _execute(hook: Hook, event: bytes, environment: Mapping[str, str]) -> 
     shell = find_program("bash", environment) or "/bin/sh"
     words = [shell, "-c", hook.command] if hook.args is None else hook.words
     folder = neutral_folder() if hook.is_kept_out else hook.folder
+    if folder == neutral_folder():
+        home.make_private(str(folder))
     program = await PipedProcess.start(words, folder, {**environment, "CLAUDE_PROJECT_DIR": str(hook.folder)})
     child, out = program.child, bytearray()
     reading = outliving.start(_collect(child, out))

@@ -14,10 +14,11 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
-from pillion import limits
+from pillion import home, limits
 from pillion.agent.network import client_for
-from pillion.agent.piped import PipedProcess
+from pillion.config.entries import neutral_folder
 from pillion.config.servers import ServerSpec
+from pillion.process import PipedProcess
 from pillion.tasks import Tasks, wait_for_event
 
 _TIME_TO_EXIT = 1.0
@@ -31,6 +32,8 @@ Lost = Callable[[str, str], None]  # Why the connection ended, and the server's 
 @contextlib.asynccontextmanager
 async def stdio(spec: ServerSpec, environment: Mapping[str, str], lost: Lost) -> AsyncIterator[Streams]:
     """The SDK's own gives a server the daemon's environment, leaves it running after a crash, and has no size limit."""
+    if spec.start == neutral_folder():
+        home.make_private(str(spec.start))
     program = await PipedProcess.start(spec.words, spec.start, {**environment, **dict(spec.env)})
     arriving, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, leaving = anyio.create_memory_object_stream[SessionMessage]()
