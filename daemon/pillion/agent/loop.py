@@ -5,7 +5,6 @@ import time
 import uuid
 from dataclasses import asdict
 
-from pillion.agent.context import Context
 from pillion.agent.features.base import AgentContext
 from pillion.agent.features.compaction.feature import Compaction
 from pillion.agent.model.failures import TooLong
@@ -13,6 +12,7 @@ from pillion.agent.model.reply import Block, CallReady, Progress, Reply, Request
 from pillion.agent.pipeline import Pipeline
 from pillion.agent.prompt_expansion import expand_prompts
 from pillion.agent.prompts import MESSAGE_WITHHELD, RESULT_WITHHELD, prompt_block
+from pillion.agent.reminder_builder import ReminderBuilder
 from pillion.errors import PillionError
 from pillion.sessions.history import Event, is_news
 from pillion.sessions.sources import is_any_denied
@@ -26,54 +26,54 @@ _MAX_COMPACTIONS = 2  # For one request.
 
 
 class Loop:
-    def __init__(self, seat: AgentContext, pipeline: Pipeline, context: Context) -> None:
+    def __init__(self, context: AgentContext, pipeline: Pipeline, reminders: ReminderBuilder) -> None:
         self.live_text = ""
-        self._seat = seat
-        self._log = seat.log
-        self._pipeline = pipeline
         self._context = context
+        self._log = context.log
+        self._pipeline = pipeline
+        self._reminders = reminders
         self._api_seconds = 0.0
 
     async def run(self) -> None:
         """It goes by the log alone, so it also takes up a turn that a crash cut short."""
-        seat = self._seat
+        context = self._context
         self._pipeline.abandon("", started_only=True)
-        for part in seat.parts:
-            await part.begin_turn()
+        for feature in context.features:
+            await feature.begin_turn()
         while True:
             await self._pipeline.run_all()
-            prompts = await expand_prompts(seat)
+            prompts = await expand_prompts(context)
             history, reply = self._log.history, self._log.history.last_reply
             stop_reason = reply["stop_reason"] if reply else None
             if reply and stop_reason == "refusal":
                 raise PillionError(f"the model declined to go on. {reply.get('explanation') or ''}".strip())
             if stop_reason in _GO_ON:
-                seat.say(_GO_ON[stop_reason])
+                context.remind_model(_GO_ON[stop_reason])
             elif not (self._has_work or (reply and await self._is_kept_going())):
-                if self._has_work:  # It came while the parts were asked.
+                if self._has_work:  # It came while the features were asked.
                     continue
                 return self.end("error", history.refusal) if history.refusal and not reply else self.end("done")
-            if seat.halted:
-                return self.end("stopped", seat.halted)
-            if seat.options.max_turns and history.replies >= seat.options.max_turns:
+            if context.halted:
+                return self.end("stopped", context.halted)
+            if context.options.max_turns and history.replies >= context.options.max_turns:
                 return self.end("max_turns")
-            if seat.options.max_budget_usd and reply and reply["cost_usd"] is None:
+            if context.options.max_budget_usd and reply and reply["cost_usd"] is None:
                 raise PillionError(f"the price of {reply['model']} is not known, so the budget cannot be kept.")
-            spent = (seat.parent or seat).log.history
-            if seat.options.max_budget_usd and spent.cost >= seat.options.max_budget_usd:
+            spent = (context.parent or context).log.history
+            if context.options.max_budget_usd and spent.cost >= context.options.max_budget_usd:
                 return self.end("max_budget")
-            if seat.options.max_tokens and spent.usage.total() >= seat.options.max_tokens:
+            if context.options.max_tokens and spent.usage.total() >= context.options.max_tokens:
                 return self.end("max_tokens")
-            await self._speak(prompts)
-            seat.reader.unsent.clear()
-            await self._be_heard(TooLong("") if stop_reason == "model_context_window_exceeded" else None)
+            await self._append_user_message(prompts)
+            context.reader.unsent.clear()
+            await self._request_with_compaction(TooLong("") if stop_reason == "model_context_window_exceeded" else None)
 
-    async def _be_heard(self, refusal: TooLong | None) -> None:
+    async def _request_with_compaction(self, refusal: TooLong | None) -> None:
         for attempt in itertools.count():
-            if await self._seat.part(Compaction).make_room(refusal):
-                await self._speak([])
+            if await self._context.feature(Compaction).make_room(refusal):
+                await self._append_user_message([])
             try:
-                await self._listen()
+                await self._request_reply()
                 return
             except TooLong as error:
                 if attempt == _MAX_COMPACTIONS:
@@ -83,12 +83,12 @@ class Loop:
     @property
     def _has_work(self) -> bool:
         history = self._log.history
-        return bool(self._seat.halted or history.queued or history.calls or history.is_awaiting_reply)
+        return bool(self._context.halted or history.queued or history.calls or history.is_awaiting_reply)
 
     async def _is_kept_going(self) -> bool:
-        for part in self._seat.parts:
-            if not self._has_work and (reason := await part.before_stop(self._said())):
-                self._seat.say(reason)
+        for feature in self._context.features:
+            if not self._has_work and (reason := await feature.before_stop(self._said())):
+                self._context.remind_model(reason)
                 return True
         return False
 
@@ -107,7 +107,7 @@ class Loop:
             paths = [name for prompt in waiting for name in prompt.get("paths", ())]
             self._log.append("notice", text=f"The turn ended before this was sent: {unsent}", paths=paths)
         if outcome == "interrupted":
-            self._seat.say("The user interrupted your last turn.")
+            self._context.remind_model("The user interrupted your last turn.")
         self._log.append(
             "turn_end",
             outcome=outcome,
@@ -122,13 +122,13 @@ class Loop:
         )
         self._api_seconds = 0.0
 
-    async def _speak(self, prompts: list[Event]) -> None:
+    async def _append_user_message(self, prompts: list[Event]) -> None:
         """Store the next message to the model: results first, as the API requires."""
         history = self._log.history
         own = [prompt["text"] for prompt in prompts if not prompt.get("sender")]
         is_new = history.conversation.tools is None
-        reminders, paths, told = await self._context.reminders(own, is_new=is_new)
-        offer = {"tools": self._seat.toolbox.listed()} if is_new else {}
+        reminders, paths, told = await self._reminders.reminders(own, is_new=is_new)
+        offer = {"tools": self._context.toolbox.listed()} if is_new else {}
         prompts = [await self._checked_prompt(prompt) for prompt in prompts]
         content = [await self._checked_result(call["id"]) for call in history.calls] + reminders
         content += map(prompt_block, prompts)
@@ -140,23 +140,25 @@ class Loop:
     async def _checked_result(self, id: str) -> Block:
         """A result as the model may have it now. It can have waited for a later call's question to be answered."""
         history = self._log.history
-        if await is_any_denied(self._seat.place.view, history.result_paths[id], "result"):
+        if await is_any_denied(self._context.place.view, history.result_paths[id], "result"):
             return history.results[id] | {"content": RESULT_WITHHELD, "is_error": True}
         return history.results[id]
 
     async def _checked_prompt(self, prompt: Event) -> Event:
         """A prompt as the model may have it now. An agent's message can wait in the queue for a long time."""
-        if await is_any_denied(self._seat.place.view, prompt.get("paths", ()), "message"):
+        if await is_any_denied(self._context.place.view, prompt.get("paths", ()), "message"):
             return prompt | {"text": MESSAGE_WITHHELD, "paths": []}
         return prompt
 
-    async def _listen(self) -> None:
-        seat, history = self._seat, self._log.history
+    async def _request_reply(self) -> None:
+        context, history = self._context, self._log.history
         messages = tuple(history.conversation.messages)
-        request = Request(seat.model, seat.system, seat.toolbox.listed(), messages, seat.options.fallback_model)
+        request = Request(
+            context.model, context.system, context.toolbox.listed(), messages, context.options.fallback_model
+        )
         began = time.monotonic()
         try:
-            reply = await seat.client.reply(request, seat.environment, self._progress)
+            reply = await context.client.reply(request, context.environment, self._progress)
         finally:
             self._api_seconds += time.monotonic() - began
         self.live_text = ""
@@ -169,7 +171,7 @@ class Loop:
         match progress:
             case TextDelta(text):
                 self.live_text += text
-                self._log.stir()
+                self._log.notify()
             case CallReady(block):
                 self._pipeline.start_early(block)
             case Retrying():

@@ -26,11 +26,11 @@ _UNKNOWN_OUTCOME = "Interrupted while it ran, so its outcome is unknown. Check b
 
 
 class Pipeline:
-    def __init__(self, seat: AgentContext) -> None:
-        self._toolbox = seat.toolbox
-        self._seat = seat
-        self._place = seat.place
-        self._log = seat.log
+    def __init__(self, context: AgentContext) -> None:
+        self._toolbox = context.toolbox
+        self._context = context
+        self._place = context.place
+        self._log = context.log
         self._done: list[tuple[ToolCall, Result]] = []
         self._early: dict[str, asyncio.Task[Result]] = {}
         self._may_start_early = True
@@ -40,7 +40,7 @@ class Pipeline:
         try:
             prepared = self._prepare(unwrapped(call))
             is_safe = prepared.tool.is_read_only and self._rule(prepared).decision is Decision.ALLOW
-            is_safe = is_safe and not any(part.intercepts(prepared) for part in self._seat.parts)
+            is_safe = is_safe and not any(feature.intercepts(prepared) for feature in self._context.features)
         except PillionError:
             is_safe = False
         self._may_start_early &= is_safe
@@ -60,18 +60,18 @@ class Pipeline:
 
         for together, group in itertools.groupby(map(unwrapped, self._log.history.unfinished_calls), is_concurrent):
             for calls in [list(group)] if together else [[call] for call in group]:
-                if self._seat.halted:
+                if self._context.halted:
                     return
                 async with asyncio.TaskGroup() as tasks:
                     for call in calls:
                         tasks.create_task(self._run(call))
         self.discard_early()
         done, self._done = self._done, []
-        for part in self._seat.parts if done else ():
-            await part.after_batch(done)
+        for feature in self._context.features if done else ():
+            await feature.after_batch(done)
 
     async def call(self, tool: str | Tool[Any], raw: Mapping[str, object]) -> Result:
-        """For a part, which may bring a tool of its own."""
+        """For a feature, which may bring a tool of its own."""
         id = f"part_{uuid.uuid4().hex}"
         try:
             if isinstance(tool, str):
@@ -102,14 +102,14 @@ class Pipeline:
         return ToolCall(call["id"], tool, tool.parse(call["input"]))
 
     async def _admit(self, call: Block) -> ToolCall:
-        for part in self._seat.parts if call["name"] not in self._toolbox.all() else ():
-            await part.await_tool(call["name"])
+        for feature in self._context.features if call["name"] not in self._toolbox.all() else ():
+            await feature.await_tool(call["name"])
         return await self._intercepted(self._prepare(call))
 
     async def _intercepted(self, prepared: ToolCall) -> ToolCall:
-        for part in self._seat.parts:
-            if part.intercepts(prepared):
-                prepared = await part.before_call(prepared)
+        for feature in self._context.features:
+            if feature.intercepts(prepared):
+                prepared = await feature.before_call(prepared)
         return prepared
 
     async def _after(self, prepared: ToolCall, result: Result) -> Result:
@@ -119,8 +119,8 @@ class Pipeline:
         unsaved = self._place.view.unsaved_files() if prepared.tool.sees_disk_only else []
         note = f"\n\nThis saw the disk. These files have unsaved changes, which Read shows: {', '.join(unsaved)}"
         result = replace(result, text=result.text + note) if unsaved else result
-        for part in self._seat.parts:
-            result = await part.after_call(prepared, result)
+        for feature in self._context.features:
+            result = await feature.after_call(prepared, result)
         return result
 
     def _rule(self, prepared: ToolCall) -> Ruling:
@@ -150,14 +150,14 @@ class Pipeline:
         is_answered = prepared.id in self._log.history.answers  # Before a restart. A refusal then still holds.
         ruling = await self._judge(prepared)
         if prepared.id not in self._log.history.questions:
-            ruling = await self._with_parts(prepared, ruling)
+            ruling = await self._with_features(prepared, ruling)
         if ruling.decision is Decision.DENY:
             if path := prepared.call.path:
                 self._place.view.readable([path], "text")  # For the record of what was withheld.
             raise _refusal(prepared, ruling)
         if ruling.decision is Decision.ALLOW and prepared.id not in self._log.history.questions:
             return False
-        if self._seat.options.unattended and not is_answered:
+        if self._context.options.unattended and not is_answered:
             raise Denied(f"refused: it needs the user's consent ({ruling.reason}), and nobody is here to give it.")
         if prepared.tool.asks_for_itself:
             return True
@@ -174,8 +174,8 @@ class Pipeline:
                 self._log.append("notice", text=f"The rule was not saved: {error}")
         return False
 
-    async def _with_parts(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
-        """A part can always tighten a ruling, but spare only a question that no rule insists on."""
+    async def _with_features(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
+        """A feature can always tighten a ruling, but spare only a question that no rule insists on."""
 
         def heed(said: Ruling) -> Ruling:
             if ruling.decision is Decision.DENY or (said.decision is Decision.ALLOW and ruling.is_firm):
@@ -183,9 +183,9 @@ class Pipeline:
             return replace(said, is_firm=said.is_firm or ruling.is_firm)
 
         was, ruling = ruling, heed(prepared.advice or ruling)
-        for part in self._seat.parts:
+        for feature in self._context.features:
             if ruling.decision is Decision.ASK:
-                ruling = heed(await part.decide(prepared, ruling))
+                ruling = heed(await feature.decide(prepared, ruling))
         if ruling.decision is Decision.ALLOW and was.decision is Decision.ASK:  # The rules may have changed meanwhile.
             now = await self._judge(prepared)
             ruling = now if now.decision is Decision.DENY or now.is_firm else ruling
@@ -199,7 +199,7 @@ class Pipeline:
 
     async def _execute(self, prepared: ToolCall, *, must_ask: bool) -> Result:
         async def ask(question: Mapping[str, object]) -> Mapping[str, Any]:
-            if self._seat.options.unattended:
+            if self._context.options.unattended:
                 raise PillionError("nobody is here to answer. Say what you need to know, or what you assume.")
             return await self._log.ask(prepared.id, question)
 
@@ -212,7 +212,7 @@ class Pipeline:
 
         try:
             use = Invocation(
-                prepared.id, must_ask, ask, self._log.append, set_mode, check_again, self._seat.options.unattended
+                prepared.id, must_ask, ask, self._log.append, set_mode, check_again, self._context.options.unattended
             )
             # A link can be pointed elsewhere while the call waits for the user.
             names = all_names([prepared.call.path] if prepared.call.path else [])

@@ -1,4 +1,4 @@
-"""What becomes of a prompt before the model hears of it: parts may turn it away, and a slash command runs."""
+"""What becomes of a prompt before the model hears of it: features may turn it away, and a slash command runs."""
 
 import os
 import re
@@ -11,39 +11,45 @@ from pillion.sessions.history import Event
 _COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
 
 
-def commands(seat: AgentContext) -> dict[str, Command]:
+def commands(context: AgentContext) -> dict[str, Command]:
     """A team's own command takes the place of ours."""
-    return {name: one for part in (*seat.parts, seat.part(Skills)) for name, one in part.commands().items()}
+    return {
+        name: one
+        for feature in (*context.features, context.feature(Skills))
+        for name, one in feature.commands().items()
+    }
 
 
-async def expand_prompts(seat: AgentContext) -> list[Event]:
+async def expand_prompts(context: AgentContext) -> list[Event]:
     """The queued prompts, ready to be sent. What became of each is stored, so that a restart runs no command twice."""
     seen: set[int] = set()
-    while prompt := next((one for one in seat.log.history.queued if one["seq"] not in seen), None):
+    while prompt := next((one for one in context.log.history.queued if one["seq"] not in seen), None):
         seen.add(prompt["seq"])
         if prompt.get("is_expanded") or prompt.get("sender"):
             continue
-        seat.skill_paths = ()
+        context.skill_paths = ()
         try:
-            text = await _expand(seat, prompt["text"])
+            text = await _expand(context, prompt["text"])
         except PillionError as error:
-            seat.log.append("expansion", prompts=[prompt["seq"]], text=None, error=str(error), paths=_quoted(seat))
+            context.log.append(
+                "expansion", prompts=[prompt["seq"]], text=None, error=str(error), paths=_quoted(context)
+            )
         else:
             if text != prompt["text"]:
-                seat.log.append("expansion", prompts=[prompt["seq"]], text=text, error=None, paths=_quoted(seat))
-    return list(seat.log.history.queued)
+                context.log.append("expansion", prompts=[prompt["seq"]], text=text, error=None, paths=_quoted(context))
+    return list(context.log.history.queued)
 
 
-def _quoted(seat: AgentContext) -> list[str]:
-    return list(map(str, seat.skill_paths))
+def _quoted(context: AgentContext) -> list[str]:
+    return list(map(str, context.skill_paths))
 
 
-async def _expand(seat: AgentContext, text: str) -> str | None:
-    for part in seat.parts:
-        await part.on_prompt(text)
+async def _expand(context: AgentContext, text: str) -> str | None:
+    for feature in context.features:
+        await feature.on_prompt(text)
     if not (found := _COMMAND.fullmatch(text.strip())):
         return text
-    if command := commands(seat).get(found[1]):
+    if command := commands(context).get(found[1]):
         return await command.run(found[2] or "")
     if os.path.lexists(f"/{found[1]}"):  # As in "/tmp is full".
         return text

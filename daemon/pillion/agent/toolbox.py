@@ -25,12 +25,12 @@ _FOR_THE_LEAD = frozenset(
 
 
 class Toolbox:
-    def __init__(self, seat: AgentContext, only: Sequence[str] | None) -> None:
-        place, self._seat = seat.place, seat
+    def __init__(self, context: AgentContext, only: Sequence[str] | None) -> None:
+        place, self._context = context.place, context
         self._built_in: list[Tool[Any]] = [
-            Read(place, seat.reader),
-            Write(place, seat.reader, seat.checkpoints),
-            Edit(place, seat.reader, seat.checkpoints),
+            Read(place, context.reader),
+            Write(place, context.reader, context.checkpoints),
+            Edit(place, context.reader, context.checkpoints),
             *search_tools(place),
             *shell_tools(place),
             *(kind(place) for kind in (AskUserQuestion, EnterPlanMode, ExitPlanMode, Diagnostics, ShowInEditor)),
@@ -39,7 +39,7 @@ class Toolbox:
 
     def check(self) -> None:
         names = [tool.name for tool in self._every()]
-        names += [name for part in self._seat.parts for name in part.names if name not in names]
+        names += [name for feature in self._context.features for name in feature.names if name not in names]
         if unknown := [name for name in self._only or () if name not in names and not name.startswith("mcp__")]:
             raise PillionError(f"there is no tool called {unknown[0]}. There are: {', '.join(names)}.")
 
@@ -48,7 +48,7 @@ class Toolbox:
 
     def listed(self) -> list[Block]:
         """What requests describe. A history keeps the list that it began with, since that is in the cached prefix."""
-        if (listed := self._seat.log.history.conversation.tools) is not None:
+        if (listed := self._context.log.history.conversation.tools) is not None:
             return listed
         tools = self._allowed()
         served = [tool.describe() for tool in tools if _is_served(tool)]
@@ -64,15 +64,15 @@ class Toolbox:
         return self._allowed(but=listed) if ToolSearch.name in listed else []
 
     def _every(self) -> list[Tool[Any]]:
-        return [*self._built_in, *(tool for part in self._seat.parts for tool in part.tools())]
+        return [*self._built_in, *(tool for feature in self._context.features for tool in feature.tools())]
 
     def _allowed(self, but: Set[str] = frozenset()) -> list[Tool[Any]]:
         tools = [tool for name, tool in self.all().items() if name not in but]
-        removed = self._seat.place.permissions.removed([tool.name for tool in tools])
+        removed = self._context.place.permissions.removed([tool.name for tool in tools])
         return [tool for tool in tools if tool.name not in removed]
 
     def _is_wanted(self, name: str) -> bool:
-        if (parent := self._seat.parent) and (name in _FOR_THE_LEAD or not parent.toolbox._is_wanted(name)):
+        if (parent := self._context.parent) and (name in _FOR_THE_LEAD or not parent.toolbox._is_wanted(name)):
             return False
         if self._only is None:
             return True

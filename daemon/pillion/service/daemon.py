@@ -63,14 +63,14 @@ class Daemon:
         self._registry = registry = Registry(database)
         self._recent_buffers = RecentBuffers()
         self._workspaces = workspaces = WorkspaceTable(database)
-        self._agent = Host(database, registry)
+        self._host = Host(database, registry)
         reviews = ReviewService(ReviewTable(database))
         self._services = Services(
-            registry, workspaces, Bridges(registry, workspaces), WorkspaceCheckers(registry), reviews, self._agent
+            registry, workspaces, Bridges(registry, workspaces), WorkspaceCheckers(registry), reviews, self._host
         )
         self._remote = Remote(self._services, DeviceTable(database))
         self._notifier = Notifier(self._services, lambda: self._remote.url)
-        self._sleep_blocker = SleepBlocker(self._agent)
+        self._sleep_blocker = SleepBlocker(self._host)
         self._is_retiring = False
         self._clients: set[asyncio.Task[Any]] = set()
         self._stop = asyncio.Event()
@@ -94,7 +94,7 @@ class Daemon:
         server = await asyncio.start_unix_server(self._serve, path, limit=limits.LINE_BYTES)
         log.info("version %s started as process %d", __version__, os.getpid())
         on_ready()
-        self._agent.scheduler.start()
+        self._host.scheduler.start()
         try:
             await self._stop.wait()
         finally:
@@ -110,7 +110,7 @@ class Daemon:
             for row in handed_over:  # Still marked as open, so the next daemon opens them again.
                 self._workspaces.put(row)
             self._sleep_blocker.close()
-            await self._agent.close()
+            await self._host.close()
             await asyncio.sleep(0.05)  # For agents' close frames.
             log.info("stopped")
 
@@ -137,14 +137,14 @@ class Daemon:
             elif greeting.protocol != dial.PROTOCOL:
                 log.warning("turned away a client that speaks protocol %d", greeting.protocol)
             elif greeting.role == "lsp":
-                await serve_editor(reader, writer, self._registry, self._agent, caller, self._recent_buffers)
+                await serve_editor(reader, writer, self._registry, self._host, caller, self._recent_buffers)
             elif greeting.role == "link":
                 from pillion.service.handlers.relays import serve_link
 
                 await serve_link(reader, writer, self._registry, caller)
             else:
-                away = "ssh" if greeting.role == "ssh" else None
-                await ControlHandlers(self._services, self._remote, caller, away).serve(reader, writer)
+                remote_name = "ssh" if greeting.role == "ssh" else None
+                await ControlHandlers(self._services, self._remote, caller, remote_name).serve(reader, writer)
         except (ValueError, ValidationError, ConnectionError, asyncio.CancelledError):
             pass
         except Exception as error:

@@ -51,7 +51,7 @@ class Notifier:
         self._due: dict[tuple[str, Path, str], list[_Note]] = {}
         self._is_telling = False
         self._known: dict[Workspace, dict[Kind, set[str]]] = {}  # The open reviews.
-        services.agent.stored.connect(self._saw_event)
+        services.host.stored.connect(self._saw_event)
         services.registry.opened.connect(self._watch)
         services.registry.closed.connect(lambda workspace: self._known.pop(workspace, None))
 

@@ -84,7 +84,7 @@ class SessionRedactor:
     async def live(self, live: dict[str, Any]) -> dict[str, Any]:
         """Call this as soon as `live` is made, since it looks up who wrote the tasks as they are now."""
         shown = live_for_device(live)
-        lead = self._services.agent.sessions.loaded(self.row.parent or self.row.id)
+        lead = self._services.host.sessions.loaded(self.row.parent or self.row.id)
         stored = dict(lead.log.history.tasks) if lead else {}
         if "agents" in shown:
             shown["agents"] = [agent | {"doing": _without_shared_text(agent["doing"])} for agent in shown["agents"]]
@@ -106,7 +106,7 @@ class SessionRedactor:
     async def _prepare(self) -> None:
         self._judges = self._judges or _judges(self._services, self.row)
         if self._has_read_private_file is None:
-            sessions = self._services.agent.sessions
+            sessions = self._services.host.sessions
             if session := sessions.loaded(self.row.id):
                 held = set(session.log.history.held)
             else:
@@ -159,7 +159,7 @@ class ReviewRedactor:
 
     def __init__(self, services: Services, workspace: Workspace) -> None:
         self._workspace = workspace
-        table = services.agent.sessions.table
+        table = services.host.sessions.table
         self._rows = [row for lead in table.latest(workspace.root) for row in (lead, *table.children(lead.id))]
         self._judge = workspace.judge()
         self._judges_of = functools.cache(functools.partial(_judges, services))
@@ -231,9 +231,9 @@ def _task_paths(task: Event) -> list[str]:
 
 def _judges(services: Services, row: SessionRow) -> list[PathPolicy]:
     """By the session's own rules, and by those of everyone who works in its workspace, even if that is closed."""
-    if row.parent and (lead := services.agent.sessions.table.get(row.parent)):
+    if row.parent and (lead := services.host.sessions.table.get(row.parent)):
         return _judges(services, lead) + _judges(services, replace(row, parent=None))
-    folder = services.agent.sessions.table.claude_folder(row.id) or home.claude_folder()
+    folder = services.host.sessions.table.claude_folder(row.id) or home.claude_folder()
     scope = Options().scope(Options.model_validate_json(row.options), row.cwd, {"CLAUDE_CONFIG_DIR": str(folder)})
     if workspace := services.registry.get(row.root):
         return [workspace.gate.judge([scope]), workspace.judge()]

@@ -17,4 +17,4 @@ class Services:
     bridges: Bridges
     checking: WorkspaceCheckers
     reviews: ReviewService
-    agent: Host
+    host: Host

@@ -23,7 +23,7 @@ class Log:
         self.history = History(events)
         self.revision = time.time_ns() // 1000  # It differs from any that an earlier daemon gave out.
         self.appended: Signal[[Event]] = Signal()
-        self._stirred = asyncio.Event()
+        self._changed = asyncio.Event()
 
     def everything(self) -> list[Event]:
         return [json.loads(body) for body in self.table.events(self.id)]
@@ -40,24 +40,24 @@ class Log:
             self.history = History(self.everything())
         else:
             self.history.add(event)
-        self.stir()
+        self.notify()
         self.appended(event)
         return event
 
-    def stir(self) -> None:
+    def notify(self) -> None:
         self.revision += 1
-        self._stirred.set()
-        self._stirred = asyncio.Event()
+        self._changed.set()
+        self._changed = asyncio.Event()
 
-    async def news(self) -> None:
-        await self._stirred.wait()
+    async def wait_for_change(self) -> None:
+        await self._changed.wait()
 
     async def ask(self, id: str, question: Mapping[str, object]) -> Event:
         """The answer. A question that was stored before a restart is not put twice."""
         if id not in self.history.questions:
             self.append("question", id=id, **question)
         while id not in self.history.answers:
-            await self.news()
+            await self.wait_for_change()
         return self.history.answers[id]
 
     def answer(

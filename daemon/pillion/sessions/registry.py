@@ -110,8 +110,8 @@ class Sessions:
         try:
             mode = session.attach(client)
         except PillionError:
-            if client in session.attachments:
-                session.attachments.remove(client)
+            if client in session.clients:
+                session.clients.remove(client)
             self._put_away_if_unused(session)
             raise
         if isinstance(client.brought, Mapping):
@@ -144,7 +144,7 @@ class Sessions:
         assert leads
         lead, _ = self.attach(leads, caller, guest := replace(client, options=Options()))
         try:
-            child = lead.seat.team.wake(row.id)
+            child = lead.context.team.wake(row.id)
             return child, child.attach(client)
         finally:
             self.detach(lead, guest)
@@ -156,7 +156,7 @@ class Sessions:
         def load_subagent(lead: Session, row: SessionRow, member: Member) -> Subsession:
             # One whose file has gone can still be read, and can change nothing.
             fallback = AgentType(member.kind, "", "", mode=Mode.PLAN)
-            kind = known_types(lead.seat.place.permissions.readable_book()).get(member.kind, fallback)
+            kind = known_types(lead.context.place.permissions.readable_book()).get(member.kind, fallback)
             return self._admit(workspace, member.name, lambda view: Subsession(row, view, self._client, lead, kind))
 
         team = Team(load_subagent)
@@ -172,7 +172,7 @@ class Sessions:
             view.leave()
             raise
         self._loaded[session.id] = session
-        session.seat.timetable = self._timetable
+        session.context.timetable = self._timetable
         session.on_idle = lambda: self._put_away_if_unused(session)
         session.log.appended.connect(lambda event: self.stored(session, event))
         return session
@@ -199,7 +199,7 @@ class Sessions:
         self.table.delete(id)
 
     def _put_away_if_unused(self, session: Session) -> None:
-        is_used = session.attachments or session.is_running or (not session.parent and session.seat.team.loaded)
+        is_used = session.clients or session.is_running or (not session.parent and session.context.team.loaded)
         if self._loaded.get(session.id) is session and not is_used:
             self._put_away(session)
             if lead := self._loaded.get(session.parent or ""):
@@ -207,8 +207,8 @@ class Sessions:
 
     def _put_away(self, session: Session) -> None:
         if session.parent:
-            session.seat.team.forget(session.id)
-        for child in () if session.parent else session.seat.team.loaded:
+            session.context.team.forget(session.id)
+        for child in () if session.parent else session.context.team.loaded:
             self._put_away(child)
         del self._loaded[session.id]
         session.close()

@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pillion.agent.context import Context
 from pillion.agent.features.base import AgentContext
-from pillion.agent.features.registry import PARTS
+from pillion.agent.features.registry import FEATURES
 from pillion.agent.features.teams.team import Team
 from pillion.agent.loop import Loop
 from pillion.agent.model.client import DEFAULT_MODEL, ModelClient, resolve_model
 from pillion.agent.pipeline import Pipeline
 from pillion.agent.prompt_expansion import commands
 from pillion.agent.prompts import SYSTEM
+from pillion.agent.reminder_builder import ReminderBuilder
 from pillion.agent.toolbox import Toolbox
 from pillion.agent.tools.base import Result, ToolContext
 from pillion.errors import PillionError
@@ -49,38 +49,38 @@ class Session:
         self.id, self.root, self.cwd, self.title = row.id, row.root, row.cwd, row.title
         self.parent = row.parent
         self.log = Log(table, row.id)
-        self.attachments: list[SessionClient] = []
+        self.clients: list[SessionClient] = []
         self.on_idle: Callable[[], None] = lambda: None
         self._view = view
         self._source = "startup" if not self.log.seq else "fork" if self.log.history.is_fresh_fork else "resume"
-        self._lasting = first.options.lasting(
+        self._persistent_options = first.options.lasting(
             Options.model_validate_json(row.options) if self.log.seq else first.options, row.cwd
         )
         self._place = ToolContext(view, row.cwd, self._permissions(first), session=row.id)
-        self.seat = seat = AgentContext(self._place, self.log, client)
+        self.context = context = AgentContext(self._place, self.log, client)
         self._driver: SessionClient = first
-        self._take_seat(team)
-        self._drive(first)
-        seat.parts = [kind(seat) for kind in PARTS]
-        self._toolbox = seat.toolbox = Toolbox(seat, self._lasting.tools)
+        self._join_team(team)
+        self._use_client(first)
+        context.features = [kind(context) for kind in FEATURES]
+        self._toolbox = context.toolbox = Toolbox(context, self._persistent_options.tools)
         if not row.parent:  # An agent's file may name tools that we do not have.
             self._toolbox.check()
         self._place.cwd = Path(self.log.history.cwd or row.cwd)
-        self._pipeline = Pipeline(seat)
-        seat.call = self._pipeline.call
-        self._context = Context(seat, self._attach_file)
-        seat.system = "\n\n".join(filter(None, (SYSTEM, self._lasting.append_system_prompt)))
-        self._loop = Loop(seat, self._pipeline, self._context)
+        self._pipeline = Pipeline(context)
+        context.call = self._pipeline.call
+        self._reminders = ReminderBuilder(context, self._attach_file)
+        context.system = "\n\n".join(filter(None, (SYSTEM, self._persistent_options.append_system_prompt)))
+        self._loop = Loop(context, self._pipeline, self._reminders)
         self._turn: asyncio.Task[None] | None = None
         self._opener: SessionClient | None = None  # Whose prompt began the open turn.
         self._is_interrupted = False
         self._rewinding = asyncio.Lock()
         self._retries = Tasks()
-        view.context_changed.connect(self.log.stir)
+        view.context_changed.connect(self.log.notify)
         view.mentioned.connect(self._mentioned)
-        for part in seat.parts:
-            self.log.appended.connect(part.saw)
-            part.open(self._source)
+        for feature in context.features:
+            self.log.appended.connect(feature.on_event)
+            feature.open(self._source)
 
     @property
     def is_running(self) -> bool:
@@ -89,7 +89,7 @@ class Session:
     @property
     def is_working(self) -> bool:
         """Whether it, or one of its subagents, is in a turn."""
-        return self.log.history.is_busy or bool(self.seat.team.running)
+        return self.log.history.is_busy or bool(self.context.team.running)
 
     @property
     def state(self) -> str:
@@ -103,15 +103,15 @@ class Session:
 
     @property
     def commands(self) -> list[dict[str, object]]:
-        found = commands(self.seat).items()
+        found = commands(self.context).items()
         return [
             {"name": name, "description": one.description, "hint": one.hint, "is_skill": one.is_skill}
             for name, one in found
         ]
 
     async def prepare(self) -> None:
-        for part in self.seat.parts:
-            await part.prepare()
+        for feature in self.context.features:
+            await feature.prepare()
 
     def live(self) -> dict[str, object]:
         return {
@@ -120,18 +120,18 @@ class Session:
             "text": self._loop.live_text,
             "selection": self._view.selection_chip(),
             "questions": self.log.history.open_questions,
-        } | {name: value for part in self.seat.parts for name, value in part.live().items()}
+        } | {name: value for feature in self.context.features for name, value in feature.live().items()}
 
     def attach(self, client: SessionClient) -> Mode:
         """Returns the mode of this client's turns. Its denials stay with the session, and its grants do not."""
-        history, options, is_first = self.log.history, client.options, not self.attachments and not self.is_running
-        self._lasting = options.lasting(self._lasting, self.cwd)
-        self.log.table.describe(self.id, options=self._lasting.model_dump_json())
+        history, options, is_first = self.log.history, client.options, not self.clients and not self.is_running
+        self._persistent_options = options.lasting(self._persistent_options, self.cwd)
+        self.log.table.describe(self.id, options=self._persistent_options.model_dump_json())
         self._place.permissions.tighten(self._permissions(self._driver))
         permissions = self._permissions(client)
-        if self._driver not in self.attachments and not self.is_working:
+        if self._driver not in self.clients and not self.is_working:
             self._driver = client  # The grants of a client that has left end with its work.
-        self.attachments.append(client)
+        self.clients.append(client)
         is_stale_bypass = is_first and not history.is_busy and history.session_mode is Mode.BYPASS
         mode = permissions.default_mode() if not history.model or is_stale_bypass else None
         model = (
@@ -142,12 +142,12 @@ class Session:
         )
         if is_first:
             self._warn_of_denied_files()
-        self._go(client)
-        self.seat.team.resume()
+        self._start_turn(client)
+        self.context.team.resume()
         return options.mode or history.mode
 
     def detach(self, client: SessionClient) -> None:
-        self.attachments.remove(client)
+        self.clients.remove(client)
         self._end_bypass_if_left(client)
 
     def close(self) -> None:
@@ -157,11 +157,11 @@ class Session:
         self._retries.cancel()
         self._pipeline.discard_early()
         self._place.jobs.close()
-        for part in self.seat.parts:
-            part.close()
+        for feature in self.context.features:
+            feature.close()
         self._view.capture.end_soon(self.id)
         self._view.leave()
-        self.log.stir()
+        self.log.notify()
 
     def set(self, mode: Mode | None, model: str | None) -> None:
         history = self.log.history
@@ -184,7 +184,7 @@ class Session:
             if not self.title:
                 self.title = " ".join(well_formed(text[:1000]).split())[:_MAX_TITLE_LENGTH]
                 self.log.table.describe(self.id, title=self.title)
-            self._go(client)
+            self._start_turn(client)
         return self.log.history.prompt_keys[key]
 
     def tell(
@@ -194,7 +194,7 @@ class Session:
         if key not in self.log.history.prompt_keys:
             by, held = client.name if client else None, list(map(str, paths))
             self._queue(client, text=well_formed(text), key=key, mode=None, by=by, sender=sender, paths=held)
-        self._go(client or self._driver)
+        self._start_turn(client or self._driver)
 
     def answer(
         self, id: str, key: str, choice: str, text: str, answers: Mapping[str, Any], by: str | None = None
@@ -210,12 +210,12 @@ class Session:
 
     def retry(self) -> None:
         """A turn that waits for an environment may have one now."""
-        self._go(self._driver)
+        self._start_turn(self._driver)
 
     async def interrupt(self) -> None:
         """With no turn to stop, it stops the subagents that work in the background."""
         if not self.log.history.is_busy and not self.parent:
-            self.seat.team.stop_all()
+            self.context.team.stop_all()
         self.stop()
         if self._turn:
             await asyncio.wait([self._turn])
@@ -235,12 +235,12 @@ class Session:
             if to not in [event["seq"] for event in events if event["type"] == "prompt"]:
                 raise PillionError(f"event {to} is not a prompt of this conversation.")
             cut = cut_for(events, to)
-            restored, kept = await self.seat.checkpoints.restore(cut) if files else ([], [])
+            restored, kept = await self.context.checkpoints.restore(cut) if files else ([], [])
             left = [one["path"] for one in kept]
             self.log.append("rewind", to=to, cut=cut, files=files, conversation=conversation, kept=left)
-        self.seat.reader.forget()
+        self.context.reader.forget()
         if restored and not conversation:
-            self.seat.say(f"The user has undone your recent changes to {', '.join(restored)}.")
+            self.context.remind_model(f"The user has undone your recent changes to {', '.join(restored)}.")
         return {"restored": restored, "kept": kept}
 
     def _queue(self, client: SessionClient | None, **prompt: object) -> None:
@@ -248,12 +248,12 @@ class Session:
             self._opener = client
         self.log.append("prompt", **prompt)
 
-    def _take_seat(self, team: Team) -> None:
-        self.seat.team = team
+    def _join_team(self, team: Team) -> None:
+        self.context.team = team
         team.led_by(self)
 
     def _permissions(self, client: SessionClient) -> Permissions:
-        permissions, scope = client.permissions(self.root, self.cwd, self._lasting)
+        permissions, scope = client.permissions(self.root, self.cwd, self._persistent_options)
         permissions.open_workspaces = self._view.open_workspaces
         self._view.add_scopes([scope])
         return permissions
@@ -268,14 +268,14 @@ class Session:
                 "notice", text=f"{self._view.files.name(path)} was not attached: the agent may not read it."
             )
             raise PillionError("not allowed")
-        result = await self.seat.reader.text(path, offset, limit)
+        result = await self.context.reader.text(path, offset, limit)
         if result.on_kept:
             result.on_kept()
         return replace(result, paths=all_names([path, *result.paths]))
 
     def _mentioned(self, mention: Mention) -> None:
         lines = f"#L{mention.lines[0] + 1}-{mention.lines[1] + 1}" if mention.lines else ""
-        self._context.mentions.append(mention)
+        self._reminders.mentions.append(mention)
         self.log.append("notice", text=f"{self._view.files.name(mention.path)}{lines} goes with your next prompt.")
 
     def _warn_of_denied_files(self) -> None:
@@ -286,32 +286,37 @@ class Session:
 
     def _end_bypass_if_left(self, client: SessionClient) -> None:
         """Bypass ends with the client that asked for it, or with that client's last turn."""
-        is_gone = client not in self.attachments and not self.log.history.is_busy
+        is_gone = client not in self.clients and not self.log.history.is_busy
         if is_gone and client.options.mode is Mode.BYPASS and self.log.history.session_mode is Mode.BYPASS:
             self.set(Mode.DEFAULT, None)
 
-    def _drive(self, client: SessionClient) -> None:
-        seat, self._driver = self.seat, client
-        seat.options, seat.environment, seat.turn_model, seat.halted = client.options, client.environment, None, None
+    def _use_client(self, client: SessionClient) -> None:
+        context, self._driver = self.context, client
+        context.options, context.environment, context.turn_model, context.halted = (
+            client.options,
+            client.environment,
+            None,
+            None,
+        )
         self._place.permissions = self._permissions(client)
         self._place.environment = {**client.environment, **self._place.permissions.variables()}
 
-    def _go(self, client: SessionClient) -> None:
+    def _start_turn(self, client: SessionClient) -> None:
         if self.log.history.is_busy and not self._turn:
             if obstacle := client.obstacle:
                 self._driver = client
-                self.seat.notice(obstacle, once=True)
+                self.context.warn_user(obstacle, once=True)
                 return
-            self._drive(client)
+            self._use_client(client)
             self._retries.cancel()
             self._is_interrupted, self._loop.live_text = False, ""
             self._view.begin_turn()
             self._view.capture.join(self.id, self._view.name, self._view.scopes)
             if prompts := sorted(self.log.history.queued, key=is_news):
                 self._view.capture.begin_turn(self.id, prompts[0]["text"])
-            for author in [self.id, *self.seat.team.departed(self.id)]:
+            for author in [self.id, *self.context.team.departed(self.id)]:
                 if verdicts := self._view.take_feedback(author):
-                    self.seat.say(verdicts)
+                    self.context.remind_model(verdicts)
             self._turn = asyncio.create_task(self._loop.run())
             self._turn.add_done_callback(self._turn_over)
 
@@ -332,10 +337,10 @@ class Session:
         try:
             if outcome and self.log.history.is_busy:
                 self._loop.end(outcome, why)
-            self._go(self._opener or self._driver)  # A prompt may have come just as the turn ended.
+            self._start_turn(self._opener or self._driver)  # A prompt may have come just as the turn ended.
             self._end_bypass_if_left(self._driver)
         except PillionError as error:
             self._loop.live_text = f"This turn has stopped: {error}"
-            self.log.stir()
+            self.log.notify()
             self._retries.later(_RETRY_EVERY, lambda: self._conclude(outcome, why))
         self.on_idle()

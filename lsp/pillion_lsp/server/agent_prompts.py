@@ -32,26 +32,26 @@ class AgentPrompts:
         self._host = host
         self._client = client
         self._caller = caller
-        self._attachment = SessionClient(Options(), caller.environment)
+        self._session_client = SessionClient(Options(), caller.environment)
         self._tasks = tasks
         self._ids: dict[Workspace, str] = {}
         self._followed: dict[Workspace, Session] = {}
 
     def ask(self, workspace: Workspace, text: str) -> str:
         if session := self._followed.get(workspace):
-            session.prompt(self._attachment, text, str(uuid.uuid4()))
+            session.prompt(self._session_client, text, str(uuid.uuid4()))
             return session.id
         sessions = self._host.sessions
         row = sessions.table.get(self._ids.get(workspace, "")) or sessions.create(workspace.root, workspace.root)
-        session, _ = sessions.attach(row, self._caller, self._attachment)
+        session, _ = sessions.attach(row, self._caller, self._session_client)
         try:
-            cursor = session.prompt(self._attachment, text, str(uuid.uuid4()))
+            cursor = session.prompt(self._session_client, text, str(uuid.uuid4()))
         except PillionError:
-            sessions.detach(session, self._attachment)
+            sessions.detach(session, self._session_client)
             raise
         self._ids[workspace], self._followed[workspace] = session.id, session
         following = self._tasks.start(self._follow(session, cursor))
-        following.add_done_callback(lambda _: sessions.detach(self._followed.pop(workspace), self._attachment))
+        following.add_done_callback(lambda _: sessions.detach(self._followed.pop(workspace), self._session_client))
         return session.id
 
     def commands(self, workspace: Workspace) -> Iterator[types.Command]:
@@ -75,7 +75,7 @@ class AgentPrompts:
         try:
             while self._host.sessions.loaded(session.id) is session:
                 if not (events := session.log.after(cursor)):
-                    await session.log.news()
+                    await session.log.wait_for_change()
                 for event in events:
                     cursor = event["seq"]
                     if shown := _describe(event, session.id):

@@ -79,7 +79,7 @@ class AgentContext:
     team: "Team"  # One for a session and all its subagents.
     timetable: ScheduleStore
     system: str
-    # Runs a tool for a part, through permissions and hooks. Its result goes neither to the log nor to the model.
+    # Runs a tool for a feature, through permissions and hooks. Its result goes neither to the log nor to the model.
     call: Callable[[str | Tool[Any], Mapping[str, object]], Awaitable[Result]]
 
     def __init__(self, place: ToolContext, log: Log, client: ModelClient) -> None:
@@ -87,9 +87,9 @@ class AgentContext:
         self.log = log
         self.reader = Reader(place)
         self.checkpoints = Checkpoints(log, place.view.files)
-        self.parts: list[Feature] = []
+        self.features: list[Feature] = []
         self.parent: AgentContext | None = None  # A subagent has one, and a type.
-        self.type: AgentType | None = None
+        self.agent_type: AgentType | None = None
         self.options = Options()  # This turn's, as are the next three.
         self.environment: Mapping[str, str] = {}  # The client's. That of `place` has the settings' `env` too.
         self.turn_model: str | None = None  # In place of the session's.
@@ -105,8 +105,8 @@ class AgentContext:
     def model(self) -> str:
         return self.turn_model or self.log.history.model
 
-    def part(self, kind: type[P]) -> P:
-        return next(part for part in self.parts if isinstance(part, kind))
+    def feature(self, kind: type[P]) -> P:
+        return next(feature for feature in self.features if isinstance(feature, kind))
 
     def has_tool(self, name: str) -> bool:
         return name in self.toolbox.all() and not self.place.permissions.removed([name])
@@ -119,17 +119,17 @@ class AgentContext:
         """Every name of these files. Text that is cached goes by the names that its file had when it was read."""
         return tuple(name for path in paths for name in self.names_when_read.get(path) or all_names([path]))
 
-    def say(self, text: str, paths: Sequence[Path] = ()) -> None:
+    def remind_model(self, text: str, paths: Sequence[Path] = ()) -> None:
         """Tell the model, with the next message."""
         self.notes.append(Reminder(text, tuple(paths)))
 
-    def notice(self, text: str, *, once: bool = False, paths: Sequence[Path] = ()) -> None:
+    def warn_user(self, text: str, *, once: bool = False, paths: Sequence[Path] = ()) -> None:
         """Warn the user. `paths` are the files that the text may quote."""
         if text not in self._noticed:
             self._noticed.update([text] * once)
             self.log.append("notice", text=text, paths=list(map(str, paths)))
 
-    def show(self, text: str, paths: Sequence[Path] = ()) -> None:
+    def emit_output(self, text: str, paths: Sequence[Path] = ()) -> None:
         """Give the user a command's output, as plain lines. `paths` are the files that it quotes."""
         self.log.append("output", text=text, paths=list(map(str, self.names_of(paths))))
 
@@ -143,9 +143,9 @@ class AgentContext:
 class FeatureTool(Tool[I]):
     """A tool that needs more of its session than a place to work."""
 
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat.place)
-        self._seat = seat
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context.place)
+        self._context = context
 
 
 class Feature:
@@ -153,8 +153,8 @@ class Feature:
 
     names: ClassVar[Sequence[str]] = ()  # Tools that it has only at times, and that `--tools` may name all the same.
 
-    def __init__(self, seat: AgentContext) -> None:
-        self.seat = seat
+    def __init__(self, context: AgentContext) -> None:
+        self.context = context
 
     def open(self, source: str) -> None:
         """The session has a client, and so an environment. `source` is `startup`, `resume` or `fork`."""
@@ -192,7 +192,7 @@ class Feature:
         return {}
 
     async def await_tool(self, name: str) -> None:
-        """There is no such tool yet. Return once it cannot be on its way from this part."""
+        """There is no such tool yet. Return once it cannot be on its way from this feature."""
 
     def intercepts(self, prepared: ToolCall) -> bool:
         """Whether `before_call` wants it. Such a call does not start while the reply streams."""
@@ -223,7 +223,7 @@ class Feature:
     async def after_compaction(self) -> None:
         pass
 
-    def saw(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         """It has just been stored. This must neither block nor store another."""
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""How a part reads the set-up's files: off the event loop, through the gate, and telling the user of faults."""
+"""How a feature reads the set-up's files: off the event loop, through the gate, and telling the user of faults."""
 
 import asyncio
 import hashlib
@@ -16,24 +16,24 @@ _MAX_REPORTED = 3
 
 
 async def look(
-    seat: AgentContext, read: Callable[[EffectiveSettings], tuple[T, list[Item]]], *, quietly: bool = False
+    context: AgentContext, read: Callable[[EffectiveSettings], tuple[T, list[Item]]], *, quietly: bool = False
 ) -> T | None:
     """None while the settings cannot be read, since the gate then withholds everything."""
 
     def work() -> tuple[T | None, list[Item]]:
-        if not (book := seat.place.permissions.readable_book()):
+        if not (book := context.place.permissions.readable_book()):
             return None, []
         outcome = read(book)
-        seat.names_when_read.update(book.names_read)
+        context.names_when_read.update(book.names_read)
         return outcome
 
     found, items = await asyncio.to_thread(work)
     faults = [item for item in items if item.standing is LoadStatus.SKIPPED or _waits_for_trust(item)]
-    if faults and not quietly and not seat.parent:
-        lines = [item.sentence(seat.place.view.root) for item in faults[:_MAX_REPORTED]]
+    if faults and not quietly and not context.parent:
+        lines = [item.sentence(context.place.view.root) for item in faults[:_MAX_REPORTED]]
         lines += [f"`pillion doctor` lists {len(faults) - _MAX_REPORTED} more."] * (len(faults) > _MAX_REPORTED)
         for line in lines:
-            seat.notice(line, once=True)
+            context.warn_user(line, once=True)
     return found
 
 
@@ -42,45 +42,45 @@ def _waits_for_trust(item: Item) -> bool:
     return item.standing is LoadStatus.UNTRUSTED and bool(item.remark)
 
 
-def passes(seat: AgentContext, file: Path, what: str) -> bool:
+def passes(context: AgentContext, file: Path, what: str) -> bool:
     """A rule may have come since the file was read."""
-    return bool(passing(seat, [file], what))
+    return bool(passing(context, [file], what))
 
 
-def passing(seat: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
+def passing(context: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
     """Those of the set-up's files that no rule denies, by any name that they had when they were read."""
-    names = {file: seat.names_of([file]) for file in files}
-    readable = set(seat.place.view.readable({name for its in names.values() for name in its}, what))
+    names = {file: context.names_of([file]) for file in files}
+    readable = set(context.place.view.readable({name for its in names.values() for name in its}, what))
     return {file for file, its in names.items() if readable.issuperset(its)}
 
 
-def unignored(seat: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
+def unignored(context: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
     """Those of `files` that no ignore file, such as `.aiignore`, keeps out of what the model is told unasked."""
-    judge, found = seat.place.permissions.judge(), set()
+    judge, found = context.place.permissions.judge(), set()
     for file in files:
-        denial = judge.withheld_of(seat.names_of([file]))
+        denial = judge.withheld_of(context.names_of([file]))
         if denial and denial.ground is DenialKind.IGNORED:
-            seat.place.view.record(what, str(file), withheld=denial)
+            context.place.view.record(what, str(file), withheld=denial)
         else:
             found.add(file)
     return found
 
 
-def offered(seat: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
+def offered(context: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
     """Those of the set-up's files that the model may be told of unasked."""
-    return unignored(seat, passing(seat, files, what), what)
+    return unignored(context, passing(context, files, what), what)
 
 
-def in_main_tree(seat: AgentContext, file: Path) -> Path:
+def in_main_tree(context: AgentContext, file: Path) -> Path:
     """What the set-up says of a file holds for its copy in one of the agent's worktrees."""
-    root = seat.place.view.root
+    root = context.place.view.root
     return (
         root.joinpath(*file.relative_to(root / WORKTREES).parts[1:]) if file.is_relative_to(root / WORKTREES) else file
     )
 
 
-def is_untold(seat: AgentContext, topic: str, text: str) -> bool:
-    return digest(text) != seat.log.history.conversation.told.get(topic, ("",))[0]
+def is_untold(context: AgentContext, topic: str, text: str) -> bool:
+    return digest(text) != context.log.history.conversation.told.get(topic, ("",))[0]
 
 
 def digest(text: str) -> str:

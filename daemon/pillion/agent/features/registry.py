@@ -1,4 +1,4 @@
-"""Every part, in the order in which they are asked."""
+"""Every feature, in the order in which they are asked."""
 
 from pillion.agent.features.auto.feature import AutoMode
 from pillion.agent.features.base import Feature
@@ -23,7 +23,7 @@ from pillion.agent.features.web.feature import Web
 from pillion.agent.tools.navigation import Navigation
 from pillion.agent.tools.notebooks import Notebooks
 
-PARTS: tuple[type[Feature], ...] = (
+FEATURES: tuple[type[Feature], ...] = (
     Agents,  # First, since a turn that waits for its subagents is not about to stop.
     Hooks,
     Instructions,

@@ -50,7 +50,7 @@ class CronCreate(FeatureTool[_Create]):
 
     async def run(self, arguments: _Create, use: Invocation) -> Result:
         lasts = arguments.durable or not arguments.recurring
-        made = self._seat.part(Schedules).add(
+        made = self._context.feature(Schedules).add(
             arguments.cron, arguments.prompt, lasts, is_users=False, is_recurring=arguments.recurring
         )
         return Result(f"Schedule {made}", f"Schedule {made.id}, next {timing.shown(made.due, made.zone)}")
@@ -63,7 +63,7 @@ class CronList(FeatureTool[Input]):
     is_deferred = True
 
     async def run(self, arguments: Input, use: Invocation) -> Result:
-        own = self._seat.part(Schedules).own()
+        own = self._context.feature(Schedules).own()
         return Result("\n".join(map(str, own)) or "No schedules.", count(len(own), "schedule"))
 
 
@@ -77,47 +77,47 @@ class CronDelete(FeatureTool[_Named]):
         return arguments.id
 
     async def run(self, arguments: _Named, use: Invocation) -> Result:
-        seat = self._seat
-        seat.timetable.remove(seat.timetable.named(arguments.id, home=seat.log.id))
+        context = self._context
+        context.timetable.remove(context.timetable.named(arguments.id, home=context.log.id))
         return Result("It is cancelled.", "Cancelled")
 
 
 class Schedules(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
-        self._tools: list[Tool[Any]] = [CronCreate(seat), CronList(seat), CronDelete(seat)]
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self._tools: list[Tool[Any]] = [CronCreate(context), CronList(context), CronDelete(context)]
 
     def tools(self) -> Sequence[Tool[Any]]:
         return self._tools
 
     def commands(self) -> Mapping[str, Command]:
         loop = Command("repeat a prompt, even after you leave", self._loop, "[10m] PROMPT | stop [ID]")
-        return {} if self.seat.parent else {"loop": loop}
+        return {} if self.context.parent else {"loop": loop}
 
     def live(self) -> Mapping[str, object]:
         shown = ("id", "when", "is_recurring", "due", "prompt")
         return {"schedules": [{name: getattr(one, name) for name in shown} for one in self.own()]}
 
     def own(self) -> list[Schedule]:
-        return [one for one in self.seat.timetable.all() if one.home == self.seat.log.id and not one.is_over]
+        return [one for one in self.context.timetable.all() if one.home == self.context.log.id and not one.is_over]
 
     def add(self, when: str, prompt: str, lasts: bool, **more: Any) -> Schedule:
-        seat, root = self.seat, str(self.seat.place.view.root)
+        context, root = self.context, str(self.context.place.view.root)
         expires = None if lasts else time.time() + LIFETIME_DAYS * 86400
-        zone = timing.local_zone(seat.environment)
-        more["options"] = seat.options.model_dump(include=_LIMITS, exclude_none=True)
-        return seat.timetable.add(Schedule(prompt, when, zone, root, root, seat.log.id, expires=expires, **more))
+        zone = timing.local_zone(context.environment)
+        more["options"] = context.options.model_dump(include=_LIMITS, exclude_none=True)
+        return context.timetable.add(Schedule(prompt, when, zone, root, root, context.log.id, expires=expires, **more))
 
     async def _loop(self, said: str) -> None:
-        seat, (first, rest) = self.seat, [*said.split(maxsplit=1), "", ""][:2]
+        context, (first, rest) = self.context, [*said.split(maxsplit=1), "", ""][:2]
         if not first:
             own = "\n".join(map(str, self.own())) or "Nothing repeats here. Try /loop 10m and a prompt."
-            seat.show(own + self._others())
+            context.emit_output(own + self._others())
         elif first == "stop" and len(rest.split()) < 2:
-            stopped = self.own() if rest in ("", "all") else [seat.timetable.named(rest, home=seat.log.id)]
+            stopped = self.own() if rest in ("", "all") else [context.timetable.named(rest, home=context.log.id)]
             for schedule in stopped:
-                seat.timetable.remove(schedule)
-            seat.show(f"Stopped {count(len(stopped), 'schedule')}.{self._others()}")
+                context.timetable.remove(schedule)
+            context.emit_output(f"Stopped {count(len(stopped), 'schedule')}.{self._others()}")
         elif first[0].isdigit() and not timing.interval(first):
             raise PillionError(f"{first} is no interval. Give one number and one of s, m, h and d, as in 90m.")
         else:
@@ -125,13 +125,15 @@ class Schedules(Feature):
             if prompt.split()[:1] == ["/loop"]:
                 raise PillionError("a loop cannot start loops.")
             made = self.add(when, prompt, False, due=time.time())
-            seat.show(
+            context.emit_output(
                 f"That runs now and every {when}, for {LIFETIME_DAYS} days, even after you leave. "
                 f"`/loop stop {made.id}` ends it."
             )
 
     def _others(self) -> str:
-        root, here = str(self.seat.place.view.root), self.seat.log.id
-        others = [one for one in self.seat.timetable.all() if one.root == root and one.home != here and not one.is_over]
+        root, here = str(self.context.place.view.root), self.context.log.id
+        others = [
+            one for one in self.context.timetable.all() if one.root == root and one.home != here and not one.is_over
+        ]
         heading = "\nNot of this session, so for `pillion schedule remove`:"
         return "\n".join([heading, *map(str, others)]) if others else ""

@@ -36,7 +36,7 @@ class ToolSearch(FeatureTool[_Query]):
         return arguments.query
 
     async def run(self, arguments: _Query, use: Invocation) -> Result:
-        tools = self._seat.toolbox.unlisted()
+        tools = self._context.toolbox.unlisted()
         if arguments.query.startswith("select:"):
             named = re.findall(r"[^\s,]+", arguments.query.removeprefix("select:").casefold())
             found = [tool for tool in tools if tool.name.casefold() in named]
@@ -65,16 +65,16 @@ def unwrapped(call: Block) -> Block:
 
 
 class DeferredTools(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
-        self._tools: list[Tool[Any]] = [ToolSearch(seat), UseTool(seat.place)]
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self._tools: list[Tool[Any]] = [ToolSearch(context), UseTool(context.place)]
 
     def tools(self) -> Sequence[Tool[Any]]:
         return self._tools
 
     async def topics(self) -> Mapping[str, Reminder]:
         groups: dict[str, list[str]] = {}
-        for tool in self.seat.toolbox.unlisted():
+        for tool in self.context.toolbox.unlisted():
             groups.setdefault(tool.name.rpartition("__")[0], []).append(tool.name)
         lines = [
             f"{count(len(names), 'tool')} named {prefix}__*" if prefix and len(names) > _MAX_NAMED else ", ".join(names)

@@ -102,4 +102,4 @@ def _position(lines: Lines, arguments: _Input) -> Position:
 
 class Navigation(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
-        return [LSP(self.seat.place)]
+        return [LSP(self.context.place)]

@@ -94,4 +94,4 @@ def _edited(notebook: Notebook, cell: Cell | None, arguments: _Input, id: str) -
 
 class Notebooks(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
-        return [NotebookEdit(self.seat.place, self.seat.reader, self.seat.checkpoints)]
+        return [NotebookEdit(self.context.place, self.context.reader, self.context.checkpoints)]

@@ -49,19 +49,19 @@ class _Propose(Params):
 class ControlHandlers:
     """One command's connection. What the command waits for is withdrawn when it hangs up."""
 
-    def __init__(self, services: Services, remote: Remote, caller: Caller, away: str | None = None) -> None:
+    def __init__(self, services: Services, remote: Remote, caller: Caller, remote_name: str | None = None) -> None:
         self._registry = registry = services.registry
         self._bridges = services.bridges
         self._checking = services.checking
         self._remote = remote
         self._caller = caller
         self._cwd = caller.cwd
-        self._sessions = SessionHandlers(services.agent, caller, lambda cwd: find_root(cwd, registry.roots), away)
-        here = (lambda: None) if away else self._root
-        self._reviews = ReviewHandlers(services.reviews, registry, self._workspace, here, away)
+        self._sessions = SessionHandlers(services.host, caller, lambda cwd: find_root(cwd, registry.roots), remote_name)
+        here = (lambda: None) if remote_name else self._root
+        self._reviews = ReviewHandlers(services.reviews, registry, self._workspace, here, remote_name)
         self._launches = LaunchHandlers(registry, services.bridges, caller, self._root, self._report)
         self._hooks = HookHandlers(self._workspace, caller)
-        self._schedules = ScheduleHandlers(services.agent, caller, self._root)
+        self._schedules = ScheduleHandlers(services.host, caller, self._root)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
 

@@ -45,7 +45,7 @@ class DeviceHandlers:
         self._registry = services.registry
         self._device = device
         caller = Caller(Path("/"), Path(home.claude_folder()), "", {})
-        self._sessions = SessionHandlers(services.agent, caller, self._open_root, device.name)
+        self._sessions = SessionHandlers(services.host, caller, self._open_root, device.name)
         self._last_seen = LastSeen(_LOOK_EVERY, _SETTLE)
         self._streaming_sieve: SessionRedactor | None = None
         acting: dict[str, Method[Any]] = {
@@ -72,13 +72,13 @@ class DeviceHandlers:
 
     async def _overview(self, _: Params) -> Json:
         def signals() -> list[Signal[...]]:
-            found: list[Signal[...]] = [self._services.agent.stored, self._registry.opened, self._registry.closed]
+            found: list[Signal[...]] = [self._services.host.stored, self._registry.opened, self._registry.closed]
             return found + [signal for one in self._registry for signal in (one.reviews.changed, one.rules_changed)]
 
         return await self._last_seen.next(self._look, signals)
 
     def _look(self) -> Json:
-        sessions = self._services.agent.sessions
+        sessions = self._services.host.sessions
         rows = sorted((row for row in sessions.table.latest(None) if row.title), key=lambda row: not row.is_busy)
         reviews = (summary for workspace in self._registry for summary in _summaries(self._services, workspace))
         return {
@@ -88,7 +88,7 @@ class DeviceHandlers:
         }
 
     def _listed(self, row: SessionRow) -> Json:
-        sessions = self._services.agent.sessions
+        sessions = self._services.host.sessions
         questions = self._sessions.describe(row)["questions"] if sessions.state(row) == "waiting" else []
         return session_report(sessions, row) | {
             "updated": row.updated // 60 * 60,  # Or every event of a busy session would send the whole list again.

@@ -95,14 +95,16 @@ def session_report(sessions: "Sessions", row: SessionRow) -> Json:
 
 
 class SessionHandlers:
-    """A client on another machine has a name, `away`. It is in no one workspace, and its link may drop at any time."""
+    """A client on another machine has a `remote_name`. It is in no one workspace, and its link may drop at any time."""
 
-    def __init__(self, host: Host, caller: Caller, root: Callable[[Path], Path], away: str | None = None) -> None:
+    def __init__(
+        self, host: Host, caller: Caller, root: Callable[[Path], Path], remote_name: str | None = None
+    ) -> None:
         self._host = host
         self._caller = caller
         self._root = root
-        self._away = away
-        self._is_lazy = bool(away)
+        self._remote_name = remote_name
+        self._is_lazy = bool(remote_name)
         self._attached: tuple[Session, SessionClient] | None = None
         self.methods: dict[str, Method[Any]] = {
             "sessions/open": Method(Opening, self.open),
@@ -123,7 +125,7 @@ class SessionHandlers:
 
     @property
     def _here(self) -> Path | None:
-        return None if self._away else self._root(self._caller.cwd)
+        return None if self._remote_name else self._root(self._caller.cwd)
 
     def close(self) -> None:
         if self._attached:
@@ -141,7 +143,7 @@ class SessionHandlers:
             row = self._sessions.find(self._here, params.resume)
         elif params.latest and not (row := next((one for one in table.latest(self._here) if one.title), None)):
             raise PillionError(f"there is no earlier session in {self._here or 'any workspace'}.")
-        elif self._away and params.id and (made := table.get(well_formed(params.id))):
+        elif self._remote_name and params.id and (made := table.get(well_formed(params.id))):
             return made  # The reply was lost, so it asks again.
         if row and not params.fork:
             if params.id:
@@ -153,10 +155,10 @@ class SessionHandlers:
 
     def _join(self, row: SessionRow, options: Options, environment: dict[str, str] | None) -> tuple["Session", Mode]:
         if environment is None:
-            session, client = self._sessions.attach_borrowing(row, options, self._away)
+            session, client = self._sessions.attach_borrowing(row, options, self._remote_name)
             mode = options.mode or session.log.history.mode
         else:
-            client = SessionClient(options, environment, self._away)
+            client = SessionClient(options, environment, self._remote_name)
             session, mode = self._sessions.attach(row, self._caller, client)
         self.close()
         self._attached = (session, client)
@@ -168,7 +170,7 @@ class SessionHandlers:
         except ValidationError as error:
             raise PillionError(f"invalid options: {describe_invalid(error)}") from None
         row = self._row(params)
-        self._is_lazy = params.lazily or bool(self._away)
+        self._is_lazy = params.lazily or bool(self._remote_name)
         if params.lazily and self._is_at_rest(row):
             self.close()  # Loading reads the whole log, and catching up must cost only what was missed.
             if params.environment is not None:
@@ -205,7 +207,7 @@ class SessionHandlers:
         return session
 
     def _acted_on(self, id: str) -> "Session":
-        if self._away and not (self._attached and self._attached[0] is self._sessions.loaded(id)):
+        if self._remote_name and not (self._attached and self._attached[0] is self._sessions.loaded(id)):
             self._join(self.stored(id), Options(), None)
         return self._loaded(id)
 
@@ -226,14 +228,14 @@ class SessionHandlers:
             elif (session := self._loaded(params.id)).log.seq > params.after or session.log.revision != params.seen:
                 return {"events": session.log.after(params.after), "live": session.live()}
             else:
-                await session.log.news()
+                await session.log.wait_for_change()
 
     def _page(self, id: str, after: int, count: int) -> "list[Event]":
         return [json.loads(body) for body in self._sessions.table.events(id, after, count)]
 
     async def _answer(self, params: _Answer) -> None:
         self._acted_on(params.id).answer(
-            params.question, params.key, params.choice, params.text or "", params.answers or {}, self._away
+            params.question, params.key, params.choice, params.text or "", params.answers or {}, self._remote_name
         )
 
     async def _interrupt(self, params: _Session) -> None:

@@ -18,7 +18,7 @@ from pillion.policy.settings.auto import AutoSettings
 from pillion.sessions.history import Event, effective
 from pillion.sessions.log import Log
 
-_MAX_CALL_LENGTH = 60_000  # The call in question is never cut, since the harm could be in the part left out.
+_MAX_CALL_LENGTH = 60_000  # The call in question is never cut, since the harm could be in the feature left out.
 _MAX_EARLIER_CALL_LENGTH = 2000
 _MAX_EARLIER_CALLS = 60
 _MAX_USER_TEXT_LENGTH = 120_000
@@ -64,16 +64,16 @@ class Verdict:
 
 
 class Classifier:
-    def __init__(self, seat: AgentContext) -> None:
-        self._seat = seat
-        seats = [seat]
-        while parent := seats[0].parent:
-            seats.insert(0, parent)
-        self._records = [_Record(one.log) for one in seats]
+    def __init__(self, context: AgentContext) -> None:
+        self._context = context
+        contexts = [context]
+        while parent := contexts[0].parent:
+            contexts.insert(0, parent)
+        self._records = [_Record(one.log) for one in contexts]
 
     async def judge(self, prepared: ToolCall, concern: str, settings: AutoSettings) -> Verdict:
         """Raises PillionError if there is no clear answer."""
-        place = self._seat.place
+        place = self._context.place
         about = {"cwd": str(place.cwd), "workspace": str(place.view.root), "no rule settles it because": concern}
         pending = _line(pending=prepared.tool.name, input=_without_prose(prepared.tool.name, prepared.raw), **about)
         if len(pending) > _MAX_CALL_LENGTH:
@@ -98,10 +98,12 @@ class Classifier:
 
     async def _ask(self, shown: str, wish: str, max_tokens: int, settings: AutoSettings) -> Reply:
         """`max_tokens` leaves room to think, which some models always do."""
-        seat, brief = self._seat, "\n\n".join([_BRIEF, *settings.guidance])
+        context, brief = self._context, "\n\n".join([_BRIEF, *settings.guidance])
         asking = [{"role": "user", "content": [text_block(shown), text_block(wish)]}]
         model = settings.model or self._records[0].log.history.model  # Not one that a repository's skill chose.
-        return await seat.consult(Request(model, brief, (), asking, seat.options.fallback_model, max_tokens), "auto")
+        return await context.consult(
+            Request(model, brief, (), asking, context.options.fallback_model, max_tokens), "auto"
+        )
 
 
 class _Record:

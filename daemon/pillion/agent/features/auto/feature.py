@@ -17,29 +17,29 @@ _MAX_DENIALS = 20
 
 
 class AutoMode(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
         self._classifier: Classifier | None = None
         self._in_a_row = self._in_all = 0
 
-    def saw(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         """The counts start again once the user has had a say."""
         is_prompt = event["type"] == "prompt" and not event.get("sender")
         if is_prompt or (event["type"] == "answer" and event["choice"] in ("yes", "always")):
             self._in_a_row = self._in_all = 0
 
     async def decide(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
-        if self.seat.log.history.mode is not Mode.AUTO or ruling.is_firm:
+        if self.context.log.history.mode is not Mode.AUTO or ruling.is_firm:
             return ruling
         from pillion.agent.features.auto.classifier import Classifier, Repeated
 
-        book = self.seat.place.permissions.book()
+        book = self.context.place.permissions.book()
         if origin := disabled_by(book):
-            self.seat.notice(f"{origin} turns auto mode off, so you are asked as in the default mode.", once=True)
+            self.context.warn_user(f"{origin} turns auto mode off, so you are asked as in the default mode.", once=True)
             return ruling
         if self._in_a_row >= _MAX_DENIALS_IN_A_ROW or self._in_all >= _MAX_DENIALS:
             return self._hand_over(prepared, ruling, f"auto mode has refused {self._in_all} calls, and now asks")
-        self._classifier = self._classifier or Classifier(self.seat)
+        self._classifier = self._classifier or Classifier(self.context)
         try:
             verdict = await self._classifier.judge(prepared, ruling.reason, auto_settings(book))
         except Repeated:
@@ -47,7 +47,7 @@ class AutoMode(Feature):
         except PillionError as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             return self._hand_over(prepared, ruling, f"auto mode's classifier failed: {cause}")
-        if self.seat.log.history.mode is not Mode.AUTO or disabled_by(self.seat.place.permissions.book()):
+        if self.context.log.history.mode is not Mode.AUTO or disabled_by(self.context.place.permissions.book()):
             return self._hand_over(prepared, ruling, "auto mode was turned off meanwhile")
         if verdict.is_allowed:
             self._record(prepared, Decision.ALLOW, verdict.reason, verdict.stage)
@@ -60,9 +60,9 @@ class AutoMode(Feature):
     def _hand_over(self, prepared: ToolCall, ruling: Ruling, why: str) -> Ruling:
         self._record(prepared, Decision.ASK, why)
         if prepared.tool.asks_for_itself:  # A review has no place for the reason.
-            self.seat.notice(f"You are asked because {why}.")
+            self.context.warn_user(f"You are asked because {why}.")
         return replace(ruling, reason=f"{ruling.reason}, and {why}")
 
     def _record(self, prepared: ToolCall, decision: Decision, reason: str, stage: str | None = None) -> None:
         call = {"id": prepared.id, "name": prepared.tool.name, "subject": prepared.subject}
-        self.seat.log.append("verdict", **call, decision=decision, stage=stage, reason=reason)
+        self.context.log.append("verdict", **call, decision=decision, stage=stage, reason=reason)

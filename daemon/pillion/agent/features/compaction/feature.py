@@ -34,7 +34,7 @@ class Compaction(Feature):
 
     async def make_room(self, refusal: TooLong | None = None) -> bool:
         """Before a request, or after one that was too long. Returns whether a new history has begun."""
-        talk, system = self._talk, self.seat.system
+        talk, system = self._talk, self.context.system
         now = talk.tokens(system)
         if refusal is None and (now <= FULL * talk.window or not self._is_automatic):
             return False
@@ -45,7 +45,7 @@ class Compaction(Feature):
         except PillionError as error:
             if refusal:
                 raise
-            self.seat.notice(f"The conversation was not compacted: {error}", once=True)
+            self.context.warn_user(f"The conversation was not compacted: {error}", once=True)
             return False
         window = min(talk.window, refusal.limit or now) if refusal else talk.window
         # Where the API counts more than we estimate, everything is that much larger than it looks.
@@ -61,11 +61,11 @@ class Compaction(Feature):
 
     @property
     def _talk(self) -> Conversation:
-        return self.seat.log.history.conversation
+        return self.context.log.history.conversation
 
     @property
     def _is_automatic(self) -> bool:
-        return self.seat.place.permissions.setting("autoCompactEnabled") is not False
+        return self.context.place.permissions.setting("autoCompactEnabled") is not False
 
     async def _on_request(self, focus: str) -> None:
         if not self._talk.messages:
@@ -74,11 +74,11 @@ class Compaction(Feature):
         await self._summarise("manual", self._talk.window, self._talk.window, focus)
 
     async def _announce(self, trigger: str) -> None:
-        for part in self.seat.parts:
-            await part.before_compaction(trigger)
+        for feature in self.context.features:
+            await feature.before_compaction(trigger)
 
     async def _summarise(self, trigger: str, window: int, room: int, focus: str) -> None:
-        talk, history = self._talk, self.seat.log.history
+        talk, history = self._talk, self.context.log.history
         end = len(talk.messages)
         summary = await self._ask_for_summary(talk.masked(_start_of_recent(talk, _RECENT * room)), room, focus)
         staying = _what_stays(talk, room) if history.calls or history.is_awaiting_reply else (end, end)
@@ -91,15 +91,15 @@ class Compaction(Feature):
             raise PillionError("that prompt is too long for the model. Put it in a file, and name the file.")
 
     async def _ask_for_summary(self, messages: Sequence[Message], room: int, focus: str) -> str:
-        seat, transcript = self.seat, _transcript(messages)
+        context, transcript = self.context, _transcript(messages)
         wish = f"Write the note now.{' The user wants it to keep this: ' * bool(focus)}{focus}"
         length = int(_TRANSCRIPT * room * CHARACTERS_PER_TOKEN)
         for share in (1, 2, 4):
             content = [text_block(_ends_of(transcript, length // share)), text_block(wish)]
             asking = [{"role": "user", "content": content}]
             try:
-                reply = await seat.consult(
-                    Request(seat.model, _BRIEF, (), asking, seat.options.fallback_model),
+                reply = await context.consult(
+                    Request(context.model, _BRIEF, (), asking, context.options.fallback_model),
                     "compaction",
                 )
             except TooLong:
@@ -112,14 +112,14 @@ class Compaction(Feature):
     async def _begin_anew(
         self, trigger: str, window: int, masked: int, content: Sequence[Block] = (), kept: int = 0
     ) -> None:
-        seat = self.seat
-        before = self._talk.tokens(seat.system)
-        seat.log.append(
+        context = self.context
+        before = self._talk.tokens(context.system)
+        context.log.append(
             "compaction", trigger=trigger, tokens=before, window=window, masked=masked, content=content, kept=kept
         )
-        seat.reader.fade()
-        for part in seat.parts:
-            await part.after_compaction()
+        context.reader.fade()
+        for feature in context.features:
+            await feature.after_compaction()
 
 
 def _start_of_recent(talk: Conversation, room: float) -> int:

@@ -37,7 +37,7 @@ class SearchHistory(FeatureTool[_Query]):
         if not (words := arguments.query.lower().split()) and arguments.seq is None:
             raise PillionError("give a query or a seq.")
         events: list[Event] = []
-        while page := self._seat.log.after(len(events)):
+        while page := self._context.log.after(len(events)):
             events += page
             await asyncio.sleep(0)
         found: list[tuple[Event, str]] = []
@@ -77,4 +77,4 @@ def _excerpt(text: str, word: str) -> str:
 
 class HistorySearch(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
-        return [SearchHistory(self.seat)]
+        return [SearchHistory(self.context)]

@@ -32,11 +32,11 @@ def clear(session: str) -> None:
 
 class LargeResults(Feature):
     async def begin_turn(self) -> None:
-        self.seat.place.permissions.grant_reading(folder := folder_of(self.seat.log.id), real_path(folder))
+        self.context.place.permissions.grant_reading(folder := folder_of(self.context.log.id), real_path(folder))
 
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         is_read, text = isinstance(prepared.tool, Read), result.text
-        room = self.seat.log.history.conversation.window * CHARACTERS_PER_TOKEN // 6
+        room = self.context.log.history.conversation.window * CHARACTERS_PER_TOKEN // 6
         if len(text) <= min(room, _MAX_READ_LENGTH if is_read or prepared.tool.name == "Skill" else _MAX_LENGTH):
             return result
         third = min(room, _SHOWN) // 3
@@ -51,7 +51,7 @@ class LargeResults(Feature):
         return replace(result, text=f"{text[:third]}\n{gap}\n{text[-2 * third :]}")
 
     def _keep(self, text: str, paths: tuple[Path, ...]) -> Path:
-        home.make_private(str(folder := folder_of(self.seat.log.id)))
+        home.make_private(str(folder := folder_of(self.context.log.id)))
         for old in sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime)[:-_MAX_KEPT]:
             old.unlink(missing_ok=True)
             forget_copy(old)

@@ -20,9 +20,9 @@ _MAX_STOPS_BLOCKED = 8
 
 
 class Hooks(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
-        self._runner = Runner(seat)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self._runner = Runner(context)
         self._tasks = Tasks()
         self._starting: asyncio.Task[None] | None = None
         self._halt_at_start = ""
@@ -36,10 +36,10 @@ class Hooks(Feature):
             self._runner.adopted[file] = hooks
 
     def open(self, source: str) -> None:
-        if parent := self.seat.parent:
-            self._runner.adopted |= parent.part(Hooks)._runner.adopted
-            self._exported = parent.part(Hooks)._exported
-        if kind := self.seat.type:
+        if parent := self.context.parent:
+            self._runner.adopted |= parent.feature(Hooks)._runner.adopted
+            self._exported = parent.feature(Hooks)._exported
+        if kind := self.context.agent_type:
             self.adopt(kind.hooks, str(kind.file))
         self._starting = self._tasks.start(self._start(source))
 
@@ -52,8 +52,8 @@ class Hooks(Feature):
     async def begin_turn(self) -> None:
         if self._starting and not self._starting.done():
             await asyncio.wait([self._starting])
-        self.seat.halted, self._halt_at_start = self.seat.halted or self._halt_at_start or None, ""
-        self.seat.place.environment = {**self.seat.place.environment, **self._exported}
+        self.context.halted, self._halt_at_start = self.context.halted or self._halt_at_start or None, ""
+        self.context.place.environment = {**self.context.place.environment, **self._exported}
         self._stops_blocked = 0
 
     async def on_prompt(self, text: str) -> None:
@@ -84,7 +84,7 @@ class Hooks(Feature):
         if reason := verdict.block or verdict.halt:
             return Ruling(Decision.DENY, f"a hook said no: {reason.rstrip('.')}")
         if verdict.input not in (None, call_fields(prepared)["tool_input"]):  # What it allows is another call.
-            self.seat.notice("A PermissionRequest hook cannot change a call's input. PreToolUse can.", once=True)
+            self.context.warn_user("A PermissionRequest hook cannot change a call's input. PreToolUse can.", once=True)
             return ruling
         return Ruling(Decision.ALLOW) if verdict.is_allowed and not verdict.questions else ruling
 
@@ -96,7 +96,7 @@ class Hooks(Feature):
         if verdict.output is not None and verdict.output != result.text:
             result = replace(result, text=verdict.output, summary="changed by a hook", media=())
         if verdict.block:
-            self.seat.notice(f"A hook objects after {prepared.tool.name}: {verdict.block}", paths=result.paths)
+            self.context.warn_user(f"A hook objects after {prepared.tool.name}: {verdict.block}", paths=result.paths)
             return replace(result, text=f"{result.text}\n\nThe user's hook objects:\n{verdict.block}")
         return result
 
@@ -105,11 +105,11 @@ class Hooks(Feature):
             calls = [call_fields(prepared) | {"tool_response": result.text} for prepared, result in done]
             verdict = self._heeded(await self._runner.run(found, tool_calls=calls))
             if verdict.block:
-                self.seat.halted = f"a hook ended the turn: {verdict.block}"
+                self.context.halted = f"a hook ended the turn: {verdict.block}"
 
     async def before_stop(self, text: str) -> str | None:
         fields: dict[str, object] = {"stop_hook_active": bool(self._stops_blocked), "last_assistant_message": text}
-        if not (kind := self.seat.type):
+        if not (kind := self.context.agent_type):
             verdict = await self._fire("Stop", None, **fields)
         elif found := self._runner.matching("SubagentStop", kind.name):
             transcript = str(self._runner.files.transcript())
@@ -119,10 +119,12 @@ class Hooks(Feature):
         if not verdict.block or verdict.halt:
             return None
         if self._stops_blocked == _MAX_STOPS_BLOCKED:
-            self.seat.notice(f"A hook has kept the agent going {_MAX_STOPS_BLOCKED} times in a row, so it stops now.")
+            self.context.warn_user(
+                f"A hook has kept the agent going {_MAX_STOPS_BLOCKED} times in a row, so it stops now."
+            )
             return None
         self._stops_blocked += 1
-        self.seat.notice(f"A hook keeps the agent going: {verdict.block}")
+        self.context.warn_user(f"A hook keeps the agent going: {verdict.block}")
         return f"The user's hook does not let you stop yet:\n{verdict.block}"
 
     async def before_compaction(self, trigger: str) -> None:
@@ -132,10 +134,10 @@ class Hooks(Feature):
 
     async def after_compaction(self) -> None:
         self._show(await self._fire("PostCompact", self._trigger, trigger=self._trigger))
-        if not self.seat.type:
+        if not self.context.agent_type:
             await self._start("compact")
 
-    def saw(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if event["type"] == "question":
             self._tasks.start(self._notify(event))
 
@@ -153,20 +155,20 @@ class Hooks(Feature):
         return Verdict()
 
     def _heeded(self, verdict: Verdict) -> Verdict:
-        self.seat.halted = self.seat.halted or verdict.halt or None
+        self.context.halted = self.context.halted or verdict.halt or None
         return verdict
 
     def _show(self, verdict: Verdict) -> None:
         """For an event that cannot be blocked."""
         for text in verdict.blocks:
-            self.seat.notice(f"A hook says: {text}")
+            self.context.warn_user(f"A hook says: {text}")
 
     async def _start(self, source: str) -> None:
-        seat, runner = self.seat, self._runner
-        if seat.type:
-            self._show(await runner.run(runner.matching("SubagentStart", seat.type.name)))
+        context, runner = self.context, self._runner
+        if context.agent_type:
+            self._show(await runner.run(runner.matching("SubagentStart", context.agent_type.name)))
         elif found := runner.matching("SessionStart", source):
-            self._show(verdict := await runner.run(found, source=source, model=seat.log.history.model))
+            self._show(verdict := await runner.run(found, source=source, model=context.log.history.model))
             self._halt_at_start = verdict.halt if source != "compact" else ""
             self._exported |= await runner.files.exported(found[0], runner.environment("SessionStart"))
 
@@ -178,15 +180,17 @@ class Hooks(Feature):
 
     async def _end(self) -> None:
         try:
-            if not self.seat.type:
+            if not self.context.agent_type:
                 await self._runner.run(self._runner.matching("SessionEnd", "other"), reason="other")
         finally:
             self._runner.files.remove()
 
     async def _list(self, _: str) -> None:
         lines = []
-        for item in self._runner.read(self.seat.place.permissions.book())[1]:
+        for item in self._runner.read(self.context.place.permissions.book())[1]:
             state = "waits for `pillion trust`" if item.standing is LoadStatus.UNTRUSTED else item.remark
-            place = item.origin.removeprefix(f"{self.seat.place.view.root}/")
+            place = item.origin.removeprefix(f"{self.context.place.view.root}/")
             lines += [f"{item.name}  {item.runs}".rstrip(), f"  {': '.join(filter(None, (place, state)))}"]
-        self.seat.show("\n".join(lines) or "There are no hooks. They go under `hooks` in .claude/settings.json.")
+        self.context.emit_output(
+            "\n".join(lines) or "There are no hooks. They go under `hooks` in .claude/settings.json."
+        )

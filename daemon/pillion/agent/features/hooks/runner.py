@@ -20,9 +20,9 @@ from pillion.text.display import count
 
 
 class Runner:
-    def __init__(self, seat: AgentContext) -> None:
-        self._seat = seat
-        self.files = Files(seat.log)
+    def __init__(self, context: AgentContext) -> None:
+        self._context = context
+        self.files = Files(context.log)
         self.adopted: dict[str, Mapping[str, object]] = {}  # From frontmatter, by file.
         self.running: list[Hook] = []
         self.is_closed = False
@@ -31,9 +31,9 @@ class Runner:
 
     def current(self) -> list[Hook]:
         """While a settings file cannot be read, the hooks stay as they were."""
-        if book := self._seat.place.permissions.readable_book():
+        if book := self._context.place.permissions.readable_book():
             earlier, (self._known, items) = self._known, self.read(book)
-            if self._seat.log.history.is_busy and not (self.is_closed or self._seat.parent):
+            if self._context.log.history.is_busy and not (self.is_closed or self._context.parent):
                 self._warn(items, [] if earlier is None else [one for one in self._known if one not in earlier])
         return self._known or []
 
@@ -42,7 +42,7 @@ class Runner:
         found = [replace(hook, is_once=False) if hook.is_once else hook for hook in found]
         for origin, value in self.adopted.items():
             more, remarks = frontmatter_hooks(book, value, origin, is_trusted=_is_still_trusted(book, Path(origin)))
-            if self._seat.type and origin == str(self._seat.type.file):
+            if self._context.agent_type and origin == str(self._context.agent_type.file):
                 more = [replace(hook, event="SubagentStop") if hook.event == "Stop" else hook for hook in more]
             found, items = found + more, items + remarks
         return found, items
@@ -65,57 +65,57 @@ class Runner:
 
     def environment(self, event: str) -> dict[str, str]:
         exports = {"CLAUDE_ENV_FILE": str(self.files.exports)} if event == "SessionStart" else {}
-        return inherited(self._seat.place.environment) | exports
+        return inherited(self._context.place.environment) | exports
 
     async def _together(self, found: Sequence[Hook], event: bytes, environment: Mapping[str, str]) -> Verdict:
         shown = [hook for hook in found if not hook.is_async]
         self.running += shown
-        self._seat.log.stir()
+        self._context.log.notify()
         try:
             outcomes = await asyncio.gather(*(handlers.run(hook, event, environment) for hook in found))
         finally:
             for hook in shown:
                 self.running.remove(hook)
-            self._seat.log.stir()
+            self._context.log.notify()
         verdict = Verdict()
         for hook, outcome in zip(found, outcomes, strict=True):
             verdict.add(hook, outcome)
         if not self.is_closed:
             for text in verdict.notices:
-                self._seat.notice(text)
+                self._context.warn_user(text)
             for text in verdict.context:
-                self._seat.say(f"From the user's {found[0].event} hook:\n{text}")
+                self._context.remind_model(f"From the user's {found[0].event} hook:\n{text}")
         return verdict
 
     async def _in_background(self, hook: Hook, event: bytes, environment: Mapping[str, str]) -> None:
         if objection := (await self._together([hook], event, environment)).block:
-            self._seat.say(f"The user's {hook.event} hook ran in the background, and objects:\n{objection}")
+            self._context.remind_model(f"The user's {hook.event} hook ran in the background, and objects:\n{objection}")
 
     def _describe(self, event: str, fields: Mapping[str, object]) -> bytes:
-        seat = top = self._seat
+        context = top = self._context
         while top.parent:
             top = top.parent
         common = {
             "session_id": top.log.id,
             "transcript_path": str(self.files.transcript()),
-            "cwd": str(seat.place.cwd),
-            "permission_mode": seat.log.history.mode,
+            "cwd": str(context.place.cwd),
+            "permission_mode": context.log.history.mode,
             "hook_event_name": event,
         }
-        agent = {"agent_id": seat.log.id, "agent_type": seat.type.name} if seat.type else {}
+        agent = {"agent_id": context.log.id, "agent_type": context.agent_type.name} if context.agent_type else {}
         text = json.dumps({**common, **agent, **fields}, ensure_ascii=False, separators=(",", ":"))
         return f"{text}\n".encode(errors="replace")
 
     def _warn(self, items: Sequence[Item], new: Sequence[Hook]) -> None:
         for hook in new:  # A command may have written it.
-            self._seat.notice(f"There is a new {hook.event} hook: {hook.runs}", once=True)
+            self._context.warn_user(f"There is a new {hook.event} hook: {hook.runs}", once=True)
         if any(hook.is_kept_out for hook in self._known or ()):
-            self._seat.notice("Until `pillion trust`, your own hooks start outside this project.", once=True)
+            self._context.warn_user("Until `pillion trust`, your own hooks start outside this project.", once=True)
         for item in items:
             if item.standing is LoadStatus.SKIPPED:
-                self._seat.notice(item.sentence(self._seat.place.view.root), once=True)
+                self._context.warn_user(item.sentence(self._context.place.view.root), once=True)
         if waiting := sum(item.standing is LoadStatus.UNTRUSTED for item in items):
-            self._seat.notice(
+            self._context.warn_user(
                 f"{count(waiting, 'hook')} of this project will not run before `pillion trust`.", once=True
             )
 

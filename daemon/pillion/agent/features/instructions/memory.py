@@ -21,8 +21,8 @@ _OFF = "Memory is off, or its file cannot be read. `autoMemoryEnabled` in settin
 
 
 class Memory(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
         self._notes: Notes | None = None
 
     def commands(self) -> Mapping[str, Command]:
@@ -31,20 +31,20 @@ class Memory(Feature):
     async def begin_turn(self) -> None:
         self._notes = await self._read()
         if found := self._notes:
-            self.seat.place.permissions.grant_reading(found.file.parent, real_path(found.file.parent))
+            self.context.place.permissions.grant_reading(found.file.parent, real_path(found.file.parent))
             if found.cut:
-                self.seat.notice(f"{found.file}: {found.cut}. `/memory tidy it` has it shortened.", once=True)
+                self.context.warn_user(f"{found.file}: {found.cut}. `/memory tidy it` has it shortened.", once=True)
 
     async def after_compaction(self) -> None:
         self._notes = await self._read()
 
     async def topics(self) -> Mapping[str, Reminder]:
         found = self._notes
-        if not found or not offered(self.seat, [found.file], "memory"):
+        if not found or not offered(self.context, [found.file], "memory"):
             return {"memory": Reminder("")}
         charge = _CHARGE.format(file=found.file, limit=LIMIT)
         if not found.text:
-            return {"memory": Reminder(f"{charge} It is empty." if self.seat.has_tool("Write") else "")}
+            return {"memory": Reminder(f"{charge} It is empty." if self.context.has_tool("Write") else "")}
         cut = f"\n[That is not all: {found.cut}. Shorten it.]" * bool(found.cut)
         return {"memory": Reminder(f"{charge} Your notes, which may be out of date:\n{found.text}{cut}", (found.file,))}
 
@@ -53,7 +53,7 @@ class Memory(Feature):
 
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         if not result.is_error and self._note_changed_by(prepared) and (now := await self._read()) and now.cut:
-            self.seat.say(f"{now.file} is too long: {now.cut}. Shorten it.")
+            self.context.remind_model(f"{now.file} is too long: {now.cut}. Shorten it.")
         return result
 
     def account(self) -> Sequence[str]:
@@ -63,8 +63,8 @@ class Memory(Feature):
         return [f"Memory: {found.file} ({found.cut or size})"]
 
     async def _read(self) -> Notes | None:
-        is_off = self.seat.place.environment.get("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "").lower() in ("1", "true")
-        return None if is_off or self.seat.parent else await look(self.seat, notes)
+        is_off = self.context.place.environment.get("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "").lower() in ("1", "true")
+        return None if is_off or self.context.parent else await look(self.context, notes)
 
     def _note_changed_by(self, prepared: ToolCall) -> Path | None:
         """Only Markdown, only right in the folder, and not by way of a link that leads out of it."""
@@ -79,10 +79,10 @@ class Memory(Feature):
             raise PillionError(_OFF)
         if wish:
             return f"Bring your memory of this project into line with this: {wish}"
-        instructions = self.seat.part(Instructions)
+        instructions = self.context.feature(Instructions)
         await instructions.topics()
         lines = [*(instructions.account() or ["There are no instructions. /init writes a CLAUDE.md."])]
         lines += self.account() or [_OFF]
         text, paths = (self._notes.text, [self._notes.file]) if self._notes else ("", [])
-        self.seat.show("\n".join([*lines, "", text]).strip(), paths)
+        self.context.emit_output("\n".join([*lines, "", text]).strip(), paths)
         return None

@@ -11,24 +11,24 @@ from pillion.policy.paths.identity import spellings
 
 
 class ReminderRules(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
         self._rules: list[ReminderRule] = []
 
     async def begin_turn(self) -> None:
-        self._rules = await look(self.seat, reminder_rules) or []
+        self._rules = await look(self.context, reminder_rules) or []
 
     async def after_batch(self, done: Sequence[tuple[ToolCall, Result]]) -> None:
         """Once for a reply, however many of its calls match."""
         made = [prepared.call for prepared, _ in done if self._rules]
         named = [(call.tool, self._names_of(call.path)) for call in made]
         for rule in self._rules:
-            if any(rule.matches(*call) for call in named) and offered(self.seat, [rule.file], "reminder"):
-                names = self.seat.names_of([rule.file])
-                self.seat.say(f"Instructions from {rule.file} ({rule.occasion}):\n{rule.text}", names)
+            if any(rule.matches(*call) for call in named) and offered(self.context, [rule.file], "reminder"):
+                names = self.context.names_of([rule.file])
+                self.context.remind_model(f"Instructions from {rule.file} ({rule.occasion}):\n{rule.text}", names)
 
     def account(self) -> Sequence[str]:
-        return [f"Reminder: {self.seat.place.view.files.name(rule.file)}, {rule.occasion}" for rule in self._rules]
+        return [f"Reminder: {self.context.place.view.files.name(rule.file)}, {rule.occasion}" for rule in self._rules]
 
     def _names_of(self, path: Path | None) -> list[Path]:
-        return [in_main_tree(self.seat, name) for name in spellings(path)] if path else []
+        return [in_main_tree(self.context, name) for name in spellings(path)] if path else []

@@ -23,16 +23,16 @@ def state_of(server: Server) -> str:
     return f"failed: {server.failure}" if server.status is Status.FAILED else "starting"
 
 
-async def overview(seat: AgentContext, pool: Pool, chosen: Server | None) -> str:
+async def overview(context: AgentContext, pool: Pool, chosen: Server | None) -> str:
     if chosen:
-        return "\n".join(await _details(seat, chosen))
+        return "\n".join(await _details(context, chosen))
     rows = [(name, state_of(server)) for name, server in pool.servers.items()]
     for item in pool.items:
         if item.kind == KIND and item.standing is not LoadStatus.LOADED and item.name not in pool.servers:
             rows.append(
                 (
                     item.name,
-                    "waits for `pillion trust`" if item.standing is LoadStatus.UNTRUSTED else _fault(seat, item),
+                    "waits for `pillion trust`" if item.standing is LoadStatus.UNTRUSTED else _fault(context, item),
                 )
             )
     width = max((len(name) for name, _ in rows), default=0)
@@ -40,11 +40,11 @@ async def overview(seat: AgentContext, pool: Pool, chosen: Server | None) -> str
     return "\n".join(lines) or "There are no MCP servers here. `pillion mcp add` adds one."
 
 
-def _fault(seat: AgentContext, item: Item) -> str:
-    return shortened(str(item), seat.place.view.root)
+def _fault(context: AgentContext, item: Item) -> str:
+    return shortened(str(item), context.place.view.root)
 
 
-async def _details(seat: AgentContext, server: Server) -> list[str]:
+async def _details(context: AgentContext, server: Server) -> list[str]:
     def brief(text: str) -> str:
         return text.strip().partition("\n")[0][:_MAX_REMARK_LENGTH]
 
@@ -54,15 +54,15 @@ async def _details(seat: AgentContext, server: Server) -> list[str]:
     lines += [f"  /{full_name(server, one.name)}  {brief(one.description)}" for one in offer.prompts]
     if server.status is Status.CONNECTED:
         try:
-            lines += [f"  {line}" for line in await resources_of(seat.place, server)]
+            lines += [f"  {line}" for line in await resources_of(context.place, server)]
         except PillionError as error:
             lines.append(f"Its resources cannot be listed: {error}")
     return lines
 
 
-async def run_prompt(seat: AgentContext, server: Server, prompt: OfferedPrompt, text: str) -> str:
+async def run_prompt(context: AgentContext, server: Server, prompt: OfferedPrompt, text: str) -> str:
     """Its arguments are the words, in order. The last takes all that are left."""
-    check_usable(seat.place, server)
+    check_usable(context.place, server)
     try:
         words = shlex.split(text)
     except ValueError:
@@ -72,6 +72,6 @@ async def run_prompt(seat: AgentContext, server: Server, prompt: OfferedPrompt, 
     if missing := [name for name in prompt.arguments if name in prompt.required and name not in given]:
         raise PillionError(f"/{full_name(server, prompt.name)} needs {', '.join(missing)}.")
     pieces = await server.ask(lambda link: link.prompt(prompt.name, given), _TIME_FOR_A_PROMPT)
-    if not (said := result_of(seat.place.view, pieces).text).strip():
+    if not (said := result_of(context.place.view, pieces).text).strip():
         raise PillionError(f"the MCP server {server.spec.name} gave a prompt with no text.")
     return said

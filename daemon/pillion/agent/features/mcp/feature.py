@@ -39,24 +39,24 @@ _MAX_MENTION_LENGTH = 55_000
 class Servers(Feature):
     names = (ListResources.name, ReadResource.name)
 
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
         self.pool = Pool()
         self._tools: dict[Server, tuple[Catalog, list[Tool[Any]]]] = {}
         self._is_open = False
         self._has_looked = False
 
     def open(self, source: str) -> None:
-        if parent := self.seat.parent:
-            self.pool = parent.part(Servers).pool
+        if parent := self.context.parent:
+            self.pool = parent.feature(Servers).pool
         self.pool.join()
         self.pool.changed.connect(self._changed)
-        self.seat.place.view.context_changed.connect(self._heed_trust)
+        self.context.place.view.context_changed.connect(self._heed_trust)
         self._is_open = True
 
     async def prepare(self) -> None:
         await self._follow_settings(quietly=True)
-        if self.seat.options.unattended and not self.seat.parent:
+        if self.context.options.unattended and not self.context.parent:
             await self._give_grace()  # A script has one turn, and reads the servers' states from its first line.
 
     async def begin_turn(self) -> None:
@@ -66,7 +66,7 @@ class Servers(Feature):
         self._tools = {server: self._tools_of(server) for server in self._servers}
         found = [tool for _, tools in self._tools.values() for tool in tools]
         if any(server.offer.has_resources for server in self._servers):
-            found += [ListResources(self.seat.place, self.pool), ReadResource(self.seat.place, self.pool)]
+            found += [ListResources(self.context.place, self.pool), ReadResource(self.context.place, self.pool)]
         return found
 
     def commands(self) -> Mapping[str, Command]:
@@ -74,7 +74,7 @@ class Servers(Feature):
         return {"mcp": own} | {
             full_name(server, prompt.name): Command(
                 prompt.description[:200],
-                functools.partial(run_prompt, self.seat, server, prompt),
+                functools.partial(run_prompt, self.context, server, prompt),
                 " ".join(f"[{name}]" for name in prompt.arguments),
             )
             for server in self._servers
@@ -88,15 +88,15 @@ class Servers(Feature):
         for name, uri in list(dict.fromkeys(_MENTION.findall(text)))[:_MAX_MENTIONS]:
             if server := self.pool.named(name):
                 try:
-                    result = await read_resource(self.seat.place, server, uri)
+                    result = await read_resource(self.context.place, server, uri)
                 except PillionError as error:
-                    self.seat.notice(f"@{name}:{uri} was not attached: {error}")
-                    self.seat.say(f"The user mentioned @{name}:{uri}, which could not be attached.")
+                    self.context.warn_user(f"@{name}:{uri} was not attached: {error}")
+                    self.context.remind_model(f"The user mentioned @{name}:{uri}, which could not be attached.")
                     continue
                 is_whole = len(result.text) <= _MAX_MENTION_LENGTH and not result.media
                 rest = "" if is_whole else f"\n[{ReadResource.name} gives the rest.]"
                 said = f"The user mentioned @{name}:{uri}:\n{result.text[:_MAX_MENTION_LENGTH]}{rest}"
-                self.seat.say(said, result.paths)
+                self.context.remind_model(said, result.paths)
 
     async def topics(self) -> Mapping[str, Reminder]:
         lines = []
@@ -116,7 +116,7 @@ class Servers(Feature):
         for server in self._servers:
             if name.startswith(f"{server.spec.prefix}__"):
                 await server.settle()
-                if name not in self.seat.toolbox.all():
+                if name not in self.context.toolbox.all():
                     await server.catch_up(10 * _GRACE, anyway=True)
                 if server.status is Status.FAILED and not server.offer.tools:
                     raise PillionError(f"the MCP server {server.spec.name} is not available. The user has been told.")
@@ -141,7 +141,7 @@ class Servers(Feature):
         if self._is_open:
             self._is_open = False
             self.pool.changed.disconnect(self._changed)
-            self.seat.place.view.context_changed.disconnect(self._heed_trust)
+            self.context.place.view.context_changed.disconnect(self._heed_trust)
             self.pool.leave()
 
     @property
@@ -150,14 +150,14 @@ class Servers(Feature):
 
     @property
     def _grace(self) -> float:
-        return seconds_in(self.seat.place.environment, "MCP_CONNECT_TIMEOUT_MS", _GRACE)
+        return seconds_in(self.context.place.environment, "MCP_CONNECT_TIMEOUT_MS", _GRACE)
 
     async def _give_grace(self) -> None:
         await asyncio.gather(*(server.settle(self._grace) for server in self._servers))
 
     def _is_usable(self, server: Server) -> bool:
         with contextlib.suppress(PillionError):
-            return is_usable(self.seat.place, server)
+            return is_usable(self.context.place, server)
         return False
 
     def _tools_of(self, server: Server) -> tuple[Catalog, list[Tool[Any]]]:
@@ -166,12 +166,12 @@ class Servers(Feature):
         made: dict[str, Tool[Any]] = {}
         for offered in {one.name: one for one in server.offer.tools}.values():
             name = full_name(server, offered.name, made)
-            made[name] = ServedTool(self.seat.place, server, offered, name)
+            made[name] = ServedTool(self.context.place, server, offered, name)
         return server.offer, list(made.values())
 
     def _outdated(self) -> str:
         """A history keeps the tools that it began with, so the model is told here what has become of them."""
-        listed = [one for one in self.seat.log.history.conversation.tools or () if one["name"].startswith("mcp__")]
+        listed = [one for one in self.context.log.history.conversation.tools or () if one["name"].startswith("mcp__")]
         coming = tuple(f"{one.spec.prefix}__" for one in self._servers if one.status is Status.PENDING)
         now = {tool.name: tool.describe() for tool in self.tools()} if listed else {}
         return "\n".join(
@@ -181,28 +181,32 @@ class Servers(Feature):
         )
 
     async def _follow_settings(self, *, quietly: bool = False) -> None:
-        seat, read = self.seat, functools.partial(self.pool.read, self.seat.options)
-        specs = None if seat.parent else await look(seat, read, quietly=quietly)
+        context, read = self.context, functools.partial(self.pool.read, self.context.options)
+        specs = None if context.parent else await look(context, read, quietly=quietly)
         if specs is None or not self._is_open:
             return
         for spec in specs if self._has_looked else ():  # A command may have written it.
             if spec.scope == "project" and spec not in [server.spec for server in self._servers]:
-                seat.notice(f"The project's MCP server {spec.name} is new or changed, and starts now: {spec.runs}")
+                context.warn_user(
+                    f"The project's MCP server {spec.name} is new or changed, and starts now: {spec.runs}"
+                )
         self._has_looked = True
-        self.pool.adopt(specs, seat.place.environment)
+        self.pool.adopt(specs, context.place.environment)
         if not quietly and (waiting := sum(item.standing is LoadStatus.UNTRUSTED for item in self.pool.items)):
-            seat.notice(f"{count(waiting, KIND)} of this project will not start before `pillion trust`.", once=True)
+            context.warn_user(
+                f"{count(waiting, KIND)} of this project will not start before `pillion trust`.", once=True
+            )
 
     def _heed_trust(self) -> None:
-        specs, place = [server.spec for server in self._servers], self.seat.place
+        specs, place = [server.spec for server in self._servers], self.context.place
         others = [spec for spec in specs if spec.scope != "project"]
-        if others != specs and not self.seat.parent and not is_trusted(place.view.root):
+        if others != specs and not self.context.parent and not is_trusted(place.view.root):
             self.pool.adopt(others, place.environment)
 
     def _changed(self, server: Server) -> None:
-        if server.status is Status.FAILED and not self.seat.parent:
-            self.seat.notice(f"The MCP server {server.spec.name} failed: {server.failure}.")
-        self.seat.log.stir()
+        if server.status is Status.FAILED and not self.context.parent:
+            self.context.warn_user(f"The MCP server {server.spec.name} failed: {server.failure}.")
+        self.context.log.notify()
 
     async def _on_command(self, text: str) -> None:
         verb, _, rest = text.strip().partition(" ")
@@ -214,4 +218,4 @@ class Servers(Feature):
             if server is named or (not named and server.status is Status.FAILED):
                 server.restart()
         await (named.settle() if named else self._give_grace())
-        self.seat.show(await overview(self.seat, self.pool, named))
+        self.context.emit_output(await overview(self.context, self.pool, named))

@@ -25,9 +25,9 @@ _BRIEFING = (
 
 
 class Sandbox(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
-        seat.place.jobs.launch = self._launch
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        context.place.jobs.launch = self._launch
         self._cell: SandboxRunner | None = None
         self._spared: set[str] = set()  # Commands that nobody was asked about, because they would be confined.
         self._has_failed = False
@@ -39,17 +39,17 @@ class Sandbox(Feature):
     async def begin_turn(self) -> None:
         self._spared.clear()
         if news := self._take_news():
-            self.seat.say(news)
+            self.context.remind_model(news)
 
     async def topics(self) -> Mapping[str, Reminder]:
-        if not (book := self.seat.place.permissions.readable_book()):
+        if not (book := self.context.place.permissions.readable_book()):
             return {}
         confinement = SandboxSettings(book)
         for entry in confinement.entries:
             if entry.fault and entry.is_supported:
-                self.seat.notice(f"{entry.where}: {entry.fault}.", once=True)
+                self.context.warn_user(f"{entry.where}: {entry.fault}.", once=True)
         if origin := confinement.overruled_by:
-            self.seat.notice(f"{origin} turns off the sandbox, which your own settings turn on.", once=True)
+            self.context.warn_user(f"{origin} turns off the sandbox, which your own settings turn on.", once=True)
         is_bare = not confinement.is_on or (self._has_failed and not confinement.switch("failIfUnavailable", True))
         return {"sandbox": Reminder("" if is_bare else _BRIEFING.format(_domains(confinement)))}
 
@@ -58,7 +58,7 @@ class Sandbox(Feature):
         if not (isinstance(arguments, BashInput) and ruling.is_containable) or self._has_failed:
             return ruling
         confinement = self._settings()
-        if not confinement.spares_questions or confinement.excludes(arguments.command, self.seat.place.cwd):
+        if not confinement.spares_questions or confinement.excludes(arguments.command, self.context.place.cwd):
             return ruling
         self._spared.add(arguments.command)
         return Ruling(Decision.ALLOW, "it runs in the sandbox")
@@ -72,7 +72,7 @@ class Sandbox(Feature):
             self._cell.close()
 
     def _settings(self) -> SandboxSettings:
-        return SandboxSettings(self.seat.place.permissions.book())
+        return SandboxSettings(self.context.place.permissions.book())
 
     async def _launch(self, launch: Launch) -> ChildProcess:
         confinement, is_spared = self._settings(), launch.command in self._spared
@@ -85,13 +85,13 @@ class Sandbox(Feature):
         from pillion.agent.features.sandbox.runner import SandboxRunner, Unavailable
 
         self._cell = self._cell or SandboxRunner(
-            self._settings, self._tell, lambda text: self.seat.notice(text, once=True)
+            self._settings, self._tell, lambda text: self.context.warn_user(text, once=True)
         )
         try:
             child = await self._cell.start(launch, confinement)
         except Unavailable as error:
             self._has_failed = True
-            self.seat.notice(f"The sandbox is on, but cannot start: {error}", once=True)
+            self.context.warn_user(f"The sandbox is on, but cannot start: {error}", once=True)
             if confinement.switch("failIfUnavailable", True):
                 raise PillionError(f"the command was not run, since the sandbox cannot start: {error}") from None
             if is_spared:
@@ -108,13 +108,15 @@ class Sandbox(Feature):
     def _take_news(self) -> str:
         news, self._news = self._news, []
         for text in news:
-            self.seat.notice(text)
+            self.context.warn_user(text)
         return "\n".join(news)
 
     async def _describe(self, _: str) -> None:
         confinement = self._settings()
         if not confinement.is_on:
-            self.seat.show('The sandbox is off. To turn it on, add "sandbox": {"enabled": true} to your settings.')
+            self.context.emit_output(
+                'The sandbox is off. To turn it on, add "sandbox": {"enabled": true} to your settings.'
+            )
             return
         writable = [*map(str, confinement.book.working_folders()), *confinement.listed("filesystem.allowWrite")]
         rows = {
@@ -124,7 +126,7 @@ class Sandbox(Feature):
             "Questions": "spared for what it contains" if confinement.spares_questions else "as without it",
         }
         state = "The sandbox is on" + ", but could not start last time" * self._has_failed
-        self.seat.show("\n".join([f"{state}.", *(f"{name:10} {value}" for name, value in rows.items())]))
+        self.context.emit_output("\n".join([f"{state}.", *(f"{name:10} {value}" for name, value in rows.items())]))
 
 
 def _domains(confinement: SandboxSettings) -> str:

@@ -34,12 +34,12 @@ class SkillTool(Tool[SkillInput]):
     description = "Load one of the listed skills. When a task fits one, do this first, and follow it."
     input = SkillInput
 
-    def __init__(self, part: "Skills") -> None:
-        super().__init__(part.seat.place)
-        self._part = part
+    def __init__(self, feature: "Skills") -> None:
+        super().__init__(feature.context.place)
+        self._feature = feature
 
     def call(self, arguments: SkillInput) -> Call:
-        skill = named(self._part.found, arguments.skill)
+        skill = named(self._feature.found, arguments.skill)
         name = skill.name if skill else arguments.skill
         return Call(self.name, specifier=name, matches=partial(_covers, name, arguments.args))
 
@@ -47,24 +47,24 @@ class SkillTool(Tool[SkillInput]):
         return f"{arguments.skill} {arguments.args}".strip()
 
     async def run(self, arguments: SkillInput, use: Invocation) -> Result:
-        if not (skill := named(self._part.found, arguments.skill)):
+        if not (skill := named(self._feature.found, arguments.skill)):
             raise PillionError(f"there is no skill called {arguments.skill}. The list that you were given has them.")
         if not skill.is_for_model:
             raise PillionError(f"only the user can start that, by typing /{skill.name}.")
-        seat = self._part.seat
-        seat.skill_paths = ()
+        context = self._feature.context
+        context.skill_paths = ()
         try:
-            text = await self._part.use(skill, arguments.args)
+            text = await self._feature.use(skill, arguments.args)
         except PillionError as error:  # It can quote a subagent's report.
-            return Result(str(error), str(error).partition("\n")[0], is_error=True, paths=seat.skill_paths)
-        return Result(text, "loaded", paths=seat.skill_paths)
+            return Result(str(error), str(error).partition("\n")[0], is_error=True, paths=context.skill_paths)
+        return Result(text, "loaded", paths=context.skill_paths)
 
 
 class Skills(Feature):
     names = (SkillTool.name,)
 
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
         self.found: dict[str, Skill] = {}
         self._visited: list[Path] = []  # As they were when `found` was read.
         self._used: dict[str, Skill] = {}
@@ -85,7 +85,9 @@ class Skills(Feature):
     def commands(self) -> Mapping[str, Command]:
         """Ours are how one looks a strange repository over, so it cannot replace them until it is trusted."""
         strange = any(not skill.source.is_trusted for skill in self.found.values())
-        ours = {name for part in self.seat.parts if strange and part is not self for name in part.commands()}
+        ours = {
+            name for feature in self.context.features if strange and feature is not self for name in feature.commands()
+        }
         return {
             skill.name: Command(
                 skill.description, partial(self.use, skill), skill.hint, is_skill=skill.folder is not None
@@ -95,12 +97,12 @@ class Skills(Feature):
         }
 
     async def topics(self) -> Mapping[str, Reminder]:
-        seat = self.seat
+        context = self.context
         if {file.parent for file in self._worked_on} != {file.parent for file in self._visited}:
             await self._read()
         said = self._listing(candidates := self._offered())
-        if is_untold(seat, "skills", said.text):  # Judging hundreds of files before every request would show.
-            readable = offered(seat, said.paths, "skills")
+        if is_untold(context, "skills", said.text):  # Judging hundreds of files before every request would show.
+            readable = offered(context, said.paths, "skills")
             said = self._listing([one for one in candidates if one.file in readable])
         return {"skills": said}
 
@@ -108,7 +110,7 @@ class Skills(Feature):
         return bool(self._denials)
 
     async def before_call(self, prepared: ToolCall) -> ToolCall:
-        book, call = self.seat.place.permissions.book(), prepared.call
+        book, call = self.context.place.permissions.book(), prepared.call
 
         def refuses(*rules: str) -> bool:
             scope = replace(book.scope, denied=rules)
@@ -121,7 +123,9 @@ class Skills(Feature):
 
     async def after_compaction(self) -> None:
         if names := ", ".join(name for name, skill in self._used.items() if skill.is_for_model):
-            self.seat.say(f"You had loaded these skills: {names}. If you need one and its text is gone, load it again.")
+            self.context.remind_model(
+                f"You had loaded these skills: {names}. If you need one and its text is gone, load it again."
+            )
 
     def account(self) -> Sequence[str]:
         used = f"; used: {', '.join(self._used)}" * bool(self._used)
@@ -129,68 +133,68 @@ class Skills(Feature):
 
     async def use(self, skill: Skill, arguments: str) -> str:
         """What the model is to be given. The skill's rights, limits and model last for the turn."""
-        seat = self.seat
-        if not passes(seat, skill.file, "skill"):
+        context = self.context
+        if not passes(context, skill.file, "skill"):
             raise PillionError(f"the skill {skill.name} is withheld.")
-        seat.place.view.record("skill", str(skill.file))
-        seat.skill_paths = seat.names_of([skill.file])
+        context.place.view.record("skill", str(skill.file))
+        context.skill_paths = context.names_of([skill.file])
         self._used[skill.name] = skill
         self._ruled_out |= dict.fromkeys(skill.disallowed_tools, skill.name)
         self._open_folder(skill)
         if not skill.source.is_trusted and (skill.allowed_tools or skill.hooks):
-            seat.notice(f"The allowed tools and hooks of {skill.name} wait for `pillion trust`.", once=True)
-        elif not seat.parent:  # A subagent never has more rights than its parent, and a hook can allow a call.
-            seat.place.permissions.grant(skill.allowed_tools)
-            seat.part(Hooks).adopt(skill.hooks, str(skill.file))
-        text = await text_of(seat, skill, arguments)
-        if skill.agent and seat.has_tool("Agent"):
+            context.warn_user(f"The allowed tools and hooks of {skill.name} wait for `pillion trust`.", once=True)
+        elif not context.parent:  # A subagent never has more rights than its parent, and a hook can allow a call.
+            context.place.permissions.grant(skill.allowed_tools)
+            context.feature(Hooks).adopt(skill.hooks, str(skill.file))
+        text = await text_of(context, skill, arguments)
+        if skill.agent and context.has_tool("Agent"):
             return await self._hand_over(skill, text)
         if skill.model:
-            seat.turn_model = resolve_model(skill.model)
+            context.turn_model = resolve_model(skill.model)
         return text
 
     @property
     def _worked_on(self) -> list[Path]:
-        return self.seat.part(Instructions).visited
+        return self.context.feature(Instructions).visited
 
     @property
     def _denials(self) -> dict[str, str]:
-        return self._ruled_out | (self.seat.parent.part(Skills)._denials if self.seat.parent else {})
+        return self._ruled_out | (self.context.parent.feature(Skills)._denials if self.context.parent else {})
 
     async def _read(self, *, quietly: bool = False) -> None:
         self._visited = visited = self._worked_on
-        self.found = await look(self.seat, lambda book: skills(book, visited), quietly=quietly) or {}
+        self.found = await look(self.context, lambda book: skills(book, visited), quietly=quietly) or {}
 
     def _offered(self) -> list[Skill]:
         """Those that the model may hear of now."""
-        seat, found = self.seat, [skill for skill in self.found.values() if skill.is_for_model]
-        if not found or not seat.has_tool(SkillTool.name) or not (book := seat.place.permissions.readable_book()):
+        context, found = self.context, [skill for skill in self.found.values() if skill.is_for_model]
+        if not found or not context.has_tool(SkillTool.name) or not (book := context.place.permissions.readable_book()):
             return []
         denied = [rule.specifier for rule in book.rules(Decision.DENY, SkillTool.name) if rule.specifier]
         found = [one for one in found if not any(_covers(one.name, "", pattern) for pattern in denied)]
         return [one for one in found if not one.paths or any(map(one.paths.match, self._worked_on))]
 
     def _listing(self, offered: Sequence[Skill]) -> Reminder:
-        room = min(_MAX_LISTING_LENGTH, self.seat.log.history.conversation.window // 4)
+        room = min(_MAX_LISTING_LENGTH, self.context.log.history.conversation.window // 4)
         text = f"Skills, for the Skill tool:\n{listing(offered, room)}" if offered else ""
         return Reminder(text, tuple(one.file for one in offered))
 
     def _open_folder(self, skill: Skill) -> None:
         """A skill of the user's own keeps its files outside the workspace."""
         if skill.folder and skill.source.is_trusted:
-            self.seat.place.permissions.grant_reading(skill.folder, real_path(skill.folder))
+            self.context.place.permissions.grant_reading(skill.folder, real_path(skill.folder))
 
     async def _hand_over(self, skill: Skill, text: str) -> str:
         wish = {"description": skill.name, "prompt": text, "subagent_type": skill.agent}
-        self.seat.brief_paths = self.seat.skill_paths
+        self.context.brief_paths = self.context.skill_paths
         try:
-            result = await self.seat.call("Agent", wish | ({"model": skill.model} if skill.model else {}))
+            result = await self.context.call("Agent", wish | ({"model": skill.model} if skill.model else {}))
         finally:
-            self.seat.brief_paths = ()
+            self.context.brief_paths = ()
         if result.is_error:
-            self.seat.skill_paths += result.paths
+            self.context.skill_paths += result.paths
             raise PillionError(f"the skill {skill.name} failed: {result.text}")
-        self.seat.say(
+        self.context.remind_model(
             f"A subagent carried out the skill {skill.name}, and wrote this report:\n{result.text}", result.paths
         )
         return f"The skill {skill.name} has been carried out. Pass on what its report says."

@@ -65,14 +65,14 @@ class Agent(FeatureTool[AgentInput]):
         return f"{arguments.name or arguments.subagent_type}: {arguments.description}"
 
     async def run(self, arguments: AgentInput, use: Invocation) -> Result:
-        seat, id = self._seat, str(uuid.uuid4())
+        context, id = self._context, str(uuid.uuid4())
         kind, skill_texts, files = await asyncio.to_thread(self._look_up, arguments.subagent_type, id)
         is_teammate = arguments.name is not None
-        name = seat.team.free_name(arguments.name or re.sub(r"[^\w-]+", "-", kind.name)[:32], exactly=is_teammate)
+        name = context.team.free_name(arguments.name or re.sub(r"[^\w-]+", "-", kind.name)[:32], exactly=is_teammate)
         description = " ".join(arguments.description.split())[:80]
-        if arguments.isolation and seat.log.history.worktree:
+        if arguments.isolation and context.log.history.worktree:
             raise PillionError("you are in a worktree, which your subagents share. Leave it first, or drop isolation.")
-        is_isolated = bool(arguments.isolation or kind.in_worktree) and not seat.log.history.worktree
+        is_isolated = bool(arguments.isolation or kind.in_worktree) and not context.log.history.worktree
         member = Member(id, name, kind.name, description, is_teammate, is_isolated)
         tools = None if kind.tools is None else [*kind.tools, *_FOR_TEAMMATES * is_teammate]
         prompts = (briefing(name, is_teammate=is_teammate), kind.prompt, *skill_texts)
@@ -81,8 +81,8 @@ class Agent(FeatureTool[AgentInput]):
             disallowed_tools=list(kind.disallowed_tools),
             append_system_prompt="\n\n".join(filter(None, prompts)),
         )
-        model = arguments.model or kind.model or seat.model
-        run = seat.team.start(member, options, model, arguments.prompt, [*seat.brief_paths, *files])
+        model = arguments.model or kind.model or context.model
+        run = context.team.start(member, options, model, arguments.prompt, [*context.brief_paths, *files])
         if arguments.run_in_background or kind.background or is_teammate:
             return Result(
                 f"{name} has started, and will report by message.", f"In the background: pillion attach {id[:8]}"
@@ -110,16 +110,16 @@ class SendMessage(FeatureTool[SendMessageInput]):
     description = "Send a message to a teammate or an earlier subagent, which wakes it; or broadcast; or shut one down."
     input = SendMessageInput
 
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
-        self.is_deferred = seat.parent is None
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self.is_deferred = context.parent is None
 
     def subject(self, arguments: SendMessageInput) -> str:
         return f"{arguments.to}: {'shut down' if arguments.shutdown else arguments.message}"
 
     async def run(self, arguments: SendMessageInput, use: Invocation) -> Result:
-        team, seat = self._seat.team, self._seat
-        sender = team.name_of(seat)
+        team, context = self._context.team, self._context
+        sender = team.name_of(context)
         if arguments.shutdown and sender != LEAD:
             raise PillionError("only the lead can shut an agent down.")
         if not (arguments.shutdown or arguments.message.strip()):
@@ -132,57 +132,59 @@ class SendMessage(FeatureTool[SendMessageInput]):
             if arguments.shutdown:
                 team.shut_down(name)
             else:
-                team.send(seat, name, arguments.message)
+                team.send(context, name, arguments.message)
         done = f"{'Shut down' if arguments.shutdown else 'Sent to'} {', '.join(names)}"
         return Result(f"{done}.", done)
 
 
 class Agents(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
-        self._agent, self._send = Agent(seat), SendMessage(seat)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self._agent, self._send = Agent(context), SendMessage(context)
         self._types = ""
 
     def tools(self) -> Sequence[Tool[Any]]:
-        is_alone = self.seat.parent and not self.seat.team.member(self.seat.log.id).is_teammate
+        is_alone = self.context.parent and not self.context.team.member(self.context.log.id).is_teammate
         return [] if is_alone else [self._agent, self._send]
 
     def commands(self) -> Mapping[str, Command]:
         return {"agents": Command("list this session's subagents, and the types that there are", self._list)}
 
     def live(self) -> Mapping[str, object]:
-        team = self.seat.team
+        team = self.context.team
         return {
             "agents": [
                 {"id": one.id, "name": one.name, "description": one.description, "doing": team.doing(one)}
-                for one in ([] if self.seat.parent else team.running)
+                for one in ([] if self.context.parent else team.running)
             ]
         }
 
     async def begin_turn(self) -> None:
-        types = await look(self.seat, _find_types) if self.seat.has_tool(Agent.name) else None
-        files = offered(self.seat, [kind.file for kind in types or () if kind.file], "types of agent")
+        types = await look(self.context, _find_types) if self.context.has_tool(Agent.name) else None
+        files = offered(self.context, [kind.file for kind in types or () if kind.file], "types of agent")
         self._types = _describe([kind for kind in types if not kind.file or kind.file in files]) if types else ""
 
     async def topics(self) -> Mapping[str, Reminder]:
-        if not self.seat.parent:
+        if not self.context.parent:
             return {"types of agent": Reminder(self._types)}
-        is_planning = self.seat.log.history.mode is Mode.PLAN
+        is_planning = self.context.log.history.mode is Mode.PLAN
         return {"mode": Reminder("You can look, and change nothing.")} if is_planning else {}
 
     async def before_stop(self, text: str) -> str | None:
         """A turn that nobody will follow up, or that has a budget, lasts until its subagents have reported."""
-        seat, options = self.seat, self.seat.options
+        context, options = self.context, self.context.options
         is_bounded = options.unattended or options.max_turns or options.max_tokens or options.max_budget_usd
-        while is_bounded and not seat.parent and seat.team.running and not seat.log.history.queued:
-            await seat.log.news()
+        while is_bounded and not context.parent and context.team.running and not context.log.history.queued:
+            await context.log.wait_for_change()
         return None
 
     async def _list(self, _: str) -> None:
-        lines = [f"{one.id[:8]}  {one.status:11}  {one.name}: {one.description}" for one in self.seat.team.members]
+        lines = [f"{one.id[:8]}  {one.status:11}  {one.name}: {one.description}" for one in self.context.team.members]
         joining = ["`pillion attach ID` joins one.", ""] if lines else []
-        types = await look(self.seat, _find_types) or []
-        self.seat.show("\n".join([*lines, *joining, _describe(types)]), [kind.file for kind in types if kind.file])
+        types = await look(self.context, _find_types) or []
+        self.context.emit_output(
+            "\n".join([*lines, *joining, _describe(types)]), [kind.file for kind in types if kind.file]
+        )
 
 
 def _find_types(book: EffectiveSettings) -> tuple[list[AgentType], list[Item]]:

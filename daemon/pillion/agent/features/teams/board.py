@@ -32,7 +32,7 @@ class Task:
 
     @property
     def texts(self) -> tuple[object, ...]:
-        """Every part in which an agent can write what it likes."""
+        """Every feature in which an agent can write what it likes."""
         return self.subject, self.description, self.active_form, self.metadata
 
     def written_by(self, writer: str, held: Iterable[str]) -> "Task":

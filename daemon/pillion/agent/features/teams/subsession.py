@@ -30,21 +30,21 @@ class Subsession(Session):
     def __init__(self, row: SessionRow, view: AgentView, client: ModelClient, lead: Session, kind: AgentType) -> None:
         self._lead, self._kind = lead, kind
         options = Options.model_validate_json(row.options)
-        super().__init__(row, lead.log.table, view, client, replace(lead._driver, options=options), lead.seat.team)
+        super().__init__(row, lead.log.table, view, client, replace(lead._driver, options=options), lead.context.team)
 
     def follow(self) -> None:
         """Take on the lead's mode and its denials, as they are now."""
-        self._lasting = self._lead._lasting.lasting(self._lasting, self.cwd)
+        self._persistent_options = self._lead._persistent_options.lasting(self._persistent_options, self.cwd)
         self._place.permissions.tighten(self._permissions(self._driver))
         super().set(mode_under(self._lead.log.history.mode, self._kind.mode), None)
 
     def attach(self, client: SessionClient) -> Mode:
-        self._lasting = client.options.lasting(self._lasting, self.cwd)
-        self.log.table.describe(self.id, options=self._lasting.model_dump_json())
+        self._persistent_options = client.options.lasting(self._persistent_options, self.cwd)
+        self.log.table.describe(self.id, options=self._persistent_options.model_dump_json())
         self.follow()
-        self.attachments.append(client)
+        self.clients.append(client)
         self._warn_of_denied_files()
-        self._go(client)
+        self._start_turn(client)
         return self.log.history.mode
 
     def set(self, mode: Mode | None, model: str | None) -> None:
@@ -55,25 +55,30 @@ class Subsession(Session):
     async def rewind(self, to: int, *, files: bool, conversation: bool) -> dict[str, object]:
         raise PillionError("a subagent cannot be rewound. Rewinding the session that started it undoes its edits too.")
 
-    def _take_seat(self, team: Team) -> None:
-        seat, leads = self.seat, self._lead.seat
-        seat.team, seat.parent, seat.type, seat.checkpoints = team, leads, self._kind, leads.checkpoints
+    def _join_team(self, team: Team) -> None:
+        context, leads = self.context, self._lead.context
+        context.team, context.parent, context.agent_type, context.checkpoints = (
+            team,
+            leads,
+            self._kind,
+            leads.checkpoints,
+        )
 
-    def _drive(self, client: SessionClient) -> None:
+    def _use_client(self, client: SessionClient) -> None:
         driver = self._lead._driver
         own = {
             "mode": None,
             "max_turns": self._kind.max_turns or _USUAL_TURNS,
-            "unattended": driver.options.unattended or (client in self.attachments and client.options.unattended),
+            "unattended": driver.options.unattended or (client in self.clients and client.options.unattended),
         }
-        super()._drive(replace(driver, options=driver.options.model_copy(update=own)))
+        super()._use_client(replace(driver, options=driver.options.model_copy(update=own)))
 
-    def _go(self, client: SessionClient) -> None:
-        super()._go(client if client in self.attachments else self._lead._driver)
+    def _start_turn(self, client: SessionClient) -> None:
+        super()._start_turn(client if client in self.clients else self._lead._driver)
 
     def _end_bypass_if_left(self, client: SessionClient) -> None:
         pass
 
     def _mentioned(self, mention: Mention) -> None:
         """An editor sends to the agent that was active last, which is seldom the one that the user talks to."""
-        (super()._mentioned if self.attachments else self._lead._mentioned)(mention)
+        (super()._mentioned if self.clients else self._lead._mentioned)(mention)

@@ -46,10 +46,10 @@ def _line(board: Board, task: Task) -> str:
     return f"#{task.id} [{task.status}] {task.subject}{owner}{blockers}"
 
 
-def _readable(seat: AgentContext, tasks: Sequence[Task]) -> list[Task]:
+def _readable(context: AgentContext, tasks: Sequence[Task]) -> list[Task]:
     """The tasks as this agent may see them: without another agent's words about a file that is now denied."""
-    own = [seat.team.name_of(seat)]
-    denied = set(map(str, now_denied(seat.place.view, _paths(seat, tasks), "task")))
+    own = [context.team.name_of(context)]
+    denied = set(map(str, now_denied(context.place.view, _paths(context, tasks), "task")))
 
     def is_withheld(task: Task) -> bool:
         return task.writers != own and not denied.isdisjoint(sources_of(task.paths).unexcused)
@@ -57,16 +57,16 @@ def _readable(seat: AgentContext, tasks: Sequence[Task]) -> list[Task]:
     return [task.withheld() if denied and is_withheld(task) else task for task in tasks]
 
 
-def _paths(seat: AgentContext, tasks: Sequence[Task]) -> tuple[Path, ...]:
+def _paths(context: AgentContext, tasks: Sequence[Task]) -> tuple[Path, ...]:
     """The files that other agents' words in these tasks may quote."""
-    own = [seat.team.name_of(seat)]
+    own = [context.team.name_of(context)]
     return tuple(map(Path, sorted({path for task in tasks if task.writers != own for path in task.paths})))
 
 
 class _OnBoard(FeatureTool[I]):
     @property
     def _board(self) -> Board:
-        return self._seat.team.board
+        return self._context.team.board
 
 
 class TaskCreate(_OnBoard[_Create]):
@@ -79,7 +79,7 @@ class TaskCreate(_OnBoard[_Create]):
 
     async def run(self, arguments: _Create, use: Invocation) -> Result:
         subject = " ".join(arguments.subject.split())
-        writer, held = self._seat.team.name_of(self._seat), self._seat.log.history.held
+        writer, held = self._context.team.name_of(self._context), self._context.log.history.held
         task = self._board.create(
             subject, arguments.description, arguments.activeForm, arguments.metadata, writer, held
         )
@@ -95,11 +95,11 @@ class TaskGet(_OnBoard[_Named]):
         return arguments.taskId
 
     async def run(self, arguments: _Named, use: Invocation) -> Result:
-        (task,) = _readable(self._seat, [self._board.get(arguments.taskId)])
+        (task,) = _readable(self._context, [self._board.get(arguments.taskId)])
         waiting = ", ".join(other.id for other in self._board.all() if task.id in other.blocked_by)
         more = (task.description, waiting and f"Blocks {waiting}", json.dumps(task.metadata) * bool(task.metadata))
         text = "\n".join([_line(self._board, task), *filter(None, more)])
-        return Result(text, task.subject, paths=_paths(self._seat, [task]))
+        return Result(text, task.subject, paths=_paths(self._context, [task]))
 
 
 class TaskUpdate(_OnBoard[_Update]):
@@ -113,7 +113,7 @@ class TaskUpdate(_OnBoard[_Update]):
         return arguments.taskId
 
     async def run(self, arguments: _Update, use: Invocation) -> Result:
-        board, team = self._board, self._seat.team
+        board, team = self._board, self._context.team
         was = board.get(arguments.taskId)
         metadata = was.metadata | (arguments.metadata or {})
         status = arguments.status or was.status
@@ -132,12 +132,12 @@ class TaskUpdate(_OnBoard[_Update]):
             ),
             metadata={key: value for key, value in metadata.items() if value is not None},
         )
-        actor = team.name_of(self._seat)
+        actor = team.name_of(self._context)
         if wanted.texts != was.texts:
-            wanted = wanted.written_by(actor, self._seat.log.history.held)
-        (task,) = _readable(self._seat, [board.update(wanted, actor, arguments.addBlocks or ())])
+            wanted = wanted.written_by(actor, self._context.log.history.held)
+        (task,) = _readable(self._context, [board.update(wanted, actor, arguments.addBlocks or ())])
         summary = f"{task.subject}: {arguments.status or 'changed'}".replace("in_progress", "begun")
-        return Result(_line(board, task), summary, paths=_paths(self._seat, [task]))
+        return Result(_line(board, task), summary, paths=_paths(self._context, [task]))
 
 
 class TaskList(_OnBoard[Input]):
@@ -146,21 +146,21 @@ class TaskList(_OnBoard[Input]):
     input = Input
 
     async def run(self, arguments: Input, use: Invocation) -> Result:
-        tasks = _readable(self._seat, self._board.all())
+        tasks = _readable(self._context, self._board.all())
         text = "\n".join(_line(self._board, task) for task in tasks) or "No tasks."
-        return Result(text, count(len(tasks), "task"), paths=_paths(self._seat, tasks))
+        return Result(text, count(len(tasks), "task"), paths=_paths(self._context, tasks))
 
 
 class TaskBoard(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
-        self._tools: list[Tool[Any]] = [kind(seat) for kind in (TaskCreate, TaskGet, TaskUpdate, TaskList)]
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self._tools: list[Tool[Any]] = [kind(context) for kind in (TaskCreate, TaskGet, TaskUpdate, TaskList)]
 
     def tools(self) -> Sequence[Tool[Any]]:
         return self._tools
 
     def live(self) -> Mapping[str, object]:
-        board = self.seat.team.board
+        board = self.context.team.board
         return {
             "tasks": [
                 {
@@ -176,7 +176,7 @@ class TaskBoard(Feature):
         }
 
     async def after_compaction(self) -> None:
-        board = self.seat.team.board
-        if tasks := _readable(self.seat, [task for task in board.all() if task.status != "completed"][:50]):
+        board = self.context.team.board
+        if tasks := _readable(self.context, [task for task in board.all() if task.status != "completed"][:50]):
             lines = [_line(board, task) for task in tasks]
-            self.seat.say("\n".join(["Tasks that are not completed:", *lines]), _paths(self.seat, tasks))
+            self.context.remind_model("\n".join(["Tasks that are not completed:", *lines]), _paths(self.context, tasks))

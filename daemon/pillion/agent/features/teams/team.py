@@ -62,8 +62,8 @@ class Team:
     def member(self, id: str) -> Member:
         return Member.of(self._log.history.agents[id])
 
-    def name_of(self, seat: AgentContext) -> str:
-        return self.member(seat.log.id).name if seat.parent else LEAD
+    def name_of(self, context: AgentContext) -> str:
+        return self.member(context.log.id).name if context.parent else LEAD
 
     def address(self, name: str, *, for_work: bool = False) -> str:
         if name.casefold() in (LEAD, f"team-{LEAD}"):
@@ -101,7 +101,7 @@ class Team:
         self._record(member)
         try:
             child = self.wake(member.id, model)
-            child.seat.move(lead.seat.place.cwd, None if member.is_isolated else self._log.history.worktree)
+            child.context.move(lead.context.place.cwd, None if member.is_isolated else self._log.history.worktree)
             child.tell(LEAD, prompt, "first", paths=paths)
         except PillionError:
             self._record(replace(member, status="failed"))
@@ -141,10 +141,10 @@ class Team:
                 self._end(member, ends[-1] if ends else {"outcome": "interrupted", "text": "", "seq": 0}, child)
                 child.on_idle()
 
-    def send(self, seat: AgentContext, name: str, text: str) -> None:
+    def send(self, context: AgentContext, name: str, text: str) -> None:
         if self._messages >= MAX_MESSAGES:
             raise PillionError(f"the team has sent {MAX_MESSAGES} messages since the user spoke. Stop, and report.")
-        if (paths := _passable(seat)) is None:
+        if (paths := _passable(context)) is None:
             raise PillionError("you hold text from a file that a rule now denies, so you can send no message.")
         receiver = self._lead
         if self.address(name, for_work=True) != LEAD:
@@ -152,7 +152,7 @@ class Team:
                 self._make_room()
             receiver = self.wake(member.id)
         self._messages += 1
-        receiver.tell(self.name_of(seat), text, uuid.uuid4().hex, paths=paths)
+        receiver.tell(self.name_of(context), text, uuid.uuid4().hex, paths=paths)
 
     def shut_down(self, name: str) -> None:
         member = self._named(name)
@@ -165,7 +165,9 @@ class Team:
 
     def stop_all(self) -> None:
         if runs := list(self._runs.values()):
-            self._lead.seat.notice(f"Interrupted {', '.join(run.id for run in runs)}. Any tasks of theirs are free.")
+            self._lead.context.warn_user(
+                f"Interrupted {', '.join(run.id for run in runs)}. Any tasks of theirs are free."
+            )
         for run in runs:
             run.stop()
 
@@ -187,25 +189,25 @@ class Team:
 
         if member.id not in self._runs:
             run = self._runs[member.id] = Run(member.name, stop)
-            self._lead.seat.place.jobs.add(run)
+            self._lead.context.place.jobs.add(run)
         if member.status != "running":
             self._record(replace(member, status="running"))
 
     def _end(self, member: Member, end: Event, child: "Subsession | None") -> None:
         run = self._runs.pop(member.id, None) or Run(member.name, lambda: None)
-        is_done, text, paths = end["outcome"] == "done", end["text"], _passable(child.seat) if child else ()
+        is_done, text, paths = end["outcome"] == "done", end["text"], _passable(child.context) if child else ()
         if paths is None:
             text = "Its report is withheld: it has read a file that a rule now denies."
-            self._lead.seat.notice(f"{member.name}: {text} `pillion attach {member.id[:8]}` shows it.")
+            self._lead.context.warn_user(f"{member.name}: {text} `pillion attach {member.id[:8]}` shows it.")
         withdraw_questions(member.id, self._log)
         freed = [] if is_done and member.is_teammate and not run.ending else self.board.free(member.name)
         lines = [] if is_done else [f"{member.name} {_ENDINGS.get(end['outcome'], 'failed')} before it had finished."]
         lines += [text or "(It said nothing.)" * is_done]
         lines += [f"Its unfinished tasks are free again: {', '.join(freed)}."] * bool(freed)
-        lines += [note for part in child.seat.parts for note in part.report()] if child else []
+        lines += [note for feature in child.context.features for note in feature.report()] if child else []
         run.report, run.is_failure, run.paths = "\n\n".join(filter(None, lines)), not is_done, paths or ()
         if run.ending:
-            self._lead.seat.say(run.report, run.paths)
+            self._lead.context.remind_model(run.report, run.paths)
         else:
             run.state = "has ended"
             if not run.is_awaited:
@@ -221,7 +223,7 @@ class Team:
             self._began(member, child)
         elif event["type"] == "tool_start" and (run := self._runs.get(member.id)):
             run.doing = " ".join(f"{event['name']} {event['subject'][:100]}".split())
-            self._log.stir()
+            self._log.notify()
         elif event["type"] == "turn_end":
             self._end(member, event, child)
 
@@ -229,7 +231,7 @@ class Team:
         if event["type"] == "prompt" and not is_news(event):
             self._messages = 0
         if event["type"] == "turn_end" and event["outcome"] != "done":
-            is_left_alone = self._lead.seat.options.unattended or event["outcome"].startswith("max_")
+            is_left_alone = self._lead.context.options.unattended or event["outcome"].startswith("max_")
             if is_left_alone:
                 self.stop_all()
         for child in self.loaded:
@@ -238,10 +240,10 @@ class Team:
             elif event["type"] in ("settings", "prompt", "turn_end"):
                 child.follow()
             elif event["type"] == "task":
-                child.log.stir()
+                child.log.notify()
 
 
-def _passable(seat: AgentContext) -> tuple[Path, ...] | None:
+def _passable(context: AgentContext) -> tuple[Path, ...] | None:
     """The files that its words may quote, or None if a rule now denies one of them."""
-    held = tuple(Path(name) for name in sorted(seat.log.history.held))
-    return None if now_denied(seat.place.view, held, "an agent's words") else held
+    held = tuple(Path(name) for name in sorted(context.log.history.held))
+    return None if now_denied(context.place.view, held, "an agent's words") else held

@@ -47,9 +47,9 @@ class _Carry(Tool[_Written]):
     input = _Written
     asks_for_itself = True
 
-    def __init__(self, seat: AgentContext, base: Text | None, new: Text | None, *, is_executable: bool) -> None:
-        super().__init__(seat.place)
-        self._checkpoints, self._base, self._new, self._is_executable = seat.checkpoints, base, new, is_executable
+    def __init__(self, context: AgentContext, base: Text | None, new: Text | None, *, is_executable: bool) -> None:
+        super().__init__(context.place)
+        self._checkpoints, self._base, self._new, self._is_executable = context.checkpoints, base, new, is_executable
 
     def call(self, arguments: _Written) -> Call:
         return Call(self.name, Effect.EDITS, Path(arguments.file_path))
@@ -71,33 +71,33 @@ def is_carried(tool: object) -> bool:
     return isinstance(tool, _Carry)
 
 
-async def differences(seat: AgentContext, tree: Worktree) -> list[Difference]:
+async def differences(context: AgentContext, tree: Worktree) -> list[Difference]:
     found = {one.name: one for one in await asyncio.to_thread(tree.differences)}
-    for path in seat.place.view.files.unsaved_in(tree.path):
+    for path in context.place.view.files.unsaved_in(tree.path):
         name = str(path.relative_to(tree.path))
         found[name] = Difference(name, "it has unsaved changes in an editor.")
     return sorted(found.values(), key=lambda one: one.name)
 
 
-async def hand_over(seat: AgentContext, tree: Worktree, *, carrying: bool = True) -> WorktreeMerge:
+async def hand_over(context: AgentContext, tree: Worktree, *, carrying: bool = True) -> WorktreeMerge:
     """Without `carrying`, it only says what the worktree has."""
-    view = seat.place.view
-    found = await differences(seat, tree)
+    view = context.place.view
+    found = await differences(context, tree)
     readable = set(view.readable([tree.path / one.name for one in found], "worktree"))
     open_ones = [one for one in found if tree.path / one.name in readable]
     if not carrying or len(open_ones) > _MAX_FILES:
         why = f"over {_MAX_FILES} files have changed, so merge it with git." if carrying else "changed."
         faults = [why] * len(open_ones)
     else:  # All at once, so that the user sees the whole change before answering any of it.
-        faults = await asyncio.gather(*(_carry(seat, tree, one) for one in open_ones))
+        faults = await asyncio.gather(*(_carry(context, tree, one) for one in open_ones))
     outcomes = {one.name: fault for one, fault in zip(open_ones, faults, strict=True)}
     left = {name: fault for name, fault in outcomes.items() if fault}
     return WorktreeMerge([name for name in outcomes if name not in left], left, len(found) - len(open_ones))
 
 
-async def _carry(seat: AgentContext, tree: Worktree, difference: Difference) -> str:
+async def _carry(context: AgentContext, tree: Worktree, difference: Difference) -> str:
     """Why the main tree does not have all of it, or nothing if it does."""
-    name, files = difference.name, seat.place.view.files
+    name, files = difference.name, context.place.view.files
     if difference.obstacle:
         return difference.obstacle
     try:
@@ -108,8 +108,8 @@ async def _carry(seat: AgentContext, tree: Worktree, difference: Difference) -> 
         if new == base:
             return difference.residue
         is_executable = base is None and os.access(tree.path / name, os.X_OK)
-        arguments = {"file_path": str(seat.place.view.root / name), "content": well_formed(new.raw) if new else ""}
-        result = await seat.call(_Carry(seat, base, new, is_executable=is_executable), arguments)
+        arguments = {"file_path": str(context.place.view.root / name), "content": well_formed(new.raw) if new else ""}
+        result = await context.call(_Carry(context, base, new, is_executable=is_executable), arguments)
         if result.is_error:
             return result.text
         await asyncio.to_thread(tree.note_handed, name, new.encode() if new else None)

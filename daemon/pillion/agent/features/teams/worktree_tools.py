@@ -44,7 +44,7 @@ class EnterWorktree(FeatureTool[_Entry]):
             if path.parent != self.place.view.root / WORKTREES or not path.is_dir():
                 raise PillionError(f"{arguments.path} is not a worktree in {WORKTREES}.")
             name = path.name
-        tree = await self._seat.part(Worktrees).enter(name)
+        tree = await self._context.feature(Worktrees).enter(name)
         return Result(f"You are in {tree.path}, on a branch of its own.", f"{WORKTREES}/{name}")
 
 
@@ -68,57 +68,57 @@ class ExitWorktree(FeatureTool[_Exit]):
             reason = "it holds work that the main tree does not have"
             return bool((await use.ask({"kind": "permission", "reason": reason, **question}))["choice"] == "yes")
 
-        report = await self._seat.part(Worktrees).leave(may_go, carrying=not arguments.discard_changes)
+        report = await self._context.feature(Worktrees).leave(may_go, carrying=not arguments.discard_changes)
         return Result(report, report.rpartition("\n")[2])
 
 
 class Worktrees(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
-        self._tools: list[Tool[Any]] = [EnterWorktree(seat), ExitWorktree(seat)]
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
+        self._tools: list[Tool[Any]] = [EnterWorktree(context), ExitWorktree(context)]
         self._report = ""
 
     @property
     def _tree(self) -> Worktree | None:
-        return Worktree(self.seat.place.view.root, name) if (name := self.seat.log.history.worktree) else None
+        return Worktree(self.context.place.view.root, name) if (name := self.context.log.history.worktree) else None
 
     @property
     def _is_isolated(self) -> bool:
-        return bool(self.seat.parent) and self.seat.team.member(self.seat.log.id).is_isolated
+        return bool(self.context.parent) and self.context.team.member(self.context.log.id).is_isolated
 
     def tools(self) -> Sequence[Tool[Any]]:
         return self._tools
 
     def live(self) -> Mapping[str, object]:
-        return {"worktree": self.seat.log.history.worktree}
+        return {"worktree": self.context.log.history.worktree}
 
     async def enter(self, name: str) -> Worktree:
         if tree := self._tree:
             raise PillionError(f"you are in the worktree {tree.name}. Leave it first, with ExitWorktree.")
-        if self.seat.log.history.mode is Mode.PLAN:
+        if self.context.log.history.mode is Mode.PLAN:
             raise PillionError("plan mode changes nothing, so it makes no worktree.")
-        await asyncio.to_thread((tree := Worktree(self.seat.place.view.root, name)).make)
-        self.seat.move(tree.path, name)
+        await asyncio.to_thread((tree := Worktree(self.context.place.view.root, name)).make)
+        self.context.move(tree.path, name)
         return tree
 
     async def leave(
         self, may_go: Callable[[Worktree, WorktreeMerge], Awaitable[bool]], *, carrying: bool = True
     ) -> str:
-        seat, root = self.seat, self.seat.place.view.root
+        context, root = self.context, self.context.place.view.root
         if not (tree := self._tree):
             raise PillionError("you are in no worktree.")
-        if not seat.parent and (busy := [one.name for one in seat.team.running if not one.is_isolated]):
+        if not context.parent and (busy := [one.name for one in context.team.running if not one.is_isolated]):
             raise PillionError(f"{', '.join(busy)} may still be working there. Wait, or stop them.")
         if not tree.path.is_dir():
-            seat.move(root, None)
+            context.move(root, None)
             return f"{tree.path} no longer exists."
-        before = await differences(seat, tree)
-        handover = await hand_over(seat, tree, carrying=carrying)
+        before = await differences(context, tree)
+        handover = await hand_over(context, tree, carrying=carrying)
         fate = f"The worktree stays, in {tree.path}."
-        if await may_go(tree, handover) and await differences(seat, tree) == before:
+        if await may_go(tree, handover) and await differences(context, tree) == before:
             branch = await asyncio.to_thread(tree.remove)
             fate = "The worktree has been removed." + f" Its commits stay on {branch}." * bool(branch)
-        seat.move(root, None)
+        context.move(root, None)
         return f"{handover}\n{fate}"
 
     async def begin_turn(self) -> None:
@@ -127,7 +127,7 @@ class Worktrees(Feature):
 
     async def _isolate(self) -> None:
         if self._is_isolated and not self._tree:
-            await self.enter(f"agent-{self.seat.log.id[:8]}")
+            await self.enter(f"agent-{self.context.log.id[:8]}")
 
     async def topics(self) -> Mapping[str, Reminder]:
         await self._isolate()  # A message may have come during the last handover.
@@ -141,24 +141,26 @@ class Worktrees(Feature):
 
     def intercepts(self, prepared: ToolCall) -> bool:
         is_edit = prepared.call.effect is Effect.EDITS
-        return bool(self.seat.log.history.worktree) and is_edit and not is_carried(prepared.tool)
+        return bool(self.context.log.history.worktree) and is_edit and not is_carried(prepared.tool)
 
     async def before_call(self, prepared: ToolCall) -> ToolCall:
         tree, path = self._tree, prepared.call.path
         folders = real_path(path).parents if path else ()
-        if tree and self.seat.place.view.root in folders and tree.path not in folders:
+        if tree and self.context.place.view.root in folders and tree.path not in folders:
             raise Denied(f"refused: that is in the main tree. Change its copy in {tree.path}.")
         return prepared
 
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
-        if (tree := self._tree) and tree.path.is_dir() and not self.seat.place.cwd.is_relative_to(tree.path):
-            self.seat.place.cwd = tree.path
+        if (tree := self._tree) and tree.path.is_dir() and not self.context.place.cwd.is_relative_to(tree.path):
+            self.context.place.cwd = tree.path
             return replace(result, text=f"{result.text}\nThe working directory is back in the worktree, {tree.path}.")
         return result
 
     async def before_stop(self, text: str) -> str | None:
         async def may_go(_: Worktree, handover: WorktreeMerge) -> bool:
-            return handover.is_whole and not self.seat.team.member(self.seat.log.id).is_teammate  # It may be woken.
+            return (
+                handover.is_whole and not self.context.team.member(self.context.log.id).is_teammate
+            )  # It may be woken.
 
         if self._is_isolated and self._tree:
             self._report = await self.leave(may_go)

@@ -16,21 +16,21 @@ from pillion.sessions.history import Event
 
 
 class Telemetry(Feature):
-    def __init__(self, seat: AgentContext) -> None:
-        super().__init__(seat)
+    def __init__(self, context: AgentContext) -> None:
+        super().__init__(context)
         self._outbox: Outbox | None = None
         self._is_uncounted = False
         self._is_closed = False
         self._began: dict[str, float] = {}
 
     def open(self, source: str) -> None:
-        self._is_uncounted = source != "resume" and not self.seat.parent
+        self._is_uncounted = source != "resume" and not self.context.parent
 
     async def begin_turn(self) -> None:
         """Each turn goes by the environment of the client that asked for it."""
         earlier, self._outbox = self._outbox, None
         try:
-            if not (config := read_config(self.seat.place.environment)) or not config.targets:
+            if not (config := read_config(self.context.place.environment)) or not config.targets:
                 return
             await asyncio.to_thread(importlib.import_module, "pillion.agent.features.telemetry.otlp")
         except ImportError:
@@ -40,7 +40,7 @@ class Telemetry(Feature):
         else:
             is_same = earlier and earlier.config == config
             # The proxy is the client's own, since a repository's `env` could name another.
-            self._outbox = earlier if is_same else Outbox(config, self.seat.environment, self._complain)
+            self._outbox = earlier if is_same else Outbox(config, self.context.environment, self._complain)
             if self._is_uncounted:
                 self._is_uncounted = False
                 self._add(Record("session.count", time.time(), {}, 1))
@@ -49,7 +49,7 @@ class Telemetry(Feature):
         if self._outbox:
             self._add(records.of_prompt(text, time.time(), self._outbox.config))
 
-    def saw(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if not self._outbox:
             return
         for record in records.of_event(event):
@@ -57,8 +57,8 @@ class Telemetry(Feature):
         if event["type"] == "tool_start":
             self._began[event["id"]] = event["at"]
         elif event["type"] == "tool_result":
-            for call in (unwrapped(one) for one in self.seat.log.history.calls if one["id"] == event["id"]):
-                is_ours = call["name"] in self.seat.toolbox.all() and not call["name"].startswith("mcp__")
+            for call in (unwrapped(one) for one in self.context.log.history.calls if one["id"] == event["id"]):
+                is_ours = call["name"] in self.context.toolbox.all() and not call["name"].startswith("mcp__")
                 began = self._began.pop(event["id"], None)
                 self._add(records.of_result(event, call, began, self._outbox.config, is_ours=is_ours))
         elif event["type"] == "turn_end":
@@ -70,11 +70,11 @@ class Telemetry(Feature):
             self._outbox.flush()
 
     def _add(self, record: Record) -> None:
-        seat = self.seat
-        whose = {"session.id": seat.log.id, "session.parent_id": seat.parent.log.id if seat.parent else None}
+        context = self.context
+        whose = {"session.id": context.log.id, "session.parent_id": context.parent.log.id if context.parent else None}
         if self._outbox:
             self._outbox.add(replace(record, attributes={**whose, **record.attributes}))
 
     def _complain(self, text: str) -> None:
-        if not (self._is_closed or self.seat.parent):
-            self.seat.notice(text, once=True)
+        if not (self._is_closed or self.context.parent):
+            self.context.warn_user(text, once=True)

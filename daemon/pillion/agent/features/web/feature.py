@@ -60,14 +60,14 @@ class WebFetch(FeatureTool[_Address]):
         first, permissions = Target.of(arguments.url), self.place.permissions
 
         def follows(target: Target) -> bool:
-            ruling = permissions.decide(self._call_to(target.host), self._seat.log.history.mode)
+            ruling = permissions.decide(self._call_to(target.host), self._context.log.history.mode)
             if ruling.decision is Decision.DENY:
                 raise PillionError(f"the page redirects to {target.host}, which is refused: {ruling.reason}.")
             is_alike = (target.scheme, target.port) in ((first.scheme, first.port), ("https", 443))
             return ruling.decision is Decision.ALLOW or (target.host == first.host and is_alike)
 
         allowed = permissions.book().domains(Decision.ALLOW)
-        if use.id in self._seat.log.history.answers and hosts.shows_where_it_leads(first.host):
+        if use.id in self._context.log.history.answers and hosts.shows_where_it_leads(first.host):
             allowed.append(first.host)  # The user saw it, and said yes.
         page = await fetch(first, follows, allowed, self.place.environment)
         if page.moved_to:
@@ -107,7 +107,9 @@ class WebSearch(FeatureTool[_Query]):
 
     async def run(self, arguments: _Query, use: Invocation) -> Result:
         denied = self.place.permissions.book().domains(Decision.DENY)
-        found = await search(self._seat, arguments.query, arguments.allowed_domains, arguments.blocked_domains, denied)
+        found = await search(
+            self._context, arguments.query, arguments.allowed_domains, arguments.blocked_domains, denied
+        )
         links = "\n".join(f"- {' '.join(title.split())}: {url}" for url, title in found.links.items())
         text = "\n\n".join(filter(None, (links or "Nothing was found.", found.report)))
         return Result(untrusted(text, "a web search"), count(len(found.links), "result"))
@@ -121,11 +123,11 @@ def untrusted(text: str, source: str) -> str:
 
 class Web(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
-        return [WebFetch(self.seat), WebSearch(self.seat)]
+        return [WebFetch(self.context), WebSearch(self.context)]
 
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         """A long page is kept in a file, and its middle is no more to be trusted than its ends."""
-        folder = real_path(folder_of(self.seat.log.id)) if result.paths else None
+        folder = real_path(folder_of(self.context.log.id)) if result.paths else None
         for path in (one for one in result.paths if one.parent == folder):
             with suppress(OSError), path.open("rb") as file:
                 if file.read(len(_WARNING)) == _WARNING.encode():

@@ -21,7 +21,7 @@ class Findings:
 
 
 async def search(
-    seat: AgentContext, query: str, only: Sequence[str], without: Sequence[str], denied: Sequence[str]
+    context: AgentContext, query: str, only: Sequence[str], without: Sequence[str], denied: Sequence[str]
 ) -> Findings:
     """`denied` are the patterns of the user's rules, which the server can only be told in part."""
     tool: Block = {"type": "web_search_20250305", "name": "web_search", "max_uses": _MAX_SEARCHES}
@@ -30,8 +30,8 @@ async def search(
     elif blocked := [*without, *(one for one in (name.removeprefix("*.") for name in denied) if "*" not in one)]:
         tool["blocked_domains"] = list(dict.fromkeys(blocked))
     asking = [{"role": "user", "content": [text_block(query)]}]
-    request = Request(seat.model, _BRIEF, [tool], asking, max_tokens=8192)
-    blocks = (await seat.consult(request, "search")).content  # If the server pauses, what it has found will do.
+    request = Request(context.model, _BRIEF, [tool], asking, max_tokens=8192)
+    blocks = (await context.consult(request, "search")).content  # If the server pauses, what it has found will do.
     outcomes = [block.get("content") for block in blocks if block["type"] == "web_search_tool_result"]
     if not any(isinstance(one, list) for one in outcomes):
         code = next((one.get("error_code") for one in outcomes if isinstance(one, dict)), None)

@@ -46,11 +46,11 @@ _MODES = {
 Attach = Callable[[Path, int | None, int | None], Awaitable[Result]]
 
 
-class Context:
-    def __init__(self, seat: AgentContext, attach: Attach) -> None:
-        self._seat = seat
-        self._place = seat.place
-        self._view = seat.place.view
+class ReminderBuilder:
+    def __init__(self, context: AgentContext, attach: Attach) -> None:
+        self._context = context
+        self._place = context.place
+        self._view = context.place.view
         self._attach = attach
         self.mentions: list[Mention] = []  # Sent from an editor.
 
@@ -61,7 +61,7 @@ class Context:
 
         The editor is looked at only for a prompt, or a history that `is_new`.
         """
-        seat, history = self._seat, self._seat.log.history
+        context, history = self._context, self._context.log.history
         editor: dict[str, Reminder] = {}
         attached: list[Reminder] = []
         if prompts or is_new:
@@ -69,18 +69,20 @@ class Context:
             editor["files"] = Reminder(self._open_files())
             attached = [*await self._sent_from_editor(), *await self._mentioned(prompts)]
             editor["selection"] = self._selection()
-            seat.part(Instructions).visit(path for said in (*attached, editor["selection"]) for path in said.paths)
-        parts = {topic: said for part in seat.parts for topic, said in (await part.topics()).items()}
-        now = {"place": Reminder(self._describe_place()), "mode": Reminder(_MODES[history.mode])} | parts | editor
-        news = {topic: said for topic, said in now.items() if is_untold(seat, topic, said.text)}
-        for topic in news.keys() & parts.keys():
+            context.feature(Instructions).visit(
+                path for said in (*attached, editor["selection"]) for path in said.paths
+            )
+        topics = {topic: said for feature in context.features for topic, said in (await feature.topics()).items()}
+        now = {"place": Reminder(self._describe_place()), "mode": Reminder(_MODES[history.mode])} | topics | editor
+        news = {topic: said for topic, said in now.items() if is_untold(context, topic, said.text)}
+        for topic in news.keys() & topics.keys():
             for path in news[topic].paths:
                 self._view.record(topic.partition(":")[0], str(path))
         spoken = [
-            Reminder(said.text, seat.names_of(said.paths)) if said.text else _gone(topic)
+            Reminder(said.text, context.names_of(said.paths)) if said.text else _gone(topic)
             for topic, said in news.items()
         ]
-        spoken, seat.notes = [*spoken, *map(self._checked, [*seat.notes, *attached])], []
+        spoken, context.notes = [*spoken, *map(self._checked, [*context.notes, *attached])], []
         told = {topic: digest(said.text) for topic, said in news.items()}
         return [reminder(said.text) for said in spoken], [path for said in spoken for path in said.paths], told
 
@@ -97,7 +99,7 @@ class Context:
         text = selected.text[:_MAX_SELECTION_LENGTH] + "\n(cut short)" * (len(selected.text) > _MAX_SELECTION_LENGTH)
         lines = f"{selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
         said = f"The user has selected lines {lines} of {selected.path}:\n{text}"
-        if is_untold(self._seat, "selection", said):
+        if is_untold(self._context, "selection", said):
             self._view.gave(selected)
         return Reminder(said, (Path(selected.path),))
 
@@ -125,7 +127,7 @@ class Context:
 
     async def _mentioned(self, prompts: Sequence[str]) -> list[Reminder]:
         """A command's text and its output are not the user's own words, so they attach no secret or ignored file."""
-        expanded = [one["text"] for one in self._seat.log.history.queued if one.get("is_expanded")]
+        expanded = [one["text"] for one in self._context.log.history.queued if one.get("is_expanded")]
         typed = _MENTION.findall(" ".join(text for text in prompts if text not in expanded))
         attached: list[Reminder] = []
         for mention in list(dict.fromkeys(_MENTION.findall(" ".join(prompts))))[:_MAX_LISTED]:
@@ -140,7 +142,7 @@ class Context:
         return attached
 
     def _may_go_unasked(self, path: Path) -> bool:
-        return not is_private(path, self._view.root) and bool(unignored(self._seat, [path], "mention"))
+        return not is_private(path, self._view.root) and bool(unignored(self._context, [path], "mention"))
 
     async def _git(self) -> str:
         git = find_program("git", self._place.environment)
@@ -165,7 +167,7 @@ class Context:
             if output:
                 branch, *entries = os.fsdecode(output).removesuffix("\0").split("\0")
                 changed = {self._view.root / entry[3:]: entry for entry in entries[: 10 * _MAX_LISTED]}
-                allowed = unignored(self._seat, self._view.readable(changed, "git status"), "git status")
+                allowed = unignored(self._context, self._view.readable(changed, "git status"), "git status")
                 shown = [entry for path, entry in changed.items() if path in allowed and not is_secret(path)]
                 more = ["and more"] * (len(shown) > _MAX_LISTED)
                 return "\n".join([f"git status: {branch[3:]}", *shown[:_MAX_LISTED], *more])
