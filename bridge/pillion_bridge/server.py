@@ -18,7 +18,7 @@ from pillion.errors import PillionError
 from pillion.tasks import Tasks
 from pillion.workspace.view import AgentView
 from pillion_bridge.claude import locks
-from pillion_bridge.claude.connection import AgentConnection
+from pillion_bridge.claude.connection import ClaudeSession
 from pillion_bridge.gemini.companion import Companion
 from pillion_bridge.mcp.loopback import refusal
 
@@ -106,7 +106,7 @@ class Bridge:
             with contextlib.suppress(ConnectionClosed):
                 await link.send(message)
 
-        agent = AgentConnection(send, self._admit)
+        agent = ClaudeSession(send, self._admit)
         log.info("an agent connected to port %d", self.port)
         try:
             with contextlib.suppress(ConnectionClosed):

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 _REPLAY_ID = "pillion-replay"
 _FOLDERS_CHANGED = "workspace/didChangeWorkspaceFolders"
-_MARKS = {"textDocument/publishDiagnostics": "diagnostics", messages.HUNKS: "hunks"}
+_DECORATION_FIELDS = {"textDocument/publishDiagnostics": "diagnostics", messages.HUNKS: "hunks"}
 
 
-class _Copy:
+class _OpenDocument:
     def __init__(self, item: "dict[str, Any]") -> None:
         self.language: str = item.get("languageId", "")
         self.version: int = item["version"]
@@ -45,7 +45,7 @@ class Relay:
         self._is_initialized = False
         self._is_shut_down = False
         self._encoding = "utf-16"
-        self._copies: dict[str, _Copy] = {}
+        self._copies: dict[str, _OpenDocument] = {}
         self._editor_asked: dict[int | str, str] = {}
         self._daemon_asked: set[int | str] = set()
         self._marked: set[tuple[str, str]] = set()
@@ -61,7 +61,7 @@ class Relay:
         except (ValueError, RecursionError) as error:
             self.to_editor += encode_error(None, framing.PARSE_ERROR, f"the message is not JSON: {error}")
             return
-        if fault := _fault(message):
+        if fault := _envelope_error(message):
             id = message.get("id") if isinstance(message, dict) else None
             self.to_editor += encode_error(id if _is_id(id) else None, framing.INVALID_REQUEST, fault)
         elif self._note(message) and self.is_connected:
@@ -76,7 +76,7 @@ class Relay:
             if copy := self._copies.get(params["uri"]):
                 copy.base = None if params["text"] is None else params
         elif message.get("id") != _REPLAY_ID:
-            if key := _MARKS.get(method):
+            if key := _DECORATION_FIELDS.get(method):
                 (self._marked.add if params[key] else self._marked.discard)((method, params["uri"]))
             elif method == messages.STATUS:
                 self._has_plugin = True
@@ -122,7 +122,7 @@ class Relay:
                 self.to_editor += encode_error(id, framing.CONTENT_MODIFIED, "Pillion is restarting.")
         while self._marked:
             method, uri = self._marked.pop()
-            self.to_editor += encode(method=method, params={"uri": uri, _MARKS[method]: []})
+            self.to_editor += encode(method=method, params={"uri": uri, _DECORATION_FIELDS[method]: []})
         while self._progress:
             params = {"token": self._progress.pop(), "value": {"kind": "end"}}
             self.to_editor += encode(method="$/progress", params=params)
@@ -173,7 +173,7 @@ class Relay:
             return
         item = params["textDocument"]
         if method == "textDocument/didOpen":
-            self._copies[item["uri"]] = _Copy(item)
+            self._copies[item["uri"]] = _OpenDocument(item)
         copy = self._copies[item["uri"]]
         if target := self._link_target(item["uri"]):
             copy.link_targets.add(target)
@@ -220,7 +220,7 @@ def _is_id(id: object) -> bool:
     return isinstance(id, int | str) and not isinstance(id, bool)
 
 
-def _fault(message: object) -> str | None:
+def _envelope_error(message: object) -> str | None:
     if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
         return 'a message must be an object with "jsonrpc": "2.0"'
     if "id" in message and not _is_id(message["id"]):

@@ -12,9 +12,9 @@ from pillion_lsp.relay import Relay
 from pillion_lsp.uris import link_target
 
 _CHUNK = 1 << 20
-_LOOK_FOR_DAEMON_EVERY = 1.0
-_QUICK_DEATH = 10.0
-_QUICK_DEATHS_FORGIVEN = 5
+_RECONNECT_INTERVAL = 1.0
+_EARLY_CRASH_SECONDS = 10.0
+_RESTARTS_BEFORE_BACKOFF = 5
 _MAX_PAUSE_SECONDS = 30.0
 
 
@@ -37,7 +37,7 @@ class _Shim:
             link = self._link
             daemon = [link.fileno()] if link else []
             writers = ([1] if relay.to_editor else []) + (daemon if relay.to_daemon else [])
-            readable, writable, _ = select.select([0, *daemon], writers, [], None if link else _LOOK_FOR_DAEMON_EVERY)
+            readable, writable, _ = select.select([0, *daemon], writers, [], None if link else _RECONNECT_INTERVAL)
             if 1 in writable:
                 del relay.to_editor[: os.write(1, relay.to_editor[:_CHUNK])]
             if link:
@@ -66,14 +66,14 @@ class _Shim:
             link.close()
             self._link = None
             self._relay.disconnected()
-            self._back_off(time.monotonic() - self._linked_at < _QUICK_DEATH)
+            self._back_off(time.monotonic() - self._linked_at < _EARLY_CRASH_SECONDS)
 
     def _connect(self) -> None:
         may_start = not self._relay.was_stopped and time.monotonic() >= self._start_again_at
         try:
             connection = dial.connect_or_start("lsp") if may_start else dial.connect("lsp")
         except PillionError as error:
-            self._failures = max(self._failures, _QUICK_DEATHS_FORGIVEN)
+            self._failures = max(self._failures, _RESTARTS_BEFORE_BACKOFF)
             self._back_off(failed=True)
             self._relay.unreachable(str(error))
             return
@@ -85,7 +85,7 @@ class _Shim:
 
     def _back_off(self, failed: bool) -> None:
         self._failures = self._failures + 1 if failed else 0
-        over = min(self._failures - _QUICK_DEATHS_FORGIVEN, 8)
+        over = min(self._failures - _RESTARTS_BEFORE_BACKOFF, 8)
         self._start_again_at = time.monotonic() + (min(2.0 ** (over - 1), _MAX_PAUSE_SECONDS) if over > 0 else 0)
 
     def _finish(self) -> None:

@@ -20,7 +20,7 @@ from pillion_bridge.mcp.session import Admit, McpSession
 from pillion_bridge.mcp.toolset import Initialize
 
 # Claude Code drops a selection that comes straight after the handshake, and nothing says when it is ready.
-_FIRST_PUSHES = (0.2, 1.0)
+_FIRST_PUSH_DELAYS = (0.2, 1.0)
 _INTRODUCTION_TIMEOUT = 2.0
 
 
@@ -40,7 +40,7 @@ class _Roots(Params):
     roots: list[_Root]
 
 
-class AgentConnection(McpSession):
+class ClaudeSession(McpSession):
     def __init__(self, send: Send, admit: Admit) -> None:
         methods: dict[str, Method[Any]] = {
             "notifications/initialized": Method(Params, self._initialized),
@@ -75,7 +75,7 @@ class AgentConnection(McpSession):
         began = self._view.active_at
         for introduction in self._awaited.values():  # Its own rules depend on who and where it is.
             await wait_for_event(introduction, _INTRODUCTION_TIMEOUT)
-        for delay in _FIRST_PUSHES:
+        for delay in _FIRST_PUSH_DELAYS:
             await asyncio.sleep(delay)
             self._is_ready = True
             if self._view.active_at == began and not self._was_addressed and self._view.selection():

@@ -42,7 +42,7 @@ class _Refused(Exception):
         self.status = status
 
 
-class _Wire:
+class _HttpConnection:
     """One HTTP connection."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -88,12 +88,12 @@ class _Wire:
                 pass
 
 
-class _Line:
+class _SessionStream:
     """A session and its event stream."""
 
     def __init__(self, open_session: Callable[[Send], Session]) -> None:
         self.id = secrets.token_urlsafe(16)
-        self.stream: _Wire | None = None
+        self.stream: _HttpConnection | None = None
         self.has_stream = asyncio.Event()
         self.deadline: asyncio.Task[None] | None = None  # For the stream to open.
         self.session = open_session(self._send)
@@ -109,7 +109,7 @@ class Endpoint:
     def __init__(self, token: str, open_session: Callable[[Send], Session]) -> None:
         self._token = token
         self._open_session = open_session
-        self._lines: dict[str, _Line] = {}
+        self._lines: dict[str, _SessionStream] = {}
         self._tasks = Tasks()
 
     def close(self) -> None:
@@ -119,7 +119,7 @@ class Endpoint:
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Serve one connection until it is of no more use. The caller closes it."""
-        wire = _Wire(reader, writer)
+        wire = _HttpConnection(reader, writer)
         with contextlib.suppress(OSError, h11.ProtocolError):
             try:
                 while isinstance(request := await wire.next(), h11.Request):
@@ -130,7 +130,7 @@ class Endpoint:
             except h11.RemoteProtocolError as error:
                 await wire.refuse(HTTPStatus(error.error_status_hint), "the request is not well-formed HTTP")
 
-    async def _handle(self, wire: _Wire, request: h11.Request) -> None:
+    async def _handle(self, wire: _HttpConnection, request: h11.Request) -> None:
         def values(header: str) -> list[str]:
             return [value.decode("latin-1") for name, value in request.headers if name == header.lower().encode()]
 
@@ -160,10 +160,10 @@ class Endpoint:
         else:
             raise _Refused(HTTPStatus.METHOD_NOT_ALLOWED, "the method must be POST, GET or DELETE")
 
-    async def _begin(self, wire: _Wire, body: bytes) -> None:
+    async def _begin(self, wire: _HttpConnection, body: bytes) -> None:
         if len(self._lines) >= _MAX_SESSIONS:
             raise _Refused(HTTPStatus.TOO_MANY_REQUESTS, f"{_MAX_SESSIONS} sessions are open already, the limit")
-        line = _Line(self._open_session)
+        line = _SessionStream(self._open_session)
         self._lines[line.id] = line
         line.deadline = self._tasks.later(_STREAM_TIMEOUT, lambda: self._end(line))
         reply = await line.session.peer.answer(body)
@@ -173,7 +173,7 @@ class Endpoint:
             self._end(line)
             await wire.respond(HTTPStatus.BAD_REQUEST, reply or "")
 
-    async def _stream(self, wire: _Wire, line: _Line) -> None:
+    async def _stream(self, wire: _HttpConnection, line: _SessionStream) -> None:
         if line.stream:
             raise _Refused(HTTPStatus.CONFLICT, "this session has an event stream already")
         line.stream, hung_up = wire, asyncio.Event()
@@ -197,7 +197,7 @@ class Endpoint:
             listening.cancel()
             self._end(line)
 
-    def _end(self, line: _Line) -> None:
+    def _end(self, line: _SessionStream) -> None:
         if self._lines.pop(line.id, None):
             line.session.close()
             if line.stream:

@@ -19,14 +19,14 @@ from pillion.policy.paths.identity import real_path
 from pillion.rpc import Params
 from pillion.text.display import printable
 from pillion.workspace.view import AgentView
-from pillion_bridge.claude.connection import AgentConnection
+from pillion_bridge.claude.connection import ClaudeSession
 from pillion_bridge.gemini.http import Endpoint, Session
 from pillion_bridge.gemini.session import GeminiSession
-from pillion_bridge.link.path_rewriter import Ends, PathRewriter, Recheck
-from pillion_bridge.link.paths import Paths
+from pillion_bridge.link.path_rewriter import LinkContext, PathRewriter, Recheck
+from pillion_bridge.link.paths import PathMap
 from pillion_bridge.link.remote_stub import SAMPLE_FILES, digest, sample_names
 from pillion_bridge.link.streams import Streams
-from pillion_bridge.link.websocket import converse
+from pillion_bridge.link.websocket import serve_websocket
 from pillion_bridge.mcp.session import Admit
 
 _DIGEST_TIMEOUT = 30.0
@@ -87,10 +87,10 @@ class LocalEnd:
 
     async def _carry(self, request: Request, ready: _Ready, reader: asyncio.StreamReader) -> None:
         self._name = name = printable(request.name or ready.text.partition(".")[0])[:20]
-        self._paths = Paths(self._root, ready.roots)
-        ends = Ends(self._paths, lambda client: self._admit(f"{client[:19]}@{name}"), request.pid, self._compare)
+        self._paths = PathMap(self._root, ready.roots)
+        ends = LinkContext(self._paths, lambda client: self._admit(f"{client[:19]}@{name}"), request.pid, self._compare)
         http = Endpoint(self._token, lambda send: cast(Session, PathRewriter(GeminiSession, send, ends)))
-        websocket = partial(converse, token=self._token, begin=partial(PathRewriter, AgentConnection, ends=ends))
+        websocket = partial(serve_websocket, token=self._token, begin=partial(PathRewriter, ClaudeSession, ends=ends))
         streams = Streams(self._say)
         await self._say("tell", text=self._greeting(ready))
         if differing := await asyncio.to_thread(self._differing, ready.sample):

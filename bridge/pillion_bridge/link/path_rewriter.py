@@ -9,17 +9,17 @@ from typing import Any
 from pillion.errors import PillionError
 from pillion.rpc import Send
 from pillion.workspace.view import AgentView
-from pillion_bridge.claude.connection import AgentConnection
+from pillion_bridge.claude.connection import ClaudeSession
 from pillion_bridge.gemini.session import GeminiSession
-from pillion_bridge.link.paths import Paths, local_path, with_places
+from pillion_bridge.link.paths import PathMap, local_path, map_path_fields
 from pillion_bridge.mcp.session import Admit
 
 Recheck = Callable[[], Awaitable[bool]]  # Whether an answer from here would still overwrite nothing at the far end.
 
 
 @dataclass(frozen=True, slots=True)
-class Ends:
-    paths: Paths
+class LinkContext:
+    paths: PathMap
     admit: Admit
     pid: int  # Of `pillion link`. A process id from the far end would name some stranger here.
     compare: Callable[[AgentView, Path], Awaitable[Recheck | None]]  # Raises if the file differs between the ends.
@@ -38,7 +38,7 @@ class _Refused(Exception):
 class PathRewriter:
     """It has the shape of a session, and is its own peer."""
 
-    def __init__(self, kind: type[AgentConnection | GeminiSession], send: Send, ends: Ends) -> None:
+    def __init__(self, kind: type[ClaudeSession | GeminiSession], send: Send, ends: LinkContext) -> None:
         self.peer = self
         self._send = send
         self._ends = ends
@@ -105,7 +105,7 @@ class PathRewriter:
             call.said[mapped := self._paths.inward(named)] = named
             return mapped
 
-        arguments.update(with_places({key: one for key, one in arguments.items() if isinstance(one, str)}, inward))
+        arguments.update(map_path_fields({key: one for key, one in arguments.items() if isinstance(one, str)}, inward))
         is_gemini = isinstance(self._session, GeminiSession)
         if isinstance(named := arguments.get("filePath" if is_gemini else "old_file_path"), str) and self._view:
             if tool == "openDiff":
@@ -148,11 +148,11 @@ class PathRewriter:
         def outward(named: str) -> str:
             return call.said.get(named) or self._paths.outward(named)
 
-        match message := with_places(message, outward):
+        match message := map_path_fields(message, outward):
             # A reviewed file's text comes as the second of two blocks, and is never touched.
             case {"result": {"content": [{"text": str(text)} as block]}}:
                 try:
-                    block["text"] = json.dumps(with_places(json.loads(text), outward), ensure_ascii=False)
+                    block["text"] = json.dumps(map_path_fields(json.loads(text), outward), ensure_ascii=False)
                 except ValueError:
                     block["text"] = self._paths.in_words(text)
         return json.dumps(message)

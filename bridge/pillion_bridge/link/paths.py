@@ -10,11 +10,13 @@ from urllib.parse import unquote
 from pillion.errors import PillionError
 
 # Only these fields are mapped. A path inside a file's text, or a selection, is that text's own business.
-_PLACES = frozenset(("filePath", "fileUrl", "fileName", "path", "rootPath", "uri", "old_file_path", "new_file_path"))
+_PATH_FIELDS = frozenset(
+    ("filePath", "fileUrl", "fileName", "path", "rootPath", "uri", "old_file_path", "new_file_path")
+)
 _SCHEME = "file://"
 
 
-class Paths:
+class PathMap:
     def __init__(self, here: Path, there: Sequence[str]) -> None:
         """`there` has each spelling of the far end's folder, the real one first."""
         self.here = here
@@ -57,17 +59,19 @@ class Paths:
 
 
 def local_path(mapped: str) -> Path:
-    """The file that a name from `Paths.inward` stands for."""
+    """The file that a name from `PathMap.inward` stands for."""
     return Path(unquote(mapped[len(_SCHEME) :], errors="surrogateescape") if mapped.startswith(_SCHEME) else mapped)
 
 
-def with_places(value: object, mapped: Callable[[str], str]) -> Any:
+def map_path_fields(value: object, mapped: Callable[[str], str]) -> Any:
     """A JSON value with every field that names a file mapped."""
     if isinstance(value, list):
-        return [with_places(item, mapped) for item in value]
+        return [map_path_fields(item, mapped) for item in value]
     if isinstance(value, dict):
         return {
-            key: mapped(item) if key in _PLACES and isinstance(item, str) and item else with_places(item, mapped)
+            key: mapped(item)
+            if key in _PATH_FIELDS and isinstance(item, str) and item
+            else map_path_fields(item, mapped)
             for key, item in value.items()
         }
     return value

@@ -52,7 +52,7 @@ def sample_names(root: str) -> list[str]:
     return [os.path.relpath(path, root) for path in itertools.islice(_small_files(root), SAMPLE_FILES)]
 
 
-def _rivals(path: str, content: dict[str, object]) -> Iterator[str]:
+def _competing_files(path: str, content: dict[str, object]) -> Iterator[str]:
     """The files of other links to the same folder. Of two matches, an agent may choose neither."""
     for other in glob.glob(os.path.join(glob.escape(os.path.dirname(path)), "*" + os.path.splitext(path)[1])):
         with contextlib.suppress(OSError, ValueError, AttributeError), open(other) as file:
@@ -67,7 +67,7 @@ def _publish(path: str, content: dict[str, object]) -> None:
     if os.lstat(folder).st_uid != os.getuid() and os.stat(os.path.dirname(folder)).st_mode & 0o002:
         raise PermissionError(0, "it belongs to another user", folder)
     os.chmod(folder, 0o700)
-    for other in list(_rivals(path, content)):
+    for other in list(_competing_files(path, content)):
         with contextlib.suppress(OSError):
             os.unlink(other)
     descriptor, draft = tempfile.mkstemp(dir=folder)
@@ -113,7 +113,7 @@ class RemoteStub:
         elif frame["do"] == "ping":
             # Claude Code deletes a lock whose process it cannot see, as from outside a container with this folder.
             for path, content in self._published.items():
-                if not os.path.exists(path) and not list(_rivals(path, content)):
+                if not os.path.exists(path) and not list(_competing_files(path, content)):
                     with contextlib.suppress(OSError):
                         _publish(path, content)
             self._say("ping")

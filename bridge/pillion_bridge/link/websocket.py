@@ -19,7 +19,7 @@ _MCP = Subprotocol("mcp")
 _HANDSHAKE_TIMEOUT = 30.0
 
 
-async def converse(
+async def serve_websocket(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, token: str, begin: Callable[[Send], PathRewriter]
 ) -> None:
     wire = ServerProtocol(

@@ -11,9 +11,9 @@ from pillion.errors import PillionError
 
 _ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 _LOOKALIKES = str.maketrans("OIL", "011")
-_LENGTH = 12  # 60 bits.
+_CODE_LENGTH = 12  # 60 bits.
 _MAX_MISSES = 5
-_WINDOW = 60.0
+_MISS_WINDOW_SECONDS = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,15 +36,15 @@ class Pairings:
         self._misses: list[float] = []
 
     def offer(self, name: str | None, seconds: float, *, view_only: bool) -> str:
-        code = "".join(secrets.choice(_ALPHABET) for _ in range(_LENGTH))
+        code = "".join(secrets.choice(_ALPHABET) for _ in range(_CODE_LENGTH))
         self._offers.append(Offer(code, name, view_only, self._clock() + seconds))
         self._misses = []  # The user is at the machine, and a stranger's guesses must not lock them out.
-        return "-".join(code[at : at + 4] for at in range(0, _LENGTH, 4))
+        return "-".join(code[at : at + 4] for at in range(0, _CODE_LENGTH, 4))
 
     def redeem(self, typed: str) -> Offer:
         now = self._clock()
         self._offers = [offer for offer in self._offers if offer.expires > now]
-        self._misses = [at for at in self._misses if now - at < _WINDOW]
+        self._misses = [at for at in self._misses if now - at < _MISS_WINDOW_SECONDS]
         if len(self._misses) >= _MAX_MISSES:
             raise PillionError("too many wrong codes. Wait a minute, or run `pillion remote` for a new one.")
         code = re.sub(r"[\s-]", "", typed).upper().translate(_LOOKALIKES).encode(errors="replace")

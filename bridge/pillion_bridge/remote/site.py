@@ -10,7 +10,7 @@ import psutil
 from pillion.errors import PillionError
 from pillion.rpc import Params
 
-_USUAL_PORT = 7455
+_DEFAULT_LISTEN_PORT = 7455
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -91,7 +91,7 @@ class Site(Params):
 
     def listen(self) -> socket.socket:
         family, both = (socket.AF_INET6, self._ip.is_unspecified) if self._ip.version == 6 else (socket.AF_INET, False)
-        for port in (_USUAL_PORT, 0) if self.port is None else (self.port,):
+        for port in (_DEFAULT_LISTEN_PORT, 0) if self.port is None else (self.port,):
             try:
                 return socket.create_server((self.address, port), family=family, backlog=128, dualstack_ipv6=both)
             except OSError as error:

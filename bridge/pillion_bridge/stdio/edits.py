@@ -17,7 +17,7 @@ from pillion.workspace.review.model import Review, State
 from pillion.workspace.view import AgentView
 from pillion_bridge.mcp.toolset import MAX_OPEN_DIFFS, check_room_for_diff
 
-_USUAL_WAIT = 45  # Clients give up on a call after 60 s.
+_DEFAULT_WAIT = 45  # Clients give up on a call after 60 s.
 _MAX_WAIT = 3600
 _MAX_REMEMBERED = 16
 
@@ -29,7 +29,7 @@ class Arguments(Params):
 
 
 class _Waiting(Arguments):
-    wait_seconds: float = Field(_USUAL_WAIT, ge=0, le=_MAX_WAIT, description="Keep it below your tool timeout")
+    wait_seconds: float = Field(_DEFAULT_WAIT, ge=0, le=_MAX_WAIT, description="Keep it below your tool timeout")
 
 
 class Propose(_Waiting):

@@ -23,7 +23,7 @@ _MAX_LINES = 2000
 _MAX_FILES = 100
 _MAX_MENTIONS = 16
 _MAX_DIAGNOSTICS = 200
-_WAIT_FOR_DIAGNOSTICS = 3.0
+_DIAGNOSTICS_TIMEOUT = 3.0
 
 _ABOUT_CONTEXT = (
     "What the user is looking at in their editor: the selected text, places that they sent you, and the open files, "
@@ -123,7 +123,7 @@ class ModelTools(Toolset):
         return [well_formed("\n".join([f"{head}:", *shown]))]
 
     async def _diagnostics(self, params: _Which) -> list[str]:
-        found = await self._view.diagnostics(Path(params.path) if params.path else None, within=_WAIT_FOR_DIAGNOSTICS)
+        found = await self._view.diagnostics(Path(params.path) if params.path else None, within=_DIAGNOSTICS_TIMEOUT)
         text = describe_findings(found, _MAX_DIAGNOSTICS)
         return [well_formed(text) or "Not checked: no editor or language server reports on it, so it may have errors."]
 

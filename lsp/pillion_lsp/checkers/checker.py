@@ -22,21 +22,21 @@ from pillion.text.content import well_formed
 from pillion.text.diff import Lines
 from pillion.workspace.diagnostics.model import Batch, FileDiagnostics, Freshness
 from pillion.workspace.diagnostics.navigation import Location, NavigationQuery
-from pillion_lsp.checkers.client import LANGUAGES, CheckerError, greeting, receive, request
-from pillion_lsp.checkers.requests import request_for, spots_in
+from pillion_lsp.checkers.client import LANGUAGES, CheckerError, initialize_params, receive, request
+from pillion_lsp.checkers.requests import locations_in, request_for
 from pillion_lsp.framing import Frames
 from pillion_lsp.protocol import convert
 from pillion_lsp.protocol.diagnostics import WireDiagnostic, from_wire
 from pillion_lsp.protocol.validation import converter, validate
 
-_SILENCE = 5.0  # Some servers publish nothing when nothing has changed.
-_FIRST_PAUSE = 0.5
+_PUBLISH_TIMEOUT = 5.0  # Some servers publish nothing when nothing has changed.
+_FIRST_PAUSE_SECONDS = 0.5
 _MAX_PAUSE_SECONDS = 60.0
-_HEALTHY_RUN = 60.0
+_HEALTHY_RUN_SECONDS = 60.0
 
 
 @dataclass(eq=False, slots=True)
-class _File:
+class _CheckedFile:
     lines: Lines
     version: int = 1
     sent: int = 0
@@ -54,7 +54,7 @@ class Checker:
         self._root = root
         self._search_path = search_path
         self._on_news = on_news
-        self._files: dict[Path, _File] = {}
+        self._files: dict[Path, _CheckedFile] = {}
         self._files_changed = asyncio.Event()
         self._is_down = False
         self._line: tuple[LanguageClient, Mapping[str, object]] | None = None  # With the server's capabilities.
@@ -67,7 +67,7 @@ class Checker:
 
     def check(self, path: Path, lines: Lines) -> FileDiagnostics:
         if (file := self._files.get(path)) is None:
-            file = self._files[path] = _File(lines)
+            file = self._files[path] = _CheckedFile(lines)
             self._files_changed.set()
         elif file.lines is not lines and file.lines != lines:
             file.version += 1
@@ -97,7 +97,7 @@ class Checker:
                         await self._progress()
                 finally:
                     asked.cancel()
-                return spots_in(asked.result(), inquiry)
+                return locations_in(asked.result(), inquiry)
         except TimeoutError:
             raise PillionError(f"it gave no answer in {self.spec.timeout:g} s") from None
         except JsonRpcException as error:  # Its message could quote a file.
@@ -120,7 +120,7 @@ class Checker:
         self._stirred = asyncio.Event()
 
     async def _keep_running(self) -> None:
-        pause = _FIRST_PAUSE
+        pause = _FIRST_PAUSE_SECONDS
         while True:
             began, self._is_down = time.monotonic(), False
             try:
@@ -134,7 +134,7 @@ class Checker:
                 file.sent = 0
             self._stir()
             self._on_news()
-            pause = _FIRST_PAUSE if time.monotonic() - began > _HEALTHY_RUN else pause
+            pause = _FIRST_PAUSE_SECONDS if time.monotonic() - began > _HEALTHY_RUN_SECONDS else pause
             await asyncio.sleep(pause)
             pause, self.restarts = min(2 * pause, _MAX_PAUSE_SECONDS), self.restarts + 1
 
@@ -167,7 +167,7 @@ class Checker:
                 self.is_running, self._line = True, (client, offered)
                 pulls = offered.get("diagnosticProvider") not in (None, False)
                 self._stir()
-                followed: set[_File] = set()
+                followed: set[_CheckedFile] = set()
                 while True:
                     self._files_changed.clear()
                     for path, file in self._files.items():
@@ -205,12 +205,12 @@ class Checker:
 
     async def _initialize(self, client: LanguageClient) -> Mapping[str, object]:
         """Returns the server's capabilities."""
-        result = await self._ask(client, types.INITIALIZE, greeting(self._root))
+        result = await self._ask(client, types.INITIALIZE, initialize_params(self._root))
         client.initialized(types.InitializedParams())
         offered = result.get("capabilities") if isinstance(result, dict) else None
         return offered if isinstance(offered, dict) else {}
 
-    async def _follow(self, client: LanguageClient, path: Path, file: _File, *, pulls: bool) -> None:
+    async def _follow(self, client: LanguageClient, path: Path, file: _CheckedFile, *, pulls: bool) -> None:
         """One version is out at a time, so even an answer that names no version describes a known text."""
         uri, is_open = path.as_uri(), False
         while self._files.get(path) is file:
@@ -231,7 +231,7 @@ class Checker:
         if is_open and path not in self._files:
             client.text_document_did_close(types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(uri)))
 
-    async def _pull(self, client: LanguageClient, uri: str, file: _File) -> None:
+    async def _pull(self, client: LanguageClient, uri: str, file: _CheckedFile) -> None:
         params = types.DocumentDiagnosticParams(types.TextDocumentIdentifier(uri))
         try:
             report = await self._ask(client, types.TEXT_DOCUMENT_DIAGNOSTIC, params)
@@ -239,14 +239,14 @@ class Checker:
         except JsonRpcException:
             self._take(file, Batch(), Freshness.UNCHECKED)
 
-    async def _await_push(self, client: LanguageClient, file: _File) -> None:
-        if not await wait_for_event(file.answered, min(_SILENCE, self.spec.timeout)):
+    async def _await_push(self, client: LanguageClient, file: _CheckedFile) -> None:
+        if not await wait_for_event(file.answered, min(_PUBLISH_TIMEOUT, self.spec.timeout)):
             with contextlib.suppress(JsonRpcException):  # A live server answers even a method that it does not know.
                 await self._ask(client, "$/alive", {})
             if not file.answered.is_set():
                 self._take(file, Batch(), Freshness.UNCHECKED)
 
-    def _take(self, file: _File, batch: Batch, freshness: Freshness) -> None:
+    def _take(self, file: _CheckedFile, batch: Batch, freshness: Freshness) -> None:
         file.findings = FileDiagnostics(batch, freshness, file.sent, time.time())
         file.answered.set()
         self._on_news()

@@ -14,8 +14,8 @@ from pygls.lsp.client import LanguageClient
 from pillion_lsp.framing import Unreadable
 from pillion_lsp.protocol.plain import plain_message
 
-_PAUSE = 0.5
-_ASK_AGAIN = (types.LSPErrorCodes.ContentModified, types.LSPErrorCodes.ServerCancelled)
+_RETRY_SECONDS = 0.5
+_RETRY_CODES = (types.LSPErrorCodes.ContentModified, types.LSPErrorCodes.ServerCancelled)
 LANGUAGES = {
     ".py": "python",
     ".pyi": "python",
@@ -34,7 +34,7 @@ class CheckerError(Exception):
     """Why the server has to be started again."""
 
 
-def greeting(root: Path) -> types.InitializeParams:
+def initialize_params(root: Path) -> types.InitializeParams:
     documents = types.TextDocumentClientCapabilities(
         publish_diagnostics=types.PublishDiagnosticsClientCapabilities(version_support=True, related_information=True),
         diagnostic=types.DiagnosticClientCapabilities(),
@@ -56,12 +56,12 @@ async def request(client: LanguageClient, method: str, params: object) -> Any:
             # Shielded, since pygls cannot take a late answer to a request that was cancelled.
             return await asyncio.shield(client.protocol.send_request_async(method, params, msg_id=id))
         except JsonRpcException as error:
-            if error.code not in _ASK_AGAIN:
+            if error.code not in _RETRY_CODES:
                 raise
         except asyncio.CancelledError:
             client.protocol.notify(types.CANCEL_REQUEST, types.CancelParams(id))
             raise
-        await asyncio.sleep(_PAUSE)
+        await asyncio.sleep(_RETRY_SECONDS)
 
 
 def receive(client: LanguageClient, body: bytes | Unreadable) -> None:

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from pillion_lsp.checkers.checker import Checker
 
 _MAX_FILES = 64
-_AFTER_TYPING = 0.3
-_SETTINGS_HOLD_FOR = 0.5
+_RECHECK_DELAY = 0.3
+_SETTINGS_CACHE_SECONDS = 0.5
 
 
 class CheckerPool:
@@ -53,7 +53,7 @@ class CheckerPool:
         except PillionError as error:
             self._specs = []
             self._workspace.notices.warn("No checkers are running:", str(error), once=True)
-        self._specs_until = time.monotonic() + _SETTINGS_HOLD_FOR
+        self._specs_until = time.monotonic() + _SETTINGS_CACHE_SECONDS
         for spec in self.running.keys() - self._specs:
             self.running.pop(spec).close()
 
@@ -117,7 +117,7 @@ class CheckerPool:
         """Checking ahead of the question makes its answer fresher."""
         if (path := document.path) and path in self._paths and path not in self._due:
             self._due.add(path)
-            self._tasks.later(_AFTER_TYPING, lambda: self._recheck(path))
+            self._tasks.later(_RECHECK_DELAY, lambda: self._recheck(path))
 
     def _recheck(self, path: Path) -> None:
         self._due.discard(path)

@@ -32,17 +32,17 @@ def request_for(inquiry: NavigationQuery) -> tuple[str, object]:
             return method, types.ImplementationParams(document, position)
 
 
-def spots_in(answer: Any, inquiry: NavigationQuery) -> list[Location]:
+def locations_in(answer: Any, inquiry: NavigationQuery) -> list[Location]:
     try:
         if answer and inquiry.topic is QueryKind.HOVER:
-            text = "\n\n".join(one if isinstance(one, str) else one["value"] for one in _listed(answer["contents"]))
+            text = "\n\n".join(one if isinstance(one, str) else one["value"] for one in _as_list(answer["contents"]))
             return [Location(inquiry.path, inquiry.position, text)] * bool(text.strip())
-        return [spot for item in _listed(answer) for spot in _spots(item, inquiry, "")]
+        return [spot for item in _as_list(answer) for spot in _locations(item, inquiry, "")]
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
         raise PillionError("its answer is not LSP") from None
 
 
-def _spots(item: Any, inquiry: NavigationQuery, within: str) -> Iterator[Location]:
+def _locations(item: Any, inquiry: NavigationQuery, within: str) -> Iterator[Location]:
     where = item.get("location", item)
     uri = where.get("uri") or where.get("targetUri")
     span = where.get("targetSelectionRange") or where.get("selectionRange") or where.get("range")
@@ -51,8 +51,8 @@ def _spots(item: Any, inquiry: NavigationQuery, within: str) -> Iterator[Locatio
     if path := convert.to_path(uri) if uri else inquiry.path:
         yield Location(path, position, name and f"{_KINDS.get(item.get('kind'), 'symbol')} {name}")
     for child in item.get("children") or ():
-        yield from _spots(child, inquiry, name)
+        yield from _locations(child, inquiry, name)
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []

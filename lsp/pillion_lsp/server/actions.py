@@ -21,7 +21,7 @@ from pillion_lsp.protocol import convert, messages
 from pillion_lsp.protocol.diagnostics import from_typed
 from pillion_lsp.protocol.validation import validate
 from pillion_lsp.server import hunks
-from pillion_lsp.server.publisher import to_draw
+from pillion_lsp.server.publisher import hunks_to_draw
 from pillion_lsp.server.session import Session
 
 _MAX_HUNKS_IN_A_MENU = 5
@@ -115,7 +115,7 @@ class Actions:
         workspace, document = found
         return [
             types.CodeLens(types.Range(at := types.Position(one.lines(document)[0], 0), at), command)
-            for one in await to_draw(workspace, document.path, document)
+            for one in await hunks_to_draw(workspace, document.path, document)
             for command in hunks.hunk_commands(one.review, one.hunk)
         ]
 

@@ -21,7 +21,7 @@ from pillion.workspace.notices import Notice
 from pillion_lsp.protocol import convert, messages
 from pillion_lsp.server.capabilities import Capabilities
 
-_TIMEOUT = 5.0
+_REQUEST_TIMEOUT = 5.0
 _MESSAGE_SPACING = 0.25
 
 
@@ -146,7 +146,7 @@ class Client:
             return None
 
     async def _ask(self, method: str, params: object) -> Any:
-        async with asyncio.timeout(_TIMEOUT):
+        async with asyncio.timeout(_REQUEST_TIMEOUT):
             return await self._server.protocol.send_request_async(method, params)
 
     def _show_next(self) -> None:

@@ -31,7 +31,7 @@ from pillion_lsp.server.plugin import Plugin
 from pillion_lsp.server.recent_buffers import RecentBuffers
 from pillion_lsp.server.session import Session
 
-_OURS_ALONE = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE)
+_DOCUMENT_SYNC_METHODS = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE)
 
 
 @functools.cache
@@ -51,7 +51,7 @@ def _converter() -> cattrs.Converter:
 class _Protocol(LanguageServerProtocol):
     def __init__(self, server: LanguageServer, converter: cattrs.Converter) -> None:
         super().__init__(server, converter)
-        for method in _OURS_ALONE:  # pygls's document copy breaks on form feeds, and is slow on large files.
+        for method in _DOCUMENT_SYNC_METHODS:  # pygls's document copy breaks on form feeds, and is slow on large files.
             del self.fm.builtin_features[method]
 
     def structure_message(self, data: dict[str, Any]) -> Any:
@@ -88,7 +88,7 @@ class _Server(LanguageServer):
             log_failure("an editor's message", cause)
 
 
-class _Outlet:
+class _BoundedWriter:
     """Hangs up on a shim that has stopped reading. It reconnects and replays once it goes on."""
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
@@ -118,7 +118,7 @@ async def serve_editor(
     sync.register(server, session, recent)
     Actions(session).register(server)
     Plugin(session).register(server)
-    outlet = _Outlet(writer)
+    outlet = _BoundedWriter(writer)
     server.protocol.set_writer(outlet)
     frames = framing.Frames(limit=limits.LINE_BYTES)  # The shim's replay may escape more than the editor.
     try:
@@ -135,7 +135,7 @@ async def serve_editor(
         session.close()
 
 
-def _dispatch(server: _Server, outlet: _Outlet, raw: dict[str, Any]) -> bool:
+def _dispatch(server: _Server, outlet: _BoundedWriter, raw: dict[str, Any]) -> bool:
     """Returns whether the message was a request."""
     is_request = "id" in raw and "method" in raw
     if "method" in raw and (objection := server.protocol.objection(raw["method"])):

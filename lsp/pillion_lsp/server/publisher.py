@@ -18,7 +18,7 @@ from pillion_lsp.protocol import convert, messages
 from pillion_lsp.server import hunks
 from pillion_lsp.server.client import Client
 
-_AFTER_TYPING = 0.15
+_REDRAW_DELAY = 0.15
 _MAX_FILES_SHOWN = 500  # Past this, a file's hunks are drawn once it is opened.
 _MAX_HUNKS_SHOWN = 1000  # Of one file. The next ones are drawn as these are answered.
 _TOP = types.Range(types.Position(0, 0), types.Position(0, 0))
@@ -66,7 +66,7 @@ class Publisher:
     def typed_in(self, document: Document) -> None:
         if document.path in self._shown and document.path not in self._typed:
             self._typed.add(path := document.path)
-            self._tasks.later(_AFTER_TYPING, lambda: self.redraw(path))
+            self._tasks.later(_REDRAW_DELAY, lambda: self.redraw(path))
 
     async def _keep_up(self) -> None:
         while True:
@@ -123,13 +123,13 @@ class Publisher:
     async def _for_plugin(self, uri: str, path: Path, document: Document | None) -> object:
         version, drawn = document.version if document else None, list[object]()
         for workspace in self._workspaces():
-            drawn += map(hunks.for_plugin, await to_draw(workspace, path, document))
+            drawn += map(hunks.for_plugin, await hunks_to_draw(workspace, path, document))
         return drawn and {"uri": uri, "version": version, "hunks": drawn}
 
     async def _as_diagnostics(self, uri: str, path: Path, document: Document | None) -> object:
         marks = []
         for workspace in self._workspaces():
-            for one in await to_draw(workspace, path, document):
+            for one in await hunks_to_draw(workspace, path, document):
                 where = types.Range(at := types.Position(one.start, 0), at)
                 if document:
                     where = convert.whole_lines(document.buffer, *one.lines(document), self._client.habits.encoding)
@@ -158,7 +158,7 @@ class Publisher:
             self._client.notify(messages.STATUS, status)
 
 
-async def to_draw(workspace: Workspace, path: Path | None, document: Document | None) -> list[PlacedHunk]:
+async def hunks_to_draw(workspace: Workspace, path: Path | None, document: Document | None) -> list[PlacedHunk]:
     await yield_if_large(*(review.anchor for review in workspace.reviews.of(path)))
     placed = await place(workspace.reviews, document) if document else place_unopened(workspace.reviews, path)
     if len(placed) > _MAX_HUNKS_SHOWN:
