@@ -12,7 +12,7 @@
 (require 'subr-x)
 (require 'url-util)
 
-(defconst pillion--largest (* 20 1024 1024) "The daemon's limit for a file.")
+(defconst pillion--max-file-size (* 20 1024 1024) "The daemon's limit for a file.")
 
 (cl-defstruct (pillion--doc (:constructor pillion--doc-make) (:copier nil))
   file uri copy tick coding (version 0))
@@ -85,7 +85,7 @@
        ;; Remote, compressed and encrypted files have a handler.
        (not (find-file-name-handler buffer-file-name 'insert-file-contents))
        (not (derived-mode-p 'archive-mode 'tar-mode 'image-mode 'hexl-mode))
-       (<= (buffer-size) pillion--largest)))
+       (<= (buffer-size) pillion--max-file-size)))
 
 (defun pillion--add-folder ()
   "Make sure that the daemon has a workspace for this buffer."

@@ -15,7 +15,7 @@ from typing import Any
 from xml.sax.saxutils import escape, quoteattr
 
 SOURCE = Path(__file__).resolve().parent
-_PATIENCE = 300
+_STEP_TIMEOUT = 300
 _CONTENT_TYPES = """\
 <?xml version="1.0" encoding="utf-8"?>
 <Types xmlns="http://schemas.openxmlformats.org/package/2006/content-types">
@@ -88,10 +88,10 @@ def _run(folder: Path, *command: str) -> None:
     name = Path(command[0]).name
     try:
         done = subprocess.run(
-            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_PATIENCE
+            command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_STEP_TIMEOUT
         )
     except subprocess.TimeoutExpired:
-        raise PackError(f"{name} did not finish in {_PATIENCE} seconds.") from None
+        raise PackError(f"{name} did not finish in {_STEP_TIMEOUT} seconds.") from None
     except OSError as error:
         raise PackError(f"cannot run {name}: {error.strerror}.") from None
     if done.returncode:

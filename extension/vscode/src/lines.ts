@@ -5,16 +5,16 @@ import type { Line } from "./protocol";
 import { count } from "./tell";
 import { textOf } from "./wording";
 
-const MOST_LINES = 30;
-const WIDEST_PADDING = 100;
+const MAX_LINES = 30;
+const MAX_PADDING = 100;
 
 export function otherSide(hunk: Hunk): string {
   const showsOld = hunk.kind === "applied" ? hunk.oldCount > 0 : hunk.newCount === 0;
   const [sign, side, total] = showsOld ? ["-", hunk.old, hunk.oldCount] : ["+", hunk.new, hunk.newCount];
-  const lines = side.slice(0, MOST_LINES);
+  const lines = side.slice(0, MAX_LINES);
   if (!lines.length) return "No line changes.";
   const colour = showsOld ? "removed" : "inserted";
-  const width = Math.min(Math.max(...lines.map((line) => textOf(line).length)), WIDEST_PADDING);
+  const width = Math.min(Math.max(...lines.map((line) => textOf(line).length)), MAX_PADDING);
 
   function draw(line: Line): string {
     if (hunk.state === "rejected") return `${sign} <del>${escaped(textOf(line))}</del>`;

@@ -5,7 +5,7 @@ import { TextDocumentEdit, type WorkspaceEdit } from "vscode-languageclient/node
 import { documentAt } from "./documents";
 import { happens } from "./waiting";
 
-const PATIENCE = 3000; // The daemon waits five seconds for our reply, and VS Code does not watch every file.
+const RELOAD_TIMEOUT = 3000; // The daemon waits five seconds for our reply, and VS Code does not watch every file.
 
 /** Whether the edit's buffer is clean, and changes while we wait. The edit is then out of date. */
 export async function reloadsItself(edit: WorkspaceEdit): Promise<boolean> {
@@ -15,6 +15,6 @@ export async function reloadsItself(edit: WorkspaceEdit): Promise<boolean> {
   return happens(
     vscode.workspace.onDidChangeTextDocument,
     (event) => event.document === document && document.version !== target.version,
-    PATIENCE,
+    RELOAD_TIMEOUT,
   );
 }

@@ -13,8 +13,8 @@ import { MERGED, SAVE } from "./protocol";
 import { happens } from "./waiting";
 
 const LONG_AGO = new Date("1980-01-01");
-const LONGEST_SAVE = 10_000;
-const LONGEST_MERGE = 1000; // VS Code gives a listener 1.5 seconds.
+const SAVE_TIMEOUT = 10_000;
+const MERGE_TIMEOUT = 1000; // VS Code gives a listener 1.5 seconds.
 
 interface Known {
   stats: Stats | undefined;
@@ -65,7 +65,7 @@ export class Saving implements vscode.Disposable {
     if (!this.known.get(document)?.stats) return;
     if (!this.isAsKnown(document) && this.daemon.status.connected) {
       // Auto-save can fall between an agent's write and its merge.
-      await happens(this.merged.event, (one) => one === document, LONGEST_MERGE);
+      await happens(this.merged.event, (one) => one === document, MERGE_TIMEOUT);
     }
     const known = this.known.get(document);
     if (known?.isMerged && known.stats && this.isAsKnown(document)) this.backdate(document, known.stats);
@@ -81,7 +81,7 @@ export class Saving implements vscode.Disposable {
       setDate(document, before.atime, before.mtime); // The save never came, and build tools go by this date.
       this.note(document, true);
     };
-    const timer = setTimeout(restore, LONGEST_SAVE);
+    const timer = setTimeout(restore, SAVE_TIMEOUT);
     this.backdated.set(document, restore);
   }
 }

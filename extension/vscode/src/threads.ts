@@ -6,7 +6,7 @@ import { type Hunk, type Hunks, keyOf, linesOf } from "./hunks";
 import { otherSide } from "./lines";
 import { heading, meaning, offers, size } from "./wording";
 
-const MOST_THREADS = 200; // In one file. Each is a widget that VS Code lays out, on screen or not.
+const MAX_THREADS = 200; // In one file. Each is a widget that VS Code lays out, on screen or not.
 
 interface Drawn {
   thread: vscode.CommentThread;
@@ -38,8 +38,8 @@ export class Threads implements vscode.Disposable {
     const now = new Map<string, Drawn>();
     const hunks = documentAt(uri.toString()) ? this.hunks.inFile(uri) : [];
     const firstOpen = hunks.findIndex((hunk) => hunk.state === "open");
-    const from = Math.max(Math.min(firstOpen - MOST_THREADS / 10, hunks.length - MOST_THREADS), 0);
-    for (const hunk of hunks.slice(from, from + MOST_THREADS)) {
+    const from = Math.max(Math.min(firstOpen - MAX_THREADS / 10, hunks.length - MAX_THREADS), 0);
+    for (const hunk of hunks.slice(from, from + MAX_THREADS)) {
       now.set(keyOf(hunk), this.update(hunk, before.get(keyOf(hunk))));
     }
     for (const [key, { thread }] of before) if (!now.has(key)) thread.dispose();
