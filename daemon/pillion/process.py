@@ -1,4 +1,9 @@
-"""A program in a session of its own, which ends with everything it started, even if the daemon is killed."""
+"""Child processes that end together with everything they started, even if the daemon is killed.
+
+A `ChildProcess` runs in a POSIX session of its own, so its descendants can be found and signalled. A small shell
+launcher starts it and leaves a watcher behind, which kills the process group when the daemon goes away.
+A `PipedProcess` adds pipes for stdin and stderr, which hooks and MCP servers need.
+"""
 
 import asyncio
 import os
@@ -14,7 +19,8 @@ import psutil
 
 from pillion.errors import PillionError
 
-# Stdin is the lifeline: only the daemon holds its other end, so the watcher's `read` returns when the daemon is gone.
+# The launcher's first argument names the program's stdin, and the rest are its command line. The launcher's own stdin
+# is the lifeline: only the daemon holds the other end, so the watcher's `read` returns when the daemon is gone.
 # The watcher also keeps the group's id from being reused, and is forked twice so that the program never waits for it.
 _LAUNCHER = """exec 3<&0 <"$1"; shift
 (trap '' HUP INT TERM; (read -r _ <&3; kill -s KILL 0) &) >/dev/null 2>&1
@@ -24,12 +30,18 @@ _MAX_KEPT = 32_000  # Bytes kept from each end of stderr.
 
 
 class ChildProcess:
-    def __init__(self, process: asyncio.subprocess.Process, output: asyncio.StreamReader, held: ExitStack) -> None:
+    """A running program and all of its descendants. `output` is its stdout.
+
+    Whoever starts one must call `end`, even after the program has exited.
+    """
+
+    def __init__(self, process: asyncio.subprocess.Process, output: asyncio.StreamReader, cleanup: ExitStack) -> None:
         self._process = process
-        self._held = held
+        self._cleanup = cleanup
         self._is_ended = False
         self.output = output
-        self.wrapper: str | None = None  # The name of a program that it runs under, which is no survivor.
+        # The name of a program, such as a sandbox, that the command runs under. `has_survivors` does not count it.
+        self.wrapper: str | None = None
 
     @classmethod
     async def start(
@@ -41,10 +53,12 @@ class ChildProcess:
         stdin: IO[bytes] | None = None,
         passing: Sequence[int] = (),
     ) -> "ChildProcess":
-        """`passing` are further descriptors for the program to inherit."""
-        words = [f"/dev/fd/{stdin.fileno()}" if stdin else "/dev/null", *words]
-        passing = [*passing, stdin.fileno()] if stdin else passing
-        starting = asyncio.create_task(cls._start(words, cwd, environment, stderr, passing))
+        """Start the command line `words`. `passing` lists further file descriptors for the program to inherit."""
+        stdin_path = "/dev/null"
+        if stdin:
+            stdin_path = f"/dev/fd/{stdin.fileno()}"
+            passing = [*passing, stdin.fileno()]
+        starting = asyncio.create_task(cls._start(stdin_path, words, cwd, environment, stderr, passing))
 
         def abandon(_: object) -> None:
             if not starting.cancelled() and not starting.exception():
@@ -59,6 +73,7 @@ class ChildProcess:
     @classmethod
     async def _start(
         cls,
+        stdin_path: str,
         words: Sequence[str],
         cwd: Path,
         environment: Mapping[str, str],
@@ -66,71 +81,75 @@ class ChildProcess:
         passing: Sequence[int],
     ) -> "ChildProcess":
         try:
-            with ExitStack() as ours, ExitStack() as theirs:
+            with ExitStack() as our_ends, ExitStack() as child_ends:
                 # These pipes are not asyncio's, whose `wait` would last until every background process closed them.
-                watched, lifeline = os.pipe()
-                theirs.callback(os.close, watched)
-                ours.callback(os.close, lifeline)
-                reading, writing = os.pipe()
-                theirs.callback(os.close, writing)
+                lifeline_read, lifeline_write = os.pipe()
+                child_ends.callback(os.close, lifeline_read)
+                our_ends.callback(os.close, lifeline_write)
+                output_read, output_write = os.pipe()
+                child_ends.callback(os.close, output_write)
                 output = asyncio.StreamReader()
                 transport, _ = await asyncio.get_running_loop().connect_read_pipe(
-                    lambda: asyncio.StreamReaderProtocol(output), os.fdopen(reading, "rb", 0)
+                    lambda: asyncio.StreamReaderProtocol(output), os.fdopen(output_read, "rb", 0)
                 )
-                ours.callback(transport.close)
+                our_ends.callback(transport.close)
                 process = await asyncio.create_subprocess_exec(
-                    *("/bin/sh", "-c", _LAUNCHER, "pillion", *words),
+                    *("/bin/sh", "-c", _LAUNCHER, "pillion", stdin_path, *words),
                     cwd=cwd,
                     env=environment,
-                    stdin=watched,
-                    stdout=writing,
+                    stdin=lifeline_read,
+                    stdout=output_write,
                     stderr=stderr or asyncio.subprocess.DEVNULL,
                     start_new_session=True,
                     pass_fds=passing,
                 )
-                return cls(process, output, ours.pop_all())
+                return cls(process, output, our_ends.pop_all())
         except OSError as error:
-            raise PillionError(f"cannot start {words[1]} in {cwd}: {error.strerror}.") from None
+            raise PillionError(f"cannot start {words[0]} in {cwd}: {error.strerror}.") from None
         except ValueError:
             raise PillionError("an argument holds a NUL character or invalid Unicode.") from None
 
     async def exit_status(self) -> int:
-        """As a shell reports it, with 128 added to the number of a fatal signal."""
+        """Wait for the program to exit, and return its status as a shell would: a fatal signal's number plus 128."""
         status = await self._process.wait()
         return status if status >= 0 else 128 - status
 
     def has_survivors(self) -> bool:
-        """Whether anything but the watcher still runs."""
+        """Whether any process other than the watcher still runs in the session."""
         running = 0
-        for pid in self._members():
+        for pid in self._session_pids():
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
-                running += process.status() != psutil.STATUS_ZOMBIE and process.name() != self.wrapper
+                if process.status() != psutil.STATUS_ZOMBIE and process.name() != self.wrapper:
+                    running += 1
         return running > 1
 
     def at_end(self, action: Callable[[], object]) -> None:
-        self._held.callback(action)
+        """Have `end` call `action`, once the processes have been killed."""
+        self._cleanup.callback(action)
 
     def terminate(self) -> None:
+        """Ask the program's process group to exit, with SIGTERM."""
         if not self._is_ended:
             with suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGTERM)
 
     def end(self) -> None:
+        """Kill every process in the session and release the pipes. A second call does nothing."""
         if self._is_ended:
             return
         self._is_ended = True
         # `timeout` and `set -m` make further groups in the session.
         groups = {self._process.pid}
-        for pid in self._members():
+        for pid in self._session_pids():
             with suppress(OSError):
                 groups.add(os.getpgid(pid))
         for group in groups:
             with suppress(OSError):
                 os.killpg(group, signal.SIGKILL)
-        self._held.close()
+        self._cleanup.close()
 
-    def _members(self) -> list[int]:
+    def _session_pids(self) -> list[int]:
         found = []
         for pid in psutil.pids():
             with suppress(OSError):
@@ -140,19 +159,21 @@ class ChildProcess:
 
 
 def inherited(environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables for a program that the agent starts."""
-    kept = {name: value for name, value in environment.items() if name not in _MODEL_KEYS and name[:5] != "OTEL_"}
+    """The environment for a program that the agent starts, which lacks the model's keys and the telemetry settings."""
+    kept = {
+        name: value for name, value in environment.items() if name not in _MODEL_KEYS and not name.startswith("OTEL_")
+    }
     return kept | {"PILLION_AGENT": "pillion"}
 
 
 def find_program(name: str, environment: Mapping[str, str]) -> str | None:
-    """Relative entries of PATH are skipped, since they would let a repository supply the program."""
+    """Look a program up on PATH. Relative entries are skipped, since they would let a repository supply it."""
     folders = filter(os.path.isabs, environment.get("PATH", os.defpath).split(os.pathsep))
     return shutil.which(name, path=os.pathsep.join(folders))
 
 
 class StderrBuffer(asyncio.Protocol):
-    """The two ends of what a program wrote to stderr."""
+    """Collects a program's stderr, keeping only the beginning and the end if there is much of it."""
 
     def __init__(self) -> None:
         self._data = bytearray()
@@ -172,6 +193,8 @@ class StderrBuffer(asyncio.Protocol):
 
 @dataclass(frozen=True, slots=True)
 class PipedProcess:
+    """A child process with pipes for stdin and stderr as well as stdout, such as a hook or an MCP server."""
+
     child: ChildProcess
     stdin: asyncio.WriteTransport
     stderr: StderrBuffer
@@ -199,6 +222,6 @@ class PipedProcess:
 
 
 def _abort(pipe: asyncio.WriteTransport) -> None:
-    """asyncio cannot abort a pipe that it has finished closing."""
+    """Abort a pipe unless it has finished closing, in which case asyncio would raise."""
     if not pipe.is_closing() or pipe.get_write_buffer_size():
         pipe.abort()

@@ -1,4 +1,7 @@
-"""The way out to a host. Proxies and certificates are those of a session's environment, never the daemon's own."""
+"""URLs, proxies and certificates for the agent's HTTP requests.
+
+Proxies and certificates come from a session's environment, never from the daemon's own.
+"""
 
 import functools
 import ssl
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def parse_url(text: str, name: str) -> SplitResult:
+    """Split a configured URL. `name` is what an error calls it, since the URL itself may hold a password."""
     try:
         url = urlsplit(text)
         if url.hostname and url.port != 0:
@@ -23,6 +27,8 @@ def parse_url(text: str, name: str) -> SplitResult:
 
 
 def proxy_for(url: SplitResult, environment: Mapping[str, str]) -> str | None:
+    """The proxy that the usual variables (HTTPS_PROXY, NO_PROXY and so on) name for `url`, if any."""
+
     def setting(name: str) -> str:
         return environment.get(name.lower()) or environment.get(name, "")
 
@@ -38,7 +44,7 @@ def proxy_for(url: SplitResult, environment: Mapping[str, str]) -> str | None:
 
 @functools.lru_cache(maxsize=4)
 def certificates(file: str | None, folder: str | None) -> ssl.SSLContext:
-    """Blocks."""
+    """A TLS context that trusts the given certificates, or else the default ones. Loading them blocks."""
     import httpx2
 
     try:
@@ -50,13 +56,17 @@ def certificates(file: str | None, folder: str | None) -> ssl.SSLContext:
 
 
 def client_for(url: str, environment: Mapping[str, str], headers: Mapping[str, str]) -> "httpx2.AsyncClient":
-    """For an address that the user has configured. It follows no redirect and has no timeout. Making it blocks."""
+    """An HTTP client for an address that the user has configured.
+
+    The client follows no redirects and has no timeout. Making it blocks, so call this in a thread.
+    """
     import httpx2
 
     parts = parse_url(url, "the address")
     is_local = parts.hostname in ("localhost", "127.0.0.1", "::1")
-    if bad := [name for name, value in headers.items() if not (f"{name}{value}".isascii() and value.isprintable())]:
-        raise PillionError(f"the header {bad[0]} has a line break or non-ASCII text in it.")
+    for name, value in headers.items():
+        if not (name.isascii() and value.isascii() and value.isprintable()):
+            raise PillionError(f"the header {name} has a line break or non-ASCII text in it.")
     try:
         return httpx2.AsyncClient(
             headers={name: value.strip() for name, value in headers.items()},

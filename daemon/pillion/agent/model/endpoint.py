@@ -1,4 +1,4 @@
-"""Where a session's requests go, and as whom. All of it comes from the session's environment."""
+"""The address and credential for a session's requests, which are read from the session's environment."""
 
 import re
 from collections.abc import Mapping
@@ -9,14 +9,16 @@ from pillion.agent.network import parse_url, proxy_for
 from pillion.errors import PillionError
 from pillion.store.secrets import is_well_formed
 
-_ANTHROPIC = "api.anthropic.com"
+_ANTHROPIC_HOST = "api.anthropic.com"
 _HEADER = re.compile(r"([\w-]+)\s*:\s*([ -~]*)", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
+    """Everything that is needed to connect to the API. Sessions with equal endpoints share a connection."""
+
     host: str  # Safe to show, which a URL with a password in it is not.
-    origin: str  # Of the credential, in words.
+    origin: str  # Where the credential came from, as error messages name it.
     url: str = field(repr=False)
     bearer: str = field(repr=False)
     headers: tuple[tuple[str, str], ...] = field(repr=False)
@@ -25,10 +27,10 @@ class Endpoint:
     certificate_folder: str | None
 
     def redact(self, text: str) -> str:
-        """Servers and libraries quote what they were sent."""
+        """Hide this endpoint's secrets in `text`, since servers and libraries quote what they were sent."""
         passwords = [urlsplit(url).password for url in (self.url, self.proxy) if url]
         for secret in (self.bearer, *(value for _, value in self.headers), *passwords):
-            # Local servers take placeholders such as "x", which would riddle the message.
+            # Local servers take placeholders such as "x", and hiding each of those would garble the message.
             if secret and len(secret) >= 6:
                 text = text.replace(secret, "[hidden]")
         return text
@@ -39,12 +41,14 @@ def has_credential(environment: Mapping[str, str]) -> bool:
 
 
 def find_endpoint(environment: Mapping[str, str], stored_key: str | None) -> Endpoint:
-    named = environment.get("ANTHROPIC_BASE_URL", "").strip()
-    url = parse_url(named or f"https://{_ANTHROPIC}", "ANTHROPIC_BASE_URL")
+    """The endpoint that an environment names. `stored_key` is used only if the environment has no credential."""
+    base_url = environment.get("ANTHROPIC_BASE_URL", "").strip()
+    url = parse_url(base_url or f"https://{_ANTHROPIC_HOST}", "ANTHROPIC_BASE_URL")
     if url.scheme not in ("http", "https"):
         raise PillionError("ANTHROPIC_BASE_URL must begin with http:// or https://. Correct it, or unset it.")
-    key, token = (environment.get(name, "").strip() for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"))
-    is_gateway = url.hostname != _ANTHROPIC
+    key = environment.get("ANTHROPIC_API_KEY", "").strip()
+    token = environment.get("ANTHROPIC_AUTH_TOKEN", "").strip()
+    is_gateway = url.hostname != _ANTHROPIC_HOST
     if token and (is_gateway or not key):
         origin, bearer = "ANTHROPIC_AUTH_TOKEN", token
     elif key:
@@ -72,8 +76,11 @@ def find_endpoint(environment: Mapping[str, str], stored_key: str | None) -> End
 
 def _custom_headers(environment: Mapping[str, str]) -> dict[str, str]:
     headers = {}
-    for line in filter(None, map(str.strip, environment.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines())):
-        if not (header := _HEADER.fullmatch(line)):
+    for line in environment.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines():
+        if not line.strip():
+            continue
+        header = _HEADER.fullmatch(line.strip())
+        if not header:
             raise PillionError("ANTHROPIC_CUSTOM_HEADERS must have one `Name: value` a line, in ASCII. Correct it.")
         headers[header[1].lower()] = header[2]
     return headers

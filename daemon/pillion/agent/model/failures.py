@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from pillion.agent.model.endpoint import Endpoint
 from pillion.errors import PillionError
 
-MAX_WAIT = 120.0
-_USUAL_RETRIES = 6
+MAX_WAIT = 120.0  # Seconds before a retry, however long the server asks us to wait.
+_DEFAULT_RETRIES = 6
 _MIN_REPLY_TOKENS = 2000
 _TOO_MANY_TOKENS = re.compile(r"max_tokens: \d+ > (\d{1,12})")
 _NO_ROOM_TO_REPLY = re.compile(r"exceed context limit: (\d{1,12}) \+ \d+ > (\d{1,12})")
 
 
 class TooLong(PillionError):
-    """The request does not fit the model. The API may have said by how much."""
+    """The request does not fit the model's context window. `tokens` and `limit` are set if the API gave them."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}\nThe conversation is too large. Go back with /rewind, or start again with /clear.")
@@ -27,27 +27,32 @@ class TooLong(PillionError):
 
 @dataclass(eq=False)
 class Failure(Exception):
-    """One attempt's. With no status, the connection or the stream broke."""
+    """The failure of one attempt at a request. With no `status`, the connection or the stream broke."""
 
     cause: str
     status: int | None = None
     retry_after: float | None = None
-    lasting: bool = False
+    lasting: bool = False  # Trying again cannot help, whatever the status.
     passing: bool = False  # The server says to try again, whatever the status.
     request_id: str | None = None
 
     @property
     def may_pass(self) -> bool:
-        is_usual = self.status is None or self.status in (408, 409, 429) or self.status >= 500
-        return not self.lasting and (self.passing or is_usual)
+        """Whether the same request might succeed if it is sent again."""
+        is_transient = self.status is None or self.status in (408, 409, 429) or self.status >= 500
+        return not self.lasting and (self.passing or is_transient)
 
     @property
     def most_tokens(self) -> int | None:
-        """The `max_tokens` that would have been taken, if that was the fault."""
-        if self.status == 400 and (found := _TOO_MANY_TOKENS.search(self.cause)):
+        """The largest `max_tokens` that the API would accept, if the request failed because it asked for more."""
+        if self.status != 400:
+            return None
+        if found := _TOO_MANY_TOKENS.search(self.cause):
             return int(found[1]) or None
-        if self.status == 400 and (found := _NO_ROOM_TO_REPLY.search(self.cause)):
-            return room if (room := int(found[2]) - int(found[1])) >= _MIN_REPLY_TOKENS else None
+        if found := _NO_ROOM_TO_REPLY.search(self.cause):
+            prompt_tokens, window = int(found[1]), int(found[2])
+            if window - prompt_tokens >= _MIN_REPLY_TOKENS:
+                return window - prompt_tokens
         return None
 
     @property
@@ -56,30 +61,37 @@ class Failure(Exception):
 
     @property
     def is_unbound_thinking(self) -> bool:
+        """Whether the API refused a thinking block that was written under another system prompt or other tools."""
         return self.status == 400 and "bound to a different conversation" in self.cause
 
     @property
     def is_bad_media(self) -> bool:
-        is_named = re.search(r"\b(images?|pdfs?|documents?)\b", self.cause, re.IGNORECASE)
-        return self.status == 400 and bool(is_named) and not self.cause.startswith("tools.")
+        """Whether the API refused an image or a PDF."""
+        mentions_media = re.search(r"\b(images?|pdfs?|documents?)\b", self.cause, re.IGNORECASE)
+        return self.status == 400 and bool(mentions_media) and not self.cause.startswith("tools.")
 
     @property
     def message_number(self) -> int | None:
-        return int(found[1]) if (found := re.match(r"messages\.(\d{1,9})\.", self.cause)) else None
+        """The index of the message that the API found fault with, if it named one."""
+        found = re.match(r"messages\.(\d{1,9})\.", self.cause)
+        return int(found[1]) if found else None
 
     def delay(self, attempt: int) -> float:
+        """The seconds to wait before the next attempt: what the server asked for, or else an exponential backoff."""
         if self.retry_after is not None:
             return min(self.retry_after, MAX_WAIT)
         return 0.5 * 2.0 ** min(attempt - 1, 6) * random.uniform(0.75, 1)
 
     def describe(self, endpoint: Endpoint) -> str:
+        """The cause as one short line, with secrets hidden."""
         return " ".join(endpoint.redact(self.cause).split())[:500].rstrip(".")
 
     def explain(self, endpoint: Endpoint, model: str, attempts: int) -> PillionError:
+        """The error to show when no more attempts will be made. It names the cause and the next step."""
         status = f" with status {self.status}" if self.status else ""
         tries = f" after {attempts} attempts" if attempts > 1 else ""
-        which = f" ({self.request_id[:60]})" if self.request_id else ""
-        cause = f"the request to {endpoint.host}{which} failed{status}{tries}: {self.describe(endpoint)}."
+        request_id = f" ({self.request_id[:60]})" if self.request_id else ""
+        cause = f"the request to {endpoint.host}{request_id} failed{status}{tries}: {self.describe(endpoint)}."
         if self.status == 413 or "prompt is too long" in self.cause or _NO_ROOM_TO_REPLY.search(self.cause):
             return TooLong(cause)
         return PillionError(f"{cause}\n{self._next_step(endpoint, model)}")
@@ -107,8 +119,9 @@ class Failure(Exception):
 
 
 def allowed_retries(environment: Mapping[str, str]) -> int:
-    if not (setting := environment.get("PILLION_MAX_RETRIES", "").strip()):
-        return _USUAL_RETRIES
+    setting = environment.get("PILLION_MAX_RETRIES", "").strip()
+    if not setting:
+        return _DEFAULT_RETRIES
     if not setting.isdecimal():
         raise PillionError("PILLION_MAX_RETRIES must be a whole number, 0 or more. Correct it, or unset it.")
     return int(setting)

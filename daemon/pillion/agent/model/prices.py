@@ -7,14 +7,14 @@ from pillion.agent.model.reply import Usage
 
 
 class _Price(NamedTuple):
-    """In dollars per million tokens."""
+    """The prices of a family of models from the version `since` on, in dollars per million tokens."""
 
     family: str
     since: tuple[int, int]
     input: float
     output: float
     cache_read: float
-    above: int = -1  # It applies to prompts of more tokens than this.
+    above: int = -1  # These prices apply only to prompts of more tokens than this.
 
 
 _CACHE_WRITE = 1.25  # Times the input price, for the five-minute cache.
@@ -38,13 +38,17 @@ _NAME = re.compile(r"claude-([a-z]+)-(\d+)(?:[-.](\d)(?!\d))?")
 
 
 def estimate_cost(model: str, usage: Usage, searches: int = 0) -> float | None:
-    if not (name := _NAME.search(model)):
+    """The cost of a reply and its web searches in dollars, or None if the model's price is not known."""
+    name = _NAME.search(model)
+    if not name:
         return None
-    version = int(name[2]), int(name[3] or 0)
-    prompt = usage.input_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens
+    family = name[1]
+    version = (int(name[2]), int(name[3] or 0))
+    prompt_tokens = usage.input_tokens + usage.cache_creation_input_tokens + usage.cache_read_input_tokens
     for price in _PRICES:
-        if price.family == name[1] and version >= price.since and prompt > price.above:
-            fresh = (usage.input_tokens + usage.cache_creation_input_tokens * _CACHE_WRITE) * price.input
-            tokens = fresh + usage.cache_read_input_tokens * price.cache_read + usage.output_tokens * price.output
-            return tokens / 1e6 + searches * _WEB_SEARCH
+        if price.family == family and version >= price.since and prompt_tokens > price.above:
+            input_cost = (usage.input_tokens + usage.cache_creation_input_tokens * _CACHE_WRITE) * price.input
+            cache_read_cost = usage.cache_read_input_tokens * price.cache_read
+            output_cost = usage.output_tokens * price.output
+            return (input_cost + cache_read_cost + output_cost) / 1e6 + searches * _WEB_SEARCH
     return None
