@@ -1,3 +1,7 @@
 """A daemon between any editor and any coding agent."""
 
+from pillion import compat
+
 __version__ = "0.1.0"
+
+compat.install()

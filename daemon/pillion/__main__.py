@@ -1,5 +1,8 @@
+"""`python -m pillion` is the `pillion` command."""
+
 import sys
 
 from pillion.cli import main
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())
