@@ -1,10 +1,9 @@
 """The one review model, of which editor and terminal are views."""
 
 import enum
-import json
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pillion.errors import PillionError
@@ -14,9 +13,6 @@ from pillion.text.content import UTF8, Text, body, well_formed
 from pillion.text.diff import Change, Lines, apply
 from pillion.text.notebook import is_notebook
 from pillion.workspace.buffers.document import Document
-
-_VERBATIM = ("agent", "kind", "action", "status", "is_private", "created", "is_captured", "modes", "obstacle", "head")
-_NO_TEXT: dict[str, object] = {"old": [], "new": [], "original": None, "replaced": None}
 
 
 class Kind(enum.StrEnum):
@@ -207,52 +203,3 @@ class Review:
             if all(map(self.cell, self.hunks)):
                 old, new = as_source(old), as_source(new)
         return well_formed(old), well_formed(new)
-
-    def to_json(self) -> str:
-        hidden = _NO_TEXT if self.is_private else {}
-        hunks = [vars(hunk) | hidden | {"source": hunk.source and asdict(hunk.source)} for hunk in self.hunks]
-        held = {"anchor": self.anchor, "form": self.form}
-        encodings = {name: text.encoding for name, text in held.items() if text and text.encoding != UTF8}
-        if self.file_encoding != UTF8:
-            encodings["file"] = self.file_encoding
-        return json.dumps(
-            {"path": str(self.path), "origin": self.origin and str(self.origin), "hunks": hunks}
-            | {name: getattr(self, name) for name in _VERBATIM}
-            | ({"encodings": encodings} if encodings else {})
-        )
-
-    def texts(self) -> dict[str, bytes]:
-        held = {"anchor": self.anchor, "form": self.form}
-        return {name: text.encode() for name, text in held.items() if text and not self.is_private}
-
-    @classmethod
-    def from_stored(cls, id: int, stored: str, texts: Mapping[str, bytes]) -> "Review":
-        fields = json.loads(stored)
-        held = {name: Text.of(data) for name, data in texts.items()}
-        for name, encoding in fields.get("encodings", {}).items():
-            if name in held:
-                held[name] = held[name].read_as(encoding) or held[name]
-        review = cls(
-            path=Path(fields["path"]),
-            agent=fields["agent"],
-            kind=Kind(fields["kind"]),
-            anchor=held.get("anchor", Text("")),
-            hunks=[
-                Hunk(**hunk | {"state": State(hunk["state"]), "source": hunk["source"] and Source(**hunk["source"])})
-                for hunk in fields["hunks"]
-            ],
-            action=Action(fields["action"]),
-            form=held.get("form"),
-            status=Status(fields["status"]),
-            is_private=fields["is_private"],
-            created=fields["created"],
-            is_captured=fields["is_captured"],
-            modes=tuple(fields["modes"]),
-            origin=Path(fields["origin"]) if fields["origin"] else None,
-            obstacle=fields["obstacle"],
-            head=fields["head"],
-            id=str(id),
-            file_encoding=fields.get("encodings", {}).get("file", UTF8),
-        )
-        review.respell()
-        return review

@@ -7,6 +7,7 @@ from pillion.errors import PillionError
 from pillion.policy.paths.identity import respelled
 from pillion.store.tables import ReviewRow, ReviewTable
 from pillion.tasks import Signal, Tasks, log
+from pillion.workspace.review import stored
 from pillion.workspace.review.model import Kind, Review, State, Status
 
 _RETRY_EVERY = 1.0
@@ -61,11 +62,11 @@ class Reviews:
             return review
         if not self.has(id) or not (row := self._table.get(int(id))):
             raise no_such_review(id)
-        return Review.from_stored(row.id, row.body, row.texts)
+        return stored.decode(row.id, row.body, row.texts)
 
     def history(self, count: int) -> list[Review]:
-        stored = filter(None, map(_loaded, self._table.latest(self._root, count, with_texts=False)))
-        return [self._open.get(review.id, review) for review in stored]
+        loaded = filter(None, map(_loaded, self._table.latest(self._root, count, with_texts=False)))
+        return [self._open.get(review.id, review) for review in loaded]
 
     def restore(self) -> list[Review]:
         """Take up what an earlier daemon left. Returns the proposals, which need an agent to go on."""
@@ -125,10 +126,12 @@ class Reviews:
             if review.kind is Kind.PROPOSED
             else live or (has_rejected and review.kind is Kind.APPLIED)
         )
-        texts = (review.texts() if review.id not in self._texts_stored else {}) if wanted else None
+        texts = (stored.encode_texts(review) if review.id not in self._texts_stored else {}) if wanted else None
         id, untold = int(review.id) if review.id else None, any(hunk.is_news for hunk in review.hunks)
         untold &= review.kind is Kind.APPLIED or review.status is not Status.OPEN
-        review.id = str(self._table.put(self._root, id, review.to_json(), live=live, untold=untold, texts=texts))
+        review.id = str(
+            self._table.put(self._root, id, stored.encode_body(review), live=live, untold=untold, texts=texts)
+        )
         (self._texts_stored.add if wanted and live else self._texts_stored.discard)(review.id)
 
     def publish(self, review: Review) -> None:
@@ -145,7 +148,7 @@ class Reviews:
 
 def _loaded(row: ReviewRow) -> Review | None:
     try:
-        return Review.from_stored(row.id, row.body, row.texts)
+        return stored.decode(row.id, row.body, row.texts)
     except (ValueError, LookupError, TypeError):
         log.warning("review %d is damaged in the database, and is left out", row.id)
         return None
