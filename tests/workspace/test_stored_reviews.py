@@ -24,9 +24,9 @@ def test_a_stored_review_is_written_back_byte_for_byte():
     review = stored.decode(7, BODY, TEXTS)
 
     assert (review.id, review.path, review.anchor.raw) == ("7", Path("/app/new.py"), "café b\n")
-    assert review.form == Text("café a\n", "cp1252")
+    assert review.original_text == Text("café a\n", "cp1252")
     hunk = review.hunks[0]
-    assert (hunk.is_form, hunk.is_mode, hunk.was_told) == (True, False, True)
+    assert (hunk.is_line_ending_change, hunk.is_mode_change, hunk.feedback_sent) == (True, False, True)
     assert hunk.source == Source("claude-code", "s", "p", "t", is_uncertain=True)
     assert stored.encode_body(review) == BODY
     assert stored.encode_texts(review) == TEXTS

@@ -181,7 +181,7 @@ class FileEditing:
         await self._workspace.proposals.decide(review, manner)
         has_conflict = False
         if accepted := [hunk.change for hunk in review.in_state(State.ACCEPTED)]:
-            turn = await self._workspace.proposals.take_turn(shown.path)
+            turn = await self._workspace.proposals.acquire_write_lock(shown.path)
             try:
                 has_conflict = await self._merge_into_buffer(review, apply(lines, accepted))
             finally:

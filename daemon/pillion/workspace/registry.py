@@ -116,7 +116,7 @@ class Registry:
         folders: set[Path] = set()
         self._above = set()
         for workspace in self:
-            files, settings = workspace.interests()
+            files, settings = workspace.watched_paths()
             settings |= {real_path_or_same(path) for path in settings if os.path.islink(path)}
             self._interests[workspace] = (files, settings)
             for parent in {path.parent for path in files | settings}:

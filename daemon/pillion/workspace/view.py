@@ -148,7 +148,7 @@ class AgentView:
         """One file's, or those of every file that anything is known about. It waits briefly for fresh ones."""
         workspace = self._workspace
         # Claude Code asks right after it writes, and that is the only word that it has.
-        for watched in workspace.proposals.aftermath.paths:
+        for watched in workspace.proposals.write_verifier.paths:
             workspace.refresh(watched)
 
         def allowed(judge: PathPolicy) -> list[Path]:

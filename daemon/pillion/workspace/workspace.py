@@ -57,13 +57,13 @@ class Workspace:
         self.written: Signal[[Path]] = Signal()
         self._fault: str | None = None
 
-        self.reviews.held_back.connect(self._report_held)
+        self.reviews.save_failed.connect(self._report_held)
         self.reviews.renamed.connect(lambda _: self.interests_changed())
         self.documents.moved.connect(lambda _, old_path: self.reviews.follow_rename(old_path))
         self.documents.selection_changed.connect(self._share_selection)
         self.documents.opened_or_closed.connect(self.interests_changed)
         self.documents.opened_or_closed.connect(self._share_files)
-        self.proposals.aftermath.paths_changed.connect(self.interests_changed)
+        self.proposals.write_verifier.paths_changed.connect(self.interests_changed)
         self.proposals.wrote.connect(self.wrote)
         self.documents.saved.connect(self.capture.disown)
         self.documents.saved.connect(self.documents.look)  # Other editors may reload before the watcher speaks.
@@ -82,7 +82,7 @@ class Workspace:
     @property
     def is_in_use(self) -> bool:
         would_end = any(review.kind is Kind.PROPOSED or review.is_private for review in self.reviews)
-        return bool(self.editors or self.agents or self.reviews.held) or would_end or self.capture.is_active
+        return bool(self.editors or self.agents or self.reviews.awaiting_retry) or would_end or self.capture.is_active
 
     def attach(self, editor: Editor) -> None:
         self.editors.append(editor)
@@ -133,11 +133,11 @@ class Workspace:
         verdicts = ((document, document.withheld(judge)) for document in self.documents)
         return [(document, self._shorten(denial.reason)) for document, denial in verdicts if denial]
 
-    def interests(self) -> tuple[set[Path], set[Path]]:
+    def watched_paths(self) -> tuple[set[Path], set[Path]]:
         """The files to watch: those that people work on, and settings."""
         files = (
             {document.path for document in self.documents if document.path}
-            | self.proposals.aftermath.paths
+            | self.proposals.write_verifier.paths
             | self.capture.paths
         )
         return files, self.gate.settings_files(self._scopes(), files)
@@ -145,7 +145,7 @@ class Workspace:
     def refresh(self, path: Path) -> None:
         """The file may have changed on disk."""
         self.reviews.follow_rename(path)
-        self.proposals.aftermath.look(path)
+        self.proposals.write_verifier.look(path)
         self.documents.look(path)
         self.capture.noticed(respelled(path))
 
@@ -212,4 +212,6 @@ class Workspace:
             agent.files_changed()
 
     def _open_conflict(self, clash: MergeConflict) -> None:
-        open_conflict(self.reviews, self.notices, self.disk, clash, self.proposals.aftermath.author_of(clash.source))
+        open_conflict(
+            self.reviews, self.notices, self.disk, clash, self.proposals.write_verifier.author_of(clash.source)
+        )

@@ -83,10 +83,10 @@ class AppliedReviews:
         hunks = review.in_state(State.OPEN)
         if review.action is Action.EDIT and now:
             since = await changes_between(review.anchor.lines, now.lines)
-            of_lines = [hunk for hunk in hunks if hunk.is_lines]
+            of_lines = [hunk for hunk in hunks if hunk.changes_lines]
             merges = zip(of_lines, merge_each(review.anchor.lines, since, (one.undo for one in of_lines)), strict=True)
             covered = [hunk for hunk, merged in merges if (merged.changes if by_commit else merged.shared)]
-            covered += [hunk for hunk in hunks if not hunk.is_lines] * (by_commit and now == review.anchor)
+            covered += [hunk for hunk in hunks if not hunk.changes_lines] * (by_commit and now == review.anchor)
         elif by_commit:
             covered = hunks * (
                 bool(review.obstacle or review.origin)
@@ -95,7 +95,7 @@ class AppliedReviews:
         else:
             is_gone = review.action is Action.CREATE and not review.path.exists()
             covered = hunks * (
-                is_gone or (now is not None and now == review.form and review.action is not Action.RENAME)
+                is_gone or (now is not None and now == review.original_text and review.action is not Action.RENAME)
             )
         covered = [hunk for hunk in covered if hunk.state is State.OPEN]
         if covered and review.status is Status.OPEN:
@@ -129,8 +129,8 @@ async def _last_kept(review: Review, now: _Side | None) -> tuple[bool, _Side | N
         return False, None
     if len(hunks) == len(review.hunks) and (now.text == review.anchor if now else review.action is Action.DELETE):
         mode = review.modes[0] if not now or now.mode == review.modes[1] else now.mode
-        return True, None if review.action is Action.CREATE else _Side(review.form, mode)
-    if review.action is not Action.EDIT or not now or not now.text or any(not hunk.is_lines for hunk in hunks):
+        return True, None if review.action is Action.CREATE else _Side(review.original_text, mode)
+    if review.action is not Action.EDIT or not now or not now.text or any(not hunk.changes_lines for hunk in hunks):
         return False, None
     since = await changes_between(review.anchor.lines, now.text.lines)
     merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks])
@@ -144,9 +144,11 @@ async def _compare(path: Path, before: _Side | None, after: _Side | None, source
         changes = await changes_between(before.text.lines, after.text.lines)
         hunks = hunks_undone_by(after.text.lines, inverse(before.text.lines, changes))
         if not after.text.has_form_of(before.text) or (not changes and before.text != after.text):
-            hunks.append(Hunk(len(hunks) + 1, 0, [], [], is_form=True))
+            hunks.append(Hunk(len(hunks) + 1, 0, [], [], is_line_ending_change=True))
         if before.mode != after.mode:
-            hunks.append(Hunk(len(hunks) + 1, 0, [], [], is_mode=True, note=f"mode {before.mode:o} to {after.mode:o}"))
+            hunks.append(
+                Hunk(len(hunks) + 1, 0, [], [], is_mode_change=True, note=f"mode {before.mode:o} to {after.mode:o}")
+            )
         for hunk in hunks:
             hunk.source = source
         return _review(path, hunks, Action.EDIT, before, after)
@@ -177,11 +179,11 @@ async def _credit_earlier_hunks(review: Review, earlier: Review, before: Text) -
     """A hunk that this change did not touch still belongs to whoever wrote it."""
     fresh = inverse(before.lines, await changes_between(before.lines, review.anchor.lines))
     moves = await changes_between(earlier.anchor.lines, review.anchor.lines)
-    standing = [one for one in earlier.in_state(State.OPEN) if one.is_lines]
+    standing = [one for one in earlier.in_state(State.OPEN) if one.changes_lines]
     places = list(follow_all((one.undo for one in standing), moves))
     changed = [(change.start, change.end) for change in fresh]
     for hunk in review.hunks:
-        under = standing[_touching(hunk, places)] if hunk.is_lines else []
+        under = standing[_touching(hunk, places)] if hunk.changes_lines else []
         if under and not changed[_touching(hunk, changed)]:
             hunk.source = under[0].source
         names = [name for one in under if one.source for name in (one.source.agent, *one.includes.split(" and "))]

@@ -49,7 +49,7 @@ class Capture:
         self._baseline = Baseline(workspace.root, _scratch())
         self._agents: dict[str, _Agent] = {}
         self._not_theirs: set[Path] = set()  # Just saved by the user, or written by us.
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._tasks = Tasks()
         workspace.proposals.asking.connect(self._asking)
 
@@ -162,7 +162,7 @@ class Capture:
         await asyncio.shield(self._tasks.start(self._locked(work)))
 
     async def _locked(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        async with self._turn:
+        async with self._lock:
             try:
                 await work()
             except (PillionError, OSError) as error:
@@ -203,7 +203,7 @@ class Capture:
         for number, (found, origin) in enumerate(renames(changes, self._ledger.of), start=1):
             if source := self._author(found.path):
                 added = await self._ledger.add(found, source, has_room=room > 0, renamed_from=origin)
-                room -= sum(len(text.raw) for one in added[-1:] for text in (one.anchor, one.form) if text)
+                room -= sum(len(text.raw) for one in added[-1:] for text in (one.anchor, one.original_text) if text)
                 for review in added:
                     review.head = head or self._baseline.head
                 waiting += added

@@ -35,10 +35,10 @@ class Answers:
         self._conflicts = conflicts
         self._reviews = reviews
         self._wrote = wrote
-        self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def give(self, answer: Answer) -> Review:
-        turn = self._turns.setdefault(answer.review, asyncio.Lock())
+        turn = self._locks.setdefault(answer.review, asyncio.Lock())
         async with turn:
             review = self._reviews.find(answer.review)
             hunks = self._chosen(review, answer)
@@ -58,7 +58,7 @@ class Answers:
 
     async def redo(self, id: str, index: int | None) -> Review:
         """Put undone hunks back on disk, open again."""
-        async with self._turns.setdefault(id, asyncio.Lock()):
+        async with self._locks.setdefault(id, asyncio.Lock()):
             review = self._reviews.find(id)
             hunks = [hunk for hunk in review.in_state(State.REJECTED) if index in (None, hunk.index)]
             if review.kind is not Kind.APPLIED or not hunks:
@@ -67,7 +67,7 @@ class Answers:
                 raise PillionError(f"the text of review {id} was never stored.")
             await redo(self._disk, review, hunks)
             for hunk in hunks:
-                hunk.state, hunk.reason, hunk.by, hunk.was_told = State.OPEN, "", "", False
+                hunk.state, hunk.reason, hunk.by, hunk.feedback_sent = State.OPEN, "", "", False
             if review.status is Status.SUPERSEDED:  # Its other open hunks are in the newer review.
                 for hunk in review.in_state(State.OPEN):
                     hunk.state = State.OPEN if hunk in hunks else State.ACCEPTED

@@ -52,10 +52,10 @@ class ConflictResolver:
 
     async def resolve(self, review: Review, hunk: Hunk, choice: Choice) -> None:
         """Put the chosen lines in place, or raise. The user's unsaved lines go to disk only if no buffer is open."""
-        if review.form:
+        if review.original_text:
             if choice is not Choice.REJECT:
                 changes_to = partial(self._changes, review, hunk, choice, None)
-                await put_back(self._disk, review.path, review.form, changes_to)
+                await put_back(self._disk, review.path, review.original_text, changes_to)
                 self._wrote(review.path)
             return
         self._documents.look(review.path)
@@ -183,7 +183,7 @@ class ConflictResolver:
             if not _has_passed_over(document, hunk):
                 if editor not in hunk.seen_by:
                     hunk.seen_by.append(editor)
-                    self._reviews.insist(review)
+                    self._reviews.save_or_retry(review)
                 continue
             # An editor that has had the lines may have changed them since, but then it has not got the old ones back.
             lines = body(document.buffer.lines)
@@ -203,7 +203,7 @@ class ConflictResolver:
             self._awaiting.pop((review.id, hunk.index), None)
         else:  # This may not be the buffer that the conflict arose in, and that one may yet come.
             hunk.seen_by.append(document.editor.name)
-        self._reviews.insist(review)
+        self._reviews.save_or_retry(review)
 
     def _is_in_open_conflict(self, lines: set[str], document: Document) -> bool:
         """Whether a conflict that may be this buffer's own holds the lines."""

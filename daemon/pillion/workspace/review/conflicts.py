@@ -21,9 +21,9 @@ def open_conflict(reviews: Reviews, notices: Notices, disk: Disk, clash: MergeCo
     review = Review(
         path, author, Kind.CONFLICT, Text("\n".join(clash.lines)), hunks_making(clash.lines, clash.conflicts)
     )
-    review.document, review.form = clash.document, clash.form
+    review.document, review.original_text = clash.document, clash.form
     review.file_encoding = clash.document.encoding or UTF8
-    if not reviews.insist(review):
+    if not reviews.save_or_retry(review):
         return
     for earlier in outdated:
         earlier.status = Status.WITHDRAWN

@@ -14,12 +14,14 @@ _MAX_QUOTED = 12
 def take_feedback(reviews: Reviews, session: str, is_allowed: Callable[[Path], bool]) -> str:
     """Each verdict is told once. One on a file that the agent may not see is dropped, name and all."""
     news = []
-    for review in reviews.untold():
-        hunks = [hunk for hunk in review.hunks if hunk.is_news and hunk.source and hunk.source.session == session]
+    for review in reviews.with_unsent_feedback():
+        hunks = [
+            hunk for hunk in review.hunks if hunk.needs_feedback and hunk.source and hunk.source.session == session
+        ]
         if hunks and not review.is_private and is_allowed(review.path) and is_allowed(review.origin or review.path):
             news += [(review, hunk) for hunk in hunks]
         for hunk in hunks:
-            hunk.was_told = True
+            hunk.feedback_sent = True
         if hunks:
             reviews.save(review)
     told = describe_verdicts(news)

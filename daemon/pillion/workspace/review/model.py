@@ -67,30 +67,30 @@ class Hunk:
     new: Lines
     state: State = State.OPEN
     reason: str = ""
-    is_form: bool = False  # It stands for changed line endings or BOM, which lines do not show.
+    is_line_ending_change: bool = False  # It stands for changed line endings or BOM, which lines do not show.
     original: Lines | None = None  # What the agent proposed, if the user has changed that.
     replaced: Lines | None = None  # What accepting a conflict overwrote, if the user had typed on since.
-    is_mode: bool = False
+    is_mode_change: bool = False
     note: str = ""
     source: Source | None = None
-    was_told: bool = False
+    feedback_sent: bool = False
     by: str = ""  # The paired device that answered it.
     includes: str = ""  # Other agents whose unanswered change to these lines this one has swallowed.
     # Set if a conflict's lines were accepted while its buffer may have been away: the editors that have had them since.
     seen_by: list[str] | None = None
 
     @property
-    def is_lines(self) -> bool:
-        return not self.is_form and not self.is_mode
+    def changes_lines(self) -> bool:
+        return not self.is_line_ending_change and not self.is_mode_change
 
     @property
     def is_plain_yes(self) -> bool:
         return self.state is State.ACCEPTED and not self.reason and self.original is None
 
     @property
-    def is_news(self) -> bool:
+    def needs_feedback(self) -> bool:
         """Whether its agent has still to hear of the answer. A plain yes is no news."""
-        return bool(self.source) and self.state is not State.OPEN and not self.was_told and not self.is_plain_yes
+        return bool(self.source) and self.state is not State.OPEN and not self.feedback_sent and not self.is_plain_yes
 
     @property
     def change(self) -> Change:
@@ -117,7 +117,7 @@ class Review:
     anchor: Text  # The text that hunks are placed in. It has their new lines if applied, else their old ones.
     hunks: list[Hunk]
     action: Action = Action.EDIT
-    form: Text | None = None  # The file before an applied change, for the bytes that lines do not show.
+    original_text: Text | None = None  # The file before an applied change, for the bytes that lines do not show.
     status: Status = Status.OPEN
     is_watched: bool = False  # Closed, but its rejected hunks could still reach the disk.
     is_private: bool = False  # Its text never enters the store.
@@ -143,7 +143,7 @@ class Review:
 
     def cell(self, hunk: Hunk) -> CellChange | None:
         """What a hunk of a notebook is shown as, in place of its JSON."""
-        if not (is_notebook(self.path.name) and self.action is Action.EDIT and hunk.is_lines) or hunk.replaced:
+        if not (is_notebook(self.path.name) and self.action is Action.EDIT and hunk.changes_lines) or hunk.replaced:
             return None
         return describe(self.anchor, self.extent(hunk), undoes=self.kind is Kind.APPLIED, among=len(self.hunks))
 
@@ -174,7 +174,7 @@ class Review:
             return cell.remark
         if hunk.original is not None:
             return "edited by you"
-        if hunk.is_form:
+        if hunk.is_line_ending_change:
             return "line endings or BOM changed"
         if self.action is not Action.EDIT:
             return "new file" if self.action is Action.CREATE else "deletes the file"
@@ -198,7 +198,10 @@ class Review:
         else:
             is_applied = self.kind is Kind.APPLIED
             shown = [hunk for hunk in self.hunks if is_applied or hunk.state is not State.REJECTED]
-            sides = self.anchor.lines, apply(self.anchor.lines, [self.extent(one) for one in shown if one.is_lines])
+            sides = (
+                self.anchor.lines,
+                apply(self.anchor.lines, [self.extent(one) for one in shown if one.changes_lines]),
+            )
             old, new = map("\n".join, sides[::-1] if is_applied else sides)
             if all(map(self.cell, self.hunks)):
                 old, new = as_source(old), as_source(new)

@@ -104,7 +104,7 @@ def _remark(names: list[str]) -> str:
 def _standing(review: Review) -> list[Hunk]:
     """The hunks that are, or may yet be, part of the file."""
     stands = review.status in (Status.OPEN, Status.ANSWERED)
-    return [hunk for hunk in review.hunks if stands and hunk.is_lines and hunk.state is not State.REJECTED]
+    return [hunk for hunk in review.hunks if stands and hunk.changes_lines and hunk.state is not State.REJECTED]
 
 
 def _touching(one: Review, other: Review, moves: list[Change]) -> Iterator[tuple[Hunk, Hunk]]:

@@ -65,8 +65,8 @@ class Proposals:
         self._reviews = reviews
         self._notices = notices
         self._tasks = Tasks()
-        self._turns: weakref.WeakValueDictionary[Path, asyncio.Lock] = weakref.WeakValueDictionary()
-        self.aftermath = WriteVerifier(disk, reviews, notices, self._tasks)
+        self._locks: weakref.WeakValueDictionary[Path, asyncio.Lock] = weakref.WeakValueDictionary()
+        self.write_verifier = WriteVerifier(disk, reviews, notices, self._tasks)
         self.asking: Signal[[Review]] = Signal()  # Also when earlier answers carry over, and nobody has to be.
         self.wrote: Signal[[Path]] = Signal()
 
@@ -74,7 +74,7 @@ class Proposals:
         for review in self._reviews.restore():
             if review.status is Status.OPEN:
                 self._withdraw(review, "Pillion restarted")
-            self.aftermath.watch(review, None)
+            self.write_verifier.watch(review, None)
 
     def close(self) -> None:
         for review in self._reviews:
@@ -85,17 +85,17 @@ class Proposals:
     def begin_turn(self, author: Author) -> None:
         author.unwritten.clear()
         author.refused.clear()
-        self.aftermath.forget(author)
+        self.write_verifier.forget(author)
 
     def leave(self, author: Author) -> None:
         """It has heard these answers. One that it has not heard may still be overruled in its terminal."""
         for path in author.refused:
-            self.aftermath.forget(author, path)
+            self.write_verifier.forget(author, path)
 
     async def ask(self, author: Author, named: Path, proposed: Text) -> ReviewOutcome:
         """Review a change that the author will write itself. Cancelling this withdraws it."""
         path = real_path(named)
-        self.aftermath.forget(author, path)
+        self.write_verifier.forget(author, path)
         author.refused.discard(path)
         review = await self._open(author, named, proposed)
         if review is None:
@@ -106,9 +106,9 @@ class Proposals:
             if earlier := author.unwritten.pop(path, None):
                 await _carry_decisions(earlier, review)
             await self.decide(review, None)
-            turn = await self.take_turn(path)
+            turn = await self.acquire_write_lock(path)
         except asyncio.CancelledError:
-            self.aftermath.watch(review, author)
+            self.write_verifier.watch(review, author)
             raise
         promise = None
         try:
@@ -122,7 +122,7 @@ class Proposals:
         finally:
             if promise is None:
                 turn.release()
-            self.aftermath.watch(review, author, promise)
+            self.write_verifier.watch(review, author, promise)
 
     async def write(
         self, author: Author, named: Path, proposed: Text | None, manner: WriteOptions, *, origin: Text | None = None
@@ -136,13 +136,13 @@ class Proposals:
         if review is None:
             return ReviewOutcome(None, proposed, proposed, is_whole=True)
         await self.decide(review, manner)
-        turn = await self.take_turn(path)
+        turn = await self.acquire_write_lock(path)
         try:
             verdict = await self._rebase(review, proposed)
             if verdict.changes_file:
                 manner.before_write(verdict.before, verdict.after)
                 self._disk.replace(path, verdict.before, verdict.after, executable=manner.executable)
-                self.aftermath.credit(path, author.name)
+                self.write_verifier.credit(path, author.name)
                 self.wrote(path)
         finally:
             turn.release()
@@ -226,9 +226,9 @@ class Proposals:
         if review.status is Status.WITHDRAWN:
             raise PillionError(f"review {review.id} was withdrawn, since its workspace closed. Nothing was written.")
 
-    async def take_turn(self, path: Path) -> asyncio.Lock:
+    async def acquire_write_lock(self, path: Path) -> asyncio.Lock:
         """Wait until earlier answers for the file are on disk, so that this one can build on them."""
-        turn = self._turns.setdefault(path, asyncio.Lock())
+        turn = self._locks.setdefault(path, asyncio.Lock())
         await turn.acquire()
         return turn
 
@@ -310,10 +310,12 @@ class Proposals:
         `form` is the file with those changes, if its lines are bytes that no buffer can take.
         """
         anchor = Text("\n".join(lines))
-        conflict = Review(review.path, review.agent, Kind.CONFLICT, anchor, hunks_making(lines, changes), form=form)
+        conflict = Review(
+            review.path, review.agent, Kind.CONFLICT, anchor, hunks_making(lines, changes), original_text=form
+        )
         conflict.document, conflict.is_private = document, review.is_private
         conflict.file_encoding = (document and document.encoding) or review.anchor.encoding
-        self._reviews.insist(conflict)
+        self._reviews.save_or_retry(conflict)
         self._notices.warn(
             f"Conflict in {self._disk.name(review.path)}: both sides are kept.",
             f"Lines that you accepted from {review.agent} had changed{' on disk' * (not document)} meanwhile.",

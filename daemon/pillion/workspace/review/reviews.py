@@ -22,8 +22,8 @@ class Reviews:
         self._by_path: dict[Path, dict[str, Review]] = {}
         self._texts_stored: set[str] = set()
         self._tasks = Tasks()
-        self.held: list[Review] = []  # Waiting for the store to take them.
-        self.held_back: Signal[[Review, PillionError]] = Signal()
+        self.awaiting_retry: list[Review] = []  # Waiting for the store to take them.
+        self.save_failed: Signal[[Review, PillionError]] = Signal()
         self.changed: Signal[[Review]] = Signal()
         self.renamed: Signal[[Path]] = Signal()  # With the path that the reviews had before.
 
@@ -46,7 +46,7 @@ class Reviews:
             self.publish(review)
         self.renamed(path)
 
-    def untold(self) -> list[Review]:
+    def with_unsent_feedback(self) -> list[Review]:
         """Those with an answer that an agent has not heard of."""
         return [self.find(str(id)) for id in self._table.untold(self._root)]
 
@@ -103,17 +103,17 @@ class Reviews:
         for review in reviews:
             self.publish(review)
 
-    def insist(self, review: Review) -> bool:
+    def save_or_retry(self, review: Review) -> bool:
         """Save a review that has the only copy of some text, or else hold it until it can be. Says if it was saved."""
         try:
             self.save(review)
         except PillionError as error:
-            if review not in self.held:
-                self.held.append(review)
-                self.held_back(review, error)
-            self._tasks.later(_RETRY_EVERY, lambda: self.insist(review))
+            if review not in self.awaiting_retry:
+                self.awaiting_retry.append(review)
+                self.save_failed(review, error)
+            self._tasks.later(_RETRY_EVERY, lambda: self.save_or_retry(review))
             return False
-        self.held = [one for one in self.held if one is not review]
+        self.awaiting_retry = [one for one in self.awaiting_retry if one is not review]
         return True
 
     def _store(self, review: Review) -> None:
@@ -127,7 +127,7 @@ class Reviews:
             else live or (has_rejected and review.kind is Kind.APPLIED)
         )
         texts = (stored.encode_texts(review) if review.id not in self._texts_stored else {}) if wanted else None
-        id, untold = int(review.id) if review.id else None, any(hunk.is_news for hunk in review.hunks)
+        id, untold = int(review.id) if review.id else None, any(hunk.needs_feedback for hunk in review.hunks)
         untold &= review.kind is Kind.APPLIED or review.status is not Status.OPEN
         review.id = str(
             self._table.put(self._root, id, stored.encode_body(review), live=live, untold=untold, texts=texts)

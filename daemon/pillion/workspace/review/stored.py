@@ -21,13 +21,13 @@ _HUNK_FIELDS = {
     "new": "new",
     "state": "state",
     "reason": "reason",
-    "is_form": "is_form",
+    "is_form": "is_line_ending_change",
     "original": "original",
     "replaced": "replaced",
-    "is_mode": "is_mode",
+    "is_mode": "is_mode_change",
     "note": "note",
     "source": "source",
-    "was_told": "was_told",
+    "was_told": "feedback_sent",
     "by": "by",
     "includes": "includes",
     "seen_by": "seen_by",
@@ -89,7 +89,7 @@ def decode(id: int, stored_body: str, stored_texts: Mapping[str, bytes]) -> Revi
         anchor=texts.get("anchor", Text("")),
         hunks=[_decode_hunk(hunk) for hunk in body["hunks"]],
         action=Action(body["action"]),
-        form=texts.get("form"),
+        original_text=texts.get("form"),
         status=Status(body["status"]),
         is_private=body["is_private"],
         created=body["created"],
@@ -106,7 +106,7 @@ def decode(id: int, stored_body: str, stored_texts: Mapping[str, bytes]) -> Revi
 
 
 def _texts(review: Review) -> dict[str, Text]:
-    texts = {"anchor": review.anchor, "form": review.form}
+    texts = {"anchor": review.anchor, "form": review.original_text}
     return {name: text for name, text in texts.items() if text}
 
 

@@ -22,11 +22,16 @@ async def undo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
         return _swap(disk, review, backwards=True)
     now, merged = await _locate(disk, review, hunks)
     after = now.changed(merged.changes)
-    if review.form and any(hunk.is_form for hunk in hunks):
-        after = review.form.changed(await changes_between(review.form.lines, after.lines))
-    elif review.form and review.is_captured and after.lines == review.form.lines and now.has_form_of(review.form):
-        after = review.form  # Only this brings back a mix of line endings.
-    return _put(disk, review, now, after, review.modes[0] if any(hunk.is_mode for hunk in hunks) else None)
+    if review.original_text and any(hunk.is_line_ending_change for hunk in hunks):
+        after = review.original_text.changed(await changes_between(review.original_text.lines, after.lines))
+    elif (
+        review.original_text
+        and review.is_captured
+        and after.lines == review.original_text.lines
+        and now.has_form_of(review.original_text)
+    ):
+        after = review.original_text  # Only this brings back a mix of line endings.
+    return _put(disk, review, now, after, review.modes[0] if any(hunk.is_mode_change for hunk in hunks) else None)
 
 
 async def redo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
@@ -36,9 +41,9 @@ async def redo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
     after = now.changed(merged.shared)
     if after.lines == review.anchor.lines and now.has_form_of(review.anchor):
         after = review.anchor
-    elif any(hunk.is_form for hunk in hunks):
+    elif any(hunk.is_line_ending_change for hunk in hunks):
         after = review.anchor.changed(await changes_between(review.anchor.lines, after.lines))
-    return _put(disk, review, now, after, review.modes[1] if any(hunk.is_mode for hunk in hunks) else None)
+    return _put(disk, review, now, after, review.modes[1] if any(hunk.is_mode_change for hunk in hunks) else None)
 
 
 async def _locate(disk: Disk, review: Review, hunks: list[Hunk]) -> tuple[Text, Merge]:
@@ -46,14 +51,14 @@ async def _locate(disk: Disk, review: Review, hunks: list[Hunk]) -> tuple[Text, 
     if (now := disk.read(review.path, like=review.anchor)) is None:
         raise PillionError(f"{disk.name(review.path)} no longer exists, so nothing was done.")
     since = await changes_between(review.anchor.lines, now.lines)
-    merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks if hunk.is_lines])
+    merged = merge(review.anchor.lines, since, [hunk.undo for hunk in hunks if hunk.changes_lines])
     if merged.conflicts:
         raise _changed_since(disk, review.path, now, merged.conflicts[0])
     return now, merged
 
 
 def _put(disk: Disk, review: Review, now: Text, after: Text, mode: int | None) -> None:
-    if _was_converted(review.anchor, now) and after != review.form:
+    if _was_converted(review.anchor, now) and after != review.original_text:
         _check_same_encoding(disk, review, now, after)
     if after != now or mode is not None:
         disk.swap(review.path, now, after, mode)
@@ -81,7 +86,7 @@ def _swap(disk: Disk, review: Review, *, backwards: bool) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         source.rename(target)
         return
-    before = None if review.action is Action.CREATE else review.form
+    before = None if review.action is Action.CREATE else review.original_text
     after = None if review.action is Action.DELETE else review.anchor
     expected, wanted = (after, before) if backwards else (before, after)
     disk.swap(review.path, expected, wanted, review.modes[not backwards] or None)

@@ -175,10 +175,11 @@ class WriteVerifier:
         extra = await changes_between(promise.text.lines, now.lines)
         hunks = hunks_undone_by(now.lines, inverse(promise.text.lines, extra))
         if form := promise.text if promise.text.changed(extra) != now else None:
-            hunks.append(Hunk(len(hunks) + 1, 0, [], [], is_form=True))
+            hunks.append(Hunk(len(hunks) + 1, 0, [], [], is_line_ending_change=True))
         if hunks:
             self._reopen(
-                Review(review.path, review.agent, Kind.APPLIED, now, hunks, form=form), "more than you accepted"
+                Review(review.path, review.agent, Kind.APPLIED, now, hunks, original_text=form),
+                "more than you accepted",
             )
         return True
 
@@ -214,7 +215,7 @@ class WriteVerifier:
                 return
 
     def _reopen(self, applied: Review, what: str) -> None:
-        if not self._reviews.insist(applied):
+        if not self._reviews.save_or_retry(applied):
             return
         self._notices.warn(
             f"{self._disk.name(applied.path)} got {what}.",
