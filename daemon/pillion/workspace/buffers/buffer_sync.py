@@ -1,4 +1,16 @@
-"""Carrying disk changes into one buffer without losing what was typed there."""
+"""Merging changes on disk into one buffer, without losing what was typed there.
+
+Each `BufferSync` runs one loop, which is woken whenever the file or the buffer changes. It is in one of these states:
+
+- Idle: the buffer has taken in everything that is on disk.
+- Waiting: the disk is ahead, but the user is typing or the file looks half written.
+- Sending: a three-way merge has produced an edit, and that edit is on its way to the editor. When it lands, any
+  conflicts are reported, and only then does the base move to the disk's text. If it does not land, the loop merges
+  again from whatever the buffer holds by then.
+- Stalled: the editor would interrupt the user for an edit, or has altered too many. Only `load_now` goes on from here.
+
+Apart from the loop, a save that overwrites text which the buffer never showed gives a conflict that holds that text.
+"""
 
 import asyncio
 import contextlib
@@ -30,7 +42,11 @@ _MAX_MISSES = 5
 
 @dataclass(frozen=True, slots=True)
 class MergeConflict:
-    """Lines from the disk that the user's text, `lines`, has no room for."""
+    """Lines from the disk that could not be merged into a buffer, or that its save has overwritten.
+
+    `lines` is the user's side. `conflicts` are the changes to it that would put the disk's lines in, and `source` is
+    the file that those came from.
+    """
 
     document: Document
     source: Text | None
@@ -42,64 +58,70 @@ class MergeConflict:
 
 
 async def merge_texts(base: Lines, ours: Lines, theirs: Lines) -> Merge:
+    """A three-way merge whose diffs do not block the event loop."""
     return merge(base, await changes_between(base, ours), await changes_between(base, theirs))
 
 
 class BufferSync:
+    """Keeps one buffer in step with its file."""
+
     def __init__(
         self,
         document: Document,
         disk: Disk,
         notices: Notices,
-        on_clash: Callable[[MergeConflict], None],
-        on_progress: Callable[[], None],
+        on_conflict: Callable[[MergeConflict], None],
+        on_stall_change: Callable[[], None],
     ) -> None:
         assert document.path
         self._document = document
         self._path = document.path
         self._name = disk.name(document.path)
         self._notices = notices
-        self._on_clash = on_clash
-        self._on_progress = on_progress
+        self._on_conflict = on_conflict
+        self._on_stall_change = on_stall_change
         self._tasks = Tasks()
-        self._rescues = Tasks()  # These outlive the buffer, since `:wq` closes it straight after the save.
-        self._standing = DiskSyncState(
+        self._recoveries = Tasks()  # These outlive the buffer, since `:wq` closes it straight after the save.
+        self._disk_state = DiskSyncState(
             document, self._path, disk, lambda wait: self._tasks.later(wait + 0.01, self.look)
         )
         self._editing = asyncio.Lock()
-        self._stirred = asyncio.Event()
-        self._at_rest = asyncio.Event()  # Nothing more can be carried into the buffer for now.
-        self._mishap: MisappliedEdit | None = None
+        self._has_work = asyncio.Event()
+        self._idle = asyncio.Event()  # Nothing more can be merged into the buffer for now.
+        self._misapplied: MisappliedEdit | None = None
         self._versions: deque[UnmergedDiskText] = deque(
             maxlen=_VERSIONS_REMEMBERED
         )  # What the disk has held since the base.
-        self._changed_at = self._edited_at = 0.0
-        self._misses = 0
-        self._asked_for = False
-        self.flight: PendingEdit | None = None
+        self._changed_at = 0.0  # When the file last changed.
+        self._edited_at = 0.0  # When the buffer last changed.
+        self._misses = 0  # Edits that the editor accepted and that never showed as they were sent.
+        self._user_asked = False
+        self.pending_edit: PendingEdit | None = None
         self.is_stalled = False  # The disk is ahead, and only the user can let the edit through.
-        self._stirred.set()
-        self._tasks.start(self._follow())
+        self._has_work.set()
+        self._tasks.start(self._run())
 
     def close(self) -> None:
         self._tasks.cancel()
 
     @property
     def ahead(self) -> Lines | None:
-        return self._standing.ahead
+        """The file's lines, if they hold a change that is still to be merged."""
+        return self._disk_state.ahead
 
     def look(self) -> None:
-        """See whether the file has changed."""
-        unseen = self._standing.unseen
-        if not self._standing.look():
+        """Read the file again, and start a merge if it has changed."""
+        unmerged = self._disk_state.unmerged
+        if not self._disk_state.look():
             return
-        if unseen and unseen.is_readable:
-            self._versions.append(unseen)
-        self._changed_at, self._misses = time.monotonic(), 0
-        self._stirred.set()
+        if unmerged and unmerged.is_readable:
+            self._versions.append(unmerged)
+        self._changed_at = time.monotonic()
+        self._misses = 0
+        self._has_work.set()
         if not os.path.exists(self._path):
             self._notices.warn(f"{self._name} was deleted on disk.", "Your buffer is untouched.")
-        elif not self._standing.source or (self._standing.unseen and not self.ahead):
+        elif not self._disk_state.source or (self._disk_state.unmerged and not self.ahead):
             self._ask_to_reload()
 
     def before_save(self) -> None:
@@ -107,21 +129,21 @@ class BufferSync:
         # someone else has written that, and this save is about to replace it.
         self._document.buffer.forget_past()
         self.look()
-        self._standing.expect_save()
+        self._disk_state.expect_save()
 
     def after_save(self) -> None:
-        if replaced := self._standing.saved():
-            self._rescues.start(self._rescue(replaced, body(self._standing.base)))
-        self._stirred.set()
+        if replaced := self._disk_state.saved():
+            self._recoveries.start(self._recover_overwritten(replaced, body(self._disk_state.base)))
+        self._has_work.set()
 
     def after_edit(self) -> None:
         self._edited_at = time.monotonic()
-        if self.flight and not self.flight.is_watched:
-            self.flight = None
-        if self.flight and (mishap := self.flight.observe(body(self._document.buffer.lines))):
-            self._mishap = mishap
-        if self.flight or self.ahead:
-            self._stirred.set()
+        if self.pending_edit and not self.pending_edit.is_watched:
+            self.pending_edit = None
+        if self.pending_edit and (misapplied := self.pending_edit.observe(body(self._document.buffer.lines))):
+            self._misapplied = misapplied
+        if self.pending_edit or self.ahead:
+            self._has_work.set()
 
     def notice_reload(self) -> None:
         """After an edit, see whether the editor has read the file again by itself.
@@ -130,20 +152,20 @@ class BufferSync:
         the next save would drop whatever that last change had put back.
         """
         self.look()
-        standing = self._standing
-        while self._versions and self._versions[0].base is not standing.base:
+        disk_state = self._disk_state
+        while self._versions and self._versions[0].base is not disk_state.base:
             self._versions.popleft()
-        for version in (standing.unseen, *self._versions):
+        for version in (disk_state.unmerged, *self._versions):
             if version and version.is_readable and body(version.lines) == body(self._document.buffer.lines):
-                self._mishap = None
+                self._misapplied = None
                 self._catch_up_with(version.lines, edited=False, conflicts=False)
                 return
 
     def load_now(self) -> None:
-        """The user asks for the disk's changes."""
-        self._asked_for = True
+        """Merge the disk's changes because the user has asked for them, even if the loop has stalled."""
+        self._user_asked = True
         self.look()
-        self._stirred.set()
+        self._has_work.set()
 
     async def settled(self) -> None:
         """Wait, but not for long, until no other edit is on its way."""
@@ -155,9 +177,9 @@ class BufferSync:
         """Wait, but not for long, until the buffer shows what is on disk now."""
         self.look()
         if self.ahead or self._editing.locked():
-            self._at_rest.clear()
-            self._stirred.set()
-            await wait_for_event(self._at_rest, _CATCH_UP_TIMEOUT)
+            self._idle.clear()
+            self._has_work.set()
+            await wait_for_event(self._idle, _CATCH_UP_TIMEOUT)
 
     async def put(self, changes: list[Change], revision: int) -> None:
         """Make an edit that the user chose, to the buffer as it was at `revision`."""
@@ -166,7 +188,7 @@ class BufferSync:
         if self._editing.locked() or self._document.buffer.revision != revision:
             raise PillionError(f"{self._name} was changing just then, and nothing was done. Answer again.")
         async with self._editing:
-            if not await self._send(changes, None, lambda: None, patience=5.0):
+            if not await self._send(changes, None, lambda: None, timeout=5.0):
                 raise PillionError(f"the editor did not take the edit to {self._name}. Answer again.")
 
     def _ask_to_reload(self) -> None:
@@ -175,119 +197,131 @@ class BufferSync:
             detail += " Reloading drops your unsaved typing. If you save first, a conflict keeps the disk's text."
         self._notices.warn(f"{self._name} changed on disk: reload it.", detail, once=True)
 
-    async def _rescue(self, unseen: UnmergedDiskText, saved: Lines) -> None:
-        if not unseen.is_readable:
-            found = await find_overwrite(unseen.base_file, unseen.source, unseen.saved_file or Text(""))
+    async def _recover_overwritten(self, unmerged: UnmergedDiskText, saved: Lines) -> None:
+        """Report a conflict for any lines that a save has replaced and that the saved text lacks."""
+        if not unmerged.is_readable:
+            found = await find_overwrite(unmerged.base_file, unmerged.source, unmerged.saved_file or Text(""))
             if found.lost:
-                clash = MergeConflict(self._document, unseen.source, found.saved, found.lost, True, form=found.replaced)
-                self._on_clash(clash)
+                conflict = MergeConflict(
+                    self._document, unmerged.source, found.saved, found.lost, True, form=found.replaced
+                )
+                self._on_conflict(conflict)
             return
-        theirs = body(unseen.lines)
-        if unseen.base is None:
+        theirs = body(unmerged.lines)
+        if unmerged.base is None:
             lost = [change for change in await changes_between(saved, theirs) if change.lines]
         else:
-            lost = (await merge_texts(body(unseen.base), saved, theirs)).missing
+            lost = (await merge_texts(body(unmerged.base), saved, theirs)).missing
         if lost:
-            self._on_clash(MergeConflict(self._document, unseen.source, saved, lost, saved_over=True))
+            self._on_conflict(MergeConflict(self._document, unmerged.source, saved, lost, saved_over=True))
 
     def _time_to_wait(self) -> float:
         if not (ahead := self.ahead):
             return 0
         ready_at = max(self._changed_at, self._edited_at) + self._document.editor.typing_pause
-        if is_prefix(ahead, self._standing.base):  # `command > file` empties a file, and then fills it.
+        if is_prefix(ahead, self._disk_state.base):  # `command > file` empties a file, and then fills it.
             ready_at = max(ready_at, self._changed_at + _REFILL_DELAY)
         return ready_at - time.monotonic()
 
-    async def _follow(self) -> None:
+    async def _run(self) -> None:
         while True:
-            await self._stirred.wait()
+            await self._has_work.wait()
             while (wait := self._time_to_wait()) > 0:
-                self._stirred.clear()
-                await wait_for_event(self._stirred, wait)
-            self._stirred.clear()
+                self._has_work.clear()
+                await wait_for_event(self._has_work, wait)
+            self._has_work.clear()
             stalled = False
-            if self.ahead or self._mishap:
+            if self.ahead or self._misapplied:
                 async with self._editing:
                     try:
-                        stalled = not await self._carry()
+                        stalled = not await self._merge_once()
                     except PillionError as error:
                         self._notices.warn(f"Cannot update {self._name}.", str(error), once=True)
-            if not self._stirred.is_set():
-                self._at_rest.set()
-            if stalled != self.is_stalled and not self._stirred.is_set():
+            if not self._has_work.is_set():
+                self._idle.set()
+            if stalled != self.is_stalled and not self._has_work.is_set():
                 self.is_stalled = stalled
-                self._on_progress()
+                self._on_stall_change()
 
-    async def _carry(self) -> bool:
-        """Bring the buffer up to the disk, as far as the texts of this moment go."""
-        buffer, editor, standing = self._document.buffer, self._document.editor, self._standing
-        revision, base, source, mishap = buffer.revision, standing.base, standing.source, self._mishap
+    async def _merge_once(self) -> bool:
+        """Merge the file into the buffer as both are now. Returns whether the buffer has caught up."""
+        buffer = self._document.buffer
+        disk_state = self._disk_state
+        revision = buffer.revision
+        base = disk_state.base
+        source = disk_state.source
+        misapplied = self._misapplied
         theirs = self.ahead or base
         shown = ours = body(buffer.lines)
-        if mishap:
-            ours = apply(shown, (await merge_texts(mishap.after, shown, mishap.before)).changes)
+        if misapplied:  # Reverse the damage first, and keep whatever was typed since.
+            ours = apply(shown, (await merge_texts(misapplied.after, shown, misapplied.before)).changes)
         merged = await merge_texts(body(base), ours, body(theirs))
-        changes = merged.changes if ours is shown else await changes_between(shown, apply(ours, merged.changes))
-        if (revision, base, source) != (buffer.revision, standing.base, standing.source):
-            self._stirred.set()
+        if ours is shown:
+            changes = merged.changes
+        else:
+            changes = await changes_between(shown, apply(ours, merged.changes))
+        if (revision, base, source) != (buffer.revision, disk_state.base, disk_state.source):
+            self._has_work.set()  # Something changed while the diffs ran, so start again.
             return False
         final_newline = ends_in_newline(theirs)
         moves_newline = final_newline not in (ends_in_newline(base), ends_in_newline(buffer.lines))
-        saves = standing.saves
+        saves = disk_state.saves
 
-        def arrive() -> None:
-            self._mishap = None
+        def on_landing() -> None:
+            self._misapplied = None
             if theirs is base:
                 return
-            if standing.saves != saves:
+            if disk_state.saves != saves:
                 # The base moved on while the edit was on its way. If the edit stayed, it would count as typing, and the
                 # next save would drop the lines that it removed. What it brought is on disk, or in a conflict.
-                self._mishap = MisappliedEdit(ours, apply(shown, changes))
-                self._stirred.set()
+                self._misapplied = MisappliedEdit(ours, apply(shown, changes))
+                self._has_work.set()
                 return
-            if merged.conflicts:  # First: the new base outlives a crash, and says that these lines were seen.
-                self._on_clash(MergeConflict(self._document, source, ours, merged.conflicts, earlier=base))
+            # Conflicts are stored first, because the new base outlives a crash and says that their lines were seen.
+            if merged.conflicts:
+                self._on_conflict(MergeConflict(self._document, source, ours, merged.conflicts, earlier=base))
             self._catch_up_with(theirs, edited=bool(changes), conflicts=bool(merged.conflicts))
 
         if not changes and not moves_newline:
-            arrive()
+            on_landing()
             return True
         if _has_lone_cr(changes):
             self._ask_to_reload()
             return True
-        if (editor.prompts_on_edit or self._misses >= _MAX_MISSES) and not self._asked_for:
+        if (self._document.editor.prompts_on_edit or self._misses >= _MAX_MISSES) and not self._user_asked:
             return False
-        self._asked_for = False
-        return await self._send(changes, final_newline if moves_newline else None, arrive, patience=None)
+        self._user_asked = False
+        return await self._send(changes, final_newline if moves_newline else None, on_landing, timeout=None)
 
     def _catch_up_with(self, lines: Lines, *, edited: bool, conflicts: bool) -> None:
-        """The buffer has taken in this version of the file."""
-        self._standing.caught_up(lines)
-        self._stirred.set()
-        if self._standing.is_safe_once_merged and not self._standing.unseen:
+        """Make this version of the file the base, now that the buffer has taken it in."""
+        self._disk_state.caught_up(lines)
+        self._has_work.set()
+        if self._disk_state.is_safe_once_merged and not self._disk_state.unmerged:
             self._document.editor.merged(self._document, edited=edited, conflicts=conflicts)
 
     async def _send(
-        self, changes: list[Change], final_newline: bool | None, on_landing: Callable[[], None], patience: float | None
+        self, changes: list[Change], final_newline: bool | None, on_landing: Callable[[], None], timeout: float | None
     ) -> bool:
+        """Send an edit to the editor, and return whether it has landed. A merge has no `timeout`."""
         buffer = self._document.buffer
         revision = buffer.revision
-        flight = self.flight = PendingEdit(body(buffer.lines), changes, on_landing)
-        makes_safe = patience is None and bool(self.ahead) and self._standing.is_safe_once_merged
-        taken = await self._document.editor.apply(self._document, changes, final_newline, makes_safe=makes_safe)
+        pending_edit = self.pending_edit = PendingEdit(body(buffer.lines), changes, on_landing)
+        makes_safe = timeout is None and bool(self.ahead) and self._disk_state.is_safe_once_merged
+        accepted = await self._document.editor.apply(self._document, changes, final_newline, makes_safe=makes_safe)
         if not changes:
-            flight.observe(flight.target)
-        # Sending again before the editor has spoken could make the edit twice.
-        while taken and buffer.revision == revision and not flight.landed.is_set() and not self._asked_for:
-            self._stirred.clear()
-            if not await wait_for_event(self._stirred, patience):
+            pending_edit.observe(pending_edit.target)
+        # Sending again before the editor has reported the buffer's new text could apply the edit twice.
+        while accepted and buffer.revision == revision and not pending_edit.landed.is_set() and not self._user_asked:
+            self._has_work.clear()
+            if not await wait_for_event(self._has_work, timeout):
                 break
-        if taken and not await wait_for_event(flight.landed, _SYNC_DELAY):
-            self._misses += 1  # An editor that alters our edits must not be fed them for ever.
-        flight.wind_down(refused=not taken)
-        if taken or buffer.revision != revision:
-            self._stirred.set()
-        return flight.landed.is_set()
+        if accepted and not await wait_for_event(pending_edit.landed, _SYNC_DELAY):
+            self._misses += 1  # An editor that alters our edits must not be sent them for ever.
+        pending_edit.wind_down(refused=not accepted)
+        if accepted or buffer.revision != revision:
+            self._has_work.set()
+        return pending_edit.landed.is_set()
 
 
 def _has_lone_cr(changes: list[Change]) -> bool:

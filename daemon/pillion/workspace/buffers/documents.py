@@ -20,11 +20,13 @@ _CLOSED_BUFFERS_REMEMBERED = 1000
 
 
 class Documents:
-    def __init__(self, disk: Disk, notices: Notices, on_clash: Callable[[MergeConflict], None]) -> None:
+    """A workspace's open buffers, from all of its editors. Each one that has a file gets a `BufferSync`."""
+
+    def __init__(self, disk: Disk, notices: Notices, on_conflict: Callable[[MergeConflict], None]) -> None:
         self._disk = disk
         self._notices = notices
-        self._on_clash = on_clash
-        self._mirrors: dict[Document, BufferSync | None] = {}
+        self._on_conflict = on_conflict
+        self._syncs: dict[Document, BufferSync | None] = {}
         self._by_path: dict[Path | None, list[Document]] = {}
         self._by_uri: dict[str, list[Document]] = {}
         self._just_closed: tuple[Document, BufferSync] | None = None
@@ -40,8 +42,8 @@ class Documents:
         self.moved: Signal[[Document, Path]] = Signal()  # With the path that it had before.
 
     def __iter__(self) -> Iterator[Document]:
-        """The one focused last comes first."""
-        return iter(sorted(self._mirrors, key=lambda document: -document.focused_at))
+        """The most recently focused buffer comes first."""
+        return iter(sorted(self._syncs, key=lambda document: -document.focused_at))
 
     def latest(self, path: Path) -> Document | None:
         return max(self.of(path), key=lambda document: document.focused_at, default=None)
@@ -50,31 +52,31 @@ class Documents:
         return self._by_path.get(path, [])
 
     def mirror(self, document: Document) -> BufferSync | None:
-        return self._mirrors.get(document)
+        return self._syncs.get(document)
 
     def add(self, document: Document) -> None:
-        mirror = None
+        sync = None
         if document.path:
             self._restore_names(document, document.path)
-            mirror = BufferSync(document, self._disk, self._notices, self._on_clash, lambda: self.stalled(document))
+            sync = BufferSync(document, self._disk, self._notices, self._on_conflict, lambda: self.stalled(document))
             closed, self._just_closed = self._just_closed, None
             if closed and (closed[0].editor, closed[0].uri) == (document.editor, document.uri):
                 # Neovim reloads by closing and opening, and an edit that was on its way can still land.
-                mirror.flight = closed[1].flight
-                mirror.after_edit()
-        self._mirrors[document] = mirror
+                sync.pending_edit = closed[1].pending_edit
+                sync.after_edit()
+        self._syncs[document] = sync
         self._by_path[document.path] = [*self._by_path.get(document.path, ()), document]
         self._by_uri[document.uri] = [*self._by_uri.get(document.uri, ()), document]
         self.added(document)
         self.opened_or_closed()
 
     def remove(self, document: Document) -> None:
-        if mirror := self._mirrors.pop(document):
-            mirror.close()
-            if mirror.flight:
-                mirror.flight.orphan()
-                self._just_closed = (document, mirror)
-        if others := [one for one in self._by_path.pop(document.path) if one is not document]:
+        if sync := self._syncs.pop(document):
+            sync.close()
+            if sync.pending_edit:
+                sync.pending_edit.orphan()
+                self._just_closed = (document, sync)
+        if others := [other for other in self._by_path.pop(document.path) if other is not document]:
             self._by_path[document.path] = others
         if others := [other for other in self._by_uri.pop(document.uri) if other is not document]:
             self._by_uri[document.uri] = others
@@ -88,7 +90,8 @@ class Documents:
 
         When a link is pointed elsewhere, the buffer stays with its old file until it is saved or reloaded.
         """
-        old_path, new_path = document.path, document.resolve()
+        old_path = document.path
+        new_path = document.resolve()
         if not old_path or not new_path or new_path == old_path:
             return
         is_same_file = real_path_or_same(old_path) == new_path
@@ -102,8 +105,9 @@ class Documents:
         self.moved(document, old_path)
 
     def edit(self, document: Document, edits: Sequence[tuple[Span | None, str]], encoding: str) -> None:
-        mirror = self._mirrors[document]
-        if not (mirror and mirror.flight):
+        """Apply an editor's changes to our copy of its buffer. `encoding` is the unit in which it counts columns."""
+        sync = self._syncs[document]
+        if not (sync and sync.pending_edit):  # An edit of our own does not show where the user is.
             self.focus(document)
         selection = self.selection
         for number, (span, text) in enumerate(edits, start=1):
@@ -112,13 +116,13 @@ class Documents:
             if selection and selection.document is document:
                 moved = after_edit(selection.span, *lines)
                 selection = replace(selection, span=moved) if moved else None
-            if mirror and (len(edits) <= _EDITS_WATCHED_SINGLY or number == len(edits)):
-                mirror.after_edit()
+            if sync and (len(edits) <= _EDITS_WATCHED_SINGLY or number == len(edits)):
+                sync.after_edit()
         if selection != self.selection:
             self.select(selection)
         self.follow_name(document)  # An editor's reload comes as an edit.
-        if mirror := self.mirror(document):
-            mirror.notice_reload()
+        if sync := self.mirror(document):
+            sync.notice_reload()
         self.edited(document)
 
     def focus(self, document: Document) -> None:
@@ -130,18 +134,23 @@ class Documents:
             self.selection_changed()
 
     def look(self, path: Path) -> None:
+        """Have every buffer of this file read it again."""
         for document in self.of(path):
             self.follow_name(document)
-            if mirror := self.mirror(document):
-                mirror.look()
-                if mirror.ahead:
+            if sync := self.mirror(document):
+                sync.look()
+                if sync.ahead:
                     self.changed_on_disk(path)
 
     def ahead_of(self, document: Document) -> list[str] | None:
         """The disk's lines, if they have changed under a clean buffer that does not show it yet."""
-        if mirror := self.mirror(document):
-            mirror.look()
-        return mirror.ahead if mirror and mirror.ahead and not document.is_dirty else None
+        sync = self.mirror(document)
+        if sync is None:
+            return None
+        sync.look()
+        if sync.ahead and not document.is_dirty:
+            return sync.ahead
+        return None
 
     def _shows_file(self, document: Document, path: Path) -> bool:
         try:
@@ -151,7 +160,7 @@ class Documents:
         return text is not None and body(text.lines) == body(document.buffer.lines)
 
     def _keep_names(self, document: Document) -> None:
-        """An editor that restarts its language server, or reloads its window, closes a buffer and opens it again."""
+        """Remember a closing buffer's names, since an editor opens its buffers again after a restart or a reload."""
         if document.spelled and document.names != {(document.spelled,): []}:
             self._names_at_close[document.editor.name, document.uri] = document.names
             if len(self._names_at_close) > _CLOSED_BUFFERS_REMEMBERED:

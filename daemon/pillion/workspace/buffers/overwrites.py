@@ -1,7 +1,7 @@
 """Text that a save has replaced, in a file that we cannot decode as its editor does.
 
-Such text must never go into the buffer. Its conflict is made of the file's own bytes, has the replaced file as its
-`form`, and is settled on disk.
+Such text must never go into the buffer. Its conflict is made of the file's own bytes, keeps the whole replaced
+file, and is settled on disk.
 """
 
 import codecs
@@ -21,14 +21,17 @@ _NAMED_BY_BOM = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-
 
 @dataclass(frozen=True, slots=True)
 class Overwrite:
+    """What a save has removed from a file."""
+
     replaced: Text
     saved: Lines
     lost: list[Change]  # These would put the replaced text back into `saved`.
 
 
 async def find_overwrite(base: Text | None, replaced: Text, saved: Text) -> Overwrite:
-    """`base` is the file that both grew from, if that is known."""
-    theirs, ours = _in_lines(replaced), _in_lines(saved)
+    """Find the lines of `replaced` that `saved` lacks. `base` is the file that both came from, if that is known."""
+    theirs = _in_lines(replaced)
+    ours = _in_lines(saved)
     if not _can_share_a_file(theirs, ours):
         lines = body(saved.lines)
         return Overwrite(replaced, lines, [Change(0, len(lines), body(replaced.lines))])

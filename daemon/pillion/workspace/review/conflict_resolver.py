@@ -35,6 +35,8 @@ _ANSWERS_REMEMBERED = 200  # For buffers that have yet to come back.
 
 
 class ConflictResolver:
+    """Puts the side of a conflict that the user has chosen into a buffer or the file."""
+
     def __init__(
         self, disk: Disk, documents: Documents, reviews: Reviews, notices: Notices, wrote: Callable[[Path], None]
     ) -> None:
@@ -59,18 +61,18 @@ class ConflictResolver:
                 self._wrote(review.path)
             return
         self._documents.look(review.path)
-        if mirror := self._mirror_for(review, hunk)[1]:
-            await mirror.catch_up()
-        document, mirror = self._mirror_for(review, hunk)  # The buffer may have closed during the wait.
+        if sync := self._buffer_for(review, hunk)[1]:
+            await sync.catch_up()
+        document, sync = self._buffer_for(review, hunk)  # The buffer may have closed during the wait.
         is_certainly_own = document is not None and document is review.document
-        if document and mirror:
-            await self._resolve_in_buffer(review, hunk, choice, document, mirror)
+        if document and sync:
+            await self._resolve_in_buffer(review, hunk, choice, document, sync)
         else:
             await self._resolve_on_disk(review, hunk, choice, None)
         hunk.seen_by = None if is_certainly_own or choice is Choice.REJECT else []
 
     def resolved(self, review: Review, hunk: Hunk) -> None:
-        """The answer has been stored."""
+        """Now that the answer is stored, check the buffers that may have missed it."""
         if hunk.seen_by is not None:
             self._awaiting[review.id, hunk.index] = (review, hunk)
             if len(self._awaiting) > _ANSWERS_REMEMBERED:
@@ -78,12 +80,12 @@ class ConflictResolver:
             for document in self._documents.of(review.path):
                 self._check_buffer(document)
 
-    def _mirror_for(self, review: Review, hunk: Hunk) -> tuple[Document | None, BufferSync | None]:
+    def _buffer_for(self, review: Review, hunk: Hunk) -> tuple[Document | None, BufferSync | None]:
         document = min(self._documents.of(review.path), key=lambda other: _distance(other, review, hunk), default=None)
         return document, self._documents.mirror(document) if document else None
 
     async def _resolve_in_buffer(
-        self, review: Review, hunk: Hunk, choice: Choice, document: Document, mirror: BufferSync
+        self, review: Review, hunk: Hunk, choice: Choice, document: Document, sync: BufferSync
     ) -> None:
         revision, lines = document.buffer.revision, body(document.buffer.lines)
         changes = await self._changes(review, hunk, choice, document, lines)
@@ -95,16 +97,16 @@ class ConflictResolver:
             if file and (file.is_utf8 or file.encoding != UTF8):  # Otherwise only the editor can encode the lines.
                 await self._resolve_on_disk(review, hunk, choice, document)
                 return
-        if mirror.ahead and document.base is not None:
+        if sync.ahead and document.base is not None:
             result = apply(lines, changes)
-            pending = await merge_texts(body(document.base), result, body(mirror.ahead))
+            pending = await merge_texts(body(document.base), result, body(sync.ahead))
             if not _chosen_lines(hunk, choice).intersection(result).issubset(apply(result, pending.changes)):
                 raise PillionError(
                     f"{self._disk.name(review.path)} has changed on disk, and its buffer does not show that yet. "
                     "Load the changes there, then answer again."
                 )
         if changes:
-            await mirror.put(changes, revision)
+            await sync.put(changes, revision)
 
     async def _resolve_on_disk(self, review: Review, hunk: Hunk, choice: Choice, document: Document | None) -> None:
         file = self._disk.read_known_as(review.path, review.file_encoding)
