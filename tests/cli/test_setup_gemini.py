@@ -3,7 +3,7 @@ from argparse import Namespace
 
 import pytest
 
-from pillion.cli.setup import setup
+from pillion.cli.commands.setup import setup
 from pillion.errors import PillionError
 from pillion.text import jsonc
 

@@ -15,9 +15,9 @@ CUTS = 20
 # The terminal's own channel, without a screen: a request on each line in, and its outcome on each line out.
 SPEAKER = """
 import json, sys
-from pillion.cli.agent.channel import Channel
-from pillion.cli.link import Route
-from pillion.cli.ssh.near import SshRoute
+from pillion.client.channel import Channel
+from pillion.client.connection import Route
+from pillion.client.ssh.route import SshRoute
 Route.current = SshRoute("desk", None)
 channel = Channel.open({}, latest=True)
 print("null", flush=True)

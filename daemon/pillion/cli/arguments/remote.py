@@ -1,7 +1,5 @@
 """Commands for other machines and paired devices."""
 
-import argparse
-
 from pillion.cli.arguments.agent_flags import positive
 from pillion.cli.arguments.command import Commands, command
 
@@ -29,11 +27,4 @@ def add(commands: Commands) -> None:
     which.add_argument("device", nargs="?", metavar="DEVICE", help="its id or name")
     which.add_argument("--all", action="store_true", help="every device, and every code that is not used yet")
 
-    command(commands, "daemon", "commands.lifecycle:keep", "run until the daemon ends, for a service manager")
-
-
-def add_ssh(*parsers: argparse.ArgumentParser) -> None:
-    """With no default, so that a subcommand does not undo what was given before its name."""
-    for parser in parsers:
-        parser.add_argument("--ssh", metavar="HOST", default=argparse.SUPPRESS, help="on another machine, through ssh")
-        parser.add_argument("--ssh-pillion", metavar="PATH", default=argparse.SUPPRESS, help="where pillion is there")
+    command(commands, "daemon", "commands.lifecycle:daemon", "run until the daemon ends, for a service manager")

@@ -4,7 +4,7 @@ import argparse
 
 from pillion.cli.arguments.agent_flags import positive
 from pillion.cli.arguments.command import Commands, command
-from pillion.cli.arguments.remote import add_ssh
+from pillion.cli.arguments.ssh_flags import add_ssh
 
 
 def add(commands: Commands) -> None:

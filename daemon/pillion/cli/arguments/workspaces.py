@@ -36,7 +36,7 @@ def add(commands: Commands) -> None:
     trust.add_argument("dir", nargs="?", metavar="DIR")
     trust.add_argument("--revoke", action="store_true", help="take the trust back")
 
-    setup = command(commands, "setup", "setup:setup", "connect an editor, from its next start on")
+    setup = command(commands, "setup", "commands.setup:setup", "connect an editor, from its next start on")
     setup.add_argument("editor", choices=("vscode", "nvim", "helix", "emacs", "claude", "gemini", "service"))
     how = setup.add_mutually_exclusive_group()
     how.add_argument("--print", action="store_true", help="show what would change, and change nothing")

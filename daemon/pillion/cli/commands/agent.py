@@ -4,9 +4,8 @@ import json
 import sys
 from argparse import Namespace
 
-from pillion.cli.arguments import agent_flags
+from pillion.cli.arguments import agent_flags, ssh_flags
 from pillion.cli.headless import run
-from pillion.client import ssh
 from pillion.client.channel import Channel
 from pillion.client.connection import refuse_under_agent
 from pillion.errors import PillionError
@@ -34,7 +33,7 @@ def attach(args: Namespace) -> int:
         return serve()
     if not args.json:
         _need_terminal("`pillion attach` needs a terminal. Scripts can add --json.")
-    ssh.use_if_asked(args)
+    ssh_flags.use_if_asked(args)
     which: dict[str, object] = {"resume": args.id} if args.id else {"latest": True}
     if args.json:
         for events, _ in Channel.open({}, lazily=True, **which).follow(args.after or 0):

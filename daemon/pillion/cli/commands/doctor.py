@@ -13,8 +13,8 @@ from typing import Any
 
 from pillion import __version__, home
 from pillion.cli import inventory
+from pillion.cli.advice import own_command, rival_warnings
 from pillion.cli.commands.claude import why_no_diffs
-from pillion.cli.commands.lifecycle import own_command
 from pillion.cli.inventory import Finding
 from pillion.client.connection import running
 from pillion.config.inventory import folders_with_a_setup, survey
@@ -47,14 +47,6 @@ def doctor(args: Namespace) -> int:
             for line in _wrapped(finding.fix):
                 say(" " * 9, ("dim", line))
     return int(any(finding.level == "problem" for finding in findings))
-
-
-def rival_warnings(folder: Path, port: int | None) -> Iterator[str]:
-    for lock in locks.rivals([Path(home.claude_folder())], folder, port):
-        yield (
-            f"the lock file of {lock.ide} ({lock.file}) matches this folder too, so a plain `claude --ide` "
-            "connects to neither.\n`pillion claude` connects all the same; in a running session, use /ide."
-        )
 
 
 def _wrapped(text: str) -> list[str]:

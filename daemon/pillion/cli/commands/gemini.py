@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pillion.cli.setup import gemini as set_up
-from pillion.cli.setup.rewrite import Unusable
+from pillion.cli.setup.rewrite import UnusableFile
 from pillion.client.connection import AGENT_VARIABLE, DaemonConnection
 from pillion.errors import PillionError
 from pillion.output import warn, warn_of_fault
@@ -44,7 +44,7 @@ def gemini(args: Namespace) -> None:
 def _settings() -> dict[str, Any]:
     try:
         return set_up.settings(jsonc.decode((set_up.folder() / "settings.json").read_bytes()))
-    except (OSError, Unusable):
+    except (OSError, UnusableFile):
         return {}
 
 
@@ -54,7 +54,7 @@ def _let_it_connect(settings: dict[str, Any]) -> None:
         warn("`ide.enabled` is off in Gemini CLI's settings, so it does not connect. Type /ide enable there.")
         return
     try:
-        for step in set_up.connecting() if "enabled" not in settings.get("ide", {}) else ():
+        for step in set_up.ide_setting_steps() if "enabled" not in settings.get("ide", {}) else ():
             step.check()
             step.apply()
             warn(f"turned on `ide.enabled` in {step.path}. Undo: pillion setup gemini --remove")

@@ -2,10 +2,7 @@
 
 import contextlib
 import fcntl
-import os
 import shlex
-import shutil
-import sys
 import time
 from argparse import Namespace
 from pathlib import Path
@@ -17,19 +14,11 @@ from pillion.errors import PillionError
 from pillion.output import clock, say, say_json, warn, warn_of_fault
 from pillion.text.display import count
 
-_RECENT = 600
-
-
-def own_command() -> str:
-    """How to run this very Pillion from an editor or a shell."""
-    program, found = os.path.abspath(sys.argv[0]), shutil.which("pillion")
-    return (
-        "pillion" if os.path.basename(program) != "pillion" or (found and os.path.samefile(found, program)) else program
-    )
+_RECENT_NOTICE_SECONDS = 600
 
 
 def up(args: Namespace) -> None:
-    from pillion.cli.commands.doctor import rival_warnings
+    from pillion.cli.advice import own_command, rival_warnings
 
     workspace = DaemonConnection().call("up", folder=args.dir)
     if args.json:
@@ -72,7 +61,7 @@ def stop(_: Namespace) -> None:
     say("Stopped the daemon.")
 
 
-def keep(_: Namespace) -> int:
+def daemon(_: Namespace) -> int:
     """Whoever started the daemon, a service manager can watch this instead. A failure asks to be run again."""
     connection = dial.connect_or_start("control")
     say(f"Pillion {connection.version} is running as process {connection.pid}.")
@@ -106,7 +95,7 @@ def _describe(workspace: dict[str, Any]) -> None:
     if workspace["fault"]:
         say("  ", ("red", f"Everything is withheld: {workspace['fault']}."))
     for notice in workspace["notices"][-5:]:
-        if time.time() - notice["at"] < _RECENT:
+        if time.time() - notice["at"] < _RECENT_NOTICE_SECONDS:
             say("  ", ("dim", clock(notice["at"])), " ", ("yellow", notice["text"]))
 
 

@@ -26,9 +26,9 @@ if sys.version_info < (3, 8): sys.exit("pillion: the far end needs Python 3.8 or
 print("\\n" + "pillion-link" + "-1", flush=True)
 exec(json.loads(sys.stdin.buffer.readline()))"""
 _MAX_FRAME_LENGTH = 2 * limits.MB
-_HEARTBEAT = 15.0
-_LAST_WORDS = 5.0
-_CRASHES_FORGIVEN = 4  # In half a minute.
+_HEARTBEAT_SECONDS = 15.0
+_EXIT_TIMEOUT = 5.0
+_TOLERATED_CRASHES = 4  # In half a minute.
 
 
 def link(args: Namespace) -> None:
@@ -54,7 +54,7 @@ async def _run(command: list[str], request: dict[str, object]) -> None:
         assert process.stdin
         process.stdin.close()  # The far end takes its files away.
         try:
-            await asyncio.wait_for(process.wait(), _LAST_WORDS)
+            await asyncio.wait_for(process.wait(), _EXIT_TIMEOUT)
         except TimeoutError:
             process.kill()
 
@@ -97,7 +97,7 @@ class _Carrier:
 
     async def _beat(self) -> None:
         while True:
-            await asyncio.sleep(_HEARTBEAT)
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
             await self._send(b'{"do": "ping"}\n')
 
     async def _pass_inward(self) -> None:
@@ -115,7 +115,7 @@ class _Carrier:
 
     async def _keep_daemon(self, request: dict[str, object]) -> None:
         crashes: list[float] = []
-        while len(crashes) <= _CRASHES_FORGIVEN:
+        while len(crashes) <= _TOLERATED_CRASHES:
             connection = await asyncio.to_thread(dial.connect_or_start, "link")
             reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=_MAX_FRAME_LENGTH)
             writer.write(json.dumps(request).encode() + b"\n")

@@ -33,7 +33,7 @@ _INSTRUCTIONS = (
 _RESTARTED = "Pillion stopped before it answered, and withdrew your open reviews. Read the file, then try again."
 _TOO_LARGE = f"the message is larger than {limits.MESSAGE_BYTES // limits.MB} MB, the limit."
 _ID = re.compile(rb'"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[\w.:-]*")')
-_ID_WITHIN = 200
+_ID_SEARCH_LENGTH = 200
 
 
 def serve(_: Namespace) -> None:
@@ -130,10 +130,10 @@ class _Input:
             if len(line) <= limits.MESSAGE_BYTES or line.endswith(b"\n"):
                 yield line.decode(errors="replace")
                 continue
-            head, line = line[:_ID_WITHIN], line[-_ID_WITHIN:]
+            head, line = line[:_ID_SEARCH_LENGTH], line[-_ID_SEARCH_LENGTH:]
             while not line.endswith(b"\n") and (more := await self._read(limits.MB)):
-                line = line[-_ID_WITHIN:] + more
-            found = _ID.search(head) or _ID.search(line[-_ID_WITHIN:])
+                line = line[-_ID_SEARCH_LENGTH:] + more
+            found = _ID.search(head) or _ID.search(line[-_ID_SEARCH_LENGTH:])
             await self._refuse(json.loads(found[1]) if found else None)
 
     async def _read(self, most: int) -> bytes:

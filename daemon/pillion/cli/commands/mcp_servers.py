@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from pillion.cli.commands.privacy import root_here
+from pillion.cli.roots import root_here
 from pillion.client.connection import refuse_under_agent
 from pillion.config.entries import BadEntry, Entry
 from pillion.config.item import LoadStatus, shortened

@@ -5,7 +5,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from pillion import home
-from pillion.client.connection import DaemonConnection, running
+from pillion.cli.roots import open_workspace_roots
+from pillion.client.connection import DaemonConnection
 from pillion.output import clock, complain, say, say_json, short
 from pillion.policy.paths.path_policy import DenialKind, PathPolicy
 from pillion.policy.settings.files import SettingsFiles
@@ -13,18 +14,8 @@ from pillion.policy.settings.scope import Scope
 from pillion.workspace.roots import find_root
 
 
-def root_here() -> Path:
-    """The workspace of the current folder, found without starting the daemon."""
-    return find_root(Path.cwd(), _open_roots())
-
-
-def _open_roots() -> list[Path]:
-    link = running()
-    return [Path(workspace["root"]) for workspace in link.call("status")["workspaces"]] if link else []
-
-
 def check(args: Namespace) -> int:
-    open_roots, scope = _open_roots(), Scope(Path.cwd(), Path(home.claude_folder()))
+    open_roots, scope = open_workspace_roots(), Scope(Path.cwd(), Path(home.claude_folder()))
     root = find_root(Path.cwd(), open_roots)
     judge = PathPolicy(SettingsFiles(), root, [scope], other_workspaces=dict.fromkeys(open_roots, ()))
     path = Path.cwd() / args.path

@@ -12,7 +12,7 @@ from pillion.errors import PillionError
 from pillion.output import clock, has_colour, say, say_json
 from pillion.text.display import count
 
-_HOUR = 3600
+_MAX_CODE_SECONDS = 3600
 _HALVES = {(0, 0): " ", (1, 0): "▀", (0, 1): "▄", (1, 1): "█"}
 
 
@@ -33,8 +33,8 @@ def remote(args: Namespace) -> None:
         if was_on:
             say("Devices stay paired. To serve them beyond loopback again, repeat --listen, --public-url or --cert.")
         return
-    if args.valid_for > _HOUR:
-        raise PillionError(f"--valid-for can be {_HOUR} seconds at most.")
+    if args.valid_for > _MAX_CODE_SECONDS:
+        raise PillionError(f"--valid-for can be {_MAX_CODE_SECONDS} seconds at most.")
     offer = DaemonConnection().call(
         "remote/invite", site=_site(args), name=args.name, view_only=args.view_only, seconds=args.valid_for
     )

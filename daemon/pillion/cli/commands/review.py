@@ -3,9 +3,9 @@
 import sys
 from argparse import Namespace
 
+from pillion.cli.arguments.ssh_flags import connect
 from pillion.cli.tui import hunks
 from pillion.client.connection import DaemonConnection, refuse_under_agent
-from pillion.client.ssh import link_for
 from pillion.errors import PillionError
 from pillion.output import complain, say, say_json
 from pillion.text.display import count
@@ -17,11 +17,11 @@ def browse(args: Namespace) -> None:
         raise PillionError("`pillion review` needs a terminal. Scripts can use `review list`, `accept` and `reject`.")
     from pillion.cli.tui.review_screen import ReviewScreen
 
-    ReviewScreen(link_for(args), DaemonConnection()).run()
+    ReviewScreen(connect(args), DaemonConnection()).run()
 
 
 def listing(args: Namespace) -> None:
-    reviews = link_for(args).call("reviews/list", closed=args.all)
+    reviews = connect(args).call("reviews/list", closed=args.all)
     if args.json:
         say_json(reviews)
         return
@@ -44,7 +44,7 @@ def listing(args: Namespace) -> None:
 
 def show(args: Namespace) -> None:
     refuse_under_agent("reading reviews")
-    review = link_for(args).call("reviews/show", id=args.id)
+    review = connect(args).call("reviews/show", id=args.id)
     if args.json:
         say_json(review)
         return
@@ -57,13 +57,13 @@ def show(args: Namespace) -> None:
 
 def redo(args: Namespace) -> None:
     refuse_under_agent("answering reviews")
-    review = link_for(args).call("reviews/redo", id=args.id, hunk=args.hunk)
+    review = connect(args).call("reviews/redo", id=args.id, hunk=args.hunk)
     say(f"{review['name']}: {hunks.tally(review)}.")
 
 
 def _answer_many(args: Namespace) -> int:
     """The newest first, so that changes which build on each other come off in order. One refusal stops no other."""
-    link, status, answered = link_for(args), 0, 0
+    link, status, answered = connect(args), 0, 0
     for review in reversed([one for one in link.call("reviews/list", here=True) if one["kind"] == "applied"]):
         chosen = [
             one["index"] for one in review["hunks"] if one["state"] == "open" and args.turn in (None, one["turn"])
@@ -89,7 +89,7 @@ def answer(args: Namespace) -> int:
         raise PillionError("--all would reach every workspace of that machine. Name a review, or a --turn.")
     if args.id is None:
         return _answer_many(args)
-    review = link_for(args).call("reviews/answer", id=args.id, choice=args.choice, hunk=args.hunk, reason=args.why)
+    review = connect(args).call("reviews/answer", id=args.id, choice=args.choice, hunk=args.hunk, reason=args.why)
     if args.json:
         say_json(review)
     else:

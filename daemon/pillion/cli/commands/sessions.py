@@ -3,17 +3,17 @@
 import json
 from argparse import Namespace
 
+from pillion.cli.arguments.ssh_flags import connect
 from pillion.client.channel import Event
 from pillion.client.connection import refuse_under_agent
 from pillion.client.events import is_reply, reply_text, still_counting
-from pillion.client.ssh import link_for
 from pillion.output import clock, say, say_json
 
 _STATES = {"running": "green", "waiting": "yellow"}
 
 
 def listing(args: Namespace) -> None:
-    sessions = link_for(args).call("sessions/list", all=args.all)
+    sessions = connect(args).call("sessions/list", all=args.all)
     is_everywhere = args.all or "ssh" in args
     if args.json:
         say_json(sessions)
@@ -33,7 +33,7 @@ def listing(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     refuse_under_agent("reading sessions")
-    link, events = link_for(args), list[Event]()
+    link, events = connect(args), list[Event]()
     while (page := link.call("sessions/read", id=args.id, after=len(events)))["events"]:
         events += page["events"]
     if args.json:
@@ -61,5 +61,5 @@ def _markdown(event: Event) -> str:
 
 def delete(args: Namespace) -> None:
     refuse_under_agent("deleting sessions")
-    link_for(args).call("sessions/delete", id=args.id)
+    connect(args).call("sessions/delete", id=args.id)
     say(f"Deleted session {args.id}.")

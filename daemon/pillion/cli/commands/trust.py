@@ -5,8 +5,8 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from pillion.cli.commands.privacy import root_here
 from pillion.cli.inventory import book_for
+from pillion.cli.roots import root_here
 from pillion.client.connection import refuse_under_agent, running
 from pillion.config.inventory import folders_with_a_setup, survey
 from pillion.config.item import Item, LoadStatus, shortened

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from pillion.cli.setup.rewrite import Unusable, appended
+from pillion.cli.setup.rewrite import UnusableFile, appended
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,5 +35,5 @@ class Block:
         start, end = re.escape(self._start), re.escape(self._end)
         found = re.search(rf"^[ \t]*{start}(?:(?!{start}).)*?{end}[ \t]*\n?", text, re.DOTALL | re.MULTILINE)
         if not found and self._start in text:
-            raise Unusable(f"`{self._start}` has no `{self._end}` after it")
+            raise UnusableFile(f"`{self._start}` has no `{self._end}` after it")
         return found

@@ -8,7 +8,7 @@ from typing import Any
 from pillion import home
 from pillion.cli.claude_plugin import hook_entries
 from pillion.cli.setup.plan import Plan
-from pillion.cli.setup.rewrite import Unusable, rewrite
+from pillion.cli.setup.rewrite import UnusableFile, rewrite
 
 _OURS = re.compile(r"pillion'? hook \|\| true")
 
@@ -21,10 +21,10 @@ def _load(text: str) -> dict[str, Any]:
     try:
         settings = json.loads(text.strip() or "{}")
     except ValueError as error:
-        raise Unusable(f"it is not strict JSON, so Claude Code ignores it ({error})") from None
+        raise UnusableFile(f"it is not strict JSON, so Claude Code ignores it ({error})") from None
     hooks = settings.get("hooks", {}) if isinstance(settings, dict) else None
     if not isinstance(hooks, dict) or not all(isinstance(entries, list) for entries in hooks.values()):
-        raise Unusable("`hooks` must be an object of lists")
+        raise UnusableFile("`hooks` must be an object of lists")
     return dict(settings)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pillion.cli.setup import places
 from pillion.cli.setup.block import Block
 from pillion.cli.setup.plan import Plan
-from pillion.cli.setup.rewrite import Unusable, rewrite
+from pillion.cli.setup.rewrite import UnusableFile, rewrite
 
 _BLOCK = Block(";;", "emacs")
 _FIRST_LINE = ";;; -*- lexical-binding: t -*-\n"
@@ -77,8 +77,8 @@ def _add(text: str) -> str:
 def _check_balance(text: str) -> None:
     """Emacs would never get as far as a block that follows an open string or list."""
 
-    def fault(at: int, what: str) -> Unusable:
-        return Unusable(f"{what}, at line {text.count(chr(10), 0, at) + 1}")
+    def fault(at: int, what: str) -> UnusableFile:
+        return UnusableFile(f"{what}, at line {text.count(chr(10), 0, at) + 1}")
 
     opened = []
     for token in _TOKEN.finditer(text):

@@ -9,7 +9,7 @@ from typing import Any
 from pillion import __version__
 from pillion.cli.claude_plugin import hook_command
 from pillion.cli.setup.plan import Plan
-from pillion.cli.setup.rewrite import Rewrite, Unusable, rewrite
+from pillion.cli.setup.rewrite import Rewrite, UnusableFile, rewrite
 from pillion.text import jsonc
 
 _WRITING_TOOLS = "^(replace|write_file|run_shell_command)$"
@@ -33,12 +33,12 @@ def plan(remove: bool) -> Plan:
     steps = [
         *_own_file(hooks_file(), None if remove else {"hooks": hooks}),
         *_own_file(hooks_file().parents[1] / "gemini-extension.json", None if remove else about),
-        *connecting(remove=remove),
+        *ide_setting_steps(remove=remove),
     ]
     return Plan(steps)
 
 
-def connecting(*, remove: bool = False) -> list[Rewrite]:
+def ide_setting_steps(*, remove: bool = False) -> list[Rewrite]:
     return rewrite(folder() / "settings.json", strip=_strip, add=None if remove else _enable)
 
 
@@ -46,9 +46,9 @@ def settings(text: str) -> dict[str, Any]:
     try:
         loaded = jsonc.loads(text)
     except jsonc.JsoncError as error:
-        raise Unusable(str(error)) from None
+        raise UnusableFile(str(error)) from None
     if not isinstance(loaded, dict) or not isinstance(loaded.get("ide", {}), dict):
-        raise Unusable("it and its `ide` must be objects")
+        raise UnusableFile("it and its `ide` must be objects")
     return loaded
 
 

@@ -7,7 +7,7 @@ import tomlkit
 from pillion.cli.setup import places, sections
 from pillion.cli.setup.helix_defaults import defaults
 from pillion.cli.setup.plan import Plan
-from pillion.cli.setup.rewrite import Unusable, appended, rewrite
+from pillion.cli.setup.rewrite import UnusableFile, appended, rewrite
 from pillion.cli.setup.sections import Section, Statement
 
 _SERVERS = "language-servers"
@@ -51,7 +51,7 @@ def _add_server(text: str) -> str:
     entries = [(part, name) for part in parts if part.name == ("language",) and (name := part.find("name"))]
     languages = data.get("language", [])
     if not isinstance(languages, list) or len(entries) != len(languages):
-        raise Unusable("each language must be a `[[language]]` table with a `name`")
+        raise UnusableFile("each language must be a `[[language]]` table with a `name`")
     listed = {language["name"] for language in languages if _SERVERS in language}
     for part, name in entries:
         if servers := part.find(_SERVERS):
@@ -89,7 +89,7 @@ def _list_first(servers: Statement) -> None:
     """First, since the code-action menu follows the order of the servers."""
     listed = servers.data[_SERVERS]
     if not isinstance(listed, list):
-        raise Unusable(f"`{servers.text.strip()}` is not a list")
+        raise UnusableFile(f"`{servers.text.strip()}` is not a list")
     if not any((one.get("name") if isinstance(one, dict) else one) == "pillion" for one in listed):
         document: Any = tomlkit.parse(servers.text)
         document[_SERVERS].insert(0, "pillion")
@@ -120,6 +120,6 @@ def _with_tables(text: str, tables: list[Section]) -> str:
     text = appended(text, "\n".join(map(str, tables))) if tables else text
     try:
         sections.parse(text)
-    except Unusable as cause:
-        raise Unusable(f"an inline table cannot be added to, so give it a [header] ({cause})") from None
+    except UnusableFile as cause:
+        raise UnusableFile(f"an inline table cannot be added to, so give it a [header] ({cause})") from None
     return text

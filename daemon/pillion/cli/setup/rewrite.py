@@ -17,14 +17,14 @@ from pillion.text.content import Text, body
 from pillion.text.diff import diff
 from pillion.text.display import count
 
-_LINES_SHOWN = 40
+_DIFF_LINES_SHOWN = 40
 _STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 # From text to text, both with LF endings and no BOM.
 Edit = Callable[[str], str]
 
 
-class Unusable(Exception):
+class UnusableFile(Exception):
     """Why an `Edit` cannot work on the text that it was given."""
 
 
@@ -70,7 +70,7 @@ class Rewrite:
         say(("bold", f"{verb.title()}d {self.path}" if done else f"Would {verb} {self.path}"))
         old, new = (body(Text.decode(data, str(self.path)).lines) if data else [] for data in (self.before, self.after))
         lines = list(difflib.unified_diff(old, new, n=1, lineterm=""))[2:]
-        shown = lines[:_LINES_SHOWN] if done else lines
+        shown = lines[:_DIFF_LINES_SHOWN] if done else lines
         for line in shown:
             say((_STYLES.get(line[0], ""), line))
         if len(shown) < len(lines):
@@ -115,7 +115,7 @@ def _edited(path: Path, data: bytes, edit: Edit) -> bytes:
     text = Text.decode(data, str(path))
     try:
         lines = edit("\n".join(text.lines)).split("\n")
-    except Unusable as cause:
+    except UnusableFile as cause:
         raise PillionError(f"cannot use {path}: {cause}.\nNothing was changed. Fix it, and run this again.") from None
     return text.changed(diff(text.lines, lines)).encode()
 

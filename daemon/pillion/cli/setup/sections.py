@@ -12,7 +12,7 @@ from typing import Any
 
 import tomlkit
 
-from pillion.cli.setup.rewrite import Unusable
+from pillion.cli.setup.rewrite import UnusableFile
 
 _SIGNED = re.compile(r"(.*) # pillion setup ([0-9a-f]{4})\n?")
 
@@ -61,7 +61,7 @@ def parse(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise Unusable(str(error)) from None
+        raise UnusableFile(str(error)) from None
 
 
 def split(text: str) -> list[Section]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from pillion import dial
 from pillion.cli.setup import places
 from pillion.cli.setup.plan import Plan
-from pillion.cli.setup.rewrite import Unusable, rewrite
+from pillion.cli.setup.rewrite import UnusableFile, rewrite
 from pillion.output import say
 
 _LABEL = "pillion.daemon"
@@ -43,7 +43,7 @@ def plan(remove: bool) -> Plan:
 
     def add(text: str) -> str:
         if strip(text).strip():
-            raise Unusable("it is not one that Pillion wrote")
+            raise UnusableFile("it is not one that Pillion wrote")
         # A service starts with almost no environment, and must reach the same daemon as this shell. No key is kept.
         environment = {name: value for name, value in dial.inherited().items() if name not in _SET_AT_LOGIN}
         return (launchd_agent if sys.platform == "darwin" else systemd_unit)(places.command(), environment)
@@ -73,7 +73,7 @@ def _quoted(text: str) -> str:
     return f'"{"".join(escapes.get(character, character) for character in text)}"'
 
 
-def conclude(remove: bool) -> None:
+def print_next_steps(remove: bool) -> None:
     if sys.platform == "darwin":
         domain = f"gui/{os.getuid()}"
         start, stop = (

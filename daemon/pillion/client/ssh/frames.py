@@ -24,7 +24,7 @@ class Verb(enum.StrEnum):
     FAILED = "failed"
 
 
-class Pipe:
+class FramePipe:
     def __init__(self, source: int, sink: int) -> None:
         self._source = source
         self._sink = sink

@@ -8,18 +8,18 @@ import time
 from functools import partial
 
 from pillion.client.connection import Dropped, Route, Wire
-from pillion.client.ssh.tunnel import Silent, Tunnel, TurnedAway
+from pillion.client.ssh.tunnel import GreetingTimeout, LoginRefused, Tunnel
 from pillion.errors import PillionError
 from pillion.output import warn
 
-_HEARTBEAT = 5.0
+_HEARTBEAT_SECONDS = 5.0
 _TIMEOUT = 30.0
 # The terminal is in use by then, so ssh must not ask for anything on it.
 _AGAIN = ("-o", "BatchMode=yes", "-o", "ConnectTimeout=10")
 
 
 def _heartbeat() -> float:
-    value = os.environ.get("PILLION_HEARTBEAT") or str(_HEARTBEAT)
+    value = os.environ.get("PILLION_HEARTBEAT") or str(_HEARTBEAT_SECONDS)
     if not (value.replace(".", "", 1).isdecimal() and 0.1 <= float(value) <= 3600):
         raise PillionError(f"PILLION_HEARTBEAT must be from 0.1 to 3600 seconds, not {value!r}.")
     return float(value)
@@ -33,7 +33,7 @@ class SshRoute(Route):
         self.on_change = lambda: warn(self.trouble or f"connected to {host} again.")
         self._heartbeat = _heartbeat()
         self._dial = partial(Tunnel, host, program, heartbeat=self._heartbeat)
-        self._refusal: TurnedAway | None = None
+        self._refusal: LoginRefused | None = None
         self._dialling = threading.Lock()
         self._tunnel = self._dial(())
         atexit.register(lambda: self._tunnel.close())
@@ -61,11 +61,11 @@ class SshRoute(Route):
             try:
                 self._tunnel = self._dial(options)
                 self._tunnel.greet(_TIMEOUT)
-            except TurnedAway as error:
+            except LoginRefused as error:
                 self._refusal = error
                 self._tell(f"ssh cannot log in to {self.host} again by itself. Leave, and run this again.")
                 raise
-            except Silent:  # The user's ControlMaster may be holding on to the dead link.
+            except GreetingTimeout:  # The user's ControlMaster may be holding on to the dead link.
                 options = (*_AGAIN, "-o", "ControlPath=none")
             except PillionError as error:
                 self._tell(f"{down} ({str(error).splitlines()[-1].rstrip('.')}).")

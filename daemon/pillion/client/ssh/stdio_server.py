@@ -8,7 +8,7 @@ import time
 
 from pillion import __version__, dial
 from pillion.client.connection import SocketWire, Stopped
-from pillion.client.ssh.frames import Pipe, Verb
+from pillion.client.ssh.frames import FramePipe, Verb
 from pillion.errors import PillionError
 
 _GREETING_TIMEOUT = 60.0
@@ -17,7 +17,7 @@ _GREETING_TIMEOUT = 60.0
 class _Carrier:
     """One of the near end's connections."""
 
-    def __init__(self, pipe: Pipe, number: int, *, wake: bool) -> None:
+    def __init__(self, pipe: FramePipe, number: int, *, wake: bool) -> None:
         self.requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._wire: SocketWire | None = None
         threading.Thread(target=self._carry, args=(pipe, number, wake), daemon=True).start()
@@ -27,7 +27,7 @@ class _Carrier:
         if self._wire:
             self._wire.hang_up()
 
-    def _carry(self, pipe: Pipe, number: int, wake: bool) -> None:
+    def _carry(self, pipe: FramePipe, number: int, wake: bool) -> None:
         try:
             self._wire = wire = SocketWire.reach("ssh", wake=wake)
         except (PillionError, OSError) as error:
@@ -43,7 +43,7 @@ class _Carrier:
 
 
 def serve() -> int:
-    pipe, carriers = Pipe(0, 1), dict[int, _Carrier]()
+    pipe, carriers = FramePipe(0, 1), dict[int, _Carrier]()
     pipe.send(Verb.HELLO, data=json.dumps({"protocol": dial.PROTOCOL, "version": __version__}).encode())
     greeted = threading.Event()
     threading.Thread(target=lambda: greeted.wait(_GREETING_TIMEOUT) or os._exit(1), daemon=True).start()
@@ -61,13 +61,13 @@ def serve() -> int:
     return 0
 
 
-def _beat(pipe: Pipe, period: float) -> None:
+def _beat(pipe: FramePipe, period: float) -> None:
     while True:
         time.sleep(period)
         pipe.send(Verb.BEAT)
 
 
-def _watch(pipe: Pipe, period: float) -> None:
+def _watch(pipe: FramePipe, period: float) -> None:
     """sshd can take hours to notice that a link is gone, and until then the session would count as attended."""
     while not pipe.is_silent(2 * period):
         time.sleep(period)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from pillion import __version__, dial
 from pillion.client.connection import Dropped, Stopped
-from pillion.client.ssh.frames import Pipe, Verb
+from pillion.client.ssh.frames import FramePipe, Verb
 from pillion.errors import PillionError
 
 # A command's PATH over ssh is the bare system one. Quoted once, this means the same to sh, fish and csh.
@@ -30,16 +30,16 @@ _REFUSALS = ("Permission denied (", "Host key verification failed")
 _Frame = tuple[str, bytes] | None
 
 
-class Silent(PillionError):
+class GreetingTimeout(PillionError):
     """ssh neither got through nor gave up."""
 
 
-class TurnedAway(PillionError):
+class LoginRefused(PillionError):
     """Trying again would not help, and a server may ban those who do."""
 
 
 class SshWire:
-    def __init__(self, pipe: Pipe, number: int) -> None:
+    def __init__(self, pipe: FramePipe, number: int) -> None:
         self._pipe = pipe
         self._number = number
         self._is_closed = False
@@ -83,7 +83,7 @@ class Tunnel:
             raise PillionError(f"cannot run ssh: {error.strerror}. --ssh needs OpenSSH on PATH.") from None
         assert self._ssh.stdin
         assert self._ssh.stdout
-        self._pipe = Pipe(self._ssh.stdout.fileno(), self._ssh.stdin.fileno())
+        self._pipe = FramePipe(self._ssh.stdout.fileno(), self._ssh.stdin.fileno())
         self._hearing = threading.Thread(target=self._hear_complaints, daemon=True)
         self._hearing.start()
         threading.Thread(target=self._read, daemon=True).start()
@@ -93,7 +93,7 @@ class Tunnel:
             greeting = self._greetings.get(timeout=patience)
         except queue.Empty:
             self.close()
-            raise Silent(f"{self._host} does not answer.") from None
+            raise GreetingTimeout(f"{self._host} does not answer.") from None
         if greeting is None:
             raise self._why_not()
         if (far := json.loads(greeting))["protocol"] != dial.PROTOCOL:
@@ -162,7 +162,7 @@ class Tunnel:
         if any(line.startswith("usage: pillion") for line in said):
             return PillionError(f"the Pillion on {host} is too old for --ssh. Upgrade it there to {__version__}.")
         if status == _SSH_FAILED:
-            kind = TurnedAway if any(refusal in line for line in said for refusal in _REFUSALS) else PillionError
+            kind = LoginRefused if any(refusal in line for line in said for refusal in _REFUSALS) else PillionError
             return kind("\n".join([f"cannot reach {host}.", *said]))
         return PillionError("\n".join([f"pillion did not start on {host}, and ssh ended with status {status}.", *said]))
 

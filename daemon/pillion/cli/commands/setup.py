@@ -1,0 +1,43 @@
+"""`pillion setup`. Each editor's module makes a plan, and this shows it and carries it out."""
+
+from argparse import Namespace
+
+from pillion.cli.setup import claude, emacs, gemini, helix, nvim, service, vscode
+from pillion.output import say, warn
+
+_EDITORS = {
+    "vscode": ("VS Code", vscode.plan),
+    "nvim": ("Neovim", nvim.plan),
+    "helix": ("Helix", helix.plan),
+    "claude": ("Claude Code", claude.plan),
+    "gemini": ("Gemini CLI", gemini.plan),
+    "emacs": ("Emacs", emacs.plan),
+    "service": ("The service", service.plan),
+}
+
+
+def setup(args: Namespace) -> None:
+    name, make_plan = _EDITORS[args.editor]
+    plan = make_plan(args.remove)
+    if args.print:
+        for step in plan.steps:
+            step.show(done=False)
+    else:
+        for step in plan.steps:  # One file that cannot be written must not leave the others half set up.
+            step.check()
+        for step in plan.steps:
+            step.apply()
+            step.show(done=True)
+    for note in plan.notes:
+        warn(note)
+
+    if not plan.steps:
+        say(f"{name} is not set up, so there is nothing to remove." if args.remove else f"{name} is already set up.")
+    elif args.print:
+        say("Nothing was changed.")
+    elif args.editor == "service":
+        service.print_next_steps(args.remove)
+    elif args.remove:
+        say(f"Pillion is gone from {name} at its next start.")
+    else:
+        say(("bold", f"{name} connects to Pillion at its next start."), f" Undo: pillion setup {args.editor} --remove")
