@@ -1,4 +1,8 @@
-"""Our hooks, as a Claude Code plugin. Only its last `--settings` counts, but plugins add to whatever is there."""
+"""Pillion's hooks, packaged as a Claude Code plugin.
+
+Claude Code reads only the last `--settings` flag, so hooks passed that way could displace the user's own settings.
+A plugin adds to whatever is configured.
+"""
 
 import json
 import os
@@ -13,27 +17,28 @@ _WRITING_TOOLS = "Bash|Edit|MultiEdit|Write|NotebookEdit"
 
 
 def hook_command() -> str:
-    """`|| true` keeps an uninstalled Pillion from failing the agent."""
+    """The shell command that a hook runs. `|| true` keeps an uninstalled Pillion from failing the agent."""
     return f"{shlex.quote(os.path.abspath(sys.argv[0]))} hook || true"
 
 
 def hook_entries() -> dict[str, dict[str, object]]:
-    """One entry for each event."""
+    """Pillion's entry for each hook event, in the format of Claude Code's settings."""
     handlers = [{"type": "command", "command": hook_command(), "timeout": 30}]
-    around_calls = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
-    entries: dict[str, dict[str, object]] = {
-        event: {"matcher": _WRITING_TOOLS, "hooks": handlers} for event in around_calls
-    }
-    return entries | {
-        event: {"hooks": handlers} for event in ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
-    }
+    entries: dict[str, dict[str, object]] = {}
+    for event in ("PreToolUse", "PostToolUse", "PostToolUseFailure"):
+        entries[event] = {"matcher": _WRITING_TOOLS, "hooks": handlers}
+    for event in ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"):
+        entries[event] = {"hooks": handlers}
+    return entries
 
 
 def plugin_folder() -> Path:
+    """Write the plugin into Pillion's state folder, and return the folder to give to `--plugin-dir`."""
     folder = Path(home.state_folder(), "claude-plugin")
     hooks = {"hooks": {event: [entry] for event, entry in hook_entries().items()}}
-    about = {"name": "pillion", "description": "Puts unasked edits up for review in Pillion."}
-    for name, content in ((".claude-plugin/plugin.json", about), ("hooks/hooks.json", hooks)):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / name, json.dumps(content, indent=2).encode())
+    manifest = {"name": "pillion", "description": "Puts unasked edits up for review in Pillion."}
+    for name, content in ((".claude-plugin/plugin.json", manifest), ("hooks/hooks.json", hooks)):
+        file = folder / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, json.dumps(content, indent=2).encode())
     return folder

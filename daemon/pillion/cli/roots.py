@@ -7,10 +7,13 @@ from pillion.workspace.roots import find_root
 
 
 def root_here() -> Path:
-    """The workspace of the current folder, found without starting the daemon."""
+    """The root of the workspace that the current folder is in."""
     return find_root(Path.cwd(), open_workspace_roots())
 
 
 def open_workspace_roots() -> list[Path]:
-    link = running()
-    return [Path(workspace["root"]) for workspace in link.call("status")["workspaces"]] if link else []
+    connection = running()
+    if connection is None:
+        return []
+    status = connection.call("status")
+    return [Path(workspace["root"]) for workspace in status["workspaces"]]

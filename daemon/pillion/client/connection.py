@@ -1,4 +1,8 @@
-"""A command's connection to the daemon, on this machine or, with `--ssh`, on another."""
+"""A command's connection to the daemon, on this machine or, with `--ssh`, on another.
+
+A `DaemonConnection` turns calls into lines of JSON-RPC, and sends them over a `Wire`. It gets its wire from the
+process's `Route`, which leads either to the local socket or through ssh.
+"""
 
 import contextlib
 import json
@@ -13,7 +17,7 @@ from pillion.errors import PillionError
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-AGENT_VARIABLE = "PILLION_AGENT"
+AGENT_VARIABLE = "PILLION_AGENT"  # Set in the environment of every agent that Pillion starts.
 
 
 class Disconnected(PillionError):
@@ -21,33 +25,43 @@ class Disconnected(PillionError):
 
 
 class Dropped(Disconnected):
-    """The link to the other machine went. The daemon is not to blame."""
+    """The ssh link to the other machine was lost. The daemon there may well be running still."""
 
 
 class Stopped(PillionError):
-    """The daemon is gone, and it is not for us to start another."""
+    """The daemon is gone, and this client should not start another."""
 
 
 class Wire(Protocol):
-    def exchange(self, request: bytes) -> bytes:
-        """The line that answers it, or less if the daemon has gone."""
+    """A transport that carries one request at a time to the daemon, and brings back the reply."""
 
-    def hang_up(self) -> None: ...
+    def exchange(self, request: bytes) -> bytes:
+        """Send one line, and return the line that answers it. If the daemon has gone, that has no final newline."""
+
+    def hang_up(self) -> None:
+        """Close the transport, which ends an `exchange` that is waiting in another thread."""
 
 
 class SocketWire:
+    """A wire over the daemon's Unix socket on this machine."""
+
     def __init__(self, connection: dial.Connection) -> None:
         self._socket = connection.socket
         self._replies = self._socket.makefile("rb")
 
     @classmethod
     def reach(cls, role: str, *, wake: bool) -> "SocketWire":
-        """A daemon that crashed is started again. One that was stopped is started only with `wake`."""
+        """Connect to the daemon, and start it again if it crashed.
+
+        A daemon that was stopped on purpose is started only with `wake`.
+        """
         if wake:
             return cls(dial.connect_or_start(role))
-        if not (connection := dial.connect(role)) and dial.was_stopped():
+        if connection := dial.connect(role):
+            return cls(connection)
+        if dial.was_stopped():
             raise Stopped("the daemon was stopped.")
-        return cls(connection or dial.connect_or_start(role))
+        return cls(dial.connect_or_start(role))
 
     def exchange(self, request: bytes) -> bytes:
         try:
@@ -62,15 +76,18 @@ class SocketWire:
 
 
 class Route:
-    """The way to the daemon. A process speaks to one daemon only."""
+    """How this process reaches the daemon. This class uses the local socket, and `SshRoute` goes through ssh.
+
+    A process talks to one daemon only, so every connection uses `Route.current`.
+    """
 
     current: "Route"
 
     def __init__(self, host: str | None = None) -> None:
-        self.host = host
+        self.host = host  # None for this machine.
         self.folder: str | None = None  # Where a new session starts, on that host.
-        self.trouble: str | None = None  # Why the link is down, while it is.
-        self.on_change: Callable[[], object] = lambda: None  # Of `trouble`, from any thread.
+        self.trouble: str | None = None  # Why the ssh link is down, for as long as it is down.
+        self.on_change: Callable[[], object] = lambda: None  # Called from any thread when `trouble` changes.
 
     def wire(self, *, wake: bool) -> Wire:
         return SocketWire.reach("control", wake=wake)
@@ -80,22 +97,30 @@ Route.current = Route()
 
 
 def new_key() -> str:
+    """A random idempotency key, by which the daemon recognises a request that is sent twice."""
     return os.urandom(16).hex()
 
 
 def keyed(method: str, params: dict[str, object]) -> dict[str, object]:
-    """What may be sent twice must count once."""
-    return {"key": new_key(), **params} if method == "reviews/answer" else params
+    """Give a review's answer an idempotency key if it has none, so that it counts once even if it is sent again."""
+    if method == "reviews/answer":
+        return {"key": new_key(), **params}
+    return params
 
 
 class DaemonConnection:
-    """A call that a dropped ssh link cuts short is sent again, unless the caller `recovers` by itself."""
+    """A blocking JSON-RPC connection to the daemon, for one call at a time.
+
+    It starts the daemon if necessary, but without `wake` not one that was stopped on purpose. A call that a dropped
+    ssh link cuts short is sent again. With `recovers`, the caller gets `Dropped` and sees to that itself.
+    """
 
     def __init__(self, connection: dial.Connection | None = None, *, wake: bool = True, recovers: bool = False) -> None:
         self._wire = SocketWire(connection) if connection else Route.current.wire(wake=wake)
         self._recovers = recovers
 
     def call(self, method: str, **params: object) -> Any:
+        """Call a method, and return its result. `pillion.protocol` has the results' types."""
         request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": keyed(method, params)})
         line = self._exchange(request.encode() + b"\n")
         if not line.endswith(b"\n"):
@@ -106,7 +131,7 @@ class DaemonConnection:
         return reply["result"]
 
     def start(self, method: str, **params: object) -> "Future[Any]":
-        """Call from another thread, which does not keep the process from ending."""
+        """Make a call in a background thread, which does not keep the process from exiting."""
         import threading
         from concurrent.futures import Future
 
@@ -125,19 +150,24 @@ class DaemonConnection:
         self._wire.hang_up()
 
     def _exchange(self, request: bytes) -> bytes:
-        while not self._recovers:
-            with contextlib.suppress(Dropped):
+        while True:
+            try:
                 return self._wire.exchange(request)
+            except Dropped:
+                if self._recovers:
+                    raise
             self._wire = Route.current.wire(wake=False)
-        return self._wire.exchange(request)
 
 
 def running() -> DaemonConnection | None:
-    """A link to the daemon, if it runs on this machine. This starts none."""
-    connection = None if Route.current.host else dial.connect("control")
+    """Connect to the daemon if it is already running on this machine. With `--ssh`, return None."""
+    if Route.current.host:
+        return None
+    connection = dial.connect("control")
     return DaemonConnection(connection) if connection else None
 
 
 def refuse_under_agent(doing: str) -> None:
+    """Raise if this command was run by an agent. `doing` names the action that only the user may take."""
     if os.environ.get(AGENT_VARIABLE):
         raise PillionError(f"{doing} is for the user, and this shell belongs to an agent. Use your own terminal.")

@@ -7,7 +7,11 @@ Commands = Any  # argparse does not make the type of its subparsers public.
 
 
 def command(commands: Commands, name: str, target: str, summary: str, *, json: bool = False) -> argparse.ArgumentParser:
-    """`target` is `module:function` under `pillion.cli`."""
+    """Declare a command, and return its parser.
+
+    `target` names the function that runs it, as `module:function` under `pillion.cli`. That function takes the parsed
+    arguments, and returns an exit status or None for 0. With `json`, the command gets a `--json` flag.
+    """
     parser: argparse.ArgumentParser = commands.add_parser(
         name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
     )

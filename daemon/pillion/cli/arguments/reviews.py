@@ -15,21 +15,22 @@ def add(commands: Commands) -> None:
         "put stdin up for review, and write what is accepted",
         json=True,
     )
-    what = propose.add_mutually_exclusive_group(required=True)
-    what.add_argument("file", nargs="?", metavar="FILE", help="stdin is this file's new text")
-    what.add_argument("--patch", action="store_true", help="stdin is a unified diff")
-    what.add_argument("--delete", metavar="FILE", help="propose to delete this file")
+    change = propose.add_mutually_exclusive_group(required=True)
+    change.add_argument("file", nargs="?", metavar="FILE", help="stdin is this file's new text")
+    change.add_argument("--patch", action="store_true", help="stdin is a unified diff")
+    change.add_argument("--delete", metavar="FILE", help="propose to delete this file")
     propose.add_argument("--agent", default="script", metavar="NAME", help="the name to show in the review")
-    _add_review(command(commands, "review", "commands.review:browse", "review changes in the terminal"))
+
+    review = command(commands, "review", "commands.review:browse", "review changes in the terminal")
+    _add_review_subcommands(review)
 
 
-def _add_review(review: argparse.ArgumentParser) -> None:
+def _add_review_subcommands(review: argparse.ArgumentParser) -> None:
     commands = review.add_subparsers(title="without the full screen", metavar="COMMAND")
     listing = command(commands, "list", "commands.review:listing", "list open reviews", json=True)
     listing.add_argument("--all", action="store_true", help="closed ones too")
-    command(commands, "show", "commands.review:show", "print a review's hunks, open or closed", json=True).add_argument(
-        "id", metavar="ID"
-    )
+    show = command(commands, "show", "commands.review:show", "print a review's hunks, open or closed", json=True)
+    show.add_argument("id", metavar="ID")
     for name, choice, summary in (
         ("accept", "accept", "accept one hunk, or all that are left"),
         ("reject", "reject", "reject one hunk, or all that are left"),
@@ -37,10 +38,10 @@ def _add_review(review: argparse.ArgumentParser) -> None:
     ):
         answer = command(commands, name, "commands.review:answer", summary, json=True)
         answer.set_defaults(choice=choice)
-        which = answer.add_mutually_exclusive_group(required=True)
-        which.add_argument("id", nargs="?", metavar="ID")
-        which.add_argument("--turn", metavar="TURN", help="every applied hunk of this turn")
-        which.add_argument("--all", action="store_true", help="every applied hunk")
+        selection = answer.add_mutually_exclusive_group(required=True)
+        selection.add_argument("id", nargs="?", metavar="ID")
+        selection.add_argument("--turn", metavar="TURN", help="every applied hunk of this turn")
+        selection.add_argument("--all", action="store_true", help="every applied hunk")
         answer.add_argument("--hunk", type=positive, metavar="N", help="its number, from 1")
         answer.add_argument("--why", default="", metavar="TEXT", help="a reason, which the agent is told")
     redo = command(commands, "redo", "commands.review:redo", "put undone hunks back")

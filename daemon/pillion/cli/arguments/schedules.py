@@ -9,13 +9,14 @@ def add(commands: Commands) -> None:
         commands, "schedule", "commands.schedules:listing", "list, add and remove scheduled prompts", json=True
     )
     schedule.add_argument("--all", action="store_true", help="every workspace's")
-    below = schedule.add_subparsers(title="commands", metavar="COMMAND")
-    listing = command(below, "list", "commands.schedules:listing", "list them", json=True)
+    subcommands = schedule.add_subparsers(title="commands", metavar="COMMAND")
+    listing = command(subcommands, "list", "commands.schedules:listing", "list them", json=True)
     listing.add_argument("--all", action="store_true", help="every workspace's")
 
-    add = command(
-        below, "add", "commands.schedules:add", "run a prompt here, in a new session each time", json=True
-    ).add_argument
+    adding = command(
+        subcommands, "add", "commands.schedules:add", "run a prompt here, in a new session each time", json=True
+    )
+    add = adding.add_argument
     add("when", metavar="WHEN", help='an interval such as 30m, or a cron expression such as "0 9 * * 1-5"')
     add("prompt", metavar="PROMPT")
     add("--once", action="store_true", help="only the first time")
@@ -25,5 +26,7 @@ def add(commands: Commands) -> None:
     add("--max-turns", type=positive, metavar="N", help="end a run after this many replies")
     add("--max-tokens", type=positive, metavar="N", help="end a run after this many tokens, sent and received")
 
-    command(below, "run", "commands.schedules:run", "run one now").add_argument("id", metavar="ID")
-    command(below, "remove", "commands.schedules:remove", "remove one").add_argument("id", metavar="ID")
+    run = command(subcommands, "run", "commands.schedules:run", "run one now")
+    run.add_argument("id", metavar="ID")
+    remove = command(subcommands, "remove", "commands.schedules:remove", "remove one")
+    remove.add_argument("id", metavar="ID")

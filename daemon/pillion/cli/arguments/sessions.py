@@ -8,28 +8,32 @@ from pillion.cli.arguments.ssh_flags import add_ssh
 
 
 def add(commands: Commands) -> None:
-    _add_sessions(
-        command(commands, "sessions", "commands.sessions:listing", "list the built-in agent's sessions", json=True)
-    )
+    _add_sessions(commands)
+
     attach = command(commands, "attach", "commands.agent:attach", "join a session")
     attach.add_argument("id", nargs="?", metavar="ID", help="its id, the start of that, or its title (default: latest)")
     attach.add_argument("--json", action="store_true", help="print one event a line, until interrupted")
-    attach.add_argument("--after", type=_seq, metavar="SEQ", help="begin after this event")
+    attach.add_argument("--after", type=_sequence_number, metavar="SEQ", help="begin after this event")
     attach.add_argument("--stdio", action="store_true", help=argparse.SUPPRESS)  # What --ssh runs at the far end.
     add_ssh(attach)
+
     login = command(commands, "login", "commands.login:login", "store an API key for the built-in agent")
     login.add_argument("--remove", action="store_true", help="forget it")
 
 
-def _add_sessions(sessions: argparse.ArgumentParser) -> None:
+def _add_sessions(commands: Commands) -> None:
+    sessions = command(
+        commands, "sessions", "commands.sessions:listing", "list the built-in agent's sessions", json=True
+    )
     sessions.add_argument("--all", action="store_true", help="every workspace's")
-    commands = sessions.add_subparsers(title="commands", metavar="COMMAND")
-    export = command(commands, "export", "commands.sessions:export", "print a session as Markdown")
+    subcommands = sessions.add_subparsers(title="commands", metavar="COMMAND")
+    export = command(subcommands, "export", "commands.sessions:export", "print a session as Markdown")
     export.add_argument("id", metavar="ID")
     export.add_argument("--json", action="store_true", help="print its whole log instead, one event a line")
-    command(commands, "delete", "commands.sessions:delete", "delete a session").add_argument("id", metavar="ID")
-    add_ssh(sessions, *commands.choices.values())
+    delete = command(subcommands, "delete", "commands.sessions:delete", "delete a session")
+    delete.add_argument("id", metavar="ID")
+    add_ssh(sessions, *subcommands.choices.values())
 
 
-def _seq(text: str) -> int:
+def _sequence_number(text: str) -> int:
     return 0 if text == "0" else positive(text)

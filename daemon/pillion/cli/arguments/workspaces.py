@@ -5,12 +5,10 @@ from pillion.cli.arguments.command import Commands, command
 
 
 def add(commands: Commands) -> None:
-    command(commands, "up", "commands.lifecycle:up", "open a workspace", json=True).add_argument(
-        "dir", nargs="?", metavar="DIR"
-    )
-    command(commands, "down", "commands.lifecycle:down", "close a workspace").add_argument(
-        "dir", nargs="?", metavar="DIR"
-    )
+    up = command(commands, "up", "commands.lifecycle:up", "open a workspace", json=True)
+    up.add_argument("dir", nargs="?", metavar="DIR")
+    down = command(commands, "down", "commands.lifecycle:down", "close a workspace")
+    down.add_argument("dir", nargs="?", metavar="DIR")
     command(commands, "stop", "commands.lifecycle:stop", "stop the daemon")
     command(commands, "status", "commands.lifecycle:status", "list workspaces, editors and agents", json=True)
     logs = command(commands, "logs", "commands.lifecycle:logs", "show the daemon's log", json=True)
@@ -38,9 +36,9 @@ def add(commands: Commands) -> None:
 
     setup = command(commands, "setup", "commands.setup:setup", "connect an editor, from its next start on")
     setup.add_argument("editor", choices=("vscode", "nvim", "helix", "emacs", "claude", "gemini", "service"))
-    how = setup.add_mutually_exclusive_group()
-    how.add_argument("--print", action="store_true", help="show what would change, and change nothing")
-    how.add_argument("--remove", action="store_true", help="undo it")
+    action = setup.add_mutually_exclusive_group()
+    action.add_argument("--print", action="store_true", help="show what would change, and change nothing")
+    action.add_argument("--remove", action="store_true", help="undo it")
 
     completion = command(commands, "completion", "commands.lifecycle:completion", "print a shell's completion script")
     completion.add_argument("shell", choices=("bash", "zsh", "fish"))

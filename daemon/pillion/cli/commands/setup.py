@@ -1,11 +1,11 @@
-"""`pillion setup`. Each editor's module makes a plan, and this shows it and carries it out."""
+"""`pillion setup`: shows or carries out the plan that a module of `pillion.cli.setup` makes."""
 
 from argparse import Namespace
 
 from pillion.cli.setup import claude, emacs, gemini, helix, nvim, service, vscode
 from pillion.output import say, warn
 
-_EDITORS = {
+_TARGETS = {
     "vscode": ("VS Code", vscode.plan),
     "nvim": ("Neovim", nvim.plan),
     "helix": ("Helix", helix.plan),
@@ -17,7 +17,7 @@ _EDITORS = {
 
 
 def setup(args: Namespace) -> None:
-    name, make_plan = _EDITORS[args.editor]
+    name, make_plan = _TARGETS[args.editor]
     plan = make_plan(args.remove)
     if args.print:
         for step in plan.steps:
@@ -31,8 +31,10 @@ def setup(args: Namespace) -> None:
     for note in plan.notes:
         warn(note)
 
-    if not plan.steps:
-        say(f"{name} is not set up, so there is nothing to remove." if args.remove else f"{name} is already set up.")
+    if not plan.steps and args.remove:
+        say(f"{name} is not set up, so there is nothing to remove.")
+    elif not plan.steps:
+        say(f"{name} is already set up.")
     elif args.print:
         say("Nothing was changed.")
     elif args.editor == "service":

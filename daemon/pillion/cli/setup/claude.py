@@ -1,4 +1,4 @@
-"""Claude Code: our hooks in the user's settings, for a `claude` that is started without `pillion`."""
+"""Claude Code: Pillion's hooks in the user's settings, for a `claude` that is started without `pillion`."""
 
 import json
 import re
@@ -10,11 +10,12 @@ from pillion.cli.claude_plugin import hook_entries
 from pillion.cli.setup.plan import Plan
 from pillion.cli.setup.rewrite import UnusableFile, rewrite
 
-_OURS = re.compile(r"pillion'? hook \|\| true")
+_OUR_COMMAND = re.compile(r"pillion'? hook \|\| true")
 
 
 def plan(remove: bool) -> Plan:
-    return Plan(rewrite(Path(home.claude_folder(), "settings.json"), strip=_strip, add=None if remove else _add))
+    settings_file = Path(home.claude_folder(), "settings.json")
+    return Plan(rewrite(settings_file, strip=_strip, add=None if remove else _add))
 
 
 def _load(text: str) -> dict[str, Any]:
@@ -28,25 +29,35 @@ def _load(text: str) -> dict[str, Any]:
     return dict(settings)
 
 
-def _without_ours(settings: dict[str, Any]) -> dict[str, list[object]]:
-    hooks = settings.get("hooks", {})
-    theirs = {event: [one for one in entries if not _OURS.search(json.dumps(one))] for event, entries in hooks.items()}
-    return {event: entries for event, entries in theirs.items() if entries or not hooks[event]}
+def _user_hooks(text: str) -> dict[str, list[object]]:
+    """The hooks in a settings file, by event, without Pillion's."""
+    hooks = {}
+    for event, entries in _load(text).get("hooks", {}).items():
+        kept = [entry for entry in entries if not _OUR_COMMAND.search(json.dumps(entry))]
+        if kept or not entries:  # A list that was already empty is the user's, so it stays.
+            hooks[event] = kept
+    return hooks
 
 
 def _with_hooks(text: str, hooks: dict[str, list[object]]) -> str:
+    """Replace the hooks in a settings file, and keep its indentation."""
     settings = _load(text)
     if hooks == settings.get("hooks", {}):
         return text
-    settings = settings | {"hooks": hooks} if hooks else {key: one for key, one in settings.items() if key != "hooks"}
+    if hooks:
+        settings["hooks"] = hooks
+    else:
+        del settings["hooks"]
     indent = re.search(r'^([ \t]+)"', text, re.MULTILINE)
     return json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
 
 
 def _strip(text: str) -> str:
-    return _with_hooks(text, _without_ours(_load(text)))
+    return _with_hooks(text, _user_hooks(text))
 
 
 def _add(text: str) -> str:
-    hooks = _without_ours(_load(text))
-    return _with_hooks(text, hooks | {event: [*hooks.get(event, ()), entry] for event, entry in hook_entries().items()})
+    hooks = _user_hooks(text)
+    for event, entry in hook_entries().items():
+        hooks.setdefault(event, []).append(entry)
+    return _with_hooks(text, hooks)

@@ -18,6 +18,7 @@ _LOADER = """\
     (setq pillion-command {command}))
   (pillion-mode 1))
 """
+# A token of Emacs Lisp: a comment, a string, a character, a symbol, or a lone bracket or quotation mark.
 _TOKEN = re.compile(
     r"""  ;[^\n]*
         | "(?:[^"\\]|\\.)*"
@@ -30,74 +31,85 @@ _TOKEN = re.compile(
 
 
 def plan(remove: bool) -> Plan:
-    if remove:  # Emacs may have come to prefer another file since.
-        return Plan([step for file in _init_files() for step in rewrite(file, strip=_BLOCK.strip, add=None)])
+    if remove:  # Emacs may have come to prefer another init file since setup ran, so look in all of them.
+        return Plan([step for file in _possible_init_files() for step in rewrite(file, strip=_BLOCK.strip, add=None)])
     file = _init_file()
-    compiled = file.with_name(file.name.removesuffix(".el") + ".elc")
     steps = rewrite(file, strip=_BLOCK.strip, add=_add)
-    notes = [f"Emacs loads {compiled} in place of {file.name}. Compile it again, or delete it."]
-    return Plan(steps, notes if steps and compiled.exists() else [])
+    compiled = file.with_name(file.name.removesuffix(".el") + ".elc")
+    notes = []
+    if steps and compiled.exists():
+        notes.append(f"Emacs loads {compiled} in place of {file.name}. Compile it again, or delete it.")
+    return Plan(steps, notes)
 
 
-def _config() -> Path:
+def _config_folder() -> Path:
     return places.xdg_folder("XDG_CONFIG_HOME", ".config")
 
 
 def _doom_files() -> list[Path]:
-    folders = [os.environ.get("DOOMDIR"), _config() / "doom", Path.home() / ".doom.d"]
+    folders = [os.environ.get("DOOMDIR"), _config_folder() / "doom", Path.home() / ".doom.d"]
     return [Path(folder).expanduser().absolute() / "config.el" for folder in folders if folder]
 
 
-def _init_files() -> list[Path]:
+def _possible_init_files() -> list[Path]:
+    """Every file that `_init_file` could choose. A file that links give several names is listed once."""
     classic = [Path.home() / name for name in (".emacs.el", ".emacs", ".emacs.d/init.el")]
-    return list(
-        {os.path.realpath(file): file for file in [*classic, _config() / "emacs/init.el", *_doom_files()]}.values()
-    )
+    files = [*classic, _config_folder() / "emacs/init.el", *_doom_files()]
+    by_real_path = {os.path.realpath(file): file for file in files}
+    return list(by_real_path.values())
 
 
 def _init_file() -> Path:
-    """The choice that startup.el makes."""
-    home, folder = Path.home(), _config() / "emacs"
+    """The init file that Emacs loads, chosen by the rules in its startup.el."""
+    home = Path.home()
+    folder = _config_folder() / "emacs"
     if (home / ".emacs").exists() or (home / ".emacs.d").exists() or not folder.exists():
         folder = home / ".emacs.d"
         for file in (home / ".emacs.el", home / ".emacs"):
             if file.is_file():
                 return file
-    if (folder / "bin/doom").exists():  # Doom never reads the init.el beside it.
-        return next((file for file in _doom_files() if file.exists()), folder / "init.el")
+    if (folder / "bin/doom").exists():  # Doom Emacs never reads the init.el in its own folder.
+        for file in _doom_files():
+            if file.exists():
+                return file
     return folder / "init.el"
 
 
 def _add(text: str) -> str:
     _check_balance(text)
-    package = _elisp(str(places.plugin("emacs")))
-    return _BLOCK.put(text or _FIRST_LINE, _LOADER.format(package=package, command=_elisp(places.command())))
+    package = _elisp_string(str(places.plugin("emacs")))
+    loader = _LOADER.format(package=package, command=_elisp_string(places.command()))
+    return _BLOCK.put(text or _FIRST_LINE, loader)
 
 
 def _check_balance(text: str) -> None:
-    """Emacs would never get as far as a block that follows an open string or list."""
+    """Refuse a file with unbalanced quotes or brackets, since Emacs would never reach a block at its end."""
 
-    def fault(at: int, what: str) -> UnusableFile:
-        return UnusableFile(f"{what}, at line {text.count(chr(10), 0, at) + 1}")
+    def error_at(offset: int, problem: str) -> UnusableFile:
+        line = text.count("\n", 0, offset) + 1
+        return UnusableFile(f"{problem}, at line {line}")
 
-    opened = []
+    open_brackets = []
     for token in _TOKEN.finditer(text):
         if token[0] == '"':
-            raise fault(token.start(), "a string is not closed")
+            raise error_at(token.start(), "a string is not closed")
         if token[0] in ("(", "["):
-            opened.append(token.start())
+            open_brackets.append(token.start())
         elif token[0] in (")", "]"):
-            if not opened:
-                raise fault(token.start(), f"a `{token[0]}` closes nothing")
-            opened.pop()
-    if opened:
-        raise fault(opened[0], "a list is not closed")
+            if not open_brackets:
+                raise error_at(token.start(), f"a `{token[0]}` closes nothing")
+            open_brackets.pop()
+    if open_brackets:
+        raise error_at(open_brackets[0], "a list is not closed")
 
 
-def _elisp(text: str) -> str:
-    """In ASCII, since the init file may be in any encoding."""
+def _elisp_string(text: str) -> str:
+    """Quote `text` as an Emacs Lisp string. The result is ASCII, since the init file may be in any encoding."""
 
     def escape(found: re.Match[str]) -> str:
-        return f"\\{found[0]}" if found[0] in '"\\' else f"\\U{ord(found[0]):08x}"
+        character = found[0]
+        if character in '"\\':
+            return f"\\{character}"
+        return f"\\U{ord(character):08x}"
 
     return '"' + re.sub(r'["\\]|[^ -~]', escape, text) + '"'

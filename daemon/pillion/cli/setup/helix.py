@@ -1,4 +1,8 @@
-"""Helix: plain LSP, which it must be told to use for each language by name."""
+"""Helix: Pillion as a plain language server, which Helix must be told to use for each language by name.
+
+A language's `language-servers` list replaces Helix's default list, so setup repeats the defaults after "pillion".
+Every setting that setup writes is signed (see `sections`), so that `--remove` leaves those that the user has edited.
+"""
 
 from typing import Any
 
@@ -29,95 +33,126 @@ def plan(remove: bool) -> Plan:
 
 
 def _add_inline(text: str) -> str:
-    """Inline diagnostics put a hunk's new lines under its old ones."""
+    """Turn on inline diagnostics, which show a hunk's new lines under its old ones."""
     text = _strip_inline(text)
-    if _has(sections.parse(text), _INLINE):
+    if _has_table(sections.parse(text), _INLINE):
         return text
-    return _with_tables(text, [_table(_INLINE, {"cursor-line": "hint", "other-lines": "hint"})])
+    return _append_tables(text, [_signed_table(_INLINE, {"cursor-line": "hint", "other-lines": "hint"})])
 
 
 def _strip_inline(text: str) -> str:
-    parts = sections.split(text)
-    return sections.joined(sections.without(parts, _untouched(parts, _INLINE)))
+    tables = sections.split(text)
+    return sections.joined(sections.without(tables, _unedited_tables(tables, _INLINE)))
 
 
 def _add_server(text: str) -> str:
+    """Define the `pillion` server, and put it first in every language's list of servers."""
     text = _strip_server(text)
-    data, parts, usual = sections.parse(text), sections.split(text), defaults()
-    tables = []
-    if not _has(data, _DEFINITION):
-        tables.append(_table(_DEFINITION, {"command": places.command(), "args": ["lsp"]}))
-        tables[0].statements.append(Statement(_ADVICE, {}))
-    entries = [(part, name) for part in parts if part.name == ("language",) and (name := part.find("name"))]
-    languages = data.get("language", [])
-    if not isinstance(languages, list) or len(entries) != len(languages):
+    config = sections.parse(text)
+    tables = sections.split(text)
+    default_servers = defaults()
+
+    new_tables = []
+    if not _has_table(config, _DEFINITION):
+        definition = _signed_table(_DEFINITION, {"command": places.command(), "args": ["lsp"]})
+        definition.statements.append(Statement(_ADVICE, {}))
+        new_tables.append(definition)
+
+    language_tables = _language_tables(tables)
+    languages = config.get("language", [])
+    if not isinstance(languages, list) or len(language_tables) != len(languages):
         raise UnusableFile("each language must be a `[[language]]` table with a `name`")
-    listed = {language["name"] for language in languages if _SERVERS in language}
-    for part, name in entries:
-        if servers := part.find(_SERVERS):
-            _list_first(servers)
-        elif name.data["name"] not in listed:
-            name.text = name.text.removesuffix("\n") + "\n"
-            ours = Statement.signed(_SERVERS, ["pillion", *usual.get(name.data["name"], [])])
-            part.statements.insert(part.statements.index(name) + 1, ours)
-    for language in sorted(usual.keys() - {name.data["name"] for _, name in entries}):
+    with_own_list = {language["name"] for language in languages if _SERVERS in language}
+    for table, name_line in language_tables:
+        language = name_line.data["name"]
+        if servers := table.find(_SERVERS):
+            _add_to_list(servers)
+        elif language not in with_own_list:
+            name_line.text = name_line.text.removesuffix("\n") + "\n"
+            servers = Statement.signed(_SERVERS, ["pillion", *default_servers.get(language, [])])
+            table.statements.insert(table.statements.index(name_line) + 1, servers)
+
+    configured = {name_line.data["name"] for _, name_line in language_tables}
+    for language in sorted(default_servers.keys() - configured):
         header = f"[[language]]\nname = {sections.inline(language)}\n"
-        tables.append(Section(("language",), header, [Statement.signed(_SERVERS, ["pillion", *usual[language]])]))
-    return _with_tables(sections.joined(parts), tables)
+        servers = Statement.signed(_SERVERS, ["pillion", *default_servers[language]])
+        new_tables.append(Section(("language",), header, [servers]))
+    return _append_tables(sections.joined(tables), new_tables)
+
+
+def _language_tables(tables: list[Section]) -> list[tuple[Section, Statement]]:
+    """Each `[[language]]` table that has a name, with the statement that gives the name."""
+    found = []
+    for table in tables:
+        if table.name == ("language",) and (name_line := table.find("name")):
+            found.append((table, name_line))
+    return found
 
 
 def _strip_server(text: str) -> str:
-    parts = sections.split(text)
-    # With a definition of the user's own, the lists that name it may be theirs too.
-    defined_here = any(one.was_ours for part in parts if part.name == _DEFINITION for one in part.settings)
-    unwanted = _untouched(parts, _DEFINITION)
-    for part, below in zip(parts, [*parts[1:], Section((), "")], strict=True):
-        part.statements = [one for one in part.statements if one.text != _ADVICE]
-        if part.name != ("language",) or not (servers := part.find(_SERVERS)):
+    tables = sections.split(text)
+    # If the user defined the `pillion` server, the lists that name it may be the user's work too, so they stay.
+    definition = [setting for table in tables if table.name == _DEFINITION for setting in table.settings]
+    is_defined_by_setup = any(setting.was_ours for setting in definition)
+    unwanted = _unedited_tables(tables, _DEFINITION)
+    for table, next_table in zip(tables, [*tables[1:], Section((), "")], strict=True):
+        table.statements = [statement for statement in table.statements if statement.text != _ADVICE]
+        servers = table.find(_SERVERS)
+        if table.name != ("language",) or servers is None:
             continue
         if servers.is_ours:
-            part.statements.remove(servers)
-            has_subtable = below.name[:1] == ("language",) and len(below.name) > 1
-            if len(part.settings) == 1 and not has_subtable:
-                unwanted.append(part)
-        elif defined_here:
-            _unlist(servers)
-    return sections.joined(sections.without(parts, unwanted))
+            table.statements.remove(servers)
+            has_only_name = len(table.settings) == 1
+            has_subtable = len(next_table.name) > 1 and next_table.name[0] == "language"
+            if has_only_name and not has_subtable:
+                unwanted.append(table)
+        elif is_defined_by_setup:
+            _remove_from_list(servers)
+    return sections.joined(sections.without(tables, unwanted))
 
 
-def _list_first(servers: Statement) -> None:
-    """First, since the code-action menu follows the order of the servers."""
+def _add_to_list(servers: Statement) -> None:
+    """Put Pillion first in the user's list, since the code-action menu follows the order of the servers."""
     listed = servers.data[_SERVERS]
     if not isinstance(listed, list):
         raise UnusableFile(f"`{servers.text.strip()}` is not a list")
-    if not any((one.get("name") if isinstance(one, dict) else one) == "pillion" for one in listed):
+    names = [server.get("name") if isinstance(server, dict) else server for server in listed]
+    if "pillion" not in names:
         document: Any = tomlkit.parse(servers.text)
         document[_SERVERS].insert(0, "pillion")
         servers.text = document.as_string()
 
 
-def _unlist(servers: Statement) -> None:
-    if isinstance(listed := servers.data[_SERVERS], list) and "pillion" in listed:
+def _remove_from_list(servers: Statement) -> None:
+    listed = servers.data[_SERVERS]
+    if isinstance(listed, list) and "pillion" in listed:
         document: Any = tomlkit.parse(servers.text)
         del document[_SERVERS][listed.index("pillion")]
         servers.text = sections.unsigned(document.as_string())
 
 
-def _table(name: tuple[str, str], values: dict[str, object]) -> Section:
+def _signed_table(name: tuple[str, str], values: dict[str, object]) -> Section:
     return Section(name, f"[{'.'.join(name)}]\n", [Statement.signed(key, value) for key, value in values.items()])
 
 
-def _untouched(parts: list[Section], name: tuple[str, str]) -> list[Section]:
-    """A table that the user has changed is theirs, all of it."""
-    return [part for part in parts if part.name == name and part.settings and all(s.is_ours for s in part.settings)]
+def _unedited_tables(tables: list[Section], name: tuple[str, str]) -> list[Section]:
+    """The tables of this name that are as setup wrote them. One edited setting makes a whole table the user's."""
+    return [
+        table
+        for table in tables
+        if table.name == name and table.settings and all(setting.is_ours for setting in table.settings)
+    ]
 
 
-def _has(data: dict[str, Any], name: tuple[str, str]) -> bool:
-    return isinstance(outer := data.get(name[0]), dict) and name[1] in outer
+def _has_table(config: dict[str, Any], name: tuple[str, str]) -> bool:
+    outer_name, inner_name = name
+    outer = config.get(outer_name)
+    return isinstance(outer, dict) and inner_name in outer
 
 
-def _with_tables(text: str, tables: list[Section]) -> str:
-    text = appended(text, "\n".join(map(str, tables))) if tables else text
+def _append_tables(text: str, tables: list[Section]) -> str:
+    if tables:
+        text = appended(text, "\n".join(map(str, tables)))
     try:
         sections.parse(text)
     except UnusableFile as cause:

@@ -19,48 +19,61 @@ _TIMEOUT = 60
 
 
 def defaults() -> Defaults:
-    if not (program := shutil.which("hx") or shutil.which("helix")):
+    program = shutil.which("hx") or shutil.which("helix")
+    if not program:
         raise PillionError(
             "`hx` is not on PATH, and only it knows which language servers to keep. Install Helix first."
         )
-    if not (found := _built_in(Path(program)) or _asked(program)):
+    found = _read_from_binary(Path(program)) or _read_from_health(program)
+    if not found:
         raise PillionError(f"`{program} --health` lists no languages. Check that it is Helix, version 25.07 or later.")
     return found
 
 
-def _built_in(program: Path) -> Defaults:
-    """The languages.toml inside the program. Unlike `--health`, it says which features a server is used for."""
+def _read_from_binary(program: Path) -> Defaults:
+    """Read the languages.toml that is compiled into Helix. Unlike `--health`, it gives each server's features."""
     try:
         data = program.read_bytes()
         start = data.index(b"# Language support configuration.")
-        end = data.index(b"\n[[grammar]]", data.rindex(b"\n[[language]]\n", start))
+        last_language = data.rindex(b"\n[[language]]\n", start)
+        end = data.index(b"\n[[grammar]]", last_language)
         languages = tomllib.loads(data[start:end].decode())["language"]
         return {language["name"]: language.get("language-servers", []) for language in languages}
     except (OSError, ValueError, KeyError):
-        return {}  # Nix and Snap, for two, put a wrapper on PATH.
+        return {}  # Some packages, such as Nix's and Snap's, put a wrapper on PATH in place of the binary.
 
 
-def _asked(program: str) -> Defaults:
-    with tempfile.TemporaryDirectory(prefix="pillion-") as empty, ThreadPoolExecutor(4) as pool:
-        # With the user's config, Helix would report what an earlier setup wrote.
-        env = os.environ | {"XDG_CONFIG_HOME": empty, "XDG_CACHE_HOME": empty}
+def _read_from_health(program: str) -> Defaults:
+    """Ask `hx --health` about each language."""
+    with tempfile.TemporaryDirectory(prefix="pillion-") as empty_folder, ThreadPoolExecutor(4) as pool:
+        # With the user's configuration, Helix would report what an earlier setup wrote.
+        environment = os.environ | {"XDG_CONFIG_HOME": empty_folder, "XDG_CACHE_HOME": empty_folder}
 
         def health(topic: str) -> str:
             command = [program, "--health", topic]
             try:
-                done = subprocess.run(
-                    command, env=env, cwd=empty, input="", capture_output=True, errors="replace", timeout=_TIMEOUT
+                result = subprocess.run(
+                    command,
+                    env=environment,
+                    cwd=empty_folder,
+                    input="",
+                    capture_output=True,
+                    errors="replace",
+                    timeout=_TIMEOUT,
                 )
             except subprocess.TimeoutExpired:
                 raise PillionError(f"`{' '.join(command)}` did not answer in {_TIMEOUT} seconds.") from None
-            return _COLOUR.sub("", done.stdout)
+            return _COLOUR.sub("", result.stdout)
 
-        # The table cuts long names short, but a misspelt one gets all that share its first letter.
+        # Helix's table of languages cuts long names short. For a misspelt language, though, it suggests the full
+        # name of every language that has the same first letter.
         letters = sorted(set(re.findall(r"^[a-z0-9]", health("languages"), re.MULTILINE)))
-        hints = "".join(pool.map(health, [f"{letter}?" for letter in letters]))
-        names = [name for found in re.findall(r"one of these: (.*) \?", hints) for name in found.split(", ")]
-        return {name: _servers(report) for name, report in zip(names, pool.map(health, names), strict=True)}
+        suggestions = "".join(pool.map(health, [f"{letter}?" for letter in letters]))
+        names = [name for listed in re.findall(r"one of these: (.*) \?", suggestions) for name in listed.split(", ")]
+        reports = pool.map(health, names)
+        return {name: _servers_in(report) for name, report in zip(names, reports, strict=True)}
 
 
-def _servers(report: str) -> list[object]:
-    return re.findall(r"^  [✓✘] ([^:\n]+):", report.partition("Configured debug adapter")[0], re.MULTILINE)
+def _servers_in(report: str) -> list[object]:
+    about_servers, _, _ = report.partition("Configured debug adapter")
+    return re.findall(r"^  [✓✘] ([^:\n]+):", about_servers, re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Neovim: one loader, in a folder that plugin managers leave on the runtime path."""
+"""Neovim: a script that loads the plugin, in a folder that plugin managers leave on the runtime path."""
 
 import os
 import re
@@ -23,14 +23,15 @@ end
 
 
 def plan(remove: bool) -> Plan:
-    data = places.xdg_folder("XDG_DATA_HOME", ".local/share") / (os.environ.get("NVIM_APPNAME") or "nvim")
-    return Plan(rewrite(data / "site/plugin/pillion.lua", strip=_BLOCK.strip, add=None if remove else _add))
+    app_name = os.environ.get("NVIM_APPNAME") or "nvim"
+    file = places.xdg_folder("XDG_DATA_HOME", ".local/share") / app_name / "site/plugin/pillion.lua"
+    return Plan(rewrite(file, strip=_BLOCK.strip, add=None if remove else _add))
 
 
 def _add(text: str) -> str:
-    loader = _LOADER.format(folder=_lua(str(places.plugin("nvim"))), command=_lua(places.command()))
+    loader = _LOADER.format(folder=_lua_string(str(places.plugin("nvim"))), command=_lua_string(places.command()))
     return _BLOCK.put(text, loader)
 
 
-def _lua(text: str) -> str:
+def _lua_string(text: str) -> str:
     return '"' + re.sub(r'["\\\x00-\x1f]', lambda found: f"\\{ord(found[0]):03}", text) + '"'

@@ -6,6 +6,8 @@ from typing import Protocol
 
 
 class Step(Protocol):
+    """One change that setup makes. Every step of a plan is checked before the first is applied."""
+
     def check(self) -> None:
         """Raise PillionError if the step is bound to fail."""
 
@@ -17,5 +19,7 @@ class Step(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """The steps that set up one target, or undo that. A plan without steps means that there is nothing to do."""
+
     steps: Sequence[Step]
-    notes: Sequence[str] = ()  # What setup cannot see to, and the user should know.
+    notes: Sequence[str] = ()  # Warnings about what the user must still do.

@@ -31,7 +31,7 @@ WantedBy=default.target
 """
 
 
-def _file() -> Path:
+def _service_file() -> Path:
     if sys.platform == "darwin":
         return Path.home() / f"Library/LaunchAgents/{_LABEL}.plist"
     return places.xdg_folder("XDG_CONFIG_HOME", ".config") / "systemd/user/pillion.service"
@@ -44,11 +44,14 @@ def plan(remove: bool) -> Plan:
     def add(text: str) -> str:
         if strip(text).strip():
             raise UnusableFile("it is not one that Pillion wrote")
-        # A service starts with almost no environment, and must reach the same daemon as this shell. No key is kept.
+        # A service starts with almost no environment, and must reach the same daemon as this shell.
+        # These variables include no API key.
         environment = {name: value for name, value in dial.inherited().items() if name not in _SET_AT_LOGIN}
-        return (launchd_agent if sys.platform == "darwin" else systemd_unit)(places.command(), environment)
+        if sys.platform == "darwin":
+            return launchd_agent(places.command(), environment)
+        return systemd_unit(places.command(), environment)
 
-    return Plan(rewrite(_file(), strip=strip, add=None if remove else add))
+    return Plan(rewrite(_service_file(), strip=strip, add=None if remove else add))
 
 
 def systemd_unit(command: str, environment: dict[str, str]) -> str:
@@ -68,20 +71,24 @@ def launchd_agent(command: str, environment: dict[str, str]) -> str:
 
 
 def _quoted(text: str) -> str:
-    """systemd reads C escapes inside quotes, and `%` as a specifier."""
+    """Quote a value for systemd, which reads C escapes inside quotes, and `%` as the start of a specifier."""
     escapes = {"\\": "\\\\", '"': '\\"', "%": "%%", "\n": "\\n", "\r": "\\r"}
-    return f'"{"".join(escapes.get(character, character) for character in text)}"'
+    escaped = "".join(escapes.get(character, character) for character in text)
+    return f'"{escaped}"'
 
 
 def print_next_steps(remove: bool) -> None:
+    """Tell the user how to start or stop the service, which setup does not do itself."""
     if sys.platform == "darwin":
         domain = f"gui/{os.getuid()}"
-        start, stop = (
-            f"launchctl bootstrap {domain} {shlex.quote(str(_file()))}",
-            f"launchctl bootout {domain}/{_LABEL}",
-        )
+        start = f"launchctl bootstrap {domain} {shlex.quote(str(_service_file()))}"
+        stop = f"launchctl bootout {domain}/{_LABEL}"
     else:
-        start, stop = "systemctl --user enable --now pillion", "systemctl --user disable --now pillion"
-    say("If it was started, end it with:  " if remove else "Start it with:  ", ("bold", stop if remove else start))
-    if not remove and sys.platform != "darwin":
+        start = "systemctl --user enable --now pillion"
+        stop = "systemctl --user disable --now pillion"
+    if remove:
+        say("If it was started, end it with:  ", ("bold", stop))
+        return
+    say("Start it with:  ", ("bold", start))
+    if sys.platform != "darwin":
         say("To keep it running while you are logged out:  ", ("bold", "loginctl enable-linger"))

@@ -1,4 +1,4 @@
-"""One run of `ssh`, from its greeting until it drops."""
+"""One `ssh` process, and the connections that run through it."""
 
 import collections
 import itertools
@@ -14,31 +14,34 @@ from pillion.client.connection import Dropped, Stopped
 from pillion.client.ssh.frames import FramePipe, Verb
 from pillion.errors import PillionError
 
-# A command's PATH over ssh is the bare system one. Quoted once, this means the same to sh, fish and csh.
+# A command that ssh runs gets only the system's PATH, so this script tries the usual folders and then a login shell.
+# When it is quoted once, it means the same to sh, fish and csh.
 _FIND_PILLION = (
     'PATH="$PATH:$HOME/.local/bin:/opt/homebrew/bin:/usr/local/bin"; '
     "command -v pillion >/dev/null && exec pillion attach --stdio; "
     '"${SHELL:-sh}" -lc "command -v pillion" </dev/null >/dev/null 2>&1 || exit 127; '
     'exec "${SHELL:-sh}" -lc "exec pillion attach --stdio"'
 )
-# Whatever the host's entry says, this is no terminal session, and it opens no port.
+# Whatever the user's ssh configuration says about the host, ssh must allocate no terminal and forward no port.
 _OPTIONS = ("-T", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none")
-_NOT_FOUND = (126, 127)
+_NOT_FOUND = (126, 127)  # A shell's exit status for a command that it cannot run or cannot find.
 _SSH_FAILED = 255
 _REFUSALS = ("Permission denied (", "Host key verification failed")
 
-_Frame = tuple[str, bytes] | None
+_Frame = tuple[str, bytes] | None  # A verb and its data, or None once the tunnel has ended.
 
 
 class GreetingTimeout(PillionError):
-    """ssh neither got through nor gave up."""
+    """ssh neither got through nor gave up in the time allowed."""
 
 
 class LoginRefused(PillionError):
-    """Trying again would not help, and a server may ban those who do."""
+    """The login or the host's key was rejected. Trying again would not help, and a server may ban clients that do."""
 
 
 class SshWire:
+    """One numbered connection to the daemon, inside a tunnel. The tunnel puts its incoming frames in `inbox`."""
+
     def __init__(self, pipe: FramePipe, number: int) -> None:
         self._pipe = pipe
         self._number = number
@@ -49,13 +52,16 @@ class SshWire:
         if self._is_closed:
             return b""
         verb, data = self.ask(Verb.CALL, request)
-        self._is_closed |= verb != Verb.CALL
+        if verb != Verb.CALL:
+            self._is_closed = True
         return b"" if self._is_closed else data + b"\n"
 
     def ask(self, verb: Verb, data: bytes) -> tuple[str, bytes]:
+        """Send a frame, and wait for the one that answers it."""
         self._pipe.send(verb, self._number, data)
-        if not (frame := self.inbox.get()):
-            self.inbox.put(None)
+        frame = self.inbox.get()
+        if frame is None:
+            self.inbox.put(None)  # Every later call must fail too.
             raise Dropped("the ssh link dropped.")
         return frame
 
@@ -65,67 +71,84 @@ class SshWire:
 
 
 class Tunnel:
+    """An ssh process that runs `pillion attach --stdio` on the host.
+
+    The constructor starts ssh, `greet` waits for the other end, and `wire` then opens connections. The tunnel ends
+    when ssh exits, the heartbeats stop or `close` is called. `ended` is then set, and every wire raises `Dropped`.
+    """
+
     def __init__(self, host: str, program: str | None, options: Sequence[str], heartbeat: float) -> None:
         self._host = host
         self._heartbeat = heartbeat
         self._wires: dict[int, SshWire] = {}
         self._numbers = itertools.count(1)
-        self._said: collections.deque[str] = collections.deque(maxlen=20)
-        self._greetings: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._stderr_lines: collections.deque[str] = collections.deque(maxlen=20)
+        self._greetings: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # None means that ssh has exited.
         self.ended = threading.Event()
         command = f"{_quoted(program)} attach --stdio" if program else f"exec sh -c {shlex.quote(_FIND_PILLION)}"
-        pipe = subprocess.PIPE
         try:
             self._ssh = subprocess.Popen(
-                ["ssh", *_OPTIONS, *options, "--", host, command], stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
+                ["ssh", *_OPTIONS, *options, "--", host, command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
             )
         except OSError as error:
             raise PillionError(f"cannot run ssh: {error.strerror}. --ssh needs OpenSSH on PATH.") from None
         assert self._ssh.stdin
         assert self._ssh.stdout
         self._pipe = FramePipe(self._ssh.stdout.fileno(), self._ssh.stdin.fileno())
-        self._hearing = threading.Thread(target=self._hear_complaints, daemon=True)
-        self._hearing.start()
-        threading.Thread(target=self._read, daemon=True).start()
+        self._stderr_reader = threading.Thread(target=self._read_stderr, daemon=True)
+        self._stderr_reader.start()
+        threading.Thread(target=self._read_frames, daemon=True).start()
 
     def greet(self, patience: float | None) -> None:
+        """Wait up to `patience` seconds for the other end's greeting, answer it, and start the heartbeats."""
         try:
             greeting = self._greetings.get(timeout=patience)
         except queue.Empty:
             self.close()
             raise GreetingTimeout(f"{self._host} does not answer.") from None
         if greeting is None:
-            raise self._why_not()
-        if (far := json.loads(greeting))["protocol"] != dial.PROTOCOL:
+            raise self._startup_error()
+        server = json.loads(greeting)
+        if server["protocol"] != dial.PROTOCOL:
             self.close()
+            older_end = "there" if server["protocol"] < dial.PROTOCOL else "here"
             raise PillionError(
-                f"{self._host} has Pillion {far['version']}, which cannot serve version {__version__}. "
-                f"Upgrade it {'there' if far['protocol'] < dial.PROTOCOL else 'here'}."
+                f"{self._host} has Pillion {server['version']}, which cannot serve version {__version__}. "
+                f"Upgrade it {older_end}."
             )
         self._pipe.send(Verb.HELLO, data=str(self._heartbeat).encode())
-        for job in (self._beat, self._watch):
-            threading.Thread(target=job, daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, daemon=True).start()
+        threading.Thread(target=self._close_when_silent, daemon=True).start()
 
     def wire(self, *, wake: bool) -> SshWire:
+        """Open a connection to the host's daemon."""
         number = next(self._numbers)
-        wire = self._wires[number] = SshWire(self._pipe, number)
-        if self.ended.is_set():
+        wire = SshWire(self._pipe, number)
+        self._wires[number] = wire
+        if self.ended.is_set():  # `_end` may have run before this wire was registered.
             wire.inbox.put(None)
         verb, data = wire.ask(Verb.OPEN, b"wake" if wake else b"")
-        if verb != Verb.OPEN:
-            raise (Stopped if verb == Verb.STOPPED else PillionError)(f"on {self._host}, {json.loads(data)}")
-        return wire
+        if verb == Verb.OPEN:
+            return wire
+        message = f"on {self._host}, {json.loads(data)}"
+        if verb == Verb.STOPPED:
+            raise Stopped(message)
+        raise PillionError(message)
 
     def close(self) -> None:
         self._end()
-        self._ssh.terminate()  # Which lets it give the terminal its echo back, if it was asking for a password.
+        self._ssh.terminate()  # Unlike a kill, this lets ssh restore the terminal's echo during a password prompt.
 
     def _end(self) -> None:
         self.ended.set()
         for wire in list(self._wires.values()):
             wire.inbox.put(None)
 
-    def _read(self) -> None:
+    def _read_frames(self) -> None:
         for verb, number, data in self._pipe.frames():
             if verb == Verb.HELLO:
                 self._greetings.put(data)
@@ -134,39 +157,49 @@ class Tunnel:
         self._end()
         self._ssh.wait()
         self._pipe.stop_sending()
-        for stream in filter(None, (self._ssh.stdin, self._ssh.stdout)):
-            stream.close()
+        for stream in (self._ssh.stdin, self._ssh.stdout):
+            if stream:
+                stream.close()
         self._greetings.put(None)
 
-    def _hear_complaints(self) -> None:
+    def _read_stderr(self) -> None:
         assert self._ssh.stderr
         with self._ssh.stderr as stream:
-            self._said.extend(filter(None, (line.decode(errors="replace").strip() for line in stream)))
+            for line in stream:
+                if text := line.decode(errors="replace").strip():
+                    self._stderr_lines.append(text)
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         while not self.ended.wait(self._heartbeat):
             self._pipe.send(Verb.BEAT)
 
-    def _watch(self) -> None:
+    def _close_when_silent(self) -> None:
         while not self.ended.wait(self._heartbeat / 2):
             if self._pipe.is_silent(self._heartbeat):
                 self.close()
 
-    def _why_not(self) -> PillionError:
-        self._hearing.join(1)  # A ControlMaster in the background keeps that stream open.
-        host, status, said = self._host, self._ssh.returncode, list(self._said)
+    def _startup_error(self) -> PillionError:
+        """Explain why ssh exited before the other end sent its greeting."""
+        self._stderr_reader.join(timeout=1)  # A ControlMaster in the background keeps stderr open.
+        status = self._ssh.returncode
+        stderr = list(self._stderr_lines)
         if status in _NOT_FOUND:
             return PillionError(
-                f"{host} has no `pillion` that ssh can run. Install it there, or name it with --ssh-pillion."
+                f"{self._host} has no `pillion` that ssh can run. Install it there, or name it with --ssh-pillion."
             )
-        if any(line.startswith("usage: pillion") for line in said):
-            return PillionError(f"the Pillion on {host} is too old for --ssh. Upgrade it there to {__version__}.")
+        if any(line.startswith("usage: pillion") for line in stderr):
+            return PillionError(f"the Pillion on {self._host} is too old for --ssh. Upgrade it there to {__version__}.")
         if status == _SSH_FAILED:
-            kind = LoginRefused if any(refusal in line for line in said for refusal in _REFUSALS) else PillionError
-            return kind("\n".join([f"cannot reach {host}.", *said]))
-        return PillionError("\n".join([f"pillion did not start on {host}, and ssh ended with status {status}.", *said]))
+            message = "\n".join([f"cannot reach {self._host}.", *stderr])
+            if any(refusal in line for line in stderr for refusal in _REFUSALS):
+                return LoginRefused(message)
+            return PillionError(message)
+        summary = f"pillion did not start on {self._host}, and ssh ended with status {status}."
+        return PillionError("\n".join([summary, *stderr]))
 
 
 def _quoted(program: str) -> str:
-    """The far shell is left to expand a leading `~/`."""
-    return f"~/{shlex.quote(program[2:])}" if program.startswith("~/") else shlex.quote(program)
+    """Quote a path for the host's shell, but leave a leading `~/` for that shell to expand."""
+    if program.startswith("~/"):
+        return f"~/{shlex.quote(program[2:])}"
+    return shlex.quote(program)
