@@ -1,4 +1,4 @@
-"""Tools with which the model turns to the user."""
+"""The tools that ask the user something: a choice, or approval of a plan."""
 
 from pydantic import ConfigDict, Field
 
@@ -7,12 +7,14 @@ from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 
 
+# One of the answers that a question offers.
 class Option(Input):
     model_config = ConfigDict(extra="ignore")
     label: str
     description: str = ""
 
 
+# A multiple-choice question for the user.
 class Question(Input):
     question: str
     header: str = Field("", description="A word or two")
@@ -25,6 +27,8 @@ class _Questions(Input):
 
 
 class AskUserQuestion(Tool[_Questions]):
+    """Puts multiple-choice questions to the user, and waits for the answers."""
+
     name = "AskUserQuestion"
     description = "Ask the user to choose. They can also answer in their own words."
     input = _Questions
@@ -33,11 +37,15 @@ class AskUserQuestion(Tool[_Questions]):
         answer = await use.ask({"kind": "choices", **arguments.model_dump()})
         if answer["choice"] != "yes":
             return Result(f"The user did not answer. {answer['text']}".strip(), "not answered")
-        given = [(one.question, answer["answers"].get(one.question, "(no answer)")) for one in arguments.questions]
-        return Result("\n".join(f"{question} {said}" for question, said in given), "; ".join(said for _, said in given))
+        questions = [item.question for item in arguments.questions]
+        replies = [answer["answers"].get(question, "(no answer)") for question in questions]
+        lines = [f"{question} {reply}" for question, reply in zip(questions, replies, strict=True)]
+        return Result("\n".join(lines), "; ".join(replies))
 
 
 class EnterPlanMode(Tool[Input]):
+    """Switches the session to plan mode, unless nobody is there to approve a plan."""
+
     name = "EnterPlanMode"
     description = "Before a large or unclear change, switch to exploring and planning. Nothing can be changed then."
     input = Input
@@ -55,6 +63,8 @@ class _Plan(Input):
 
 
 class ExitPlanMode(Tool[_Plan]):
+    """Asks the user to approve a plan. Their answer also chooses the mode in which it is carried out."""
+
     name = "ExitPlanMode"
     description = "Put your plan to the user. If they approve it, plan mode ends."
     input = _Plan

@@ -1,4 +1,8 @@
-"""Write and Edit. Both work on what the model read, and tell it what became of its change."""
+"""The Write and Edit tools.
+
+Both compute the new text from the text that the model last read, and hand the change to the workspace, which may put it
+to the user for review. The result tells the model which hunks were kept, and which diagnostics are new.
+"""
 
 import contextlib
 import re
@@ -25,6 +29,7 @@ from pillion.workspace.editing import EditResult
 from pillion.workspace.review.model import Review, State
 from pillion.workspace.review.proposals import WriteOptions
 
+# Seconds to wait for a file's diagnostics, before and after changing it.
 _WAIT_BEFORE = 1.0
 _WAIT_AFTER = 3.0
 _MAX_QUOTED = 40
@@ -48,6 +53,8 @@ F = TypeVar("F", bound=Input)
 
 
 class EditingTool(Tool[F]):
+    """The base of the tools that change one file. Where the rules want the user's consent, a review asks for it."""
+
     asks_for_itself = True
 
     def __init__(self, place: ToolContext, reader: Reader, checkpoints: Checkpoints) -> None:
@@ -66,68 +73,81 @@ class EditingTool(Tool[F]):
         return self.place.view.files.name(self.path(arguments))
 
     async def _change(self, path: Path, known: Known | None, content: str, use: Invocation) -> Result:
-        view, real = self.place.view, real_path(path)
+        """Change a file from `known`, which is None for a new file, to `content`, and report the outcome."""
+        real = real_path(path)
         new = Text.decode(Text(content).encode(), "the new text")
-        before = await self._findings(path, _WAIT_BEFORE)
-        manner = manner_of(self.place, self._checkpoints, path, use)
-        changed = await view.files.change(path, known.text if known else None, new, manner)
-        if changed.review is None:
+        before = await self._diagnostics(path, _WAIT_BEFORE)
+        options = manner_of(self.place, self._checkpoints, path, use)
+        edit = await self.place.view.files.change(path, known.text if known else None, new, options)
+        if edit.review is None:
             return Result("Nothing changed: the file has that text already.", "no change")
-        accepted, hunks = changed.review.in_state(State.ACCEPTED), changed.review.hunks
-        is_whole = known is None or known.seen is None
-        self._reader.note(path, Known(changed.known, None if is_whole else frozenset()) if changed.known else None)
-        lines = _report(changed, changed.review)
+        accepted = edit.review.in_state(State.ACCEPTED)
+        hunks = edit.review.hunks
+        if not edit.known:
+            self._reader.note(path, None)
+        elif known is None or known.seen is None:
+            self._reader.note(path, Known(edit.known, seen=None))
+        else:
+            # The model saw only some lines, and the change may have moved them.
+            self._reader.note(path, Known(edit.known, seen=frozenset()))
+        lines = _describe_outcome(edit, edit.review)
         if accepted:
-            if changed.is_in_buffer:
+            if edit.is_in_buffer:
                 self._checkpoints.take(path, real, None, None)
-            lines += _news(before, await self._findings(path, _WAIT_AFTER))
-        summary = (
-            count(len(hunks), "hunk")
-            if len(accepted) == len(hunks)
-            else f"{len(accepted)} of {count(len(hunks), 'hunk')} kept"
-        )
-        return Result("\n".join(lines), summary, is_error=not accepted, review=changed.review.id, paths=(real,))
+            lines += _describe_new_diagnostics(before, await self._diagnostics(path, _WAIT_AFTER))
+        summary = count(len(hunks), "hunk")
+        if len(accepted) != len(hunks):
+            summary = f"{len(accepted)} of {summary} kept"
+        return Result("\n".join(lines), summary, is_error=not accepted, review=edit.review.id, paths=(real,))
 
-    async def _findings(self, path: Path, within: float) -> FileDiagnostics:
-        with contextlib.suppress(PillionError):  # It is outside the workspace.
-            return next(iter((await self.place.view.diagnostics(path, within=within)).values()), FileDiagnostics())
+    async def _diagnostics(self, path: Path, within: float) -> FileDiagnostics:
+        with contextlib.suppress(PillionError):  # The file is outside the workspace.
+            by_file = await self.place.view.diagnostics(path, within=within)
+            return next(iter(by_file.values()), FileDiagnostics())
         return FileDiagnostics()
 
 
 class Write(EditingTool[_WriteInput]):
+    """Creates a file, or replaces one of which the model has seen every line."""
+
     name = "Write"
     description = "Create a file, or replace one that you have read in full. For a part of a file, use Edit."
     input = _WriteInput
 
     async def run(self, arguments: _WriteInput, use: Invocation) -> Result:
-        known = self._reader.known(path := self.place.path(arguments.file_path))
+        path = self.place.path(arguments.file_path)
+        known = self._reader.known(path)
         if known and not await self.place.view.files.read(path):
-            known = None
+            known = None  # The file has been deleted since it was read.
         _refuse_notebook(path, known)
         if known and real_path(path) in self._reader.unsent:
             raise PillionError(f"you have not seen {path} yet. Look at what Read gave before you replace it.")
         if known and known.seen is not None:
             raise PillionError(f"you have read only part of {path}. Read the rest before you replace it, or use Edit.")
-        return await self._change(
-            path, known, as_in(known.text.raw if known else "", well_formed(arguments.content)), use
-        )
+        old_text = known.text.raw if known else ""
+        return await self._change(path, known, as_in(old_text, well_formed(arguments.content)), use)
 
 
 class Edit(EditingTool[_EditInput]):
+    """Replaces a string in the text of a file as the model last read it."""
+
     name = "Edit"
     description = "Replace text in a file that you have read. old_string must occur once, unless replace_all is set."
     input = _EditInput
 
     async def run(self, arguments: _EditInput, use: Invocation) -> Result:
-        if not (known := self._reader.known(path := self.place.path(arguments.file_path))):
+        path = self.place.path(arguments.file_path)
+        known = self._reader.known(path)
+        if not known:
             raise PillionError(f"read {path} before you change it.")
         _refuse_notebook(path, known)
         text = "\n".join(known.text.lines)
-        parts = (arguments.old_string, arguments.new_string)
-        old, new = (as_in(text, well_formed(part).replace("\r\n", "\n")) for part in parts)
+        old = as_in(text, well_formed(arguments.old_string).replace("\r\n", "\n"))
+        new = as_in(text, well_formed(arguments.new_string).replace("\r\n", "\n"))
         # The model sees U+FFFD for bytes that are not UTF-8, and where it repeats one it means those bytes.
         pattern = re.compile(re.escape(old).replace("\ufffd", "(\ufffd|[\udc80-\udcff]{1,3})"))
-        found = len(pattern.findall(text)) if old else int(not text)
+        # An empty old_string matches only an empty file.
+        found = 0 if text and not old else len(pattern.findall(text))
 
         def replacement(match: re.Match[str]) -> str:
             originals = iter(match.groups())
@@ -143,21 +163,21 @@ class Edit(EditingTool[_EditInput]):
 def manner_of(
     place: ToolContext, checkpoints: Checkpoints, path: Path, use: Invocation, *, is_executable: bool = False
 ) -> WriteOptions:
-    """A review is a question in the session's log, and a write is a checkpoint."""
+    """Options for a write that record its review as a question in the session's log, and take a checkpoint."""
     real = real_path(path)
 
-    def asked(review: Review) -> None:
+    def on_asked(review: Review) -> None:
         use.record("question", id=use.id, kind="review", review=review.id, name=place.view.files.name(real))
 
-    def answered(review: Review) -> None:
+    def on_answered(review: Review) -> None:
         use.record("answer", question=use.id, key="", choice=_choice(review), text="", answers={})
         use.check_again()
 
-    return WriteOptions(use.must_ask, is_executable, asked, answered, partial(checkpoints.take, path, real))
+    return WriteOptions(use.must_ask, is_executable, on_asked, on_answered, partial(checkpoints.take, path, real))
 
 
 def _refuse_notebook(path: Path, known: Known | None) -> None:
-    """The model has seen its cells, and not its JSON. One that is broken can be mended as text."""
+    """Refuse to edit a notebook as text, since the model saw its cells and not its JSON. A malformed one is allowed."""
     if known and is_notebook(path.name):
         with contextlib.suppress(Malformed):
             Notebook("\n".join(known.text.lines))
@@ -165,10 +185,14 @@ def _refuse_notebook(path: Path, known: Known | None) -> None:
 
 
 def _choice(review: Review) -> str:
-    return "withdrawn" if review.in_state(State.OPEN) else "yes" if review.in_state(State.ACCEPTED) else "no"
+    """The outcome of a review, as the answer to its question in the session's log."""
+    if review.in_state(State.OPEN):
+        return "withdrawn"
+    return "yes" if review.in_state(State.ACCEPTED) else "no"
 
 
-def _report(changed: EditResult, review: Review) -> list[str]:
+def _describe_outcome(edit: EditResult, review: Review) -> list[str]:
+    """The lines that tell the model which hunks the user kept, refused or rewrote, and why."""
     accepted = review.in_state(State.ACCEPTED)
     if not accepted:
         lines = ["The user refused this change, and the file is as it was."]
@@ -183,19 +207,20 @@ def _report(changed: EditResult, review: Review) -> list[str]:
             lines += [f"Refused, at line {hunk.start + 1}:", *quoted]
         elif hunk.state is State.ACCEPTED and hunk.original is not None:
             lines += [f"The user changed your hunk at line {hunk.start + 1} to this:", *quoted]
-        if hunk.reason and (said := f"Their reason: {hunk.reason}") != lines[-1]:
-            lines.append(said)
-    if accepted and changed.is_in_buffer:
+        reason = f"Their reason: {hunk.reason}"
+        if hunk.reason and reason != lines[-1]:
+            lines.append(reason)
+    if accepted and edit.is_in_buffer:
         lines.append(
             "It builds on unsaved text, so it is in the user's editor alone. The disk lacks it until they save."
         )
-    if changed.has_conflict:
+    if edit.has_conflict:
         lines.append("Some of those lines changed meanwhile. That part was not written, and waits for the user.")
     return lines
 
 
-def _news(before: FileDiagnostics, after: FileDiagnostics) -> list[str]:
-    """An old diagnostic that has only moved is not news."""
+def _describe_new_diagnostics(before: FileDiagnostics, after: FileDiagnostics) -> list[str]:
+    """List the diagnostics that an edit caused. Positions are ignored, so one that has only moved is not new."""
     old = Counter((item.message, item.source) for item in before.batch.items)
     new = []
     for item in after.batch.items:
@@ -204,7 +229,8 @@ def _news(before: FileDiagnostics, after: FileDiagnostics) -> list[str]:
             new.append(describe(item))
     if new:
         return ["New diagnostics:", *new[:_MAX_QUOTED]]
-    return {
-        Freshness.CHECKED: ["No new diagnostics."],
-        Freshness.PENDING: ["Diagnostics are still pending. Ask for them later."],
-    }.get(after.freshness, [])
+    if after.freshness == Freshness.CHECKED:
+        return ["No new diagnostics."]
+    if after.freshness == Freshness.PENDING:
+        return ["Diagnostics are still pending. Ask for them later."]
+    return []

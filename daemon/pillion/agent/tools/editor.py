@@ -11,22 +11,28 @@ from pillion.text.display import count
 from pillion.workspace.diagnostics.model import Diagnostic, FileDiagnostics
 
 _MAX_DIAGNOSTICS = 200
-_WAIT = 3.0
+_WAIT = 3.0  # Seconds to wait for diagnostics that are still pending.
 
 
 def describe(item: Diagnostic) -> str:
-    about = " ".join(filter(None, (item.source, item.code)))
-    return (
-        f"  line {item.span[0][0] + 1}: {item.severity.name.lower()}: {item.message[:500]}{f' ({about})' * bool(about)}"
-    )
+    """A diagnostic as one indented line."""
+    start_line = item.span[0][0] + 1
+    text = f"  line {start_line}: {item.severity.name.lower()}: {item.message[:500]}"
+    if origin := " ".join(part for part in (item.source, item.code) if part):
+        text += f" ({origin})"
+    return text
 
 
 def describe_findings(found: Mapping[str, FileDiagnostics], most: int) -> str:
+    """Each file's diagnostics under its name, the most severe first. The text is cut after `most` lines."""
     lines = []
-    for path, findings in sorted(found.items()):
-        items = sorted(findings.batch.items, key=lambda item: item.severity)
-        lines += [f"{path} ({findings.freshness}): {count(len(items), 'item')}", *map(describe, items[:most])]
-    return "\n".join(lines[:most] + ["and more"] * (len(lines) > most))
+    for path, diagnostics in sorted(found.items()):
+        items = sorted(diagnostics.batch.items, key=lambda item: item.severity)
+        lines.append(f"{path} ({diagnostics.freshness}): {count(len(items), 'item')}")
+        lines += [describe(item) for item in items[:most]]
+    if len(lines) > most:
+        lines = [*lines[:most], "and more"]
+    return "\n".join(lines)
 
 
 class _Which(Input):
@@ -34,6 +40,8 @@ class _Which(Input):
 
 
 class Diagnostics(Tool[_Which]):
+    """Reports the errors and warnings in one file, or in every file that is being checked."""
+
     name = "Diagnostics"
     description = (
         "Errors and warnings from the user's editor and language servers. "
@@ -50,8 +58,8 @@ class Diagnostics(Tool[_Which]):
 
     async def run(self, arguments: _Which, use: Invocation) -> Result:
         found = await self.place.view.diagnostics(self.call(arguments).path, within=_WAIT)
-        total = sum(len(findings.batch.items) for findings in found.values())
-        paths = tuple(Path(name) for name, findings in found.items() if findings.batch.items)
+        total = sum(len(diagnostics.batch.items) for diagnostics in found.values())
+        paths = tuple(Path(name) for name, diagnostics in found.items() if diagnostics.batch.items)
         return Result(describe_findings(found, _MAX_DIAGNOSTICS) or "Not checked.", count(total, "item"), paths=paths)
 
 
@@ -61,6 +69,8 @@ class _Where(Input):
 
 
 class ShowInEditor(Tool[_Where]):
+    """Opens a file in the user's editor and selects some text, without taking the focus."""
+
     name = "ShowInEditor"
     description = "Show the user a place in their editor. Use it when they ask where something is."
     input = _Where

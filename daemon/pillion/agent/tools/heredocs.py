@@ -1,6 +1,6 @@
-"""Commands in a form that bash 3.2, which macOS ships, can parse.
+"""Rewrites commands into a form that bash 3.2, which macOS ships, can parse.
 
-It looks for the end of `$(…)` by matching quotes and parentheses, even inside a here-document. So it fails on the
+That version finds the end of `$(…)` by matching quotes and parentheses, even inside a here-document. So it fails on the
 usual form of a commit message, `"$(cat <<'EOF' … EOF)"`, as soon as the text has an apostrophe.
 """
 
@@ -16,17 +16,20 @@ TEXTS_VARIABLE = "__pillion_texts"
 
 
 def with_texts_apart(command: str) -> tuple[str, list[str]]:
-    """The same command with each literal here-document inside `$(…)` read from an array, and that array's items."""
+    """Take the text out of each literal here-document inside `$(…)`.
+
+    Returns a command that reads those texts from the shell array `TEXTS_VARIABLE`, and the items for that array.
+    """
     if "<<" not in command or "$(" not in command:
         return command, []
     source = command.encode(errors="replace")
-    top = syntax.parse(source)
-    if top.has_error or source.decode() != command:
+    root = syntax.parse(source)
+    if root.has_error or source.decode() != command:
         return command, []
     rewritten = b""
     position = 0
     texts: list[str] = []
-    for heredoc in sorted(_substituted_heredocs(top), key=lambda node: node.start_byte):
+    for heredoc in sorted(_substituted_heredocs(root), key=lambda node: node.start_byte):
         if not syntax.is_plain_heredoc(heredoc, source):
             continue
         parts = {child.type: child for child in heredoc.children}
@@ -45,8 +48,9 @@ def with_texts_apart(command: str) -> tuple[str, list[str]]:
     return (rewritten + source[position:]).decode(), texts
 
 
-def _substituted_heredocs(top: "Node") -> Iterator["Node"]:
-    pending = [(top, False)]
+def _substituted_heredocs(root: "Node") -> Iterator["Node"]:
+    """The here-documents that lie inside a command substitution."""
+    pending = [(root, False)]
     while pending:
         node, is_substituted = pending.pop()
         if node.type == "heredoc_redirect" and is_substituted:

@@ -1,4 +1,16 @@
-"""What one session has running: shell commands, until the last process of each has gone, and other work."""
+"""The shell commands and other background work that one session has running.
+
+A `Job` is one shell command. It moves through these states:
+
+1. Running. `Jobs.start` has launched bash, and the output is being collected.
+2. Returned. Bash has exited, so `status` and `last_directory` are known and `returned` is set, but something that it
+   started with `&` still runs. The job checks regularly for such processes. Most jobs leave none, and skip this state.
+3. Finished. No process is left, and both `returned` and `finished` are set. `stop` leads here at once from either of
+   the other states, by killing every process.
+
+The Bash tool waits for `returned`, and forgets a job that has finished by then. Any other job stays in `Jobs` as a
+"task", which the model can read with TaskOutput and end with TaskStop. Closing the session stops every job.
+"""
 
 import asyncio
 import os
@@ -17,11 +29,12 @@ from pillion.tasks import Tasks, wait_for_event
 
 MAX_RUNNING = 32
 _MAX_FINISHED = 32
-_LAST_WORDS = 0.2  # Seconds to wait for the end of the output, which `cmd &` may hold open for ever.
-_SURVIVOR_CHECK = 1.0
+_DRAIN_TIMEOUT = 0.2  # Seconds to wait for the end of the output, which `cmd &` may hold open for ever.
+_SURVIVOR_CHECK_INTERVAL = 1.0
 
-# The shell's first stderr is a file, for its last directory. That is written twice, since a command may either call
-# `exit` or replace the trap. All is on one line so that bash's messages count lines as the command does.
+# The script that runs a command. Bash starts with a temporary file as its stderr, which the script keeps as descriptor
+# 19 and uses to report its last directory. It reports both from a trap and after the command, since a command may call
+# `exit` or replace the trap. The script is one line, so that the line numbers in bash's messages are the command's.
 # The first argument is the command. Any others are its form for bash 3.2, and the texts which that form reads.
 _SCRIPT = (
     "exec 19>&2 2>&1; "
@@ -35,7 +48,7 @@ _SCRIPT = (
 
 
 class Work(Protocol):
-    """What TaskOutput reads and TaskStop ends."""
+    """A background task, such as a shell command or a subagent, which TaskOutput reads and TaskStop ends."""
 
     id: str
     finished: asyncio.Event
@@ -45,14 +58,16 @@ class Work(Protocol):
         """What follows "Task ID" in a sentence, such as "is running"."""
 
     def take_output(self) -> str:
-        """Whatever is new since the last call."""
+        """The output that is new since the last call."""
 
     def stop(self) -> None:
-        """Does nothing once it has finished."""
+        """End the task. This does nothing if it has already finished."""
 
 
 @dataclass(frozen=True, slots=True)
 class Launch:
+    """A shell that is ready to start. `command` is what the model wrote, and `words` is the command line for bash."""
+
     command: str
     words: Sequence[str]
     cwd: Path
@@ -64,22 +79,25 @@ class Launch:
 
 
 class Job:
-    sources: Callable[[], Awaitable[tuple[Path, ...]]]  # Gives the `paths` of its output. Whoever starts it sets this.
+    """A shell command, from its start until the last of its processes has gone."""
 
-    def __init__(self, child: ChildProcess, trail: IO[bytes]) -> None:
+    # Gives the `Result.paths` for the job's output. Whoever starts the job sets this.
+    sources: Callable[[], Awaitable[tuple[Path, ...]]]
+
+    def __init__(self, child: ChildProcess, cwd_file: IO[bytes]) -> None:
         self.id = secrets.token_hex(3)  # Not a counter: a resumed conversation holds the ids of earlier tasks.
         self.printout = OutputBuffer()
         self.status: int | None = None
         self.last_directory: Path | None = None
         self.was_stopped = False
-        self.returned = asyncio.Event()  # The shell has, though what it started with `&` may go on.
+        self.returned = asyncio.Event()  # The shell has exited, though what it started with `&` may go on.
         self.finished = asyncio.Event()
         self._child = child
-        self._trail = trail
+        self._cwd_file = cwd_file
         self._drained = asyncio.Event()
         self._tasks = Tasks()
-        self._tasks.start(self._collect())
-        self._tasks.start(self._follow())
+        self._tasks.start(self._collect_output())
+        self._tasks.start(self._wait_for_exit())
 
     @property
     def state(self) -> str:
@@ -95,39 +113,41 @@ class Job:
             self.was_stopped = True
             self._finish()
 
-    async def _collect(self) -> None:
+    async def _collect_output(self) -> None:
         while data := await self._child.output.read(1 << 18):
             self.printout.add(data)
         self._drained.set()
 
-    async def _follow(self) -> None:
+    async def _wait_for_exit(self) -> None:
         try:
             self.status = await self._child.exit_status()
-            self.last_directory = _last_directory(self._trail)
-            await wait_for_event(self._drained, _LAST_WORDS)
+            self.last_directory = _last_directory(self._cwd_file)
+            await wait_for_event(self._drained, _DRAIN_TIMEOUT)
             while await asyncio.to_thread(self._child.has_survivors):
                 self.returned.set()
-                await asyncio.sleep(_SURVIVOR_CHECK)
+                await asyncio.sleep(_SURVIVOR_CHECK_INTERVAL)
         finally:
             self._finish()
 
     def _finish(self) -> None:
         self._child.end()
         self._tasks.cancel()
-        self._trail.close()
+        self._cwd_file.close()
         self.printout.add(b"", is_last=True)
         self.returned.set()
         self.finished.set()
 
 
 class Jobs:
+    """One session's tasks by id: those that are running, and the latest of those that have finished."""
+
     def __init__(self) -> None:
         self._jobs: dict[str, Work] = {}
-        self._closings = 0
+        self._times_closed = 0
         self.launch: Callable[[Launch], Awaitable[ChildProcess]] = Launch.start  # The sandbox takes this over.
 
     def make_room(self) -> None:
-        """Call this before starting what will be added."""
+        """Forget old finished tasks, or raise if too many are running. Call this before starting work to `add`."""
         finished = [job for job in self._jobs.values() if job.finished.is_set()]
         if len(self._jobs) - len(finished) >= MAX_RUNNING:
             raise PillionError(f"{MAX_RUNNING} tasks are running. End one with TaskStop: {self._running_ids()}.")
@@ -140,20 +160,20 @@ class Jobs:
     async def start(self, command: str, cwd: Path, environment: Mapping[str, str]) -> Job:
         self.make_room()
         bash = find_program("bash", environment) or "/bin/bash"
-        trail = tempfile.TemporaryFile()  # noqa: SIM115
-        closings = self._closings
+        cwd_file = tempfile.TemporaryFile()  # noqa: SIM115
+        times_closed = self._times_closed
         words = [bash, "-c", _SCRIPT, "bash", command]
         try:
             for_old_bash, texts = await asyncio.to_thread(with_texts_apart, command)
             if texts:
                 words += [for_old_bash, *texts]
-            child = await self.launch(Launch(command, words, cwd, inherited(environment), trail))
+            child = await self.launch(Launch(command, words, cwd, inherited(environment), cwd_file))
         except BaseException:
-            trail.close()
+            cwd_file.close()
             raise
-        job = Job(child, trail)
+        job = Job(child, cwd_file)
         self.add(job)
-        if self._closings != closings:
+        if self._times_closed != times_closed:  # The session was closed while the shell was starting.
             job.stop()
         return job
 
@@ -165,11 +185,12 @@ class Jobs:
         )
 
     def forget(self, job: Work) -> None:
+        """Stop a task and drop it."""
         job.stop()
         self._jobs.pop(job.id, None)
 
     def close(self) -> None:
-        self._closings += 1
+        self._times_closed += 1
         for job in list(self._jobs.values()):
             self.forget(job)
 
@@ -177,7 +198,11 @@ class Jobs:
         return ", ".join(job.id for job in self._jobs.values() if not job.finished.is_set()) or "none"
 
 
-def _last_directory(trail: IO[bytes]) -> Path | None:
-    size = os.fstat(trail.fileno()).st_size
-    _, mark, name = os.pread(trail.fileno(), 8192, max(0, size - 8192)).rpartition(b"\0")
-    return Path(os.fsdecode(name.removesuffix(b"\n"))) if mark and name.startswith(b"/") else None
+def _last_directory(cwd_file: IO[bytes]) -> Path | None:
+    """The directory that `_SCRIPT` reported last. Each report is a NUL, a path and a newline."""
+    size = os.fstat(cwd_file.fileno()).st_size
+    tail = os.pread(cwd_file.fileno(), 8192, max(0, size - 8192))
+    _, separator, name = tail.rpartition(b"\0")
+    if not separator or not name.startswith(b"/"):
+        return None
+    return Path(os.fsdecode(name.removesuffix(b"\n")))

@@ -7,6 +7,8 @@ _TAIL = 300_000  # The larger share, since a failing build or test run explains 
 
 
 class OutputBuffer:
+    """The output that has not been taken yet. If there is too much, the middle is dropped."""
+
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._head = self._tail = ""
@@ -20,7 +22,7 @@ class OutputBuffer:
         self._length += len(text)
 
     def take(self) -> str:
-        """Whatever was printed since the last call."""
+        """Return what was printed since the last call, and empty the buffer."""
         lost = self._length - len(self._head) - len(self._tail)
         gap = f"\n[{lost:,} characters left out. Redirect the output to a file to see it all.]\n" if lost else ""
         text = self._head + gap + self._tail

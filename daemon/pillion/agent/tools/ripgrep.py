@@ -1,6 +1,6 @@
-"""Asking ripgrep which files match, and then for the lines of those that may be shown.
+"""Runs ripgrep for Grep: first to learn which files match, and then for the lines of those that may be shown.
 
-Its complaints about files would name them, so stderr is read only from a run that has no file to search.
+Ripgrep's error messages could name withheld files, so stderr is read only from a run that has no file to search.
 """
 
 import asyncio
@@ -14,13 +14,15 @@ from pillion.errors import PillionError
 from pillion.policy.paths.walk import VERSION_CONTROL, repository_of
 from pillion.process import ChildProcess, find_program
 
-_INHERITED = ("HOME", "XDG_CONFIG_HOME", "PATH")  # Enough to find git's global ignore file.
+_INHERITED_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "PATH")  # Enough to find git's global ignore file.
 _MAX_LINE_WIDTH = 500
 _MAX_RECORD_LENGTH = 8192
 _FILES_AT_ONCE = 100  # With names of the greatest length, they still fit on a command line.
 
 
 class Ripgrep:
+    """One query, given as ripgrep's arguments, that can be run over the files in `folder`."""
+
     def __init__(self, environment: Mapping[str, str], folder: Path, query: Sequence[str]) -> None:
         if not (program := find_program("rg", environment)):
             raise PillionError(
@@ -29,21 +31,21 @@ class Ripgrep:
             )
         self._words = [program, "--no-config", "--color=never", "--null", *query]
         self._folder = folder
-        self._environment = {name: environment[name] for name in _INHERITED if name in environment}
+        self._environment = {name: environment[name] for name in _INHERITED_VARIABLES if name in environment}
 
     async def check(self) -> None:
-        with tempfile.TemporaryFile() as complaints:
-            child = await ChildProcess.start(
-                [*self._words, "--", os.devnull], self._folder, self._environment, complaints
-            )
+        """Raise with ripgrep's own message if the query is invalid."""
+        with tempfile.TemporaryFile() as stderr:
+            child = await ChildProcess.start([*self._words, "--", os.devnull], self._folder, self._environment, stderr)
             try:
                 if await child.exit_status() > 1:
-                    complaints.seek(0)
-                    raise PillionError(complaints.read(2000).decode(errors="replace").strip() or "ripgrep failed.")
+                    stderr.seek(0)
+                    raise PillionError(stderr.read(2000).decode(errors="replace").strip() or "ripgrep failed.")
             finally:
                 child.end()
 
     async def files(self, within: str) -> AsyncGenerator[list[str], None]:
+        """Yield batches of the names of matching files. `within` is one file's name, or empty for the whole folder."""
         options = ["--files-with-matches", "--hidden", *(f"--glob=!{name}" for name in VERSION_CONTROL)]
         if not repository_of(self._folder):
             options.append("--no-require-git")  # In a repository it would let ignore files above the top apply.
@@ -54,7 +56,7 @@ class Ripgrep:
                 yield [os.fsdecode(name).removeprefix("./") for name in names]
 
     async def lines(self, options: Sequence[str], names: Sequence[str]) -> AsyncGenerator[tuple[str, str], None]:
-        """Each line of output, with the name of its file, in the order of `names`."""
+        """Yield a file's name and a line of output for it, for each such line, in the order of `names`."""
         # With these options every record is a name, a NUL, and text that ends at the first newline.
         options = [*options, "--threads=1", "--text", "--with-filename", "--no-heading", "--no-context-separator"]
         options += [f"--max-columns={_MAX_LINE_WIDTH}", "--max-columns-preview"]
@@ -62,12 +64,9 @@ class Ripgrep:
             rest = b""
             async with aclosing(self._output(options, names[first : first + _FILES_AT_ONCE])) as output:
                 async for data in output:
-                    data, at = rest + data, 0
-                    while (cut := data.find(b"\0", at)) >= 0 and (end := data.find(b"\n", cut)) >= 0:
-                        text = data[cut + 1 : end][:_MAX_RECORD_LENGTH].decode(errors="replace")
-                        yield os.fsdecode(data[at:cut]).removeprefix("./"), text.rstrip("\r").replace("\0", "\ufffd")
-                        at = end + 1
-                    rest = data[at : at + 2 * _MAX_RECORD_LENGTH]
+                    records, rest = _split_records(rest + data)
+                    for record in records:
+                        yield record
 
     async def _output(self, options: Sequence[str], names: Sequence[str]) -> AsyncGenerator[bytes, None]:
         # Even after `--`, a bare `-` would mean stdin.
@@ -82,3 +81,18 @@ class Ripgrep:
                 raise PillionError("ripgrep ended before it had finished. Search a smaller folder.")
         finally:
             child.end()
+
+
+def _split_records(data: bytes) -> tuple[list[tuple[str, str]], bytes]:
+    """The file name and text of each complete record in `data`, and the start of the incomplete one that follows."""
+    records = []
+    start = 0
+    while (name_end := data.find(b"\0", start)) >= 0:
+        line_end = data.find(b"\n", name_end)
+        if line_end < 0:
+            break
+        name = os.fsdecode(data[start:name_end]).removeprefix("./")
+        text = data[name_end + 1 : line_end][:_MAX_RECORD_LENGTH].decode(errors="replace")
+        records.append((name, text.rstrip("\r").replace("\0", "\ufffd")))
+        start = line_end + 1
+    return records, data[start : start + 2 * _MAX_RECORD_LENGTH]

@@ -1,4 +1,4 @@
-"""Glob and Grep."""
+"""The Glob and Grep tools. Each gathers file names in a `SearchScope`, and then fills one page of results."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -22,11 +22,13 @@ _MAX_NAMES = 100
 _MAX_CHARACTERS = 27_000
 
 
+# The arguments of Glob.
 class GlobInput(Input):
     pattern: str = Field(min_length=1)
     path: str = ""
 
 
+# The arguments of Grep.
 class GrepInput(Input):
     pattern: str
     path: str = ""
@@ -48,60 +50,69 @@ class GrepInput(Input):
 class _Page:
     """The rows of a result that fit, each with the name of the file that it came from."""
 
-    def __init__(self, sieve: SearchScope, limit: int, offset: int = 0) -> None:
+    def __init__(self, scope: SearchScope, limit: int, offset: int = 0) -> None:
         self.rows: list[tuple[str, str]] = []
         self.is_full = False
-        self._sieve = sieve
+        self._scope = scope
         self._limit = limit
         self._to_skip = offset
         self._room = _MAX_CHARACTERS
-        self._is_late = False
+        self._timed_out = False
 
     @asynccontextmanager
-    async def in_time(self) -> AsyncIterator[None]:
+    async def time_limit(self) -> AsyncIterator[None]:
+        """End the block after `TIMEOUT` seconds. What it found until then is kept, and marked as incomplete."""
         try:
             async with asyncio.timeout(TIMEOUT):
                 yield
         except TimeoutError:
-            self._is_late = True
+            self._timed_out = True
 
     def add(self, name: str, detail: str = "") -> bool:
-        """Whether there was room."""
+        """Add a row for the file `name`, and return whether there was room for it."""
         if self._to_skip:
             self._to_skip -= 1
             return True
-        row = self._sieve.label(name) + detail
+        row = self._scope.label(name) + detail
         self._room -= len(row) + 1
-        self.is_full = self._room < 0 or 0 < self._limit <= len(self.rows)
+        is_at_limit = self._limit > 0 and len(self.rows) >= self._limit
+        self.is_full = self._room < 0 or is_at_limit
         if not self.is_full:
             self.rows.append((name, row))
         return not self.is_full
 
     async def list_files(self) -> None:
-        for name in await self._sieve.newest_first():
+        for name in await self._scope.newest_first():
             if not self.add(name):
                 break
 
     async def result(self, noun: str, if_full: str, *, has_content: bool = False) -> Result:
-        # A rule may have been added while the search ran.
-        passed = dict.fromkeys(await self._sieve.passing(list(dict.fromkeys(name for name, _ in self.rows))))
-        rows = [row for name, row in self.rows if name in passed]
+        """The page as a result. `noun` is what a row is called, and `if_full` tells the model how to get more."""
+        # The files are checked again, since a rule may have been added while the search ran.
+        names = list(dict.fromkeys(name for name, _ in self.rows))
+        readable = dict.fromkeys(await self._scope.passing(names))
+        rows = [row for name, row in self.rows if name in readable]
         lines = [*rows] or ["No matches."]
         if self.is_full:
             lines.append(f"[There are more. {if_full}]")
-        if self._is_late:
+        if self._timed_out:
             lines.append(f"[Incomplete: the search stopped after {TIMEOUT:g} s. Narrow it.]")
-        elif len(self._sieve.found) >= MAX_FILES:
+        elif len(self._scope.found) >= MAX_FILES:
             lines.append(f"[Incomplete: the search stopped at {MAX_FILES:,} files. Narrow it.]")
-        quoted = passed if has_content else ()
-        # The search read the real folder, and a link that led there may have been pointed elsewhere since.
-        paths = tuple(
-            dict.fromkeys(path for name in quoted for path in (self._sieve.path(name), self._sieve.folder / name))
-        )
-        return Result("\n".join(lines), count(len(rows), noun) + (", and more" if self.is_full else ""), paths=paths)
+        paths = []
+        if has_content:
+            for name in readable:
+                # The search read the real folder, and a link that led there may have been pointed elsewhere since.
+                paths += [self._scope.path(name), self._scope.folder / name]
+        summary = count(len(rows), noun)
+        if self.is_full:
+            summary += ", and more"
+        return Result("\n".join(lines), summary, paths=tuple(dict.fromkeys(paths)))
 
 
 class Glob(Tool[GlobInput]):
+    """Lists the files whose names match a pattern, newest first."""
+
     name = "Glob"
     description = (
         "List files that match a pattern such as src/**/*.{ts,tsx}, newest first, under path or the working "
@@ -118,22 +129,29 @@ class Glob(Tool[GlobInput]):
 
     async def run(self, arguments: GlobInput, use: Invocation) -> Result:
         folder, pattern = self._split(arguments)
-        sieve = SearchScope(self.place, folder, "file name")
-        if not sieve.is_folder:
-            raise PillionError(f"{sieve.label('')} is a file, and Glob searches a folder.")
-        page = _Page(sieve, _MAX_NAMES)
-        async with page.in_time():
-            await sieve.gather(walk(sieve.folder, Wildcard(pattern or "*")))
+        scope = SearchScope(self.place, folder, "file name")
+        if not scope.is_folder:
+            raise PillionError(f"{scope.label('')} is a file, and Glob searches a folder.")
+        page = _Page(scope, _MAX_NAMES)
+        async with page.time_limit():
+            await scope.gather(walk(scope.folder, Wildcard(pattern or "*")))
         await page.list_files()
         return await page.result("file", "Narrow the pattern or the path.")
 
     def _split(self, arguments: GlobInput) -> tuple[Path, str]:
-        """A pattern can lead out of `path`, so the rules must judge the folder where the walk really starts."""
+        """The folder in which the walk starts, and the rest of the pattern.
+
+        A pattern can lead out of `path`, so the rules must be applied to this folder instead.
+        """
         fixed, rest = split_fixed(arguments.pattern)
-        return self.place.path(fixed) if fixed.startswith("~/") else self.place.path(arguments.path) / fixed, rest
+        if fixed.startswith("~/"):
+            return self.place.path(fixed), rest
+        return self.place.path(arguments.path) / fixed, rest
 
 
 class Grep(Tool[GrepInput]):
+    """Searches the text of files on disk with ripgrep."""
+
     name = "Grep"
     description = (
         "Search files for a ripgrep regex, in path (a file or folder) or the working directory. Skips binary, "
@@ -150,36 +168,40 @@ class Grep(Tool[GrepInput]):
         return _subject(arguments)
 
     async def run(self, arguments: GrepInput, use: Invocation) -> Result:
-        sieve = SearchScope(self.place, self.place.path(arguments.path), "search", quotes=True)
-        ripgrep = Ripgrep(self.place.environment, sieve.folder, _query(arguments))
-        page = _Page(sieve, arguments.head_limit, arguments.offset)
-        async with page.in_time():
+        scope = SearchScope(self.place, self.place.path(arguments.path), "search", quotes=True)
+        ripgrep = Ripgrep(self.place.environment, scope.folder, _query(arguments))
+        page = _Page(scope, arguments.head_limit, arguments.offset)
+        async with page.time_limit():
             await ripgrep.check()
-            await sieve.gather(ripgrep.files(sieve.within), self._filter(arguments.glob, sieve))
+            await scope.gather(ripgrep.files(scope.within), self._filter(arguments.glob, scope))
         has_content = arguments.output_mode == "content"
         if arguments.output_mode == "files_with_matches":
             await page.list_files()
         else:
             options = _content_options(arguments) if has_content else ["--count"]
-            async with page.in_time(), aclosing(ripgrep.lines(options, sorted(sieve.found))) as lines:
+            async with page.time_limit(), aclosing(ripgrep.lines(options, sorted(scope.found))) as lines:
                 async for name, text in lines:
-                    if not page.add(name, _detail(text, arguments) if has_content else f":{text}"):
+                    detail = _detail(text, arguments) if has_content else f":{text}"
+                    if not page.add(name, detail):
                         break
-        onward = f"Go on with offset={arguments.offset + len(page.rows)}."
-        return await page.result("line" if has_content else "file", onward, has_content=has_content)
+        how_to_continue = f"Go on with offset={arguments.offset + len(page.rows)}."
+        return await page.result("line" if has_content else "file", how_to_continue, has_content=has_content)
 
-    def _filter(self, glob: str, sieve: SearchScope) -> Callable[[str], bool]:
-        """Not ripgrep's --glob, which overrides .gitignore: `**/*` would search node_modules."""
-        if not glob or not sieve.is_folder:
+    def _filter(self, glob: str, scope: SearchScope) -> Callable[[str], bool]:
+        """A test of file names against the `glob` argument.
+
+        Ripgrep's own --glob is not used, since it overrides .gitignore: `**/*` would search node_modules.
+        """
+        if not glob or not scope.is_folder:
             return lambda name: True
         wildcard = Wildcard(glob.removeprefix("!"), floats=True)
 
         def wanted(name: str) -> bool:
             # Models write a glob relative to either `path` or the working directory.
-            spellings = (name.split("/"), sieve.label(name).split("/"))
+            candidates = (name.split("/"), scope.label(name).split("/"))
             if glob.startswith("!"):
-                return not any(map(wildcard.covers, spellings))
-            return any(map(wildcard.matches, spellings))
+                return not any(map(wildcard.covers, candidates))
+            return any(map(wildcard.matches, candidates))
 
         return wanted
 
@@ -206,7 +228,8 @@ def _query(arguments: GrepInput) -> list[str]:
 
 def _content_options(arguments: GrepInput) -> list[str]:
     around = arguments.context or arguments.around
-    before, after = (min(lines or around, _MAX_CHARACTERS) for lines in (arguments.before, arguments.after))
+    before = min(arguments.before or around, _MAX_CHARACTERS)
+    after = min(arguments.after or around, _MAX_CHARACTERS)
     options = ["--line-number", f"--before-context={before}", f"--after-context={after}"]
     return [*options, "--only-matching"] if arguments.only_matching else options
 
@@ -214,4 +237,5 @@ def _content_options(arguments: GrepInput) -> list[str]:
 def _detail(text: str, arguments: GrepInput) -> str:
     """What follows a file's name, as grep prints it: `:7:text` for a match, `-8-text` for context."""
     unnumbered = text.lstrip("0123456789")
-    return unnumbered[:1] + text if arguments.numbered else unnumbered
+    separator = unnumbered[:1]
+    return separator + text if arguments.numbered else unnumbered

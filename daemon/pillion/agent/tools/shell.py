@@ -19,9 +19,10 @@ from pillion.tasks import wait_for_event
 from pillion.text.content import well_formed
 from pillion.text.display import count
 
-_MAX_WAIT = 600_000
+_MAX_WAIT = 600_000  # In milliseconds.
 
 
+# The arguments of Bash.
 class BashInput(Input):
     command: str
     timeout: float = Field(120_000, gt=0, description="In ms, at most 600000")
@@ -29,12 +30,14 @@ class BashInput(Input):
     run_in_background: bool = False
 
 
+# The arguments of TaskOutput.
 class TaskOutputInput(Input):
     task_id: str
     block: bool = Field(True, description="Wait for it to end")
     timeout: float = Field(30_000, ge=0, description="In ms")
 
 
+# The arguments of TaskStop.
 class TaskStopInput(Input):
     task_id: str = ""
     shell_id: str = Field("", description="Old name of task_id")
@@ -50,12 +53,14 @@ class _OutputSources:
     exposure: Exposure
 
     async def paths(self) -> tuple[Path, ...]:
-        """The `paths` of the output so far. It looks again, since files and links change while a command runs."""
+        """The `Result.paths` for the output so far. Files and links change as a command runs, so this looks again."""
         self.exposure |= await asyncio.to_thread(exposure_of, self.command, self.cwd)
         return (await asyncio.to_thread(store_sources, self.session, self.exposure),)
 
 
 class Bash(Tool[BashInput]):
+    """Runs a shell command. Each command starts in the directory where the last one ended."""
+
     name = "Bash"
     description = (
         "Run a bash command, with no stdin or terminal. The working directory persists; variables do not. "
@@ -67,8 +72,8 @@ class Bash(Tool[BashInput]):
 
     def __init__(self, place: ToolContext) -> None:
         super().__init__(place)
-        self._start = place.cwd
-        self._bounds = (place.view.root, real_path_or_same(place.cwd))
+        self._initial_cwd = place.cwd
+        self._allowed_roots = (place.view.root, real_path_or_same(place.cwd))
 
     def call(self, arguments: BashInput) -> Call:
         return Call(self.name, Effect.RUNS, command=arguments.command, cwd=self.place.cwd)
@@ -78,9 +83,10 @@ class Bash(Tool[BashInput]):
 
     async def run(self, arguments: BashInput, use: Invocation) -> Result:
         # The command was written, and permitted, for that directory. In another it could do harm.
-        if moved := self._move_to(self.place.cwd):
-            raise PillionError(f"the command was not run. {moved}")
-        command, cwd = arguments.command, self.place.cwd
+        if cwd_notice := self._change_directory(self.place.cwd):
+            raise PillionError(f"the command was not run. {cwd_notice}")
+        command = arguments.command
+        cwd = self.place.cwd
         exposure = await asyncio.to_thread(self.place.permissions.exposure, command, cwd)
         job = await self.place.jobs.start(command, cwd, self.place.environment)
         job.sources = _OutputSources(self.place.session, command, cwd, exposure).paths
@@ -94,35 +100,38 @@ class Bash(Tool[BashInput]):
         except BaseException:
             self.place.jobs.forget(job)
             raise
-        failure = f"Exit code {job.status}" if job.status else ""
-        if job.status is None:
-            failure = "Stopped" if job.was_stopped else f"Timed out after {seconds:g} s, and was stopped"
+        failure = _describe_failure(job, seconds)
         survivors = ""
         if job.status is None or job.finished.is_set():
             self.place.jobs.forget(job)
         else:
             survivors = f"What it started is still running, as task {job.id}."
-        moved = self._move_to(job.last_directory or self.place.cwd)
+        cwd_notice = self._change_directory(job.last_directory or self.place.cwd)
         output = job.take_output()
-        text = "\n".join(filter(None, (output, failure, survivors, moved))) or "(no output)"
+        text = "\n".join(part for part in (output, failure, survivors, cwd_notice) if part) or "(no output)"
         summary = failure or count(len(output.splitlines()), "line")
         return Result(text, summary, is_error=bool(failure), paths=await job.sources())
 
-    def _move_to(self, folder: Path) -> str:
-        """Returns what the model must be told, if it cannot work there."""
+    def _change_directory(self, folder: Path) -> str:
+        """Make `folder` the working directory. If that is not possible, choose another and return a notice of it."""
         if not os.path.isdir(folder):
-            fault = "no longer exists"
-        elif not any(map(real_path_or_same(folder).is_relative_to, self._bounds)):
-            fault = "is outside the workspace"
+            problem = "no longer exists"
+        elif not any(map(real_path_or_same(folder).is_relative_to, self._allowed_roots)):
+            problem = "is outside the workspace"
         else:
             self.place.cwd = folder
             return ""
-        self.place.cwd = self._start if os.path.isdir(self._start) else self.place.view.root
-        return well_formed(f"{folder} {fault}, so the working directory is now {self.place.cwd}.")
+        self.place.cwd = self._initial_cwd if os.path.isdir(self._initial_cwd) else self.place.view.root
+        return well_formed(f"{folder} {problem}, so the working directory is now {self.place.cwd}.")
 
 
 class TaskOutput(Tool[TaskOutputInput]):
-    # Not read-only: it uses up the output, which would be lost if it ran during a reply that was then cut.
+    """Reports a background task's state and new output.
+
+    It does not count as read-only, since it uses up the output. That would be lost if the tool ran during a reply that
+    was then cut short.
+    """
+
     name = "TaskOutput"
     description = "A background task's state, and its output since you last asked."
     input = TaskOutputInput
@@ -135,12 +144,15 @@ class TaskOutput(Tool[TaskOutputInput]):
         job = self.place.jobs.named(arguments.task_id)
         if arguments.block:
             await wait_for_event(job.finished, _seconds(arguments.timeout))
-        state, output = _state(job), job.take_output()
+        state = _describe_state(job)
+        output = job.take_output()
         paths = await job.sources() if output and isinstance(job, Job) else ()
         return Result(f"{output or '(no new output)'}\n{state}.", state, paths=paths)
 
 
 class TaskStop(Tool[TaskStopInput]):
+    """Ends a background task."""
+
     name = "TaskStop"
     description = "Kill a background task and all that it started."
     input = TaskStopInput
@@ -151,7 +163,7 @@ class TaskStop(Tool[TaskStopInput]):
     async def run(self, arguments: TaskStopInput, use: Invocation) -> Result:
         job = self.place.jobs.named(arguments.task_id or arguments.shell_id)
         job.stop()
-        return Result(f"{_state(job)}.", _state(job))
+        return Result(f"{_describe_state(job)}.", _describe_state(job))
 
 
 def shell_tools(place: ToolContext) -> list[Tool[Any]]:
@@ -162,5 +174,12 @@ def _seconds(milliseconds: float) -> float:
     return min(milliseconds, _MAX_WAIT) / 1000
 
 
-def _state(work: Work) -> str:
+def _describe_state(work: Work) -> str:
     return f"Task {work.id} {work.state}"
+
+
+def _describe_failure(job: Job, timeout: float) -> str:
+    """Why a command failed, or an empty string if it succeeded."""
+    if job.status is None:
+        return "Stopped" if job.was_stopped else f"Timed out after {timeout:g} s, and was stopped"
+    return f"Exit code {job.status}" if job.status else ""
