@@ -1,4 +1,4 @@
-"""One session's sandbox: it lays the disk out afresh for each command, and starts the command in it."""
+"""Starts one session's commands in the sandbox."""
 
 import asyncio
 import shutil
@@ -21,7 +21,7 @@ from pillion.policy.sandbox.denied_files import MAX_OUTSIDE
 from pillion.policy.sandbox.settings import SandboxSettings
 from pillion.process import ChildProcess
 
-_KEYS = ("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN", "GEMINI_CLI_IDE_AUTH_TOKEN")
+_SECRET_VARIABLES = ("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN", "GEMINI_CLI_IDE_AUTH_TOKEN")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -30,60 +30,68 @@ class Unavailable(PillionError):
 
 
 class SandboxRunner:
+    """One session's sandbox. Its commands share a temporary folder, and each gets a fresh layout and its own proxy."""
+
     def __init__(
         self, settings: Callable[[], SandboxSettings], tell: Callable[[str], None], warn: Callable[[str], None]
     ) -> None:
-        """`tell` is for the model and the user, and `warn` for the user alone."""
-        self._settings, self._tell, self._warn = settings, tell, warn
+        """`tell` sends a message to both the model and the user, and `warn` to the user alone."""
+        self._settings = settings
+        self._report = tell
+        self._warn = warn
         self._scratch: Path | None = None
 
-    async def start(self, launch: Launch, confinement: SandboxSettings) -> ChildProcess:
+    async def start(self, launch: Launch, settings: SandboxSettings) -> ChildProcess:
+        """Start a confined command. Raises `Unavailable` if the sandbox itself cannot start."""
         if not (self._scratch and self._scratch.is_dir()):
             self._scratch = Path(tempfile.mkdtemp(prefix="pillion-"))
-        with ExitStack() as held:
-            placeholders.guard(checkouts(confinement.book), held, self._tell)
-            layout = await asyncio.to_thread(lay_out, confinement, self._scratch, launch.environment)
+        with ExitStack() as cleanup:
+            placeholders.guard(checkouts(settings.book), cleanup, self._report)
+            layout = await asyncio.to_thread(lay_out, settings, self._scratch, launch.environment)
             if not layout.is_whole:
                 self._warn(
                     f"The sandbox followed a deny rule's ** through {MAX_OUTSIDE:,} entries outside the working "
                     "directories, and hides no match that lies deeper. Name such folders in a rule of their own."
                 )
             try:
-                confined = replace(launch, environment=self._environment(launch, confinement))
-                child, listener = await _start(confined, layout, confinement)
+                confined = replace(launch, environment=self._environment(launch, settings))
+                child, listener = await _start_on_this_platform(confined, layout, settings)
             except PillionError as error:
                 raise Unavailable(str(error)) from None
             proxy = Proxy(
                 listener,
                 self._settings,
                 launch.environment,
-                lambda why: self._tell(f"The sandbox blocked a connection: {why}."),
+                lambda why: self._report(f"The sandbox blocked a connection: {why}."),
             )
-            held.callback(proxy.close)
-            child.at_end(held.pop_all().close)
+            cleanup.callback(proxy.close)
+            child.at_end(cleanup.pop_all().close)
         return child
 
     def close(self) -> None:
         if self._scratch:
             asyncio.get_running_loop().run_in_executor(None, shutil.rmtree, self._scratch, True)
 
-    def _environment(self, launch: Launch, confinement: SandboxSettings) -> dict[str, str]:
-        dropped = {*_KEYS, *confinement.listed("credentials.envVars")}
+    def _environment(self, launch: Launch, settings: SandboxSettings) -> dict[str, str]:
+        dropped = {*_SECRET_VARIABLES, *settings.listed("credentials.envVars")}
         kept = {name: value for name, value in launch.environment.items() if name not in dropped}
-        # Such a name means the command's own servers, unless the user has allowed the machine's by that name.
-        named = [pattern for pattern in confinement.domains(Decision.ALLOW) if "*" not in pattern]
-        own = ",".join(name for name in _LOOPBACK if not any(hosts.covers(pattern, name) for pattern in named))
-        return kept | {"TMPDIR": str(self._scratch), "NO_PROXY": own, "no_proxy": own}
+        # A loopback name bypasses the proxy, and so reaches the command's own servers. If the user has allowed that
+        # exact name, it goes through the proxy to the machine's servers instead.
+        exact = [pattern for pattern in settings.domains(Decision.ALLOW) if "*" not in pattern]
+        no_proxy = ",".join(name for name in _LOOPBACK if not any(hosts.covers(pattern, name) for pattern in exact))
+        return kept | {"TMPDIR": str(self._scratch), "NO_PROXY": no_proxy, "no_proxy": no_proxy}
 
 
-async def _start(launch: Launch, layout: Layout, confinement: SandboxSettings) -> tuple[ChildProcess, socket.socket]:
-    with_unix_sockets = confinement.switch("network.allowAllUnixSockets", False)
+async def _start_on_this_platform(
+    launch: Launch, layout: Layout, settings: SandboxSettings
+) -> tuple[ChildProcess, socket.socket]:
+    with_unix_sockets = settings.switch("network.allowAllUnixSockets", False)
     if sys.platform != "darwin":
         return await bubblewrap.start(launch, layout, with_unix_sockets=with_unix_sockets)
     return await seatbelt.start(
         launch,
         layout,
         with_unix_sockets=with_unix_sockets,
-        with_loopback=confinement.switch("network.allowLocalBinding", False),
-        with_trust_service=confinement.switch("enableWeakerNetworkIsolation", False),
+        with_loopback=settings.switch("network.allowLocalBinding", False),
+        with_trust_service=settings.switch("enableWeakerNetworkIsolation", False),
     )

@@ -1,4 +1,4 @@
-"""The sandbox on macOS. It is untested there."""
+"""Starts a command in the sandbox on macOS, with `sandbox-exec`. It has not been tested on a Mac."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from pillion.errors import PillionError
 from pillion.process import ChildProcess
 
 _PROGRAM = "/usr/bin/sandbox-exec"
-# No service that opens applications or the keychain is among these.
+# None of the services that this allows can open an application or the keychain.
 _BASE = """(version 1)
 (deny default)
 (allow process-exec process-fork sysctl-read ipc-posix-sem ipc-posix-shm user-preference-read file-read*)
@@ -44,16 +44,22 @@ def profile(
     with_trust_service: bool = False,
     temporary_name: str = "",
 ) -> str:
-    """The last rule that matches wins, as the innermost place does."""
+    """The Seatbelt profile for a layout, with the proxy at `port`.
+
+    In a profile the last rule that matches wins. The layout lists inner paths last, so they override outer ones.
+    """
     lines = [_BASE, f'(allow network-outbound (remote ip "localhost:{port}"))']
-    lines += ["(allow network* (local unix-socket) (remote unix-socket))"] * with_unix_sockets
+    if with_unix_sockets:
+        lines.append("(allow network* (local unix-socket) (remote unix-socket))")
     if with_loopback:
         lines.append(_LOOPBACK)
     if with_trust_service:
         lines.append(_TRUST_SERVICE)
     if temporary_name:
         lines.append(_SYSTEM_TEMPORARY.format(temporary_name))
-    lines += [_RULES[right].format(json.dumps(str(path), ensure_ascii=False)) for path, right in layout.places.items()]
+    for path, right in layout.places.items():
+        quoted_path = json.dumps(str(path), ensure_ascii=False)
+        lines.append(_RULES[right].format(quoted_path))
     return "\n".join(lines)
 
 
@@ -65,6 +71,7 @@ async def start(
     with_loopback: bool = False,
     with_trust_service: bool = False,
 ) -> tuple[ChildProcess, socket.socket]:
+    """Start a confined command, and return it with the listening socket on which it expects a proxy."""
     if not os.path.exists(_PROGRAM):
         raise PillionError(f"{_PROGRAM} is missing.")
     listener = socket.create_server(("127.0.0.1", 0))

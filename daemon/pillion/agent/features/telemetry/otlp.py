@@ -1,4 +1,4 @@
-"""Records as OTLP messages. Only this module needs the `telemetry` extra.
+"""Encodes records as OTLP messages. Only this module needs the `telemetry` extra.
 
 The SDK's exporters are not used. They mix in the daemon's own OTEL_ variables, and so would send the token for one
 session's collector to another's.
@@ -23,22 +23,25 @@ _FIELDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "st
 
 
 def encode(target: Target, resource: Mapping[str, str], records: Sequence[Record], span: tuple[float, float]) -> bytes:
-    """`span` is the time that the counters' steps cover."""
-    about = {"attributes": _attributes({"service.version": __version__, **resource})}
+    """The body of one export request. `span` is the start and end of the period that the metrics cover."""
+    sender = {"attributes": _attributes({"service.version": __version__, **resource})}
     scope = {"name": "pillion", "version": __version__}
     message: Any
     if target.signal == "logs":
-        logs: Any = {"resource": about, "scope_logs": [{"scope": scope, "log_records": list(map(_log, records))}]}
+        logs: Any = {
+            "resource": sender,
+            "scope_logs": [{"scope": scope, "log_records": list(map(_log_record, records))}],
+        }
         message = ExportLogsServiceRequest(resource_logs=[logs])
     else:
-        metrics: Any = {"resource": about, "scope_metrics": [{"scope": scope, "metrics": _sums(records, span)}]}
+        metrics: Any = {"resource": sender, "scope_metrics": [{"scope": scope, "metrics": _sums(records, span)}]}
         message = ExportMetricsServiceRequest(resource_metrics=[metrics])
     if target.is_json:
         return str(MessageToJson(message, indent=None, use_integers_for_enums=True)).encode()
     return bytes(message.SerializeToString())
 
 
-def _log(record: Record) -> dict[str, object]:
+def _log_record(record: Record) -> dict[str, object]:
     return {
         "time_unix_nano": int(record.at * 1e9),
         "observed_time_unix_nano": int(record.at * 1e9),
@@ -50,9 +53,11 @@ def _log(record: Record) -> dict[str, object]:
 
 
 def _sums(records: Sequence[Record], span: tuple[float, float]) -> list[dict[str, object]]:
+    """One delta sum for each metric, with a data point for each distinct set of attributes."""
     totals: dict[tuple[str, str], dict[Any, float]] = defaultdict(lambda: defaultdict(float))
     for record in records:
-        totals[record.name, record.unit][tuple(record.attributes.items())] += record.amount or 0
+        attributes = tuple(record.attributes.items())
+        totals[record.name, record.unit][attributes] += record.amount or 0
     times = {"start_time_unix_nano": int(span[0] * 1e9), "time_unix_nano": int(span[1] * 1e9)}
     kind = {"is_monotonic": True, "aggregation_temporality": AGGREGATION_TEMPORALITY_DELTA}
     metrics: list[dict[str, object]] = []
@@ -63,8 +68,12 @@ def _sums(records: Sequence[Record], span: tuple[float, float]) -> list[dict[str
 
 
 def _attributes(values: Mapping[str, Value]) -> list[dict[str, object]]:
-    return [
-        {"key": well_formed(key), "value": {_FIELDS[type(one)]: well_formed(one) if isinstance(one, str) else one}}
-        for key, one in values.items()
-        if one is not None
-    ]
+    attributes: list[dict[str, object]] = []
+    for key, value in values.items():
+        if value is None:
+            continue
+        field = _FIELDS[type(value)]
+        if isinstance(value, str):
+            value = well_formed(value)
+        attributes.append({"key": well_formed(key), "value": {field: value}})
+    return attributes

@@ -1,4 +1,4 @@
-"""Records on their way to a collector. No turn waits for it, and what it cannot take is dropped."""
+"""Sends records to a collector in the background. No turn waits for this, and what cannot be delivered is dropped."""
 
 import asyncio
 import contextlib
@@ -17,22 +17,25 @@ _MAX_WAITING = 2048
 _BATCH_CHARACTERS = 600_000  # At six bytes each in JSON, this is below the 4 MB that collectors usually take.
 _TIMEOUT = 10.0
 _DELAYS = (1.0, 4.0)
-_PASSING = (429, 502, 503, 504)
+_TRANSIENT_STATUSES = (429, 502, 503, 504)
 
-_senders = Tasks()  # A script's session is put away before its last records have left.
+# These tasks outlive their outboxes, since a script's session is closed before its last records have been sent.
+_senders = Tasks()
 
 
-class _Passing(PillionError):
+class _TransientError(PillionError):
     """Another attempt may succeed."""
 
 
 class Outbox:
-    def __init__(self, config: Config, environment: Mapping[str, str], complain: Callable[[str], None]) -> None:
+    """A queue of one session's records, which is sent after the configured interval or on `flush`."""
+
+    def __init__(self, config: Config, environment: Mapping[str, str], warn: Callable[[str], None]) -> None:
         self.config = config
         self._environment = environment
-        self._complain = complain
+        self._warn = warn
         self._waiting: deque[Record] = deque(maxlen=_MAX_WAITING)
-        self._is_due = asyncio.Event()
+        self._flush_requested = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
         self._counted_until = time.time()
 
@@ -42,13 +45,14 @@ class Outbox:
             self._sender = _senders.start(self._drain())
 
     def flush(self) -> None:
-        self._is_due.set()
+        self._flush_requested.set()
 
     async def _drain(self) -> None:
         while self._waiting:
-            await wait_for_event(self._is_due, self.config.interval)
-            self._is_due.clear()
-            records, span = list(self._waiting), (self._counted_until, max(time.time(), self._counted_until))
+            await wait_for_event(self._flush_requested, self.config.interval)
+            self._flush_requested.clear()
+            records = list(self._waiting)
+            span = (self._counted_until, max(time.time(), self._counted_until))
             self._waiting.clear()
             self._counted_until = span[1]
             await asyncio.gather(*(self._deliver(target, records, span) for target in self.config.targets))
@@ -56,23 +60,28 @@ class Outbox:
     async def _deliver(self, target: Target, records: Sequence[Record], span: tuple[float, float]) -> None:
         from pillion.agent.features.telemetry.otlp import encode
 
-        own = [record for record in records if record.signal == target.signal]
+        matching = [record for record in records if record.signal == target.signal]
+        if not matching:
+            return
+        # Metrics are summed over the whole span, so they go in one request.
+        batches = _batches(matching) if target.signal == "logs" else [matching]
         try:
-            for batch in _batches(own) if target.signal == "logs" else filter(None, [own]):
+            for batch in batches:
                 body = await asyncio.to_thread(encode, target, self.config.resource, batch, span)
-                await self._persist(target, body)
+                await self._post_with_retries(target, body)
         except PillionError as error:
-            self._complain(f"Telemetry did not reach {without_secrets(target.url)}: {str(error).rstrip('.')}.")
+            self._warn(f"Telemetry did not reach {without_secrets(target.url)}: {str(error).rstrip('.')}.")
 
-    async def _persist(self, target: Target, body: bytes) -> None:
+    async def _post_with_retries(self, target: Target, body: bytes) -> None:
         for delay in _DELAYS:
-            with contextlib.suppress(_Passing):
+            with contextlib.suppress(_TransientError):
                 return await self._post(target, body)
             await asyncio.sleep(delay)
         return await self._post(target, body)
 
     async def _post(self, target: Target, body: bytes) -> None:
-        headers = {**target.headers, "content-type": f"application/{'json' if target.is_json else 'x-protobuf'}"}
+        content_type = "application/json" if target.is_json else "application/x-protobuf"
+        headers = {**target.headers, "content-type": content_type}
         client = await asyncio.to_thread(client_for, target.url, self._environment, headers)
         import httpx2
 
@@ -80,18 +89,23 @@ class Outbox:
             async with asyncio.timeout(_TIMEOUT), client, client.stream("POST", target.url, content=body) as response:
                 status = response.status_code
         except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
-            raise _Passing(f"the request failed with {type(error).__name__}") from None
+            raise _TransientError(f"the request failed with {type(error).__name__}") from None
+        if status in _TRANSIENT_STATUSES:
+            raise _TransientError(f"it answered with HTTP {status}")
         if status >= 300:
-            raise (_Passing if status in _PASSING else PillionError)(f"it answered with HTTP {status}")
+            raise PillionError(f"it answered with HTTP {status}")
 
 
 def _batches(records: Sequence[Record]) -> Iterator[list[Record]]:
-    batch, size = list[Record](), 0
+    batch: list[Record] = []
+    size = 0
     for record in records:
         weight = sum(len(name) + len(str(value)) for name, value in record.attributes.items())
         if batch and size + weight > _BATCH_CHARACTERS:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         batch.append(record)
         size += weight
-    yield from filter(None, [batch])
+    if batch:
+        yield batch

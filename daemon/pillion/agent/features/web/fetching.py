@@ -1,4 +1,4 @@
-"""One page, within limits of size and time. No cookie, credential or referrer is sent."""
+"""Downloads one page, within limits of size and time. No cookie, credential or referrer is sent."""
 
 import asyncio
 import codecs
@@ -31,6 +31,8 @@ _HEADERS = {
 
 @dataclass(frozen=True, slots=True)
 class Page:
+    """The response from `target`: either content, whose media type is `kind`, or a redirect."""
+
     target: Target
     kind: str = ""
     charset: str = ""
@@ -41,7 +43,10 @@ class Page:
 async def fetch(
     target: Target, follows: Callable[[Target], bool], allowed: Sequence[str], environment: Mapping[str, str]
 ) -> Page:
-    """`follows` judges each redirect. `allowed` are the patterns of hosts that rules allow."""
+    """Download a page, following each redirect for which `follows` returns true.
+
+    `allowed` holds the host patterns that rules allow, which decide whether a private address may be reached.
+    """
     try:
         async with asyncio.timeout(TIMEOUT):
             for _ in range(_MAX_REDIRECTS + 1):
@@ -57,17 +62,20 @@ async def fetch(
 
 
 async def _get(target: Target, allowed: Sequence[str], environment: Mapping[str, str]) -> Page:
+    """Send one request to an address that `route_to` has checked, so that the name is not looked up a second time."""
     route = await route_to(target, allowed, environment)
-    places = (environment.get(name) or None for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
-    trusted = await asyncio.to_thread(certificates, *places)
-    headers, failure = _HEADERS | {"Host": target.authority}, ""
+    certificate_file = environment.get("SSL_CERT_FILE") or None
+    certificate_folder = environment.get("SSL_CERT_DIR") or None
+    tls_context = await asyncio.to_thread(certificates, certificate_file, certificate_folder)
+    headers = _HEADERS | {"Host": target.authority}
+    failure = ""
     for address in route.addresses or [target.host]:
         try:
             url = httpx2.URL(str(target)).copy_with(host=address)
-            named = {} if route.proxy else {"sni_hostname": target.host}
+            extensions = {} if route.proxy else {"sni_hostname": target.host}
             # A bare transport, since a client would keep cookies and log the URL.
-            async with httpx2.AsyncHTTPTransport(proxy=route.proxy, verify=trusted, trust_env=False) as transport:
-                request = httpx2.Request("GET", url, headers=headers, extensions=named)
+            async with httpx2.AsyncHTTPTransport(proxy=route.proxy, verify=tls_context, trust_env=False) as transport:
+                request = httpx2.Request("GET", url, headers=headers, extensions=extensions)
                 return await _read(target, await transport.handle_async_request(request))
         except httpx2.ConnectError as error:
             failure = "its certificate is not valid" if "CERTIFICATE" in str(error) else "no connection could be made"
@@ -89,27 +97,29 @@ async def _read(target: Target, response: httpx2.Response) -> Page:
     coding = response.headers.get("content-encoding", "").strip().lower()
     if coding not in ("", "identity", "gzip"):
         raise PillionError(f"{target.host} packed the page in a way that was not asked for.")
-    data, packed = bytearray(), zlib.decompressobj(zlib.MAX_WBITS | 16)
-    async for piece in response.aiter_raw():
+    data = bytearray()
+    decompressor = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    async for chunk in response.aiter_raw():
         # A few kilobytes can unpack to gigabytes.
-        data += packed.decompress(piece, MAX_BYTES + 1) if coding == "gzip" else piece
-        if len(data) + len(packed.unused_data) > MAX_BYTES:
+        data += decompressor.decompress(chunk, MAX_BYTES + 1) if coding == "gzip" else chunk
+        if len(data) + len(decompressor.unused_data) > MAX_BYTES:
             raise PillionError(f"the page is larger than {MAX_BYTES // MB} MB, the limit for WebFetch.")
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return Page(target, kind, _known(response.charset_encoding or ""), bytes(data))
+    return Page(target, kind, _usable_charset(response.charset_encoding or ""), bytes(data))
 
 
 async def text_of(page: Page) -> str:
+    """A page's text, with HTML converted to Markdown."""
     opening = page.data[:200].lstrip().lower()
     if "html" in page.kind or (not page.kind and opening.startswith((b"<!doctype html", b"<html"))):
-        return await _converted(page)
+        return await _convert_to_markdown(page)
     text = page.data.decode(page.charset or "utf-8", "replace").removeprefix("\ufeff")
     if "\0" in text[:8192]:
         raise PillionError("that is not text, an image of up to 3 MB or a PDF.")
     return text
 
 
-async def _converted(page: Page) -> str:
+async def _convert_to_markdown(page: Page) -> str:
     words = [sys.executable, "-P", "-m", "pillion.agent.features.web.markdown", str(page.target), page.charset]
     with tempfile.TemporaryFile(buffering=0) as html:
         html.write(page.data)
@@ -118,18 +128,20 @@ async def _converted(page: Page) -> str:
     try:
         async with asyncio.timeout(TIMEOUT):
             text = bytearray()
-            while len(text) <= MAX_BYTES and (piece := await child.output.read(MB)):
-                text += piece
+            while len(text) <= MAX_BYTES and (chunk := await child.output.read(MB)):
+                text += chunk
             if len(text) <= MAX_BYTES and await child.exit_status():
                 raise PillionError("the page could not be turned into Markdown.")
     except TimeoutError:
         raise PillionError(f"the page could not be turned into Markdown within {TIMEOUT:g} s.") from None
     finally:
         child.end()
-    return text.decode(errors="replace") + "\n[cut short]" * (len(text) > MAX_BYTES)
+    markdown = text.decode(errors="replace")
+    return markdown + "\n[cut short]" if len(text) > MAX_BYTES else markdown
 
 
-def _known(charset: str) -> str:
+def _usable_charset(charset: str) -> str:
+    """The character set that a server named, or an empty string if it is unknown or unsafe to decode with."""
     try:
         b"a".decode(charset, "replace")
     except (LookupError, ValueError):

@@ -1,6 +1,6 @@
 """`python -m pillion.agent.features.web.markdown URL CHARSET` turns the HTML on stdin into Markdown.
 
-It is a program, since a large page takes seconds to convert and must not hold up the daemon.
+It runs as a separate program, since a large page takes seconds to convert and must not hold up the daemon.
 """
 
 import contextlib
@@ -12,15 +12,17 @@ from urllib.parse import urljoin
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
-_UNSEEN = "title, script, style, template, svg, iframe, [hidden]"
+_INVISIBLE = "title, script, style, template, svg, iframe, [hidden]"
 
 
 def to_markdown(html: bytes, url: str, charset: str) -> str:
+    """Convert a page, leaving out what a browser would not show and making its links absolute."""
     page = BeautifulSoup(html, "lxml", from_encoding=charset or None)
-    title = tag.get_text(" ", strip=True) if (tag := page.select_one("title:not(svg *)")) else ""
+    title_tag = page.select_one("title:not(svg *)")
+    title = title_tag.get_text(" ", strip=True) if title_tag else ""
     if base := page.select_one("base[href]"):
         url = _absolute(url, str(base["href"])) or url
-    for tag in page.select(_UNSEEN):
+    for tag in page.select(_INVISIBLE):
         tag.extract()
     for name in ("href", "src"):
         for tag in page.select(f"[{name}]"):
@@ -34,9 +36,11 @@ def to_markdown(html: bytes, url: str, charset: str) -> str:
 
 
 def _absolute(url: str, link: str) -> str:
+    """Resolve a link against the page's URL. The result is empty unless it is a web or mail address."""
     with contextlib.suppress(ValueError):
-        if (whole := urljoin(url, link.strip())).startswith(("http://", "https://", "mailto:")):
-            return whole
+        absolute = urljoin(url, link.strip())
+        if absolute.startswith(("http://", "https://", "mailto:")):
+            return absolute
     return ""
 
 

@@ -1,4 +1,7 @@
-"""How to reach a host that the agent named. The address that is checked is the one that is dialled."""
+"""Resolves a host that the agent named, and checks its addresses.
+
+Callers connect to the addresses that were checked, so a second DNS answer cannot lead them to a private one.
+"""
 
 import asyncio
 import socket
@@ -12,14 +15,18 @@ from pillion.policy import hosts
 
 
 class PrivateAddress(PillionError):
+    """A host resolves to a private address that no rule allows."""
+
     def __init__(self, host: str, address: str) -> None:
         super().__init__(f"{host} is a private address" if host == address else f"{host} leads to a private address")
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """An http or https URL that has been parsed and checked."""
+
     scheme: str
-    host: str  # Canonical.
+    host: str  # In the form that `hosts.canonical` gives.
     port: int
     resource: str  # The path and query.
 
@@ -34,16 +41,22 @@ class Target:
             raise PillionError("only http and https URLs can be fetched.")
         if "@" in parts.netloc:
             raise PillionError("a URL with a user name or password in it is not fetched.")
-        resource = (parts.path or "/") + f"?{parts.query}" * bool(parts.query)
-        return cls(parts.scheme, host, port or _usual_port(parts.scheme), resource)
+        resource = parts.path or "/"
+        if parts.query:
+            resource += f"?{parts.query}"
+        return cls(parts.scheme, host, port or _default_port(parts.scheme), resource)
 
     @property
     def bracketed(self) -> str:
+        """The host as a URL writes it, with an IPv6 address in brackets."""
         return f"[{self.host}]" if ":" in self.host else self.host
 
     @property
     def authority(self) -> str:
-        return self.bracketed + f":{self.port}" * (self.port != _usual_port(self.scheme))
+        """The host, with the port unless that is the scheme's default."""
+        if self.port == _default_port(self.scheme):
+            return self.bracketed
+        return f"{self.bracketed}:{self.port}"
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.authority}{self.resource}"
@@ -51,12 +64,14 @@ class Target:
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """How to reach a target: directly at one of `addresses`, or else through the user's own `proxy`."""
+
     addresses: Sequence[str] = ()  # To try in order.
-    proxy: str | None = field(default=None, repr=False)  # The user's own, in place of those.
+    proxy: str | None = field(default=None, repr=False)
 
 
 async def route_to(target: Target, allowed: Sequence[str], environment: Mapping[str, str]) -> Route:
-    """`allowed` are the patterns of hosts that rules allow."""
+    """Resolve a target. Raises `PrivateAddress` if it is private and no host pattern in `allowed` names it."""
     proxy = proxy_for(urlsplit(str(target)), environment)
     try:
         found = await asyncio.get_running_loop().getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
@@ -64,12 +79,12 @@ async def route_to(target: Target, allowed: Sequence[str], environment: Mapping[
         if proxy:  # Often only the proxy can look names up.
             return Route(proxy=proxy)
         raise PillionError(f"cannot find {target.host}: {error.strerror}.") from None
-    addresses = list(dict.fromkeys(str(one[4][0]) for one in found))
+    addresses = list(dict.fromkeys(str(socket_address[0]) for *_, socket_address in found))
     for address in addresses:
         if not hosts.may_reach(target.host, address, allowed):
             raise PrivateAddress(target.host, address)
     return Route(proxy=proxy) if proxy else Route(addresses)
 
 
-def _usual_port(scheme: str) -> int:
+def _default_port(scheme: str) -> int:
     return 443 if scheme == "https" else 80
