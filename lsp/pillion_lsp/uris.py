@@ -1,13 +1,13 @@
-"""File URIs. The shim reads them too, so this imports next to nothing."""
+"""File URIs. The shim reads them too, so this module imports only `os` at start-up."""
 
 import os
 
 
 def file_name(uri: str) -> str | None:
     """The path that a URI names. Some editors leave `#` and `?` unescaped, so it is not parsed as a URL."""
-    for opening in ("file:///", "file://localhost/", "file:/"):
-        if uri.startswith(opening) and not uri.startswith("/", len(opening)) and len(uri) > len(opening):
-            return os.path.join("/", _unquoted(uri[len(opening) :]))
+    for prefix in ("file:///", "file://localhost/", "file:/"):
+        if uri.startswith(prefix) and not uri.startswith("/", len(prefix)) and len(uri) > len(prefix):
+            return os.path.join("/", _unquoted(uri[len(prefix) :]))
     return "/" if uri == "file:///" else None
 
 

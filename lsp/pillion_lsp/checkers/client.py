@@ -16,6 +16,7 @@ from pillion_lsp.protocol.plain import plain_message
 
 _RETRY_SECONDS = 0.5
 _RETRY_CODES = (types.LSPErrorCodes.ContentModified, types.LSPErrorCodes.ServerCancelled)
+# LSP's language ids, for the suffixes that are not their own id.
 LANGUAGES = {
     ".py": "python",
     ".pyi": "python",
@@ -31,7 +32,7 @@ LANGUAGES = {
 
 
 class CheckerError(Exception):
-    """Why the server has to be started again."""
+    """A failure after which the server has to be started again."""
 
 
 def initialize_params(root: Path) -> types.InitializeParams:
@@ -49,7 +50,7 @@ def initialize_params(root: Path) -> types.InitializeParams:
 
 
 async def request(client: LanguageClient, method: str, params: object) -> Any:
-    """A server that is still loading says to ask again. The caller's timeout ends that."""
+    """Send a request, and repeat it while a server that is still loading says to. The caller must set a timeout."""
     while True:
         id = uuid.uuid4().hex
         try:
@@ -65,7 +66,10 @@ async def request(client: LanguageClient, method: str, params: object) -> Any:
 
 
 def receive(client: LanguageClient, body: bytes | Unreadable) -> None:
-    """Messages stay plain JSON, since lsprotocol cannot read some servers' capabilities, ruff's among them."""
+    """Dispatch a message from the server.
+
+    Messages stay plain JSON, since lsprotocol cannot read some servers' capabilities, ruff's among them.
+    """
     try:
         data = json.loads(body if isinstance(body, bytes) else "")
         message: Any = client.protocol.structure_message(data) if "error" in data else plain_message(data)

@@ -25,13 +25,15 @@ _SETTINGS_CACHE_SECONDS = 0.5
 
 
 class CheckerPool:
+    """The checkers of one workspace, and the files that were most recently asked about."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._settings = SettingsFiles()
         self._specs: list[CheckerSpec] = []
-        self._specs_until = 0.0
-        self._paths: dict[Path, None] = {}  # The one asked about last comes last.
-        self._due: set[Path] = set()
+        self._specs_expire_at = 0.0
+        self._paths: dict[Path, None] = {}  # An ordered set, with the most recently used path last.
+        self._recheck_scheduled: set[Path] = set()
         self._tasks = Tasks()
         self.running: dict[CheckerSpec, Checker] = {}
         workspace.documents.edited.connect(self._edited)
@@ -53,52 +55,64 @@ class CheckerPool:
         except PillionError as error:
             self._specs = []
             self._workspace.notices.warn("No checkers are running:", str(error), once=True)
-        self._specs_until = time.monotonic() + _SETTINGS_CACHE_SECONDS
+        self._specs_expire_at = time.monotonic() + _SETTINGS_CACHE_SECONDS
         for spec in self.running.keys() - self._specs:
             self.running.pop(spec).close()
 
     def check(self, path: Path) -> list[FileDiagnostics]:
-        if time.monotonic() > self._specs_until:
+        """Give a file's current text to each checker that handles it, and return what each knows so far."""
+        if time.monotonic() > self._specs_expire_at:
             self.reconsider()
-        specs = [spec for spec in self._specs if path.name.endswith(spec.extensions)]
-        if not specs or (lines := self._lines(path)) is None:
+        specs = self._specs_for(path)
+        lines = self._current_lines(path) if specs else None
+        if lines is None:
             self._drop(path)
             return []
-        self._paths[path] = self._paths.pop(path, None)
+        self._paths.pop(path, None)
+        self._paths[path] = None
         if len(self._paths) > _MAX_FILES:
             self._drop(next(iter(self._paths)))
         return [self._checker(spec).check(path, lines) for spec in specs]
 
-    async def answer(self, inquiry: NavigationQuery) -> list[Location]:
-        """From the first checker for that file which offers it."""
+    async def answer(self, query: NavigationQuery) -> list[Location]:
+        """Answer a query with the first of the file's checkers that has the feature."""
         self.reconsider()
         if not is_trusted(self._workspace.root):
             raise PillionError("language servers run only once the user has run `pillion trust` in this workspace.")
-        specs = [spec for spec in self._specs if inquiry.path.name.endswith(spec.extensions)]
-        unsaved = [one.path for one in self._workspace.documents if one.path and one.is_dirty]
-        for path in (*self.paths, *unsaved, inquiry.path):  # The answer may lie in any of them.
+        specs = self._specs_for(query.path)
+        unsaved = [document.path for document in self._workspace.documents if document.path and document.is_dirty]
+        for path in (*self.paths, *unsaved, query.path):  # The answer may lie in any of them.
             if any(path.name.endswith(spec.extensions) for spec in specs):
                 self.check(path)
         failure = ""
         for spec in specs:
+            checker = self.running.get(spec)
+            if checker is None:
+                continue
             try:
-                if (checker := self.running.get(spec)) and (spots := await checker.answer(inquiry)) is not None:
-                    return spots
+                locations = await checker.answer(query)
             except PillionError as error:
                 failure = f"the checker {spec.name} failed: {error}."
+                continue
+            if locations is not None:
+                return locations
         if failure:
             raise PillionError(failure)
-        raise NavigationError(f"no checker for {inquiry.path.name} offers that. Use Grep.")
+        raise NavigationError(f"no checker for {query.path.name} offers that. Use Grep.")
+
+    def _specs_for(self, path: Path) -> list[CheckerSpec]:
+        return [spec for spec in self._specs if path.name.endswith(spec.extensions)]
 
     def _checker(self, spec: CheckerSpec) -> "Checker":
-        from pillion_lsp.checkers.checker import Checker
+        from pillion_lsp.checkers.checker import Checker  # Many workspaces never need pygls's client.
 
         if spec not in self.running:
-            root, news = self._workspace.root, self._workspace.diagnostics.stir
-            self.running[spec] = Checker(spec, root, search_path(root, self._workspace.search_path), news)
+            root = self._workspace.root
+            path = search_path(root, self._workspace.search_path)
+            self.running[spec] = Checker(spec, root, path, on_change=self._workspace.diagnostics.stir)
         return self.running[spec]
 
-    def _lines(self, path: Path) -> Lines | None:
+    def _current_lines(self, path: Path) -> Lines | None:
         document = self._workspace.documents.latest(path)
         if document and document.is_dirty:
             return document.buffer.lines
@@ -114,11 +128,12 @@ class CheckerPool:
             checker.drop(path)
 
     def _edited(self, document: Document) -> None:
-        """Checking ahead of the question makes its answer fresher."""
-        if (path := document.path) and path in self._paths and path not in self._due:
-            self._due.add(path)
+        """Check a file again soon after the user types in it, so that an agent's next question finds fresh results."""
+        path = document.path
+        if path and path in self._paths and path not in self._recheck_scheduled:
+            self._recheck_scheduled.add(path)
             self._tasks.later(_RECHECK_DELAY, lambda: self._recheck(path))
 
     def _recheck(self, path: Path) -> None:
-        self._due.discard(path)
+        self._recheck_scheduled.discard(path)
         self.check(path)

@@ -1,4 +1,4 @@
-"""Questions about code as LSP requests, and the several shapes of their answers."""
+"""Navigation queries as LSP requests, and the several shapes of their answers as locations."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,12 +12,14 @@ from pillion_lsp.protocol import convert
 _KINDS = {kind.value: kind.name.lower() for kind in types.SymbolKind}
 
 
-def request_for(inquiry: NavigationQuery) -> tuple[str, object]:
-    document, position = types.TextDocumentIdentifier(inquiry.path.as_uri()), types.Position(*inquiry.position)
-    method = f"textDocument/{inquiry.topic}"
-    match inquiry.topic:
+def request_for(query: NavigationQuery) -> tuple[str, object]:
+    """The LSP method and params that ask a query."""
+    document = types.TextDocumentIdentifier(query.path.as_uri())
+    position = types.Position(*query.position)
+    method = f"textDocument/{query.topic}"
+    match query.topic:
         case QueryKind.ALL_SYMBOLS:
-            return types.WORKSPACE_SYMBOL, types.WorkspaceSymbolParams(inquiry.query)
+            return types.WORKSPACE_SYMBOL, types.WorkspaceSymbolParams(query.query)
         case QueryKind.FILE_SYMBOLS:
             return method, types.DocumentSymbolParams(document)
         case QueryKind.REFERENCES:
@@ -32,27 +34,35 @@ def request_for(inquiry: NavigationQuery) -> tuple[str, object]:
             return method, types.ImplementationParams(document, position)
 
 
-def locations_in(answer: Any, inquiry: NavigationQuery) -> list[Location]:
+def locations_in(answer: Any, query: NavigationQuery) -> list[Location]:
+    """Read a server's answer. A hover becomes one location, at the queried position, that carries the text."""
     try:
-        if answer and inquiry.topic is QueryKind.HOVER:
-            text = "\n\n".join(one if isinstance(one, str) else one["value"] for one in _as_list(answer["contents"]))
-            return [Location(inquiry.path, inquiry.position, text)] * bool(text.strip())
-        return [spot for item in _as_list(answer) for spot in _locations(item, inquiry, "")]
+        if answer and query.topic is QueryKind.HOVER:
+            blocks = [block if isinstance(block, str) else block["value"] for block in _as_list(answer["contents"])]
+            text = "\n\n".join(blocks)
+            return [Location(query.path, query.position, text)] if text.strip() else []
+        return [location for item in _as_list(answer) for location in _locations(item, query, "")]
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
         raise PillionError("its answer is not LSP") from None
 
 
-def _locations(item: Any, inquiry: NavigationQuery, within: str) -> Iterator[Location]:
-    where = item.get("location", item)
-    uri = where.get("uri") or where.get("targetUri")
-    span = where.get("targetSelectionRange") or where.get("selectionRange") or where.get("range")
+def _locations(item: Any, query: NavigationQuery, parent_name: str) -> Iterator[Location]:
+    """Read a `Location`, `LocationLink`, `SymbolInformation` or `DocumentSymbol`, and then its children."""
+    target = item.get("location", item)
+    uri = target.get("uri") or target.get("targetUri")
+    span = target.get("targetSelectionRange") or target.get("selectionRange") or target.get("range")
     position = (int(span["start"]["line"]), int(span["start"]["character"])) if span else (0, 0)
-    name = ".".join(filter(None, (within or item.get("containerName"), item.get("name"))))
-    if path := convert.to_path(uri) if uri else inquiry.path:
-        yield Location(path, position, name and f"{_KINDS.get(item.get('kind'), 'symbol')} {name}")
+    container = parent_name or item.get("containerName")
+    name = ".".join(part for part in (container, item.get("name")) if part)
+    path = convert.to_path(uri) if uri else query.path
+    if path:
+        label = f"{_KINDS.get(item.get('kind'), 'symbol')} {name}" if name else ""
+        yield Location(path, position, label)
     for child in item.get("children") or ():
-        yield from _locations(child, inquiry, name)
+        yield from _locations(child, query, name)
 
 
 def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
+    if isinstance(value, list):
+        return value
+    return [value] if value else []

@@ -1,4 +1,4 @@
-"""LSP diagnostics as the workspace keeps them. They stay plain JSON until then, since there can be thousands."""
+"""Conversion of LSP diagnostics to the workspace's. They arrive as plain JSON, since there can be thousands."""
 
 import functools
 from collections.abc import Iterable
@@ -9,12 +9,17 @@ from lsprotocol import types
 from typing_extensions import TypedDict
 
 from pillion.policy.paths.identity import real_path_or_same
-from pillion.text.buffer import Buffer, to_units
+from pillion.text.buffer import Buffer, Span, to_units
 from pillion.workspace.diagnostics.model import Diagnostic, RelatedInformation, Severity
 from pillion_lsp.protocol import convert
 from pillion_lsp.protocol.convert import WireRange
 from pillion_lsp.protocol.validation import converter, validate
-from pillion_lsp.server import hunks
+
+# The `source` of the diagnostics that Pillion itself publishes. Editors report them back, and they are left out.
+HUNK_SOURCE = "pillion"
+DECIDED_HUNK_SOURCE = "pillion-decided"
+DISK_SOURCE = "pillion-disk"
+OWN_SOURCES = frozenset((HUNK_SOURCE, DECIDED_HUNK_SOURCE, DISK_SOURCE))
 
 
 class _Location(TypedDict):
@@ -28,6 +33,8 @@ class _Related(TypedDict):
 
 
 class WireDiagnostic(TypedDict):
+    """The fields of an LSP diagnostic that Pillion reads."""
+
     range: WireRange
     message: str
     severity: NotRequired[Severity | None]
@@ -37,35 +44,39 @@ class WireDiagnostic(TypedDict):
 
 
 def from_wire(items: Iterable[WireDiagnostic], buffer: Buffer | None, encoding: str) -> list[Diagnostic]:
-    """Without a buffer, columns stay as they came."""
-    found = []
+    """Convert diagnostics, with their columns in UTF-16. Without a buffer to count in, columns stay as they came."""
+    diagnostics = []
     link_target = functools.cache(_link_target)
     for item in items:
-        if item.get("source") in hunks.SOURCES:
+        if item.get("source") in OWN_SOURCES:
             continue
         span = convert.from_wire(item["range"])
         if buffer and encoding != "utf-16":
-            start, end = (
-                (n, to_units(buffer.line(n), at, "utf-16")) for n, at in convert.clamped(buffer, span, encoding)
-            )
-            span = (start, end)
-        related = tuple(
-            RelatedInformation(path, one["location"]["range"]["start"]["line"], one["message"], link_target(path))
-            for one in item.get("relatedInformation") or ()
-            if (path := convert.to_path(one["location"]["uri"]))
-        )
+            span = _in_utf16(buffer, span, encoding)
+        related = []
+        for entry in item.get("relatedInformation") or ():
+            location = entry["location"]
+            if path := convert.to_path(location["uri"]):
+                line = location["range"]["start"]["line"]
+                related.append(RelatedInformation(path, line, entry["message"], link_target(path)))
         code = None if item.get("code") is None else str(item["code"])
         severity = item.get("severity") or Severity.ERROR
-        found.append(Diagnostic(span, item["message"], severity, item.get("source"), code, related))
-    return found
+        diagnostics.append(Diagnostic(span, item["message"], severity, item.get("source"), code, tuple(related)))
+    return diagnostics
+
+
+def from_typed(items: Iterable[types.Diagnostic], buffer: Buffer | None, encoding: str) -> list[Diagnostic]:
+    """Like `from_wire`, for diagnostics that pygls has already parsed."""
+    plain = [converter().unstructure(item) for item in items]
+    return from_wire(validate(list[WireDiagnostic], plain), buffer, encoding)
+
+
+def _in_utf16(buffer: Buffer, span: Span, encoding: str) -> Span:
+    in_code_points = convert.clamped(buffer, span, encoding)
+    start, end = ((line, to_units(buffer.line(line), column, "utf-16")) for line, column in in_code_points)
+    return start, end
 
 
 def _link_target(path: Path) -> Path | None:
     real = real_path_or_same(path)
     return None if real == path else real
-
-
-def from_typed(items: Iterable[types.Diagnostic], buffer: Buffer | None, encoding: str) -> list[Diagnostic]:
-    return from_wire(
-        validate(list[WireDiagnostic], [converter().unstructure(item) for item in items]), buffer, encoding
-    )

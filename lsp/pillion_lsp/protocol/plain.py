@@ -24,7 +24,10 @@ class _Response:
 
 
 def plain_message(data: dict[str, Any]) -> object:
-    """For what LSP does not define, pygls would insist on params, and make a new class for each."""
+    """Wrap a JSON-RPC message so that pygls can dispatch it without converting its contents.
+
+    For a method that LSP does not define, pygls would insist on params, and make a new class for each message.
+    """
     if "method" not in data:
         return _Response(data["id"], data.get("result"))
     if "id" in data:

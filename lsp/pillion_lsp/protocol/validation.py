@@ -20,6 +20,7 @@ def _adapter(shape: Any) -> TypeAdapter[Any]:
 
 
 def validate(shape: type[T], value: object) -> T:
+    """Return `value` as a `shape`, or raise JSON-RPC's "invalid params" error with the reason."""
     try:
         result: T = _adapter(shape).validate_python(value)  # type: ignore[arg-type]
     except ValidationError as error:

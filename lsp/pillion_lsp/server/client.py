@@ -19,6 +19,7 @@ from pillion.text.diff import Change
 from pillion.workspace.buffers.document import Document
 from pillion.workspace.notices import Notice
 from pillion_lsp.protocol import convert, messages
+from pillion_lsp.protocol.payloads import MergedParams, SaveParams
 from pillion_lsp.server.capabilities import Capabilities
 
 _REQUEST_TIMEOUT = 5.0
@@ -26,6 +27,8 @@ _MESSAGE_SPACING = 0.25
 
 
 class Client:
+    """One connected editor. It implements the workspace's `Editor` protocol, which documents most of its methods."""
+
     def __init__(self, server: LanguageServer, tasks: Tasks) -> None:
         self._server = server
         self._tasks = tasks
@@ -33,7 +36,7 @@ class Client:
         self._quiet_until = 0.0
         self.habits = Capabilities()
         self.will_edit: Signal[[Document]] = Signal()
-        self.documents: dict[str, Document] = {}
+        self.documents: dict[str, Document] = {}  # By URI.
         self.spelled_roots: dict[Path, Path] = {}  # Real folders, and the editor's names for them.
 
     @property
@@ -52,9 +55,9 @@ class Client:
         return [document for document in self.documents.values() if document.path == path]
 
     def uri_of(self, path: Path) -> str:
-        """A URI that the editor will not mistake for a second file."""
-        for document in self.documents_of(path):
-            return document.uri
+        """A URI for a real path, spelled as the editor spells it, so that the editor does not see a second file."""
+        if documents := self.documents_of(path):
+            return documents[0].uri
         for real, spelled in self.spelled_roots.items():
             if path.is_relative_to(real):
                 return (spelled / path.relative_to(real)).as_uri()
@@ -76,13 +79,11 @@ class Client:
         version = self.habits.edit_version(document.version)
         target = types.OptionalVersionedTextDocumentIdentifier(uri=document.uri, version=version)
         edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, list(edits))])
+        label = messages.MERGE_LABEL if makes_safe else "Pillion"
         try:
-            result = await self.request(
-                types.WORKSPACE_APPLY_EDIT,
-                types.ApplyWorkspaceEditParams(edit, messages.MERGE_LABEL if makes_safe else "Pillion"),
-            )
+            result = await self.request(types.WORKSPACE_APPLY_EDIT, types.ApplyWorkspaceEditParams(edit, label))
         except TimeoutError:
-            return True  # It may be waiting behind a prompt, and land later.
+            return True  # The edit may be waiting behind a prompt, and be applied later.
         return bool(result and result.applied)
 
     async def reveal(self, path: Path, span: Span | None, *, take_focus: bool) -> bool:
@@ -104,15 +105,14 @@ class Client:
         if not self.habits.has_plugin:
             return False  # LSP has no such request, and writing the buffer ourselves would be a silent save.
         try:
-            return await self.request(messages.SAVE, {"uri": document.uri}) is True
+            return await self.request(messages.SAVE, SaveParams(uri=document.uri)) is True
         except TimeoutError:
             return False
 
     def merged(self, document: Document, *, edited: bool, conflicts: bool) -> None:
         if self.habits.has_plugin:
-            self.notify(
-                messages.MERGED, {"uri": document.uri, "version": document.version, "clean": not document.is_dirty}
-            )
+            params = MergedParams(uri=document.uri, version=document.version, clean=not document.is_dirty)
+            self.notify(messages.MERGED, params)
         elif edited and not conflicts and document.path:
             headline = f"Updated {document.path.name}: {self.habits.force_save} is safe."
             self.tell(Notice(headline, "The buffer has everything that is on disk."))
@@ -122,7 +122,7 @@ class Client:
 
     def tell(self, notice: Notice) -> None:
         self._backlog.append(notice)
-        if len(self._backlog) == 1:
+        if len(self._backlog) == 1:  # Otherwise a call is already scheduled.
             self._show_next()
 
     def keep_base(self, document: Document) -> None:
@@ -131,30 +131,32 @@ class Client:
         self.notify(messages.BASE, params)
 
     async def progress_token(self) -> str | None:
-        """None unless the editor has agreed to it, since no other may be used."""
-        params = types.WorkDoneProgressCreateParams(token := str(uuid.uuid4()))
+        """Ask the editor to accept a new progress token. Return None if it does not, since LSP then forbids its use."""
+        token = str(uuid.uuid4())
+        params = types.WorkDoneProgressCreateParams(token)
         with contextlib.suppress(TimeoutError, JsonRpcException):
-            await self._ask(types.WINDOW_WORK_DONE_PROGRESS_CREATE, params)
+            await self._request_or_raise(types.WINDOW_WORK_DONE_PROGRESS_CREATE, params)
             return token
         return None
 
     async def request(self, method: str, params: object) -> Any:
-        """The editor's answer, or None if that is an error."""
+        """Return the editor's answer, or None if that is an error. Raise `TimeoutError` if none comes."""
         try:
-            return await self._ask(method, params)
+            return await self._request_or_raise(method, params)
         except JsonRpcException:
             return None
 
-    async def _ask(self, method: str, params: object) -> Any:
+    async def _request_or_raise(self, method: str, params: object) -> Any:
         async with asyncio.timeout(_REQUEST_TIMEOUT):
             return await self._server.protocol.send_request_async(method, params)
 
     def _show_next(self) -> None:
-        """Neovim stacks messages that come together, and then waits for Enter."""
+        """Show the waiting notices. Neovim gets them spaced out, since it stacks messages and then waits for Enter."""
         while self._backlog and time.monotonic() >= self._quiet_until:
             notice = self._backlog.popleft()
             kind = types.MessageType.Warning if notice.warning else types.MessageType.Info
             self._server.window_show_message(types.ShowMessageParams(kind, self.habits.message(notice)))
-            self._quiet_until = time.monotonic() + _MESSAGE_SPACING * self.habits.is_neovim
+            if self.habits.is_neovim:
+                self._quiet_until = time.monotonic() + _MESSAGE_SPACING
         if self._backlog:
             self._tasks.later(_MESSAGE_SPACING, self._show_next)

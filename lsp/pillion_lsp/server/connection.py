@@ -36,19 +36,27 @@ _DOCUMENT_SYNC_METHODS = (types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_
 
 @functools.cache
 def _converter() -> cattrs.Converter:
-    """LSP lets any enumeration grow. lsprotocol would refuse a whole `initialize` for one value that is new to it."""
+    """pygls's converter, changed to read an unknown value of an enumeration as its first member.
+
+    LSP lets any enumeration grow, but lsprotocol would refuse a whole `initialize` for one value that is new to it.
+    """
     shared: cattrs.Converter = converter()
 
-    def member(value: object, kind: type[enum.Enum]) -> enum.Enum:
-        return next((one for one in kind if one.value == value), next(iter(kind)))
+    def known_or_first(value: object, enumeration: type[enum.Enum]) -> enum.Enum:
+        for member in enumeration:
+            if member.value == value:
+                return member
+        return next(iter(enumeration))
 
-    for kind in vars(types).values():
-        if isinstance(kind, enum.EnumType):
-            shared.register_structure_hook(kind, member)
+    for exported in vars(types).values():
+        if isinstance(exported, enum.EnumType):
+            shared.register_structure_hook(exported, known_or_first)
     return shared
 
 
 class _Protocol(LanguageServerProtocol):
+    """pygls's protocol, without the parts that assume a process of its own or keep a second copy of documents."""
+
     def __init__(self, server: LanguageServer, converter: cattrs.Converter) -> None:
         super().__init__(server, converter)
         for method in _DOCUMENT_SYNC_METHODS:  # pygls's document copy breaks on form feeds, and is slow on large files.
@@ -59,22 +67,29 @@ class _Protocol(LanguageServerProtocol):
             return super().structure_message(data)
         return plain_message(data)
 
-    def objection(self, method: str) -> tuple[int, str] | None:
-        """Why a message is out of turn. pygls would serve one that is early, and never answer one that is late."""
+    def lifecycle_error(self, method: str) -> tuple[int, str] | None:
+        """The error code and text for a message that comes before `initialize` or after `shutdown`.
+
+        pygls would serve a message that is early, and never answer one that is late.
+        """
         if self._shutdown:
             return framing.INVALID_REQUEST, "the server has been shut down"
-        if self._workspace is None:
-            is_due = method == types.INITIALIZE
-            return None if is_due else (types.ErrorCodes.ServerNotInitialized, "send `initialize` first")
-        return (framing.INVALID_REQUEST, "`initialize` was sent already") if method == types.INITIALIZE else None
+        is_initialized = self._workspace is not None
+        if not is_initialized and method != types.INITIALIZE:
+            return types.ErrorCodes.ServerNotInitialized, "send `initialize` first"
+        if is_initialized and method == types.INITIALIZE:
+            return framing.INVALID_REQUEST, "`initialize` was sent already"
+        return None
 
     @lsp_method(types.EXIT)
     def lsp_exit(self, *args: Any) -> Generator[Any, Any, None]:
-        """pygls would exit the process. The shim hangs up instead."""
+        """Do nothing. pygls would exit the process, which is the whole daemon. The shim hangs up instead."""
         yield from ()
 
 
 class _Server(LanguageServer):
+    """A pygls server that shows the user the errors that they can act on, and logs the unexpected ones."""
+
     session: Session
     protocol: _Protocol
 
@@ -89,7 +104,7 @@ class _Server(LanguageServer):
 
 
 class _BoundedWriter:
-    """Hangs up on a shim that has stopped reading. It reconnects and replays once it goes on."""
+    """A writer that hangs up on a shim that has stopped reading. Once the shim resumes, it reconnects and replays."""
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
@@ -112,22 +127,26 @@ async def serve_editor(
     caller: Caller,
     recent: RecentBuffers | None = None,
 ) -> None:
+    """Serve one editor until its shim hangs up. If the daemon is stopping, tell the shim not to start another."""
     recent = recent or RecentBuffers()
     server = _Server("pillion", __version__, protocol_cls=_Protocol, converter_factory=_converter)
     session = server.session = Session(server, registry, host, caller)
     sync.register(server, session, recent)
     Actions(session).register(server)
     Plugin(session).register(server)
-    outlet = _BoundedWriter(writer)
-    server.protocol.set_writer(outlet)
+    output = _BoundedWriter(writer)
+    server.protocol.set_writer(output)
     frames = framing.Frames(limit=limits.LINE_BYTES)  # The shim's replay may escape more than the editor.
     try:
         while data := await reader.read(limits.MB):
             for body in frames.feed(data):
-                if isinstance(body, bytes) and _dispatch(server, outlet, json.loads(body)):
+                if not isinstance(body, bytes):
+                    continue
+                is_request = _dispatch(server, output, json.loads(body))
+                if is_request:
                     await asyncio.sleep(0)  # A request's handler starts before the next edit moves its range.
     except asyncio.CancelledError:
-        outlet.write(framing.encode(method=messages.STOPPING))
+        output.write(framing.encode(method=messages.STOPPING))
         raise
     finally:
         for document in session.client.documents.values():
@@ -135,14 +154,15 @@ async def serve_editor(
         session.close()
 
 
-def _dispatch(server: _Server, outlet: _BoundedWriter, raw: dict[str, Any]) -> bool:
-    """Returns whether the message was a request."""
+def _dispatch(server: _Server, output: _BoundedWriter, raw: dict[str, Any]) -> bool:
+    """Hand a message to pygls, and report it if it is invalid. Return whether it was handled as a request."""
     is_request = "id" in raw and "method" in raw
-    if "method" in raw and (objection := server.protocol.objection(raw["method"])):
+    if "method" in raw and (lifecycle_error := server.protocol.lifecycle_error(raw["method"])):
         if is_request:
-            outlet.write(framing.encode_error(raw["id"], *objection))
+            output.write(framing.encode_error(raw["id"], *lifecycle_error))
         return False
-    if raw.get("error", True) is None:  # Some clients send both members of a reply, and pygls would lose the result.
+    if "error" in raw and raw["error"] is None:
+        # Some clients send both members of a reply, and pygls would lose the result.
         del raw["error"]
     match raw:
         case {"method": "$/cancelRequest", "params": {"id": list() | dict()}}:  # pygls would end the connection.
@@ -151,10 +171,10 @@ def _dispatch(server: _Server, outlet: _BoundedWriter, raw: dict[str, Any]) -> b
         server.protocol.handle_message(server.protocol.structure_message(raw))
     except JsonRpcException as error:
         cause = error.__cause__
-        faults = cattrs.transform_error(cause) if isinstance(cause, cattrs.BaseValidationError) else ["no such shape"]
-        complaint = f"invalid {raw.get('method', 'reply')}: {'; '.join(faults[:3])}"
+        problems = cattrs.transform_error(cause) if isinstance(cause, cattrs.BaseValidationError) else ["no such shape"]
+        complaint = f"invalid {raw.get('method', 'reply')}: {'; '.join(problems[:3])}"
         if is_request:
-            outlet.write(framing.encode_error(raw["id"], framing.INVALID_PARAMS, complaint))
+            output.write(framing.encode_error(raw["id"], framing.INVALID_PARAMS, complaint))
         else:
             server.session.client.tell(Notice(complaint, warning=True))
     return is_request

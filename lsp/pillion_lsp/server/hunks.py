@@ -1,24 +1,23 @@
-"""Hunks in plain LSP: a diagnostic, a hover, lenses and code actions for each."""
+"""How a hunk is presented: as data for a plugin, or in plain LSP as a diagnostic, a hover and commands."""
 
 from collections.abc import Iterator, Sequence
 
 from lsprotocol import types
 
+from pillion.protocol.plugins import PluginHunk
 from pillion.text.display import changed_words, count, fenced, printable
 from pillion.workspace.review.answers import Choice
 from pillion.workspace.review.model import Hunk, Kind, Review, State
 from pillion.workspace.review.placement import PlacedHunk
 from pillion_lsp.protocol import messages
+from pillion_lsp.protocol.diagnostics import DECIDED_HUNK_SOURCE, HUNK_SOURCE
 
-SOURCE = "pillion"
-DISK_SOURCE = "pillion-disk"
-_DECIDED_SOURCE = "pillion-decided"
-SOURCES = frozenset((SOURCE, DISK_SOURCE, _DECIDED_SOURCE))
 _LINES_IN_DIAGNOSTIC = 20
 _LINES_IN_HOVER = 200
 _MAX_LINE_LENGTH = 400
 
 _VERBS = {Kind.PROPOSED: "proposes", Kind.APPLIED: "wrote", Kind.CONFLICT: "conflicts with your lines"}
+# What accepting and rejecting do, as the ends of their commands' titles.
 _MEANINGS = {
     Kind.PROPOSED: ("", ""),
     Kind.APPLIED: (": keep it", ": undo it"),
@@ -27,91 +26,114 @@ _MEANINGS = {
 
 
 def heading(review: Review, hunk: Hunk) -> str:
+    """One line about a hunk, such as "claude-code proposes (2 of 3, accepted)"."""
     notes = [f"{hunk.index} of {len(review.hunks)}", review.remark(hunk)]
-    notes.append("" if hunk.state is State.OPEN else hunk.state)
-    return f"{review.author(hunk)} {_VERBS[review.kind]} ({', '.join(filter(None, [*notes, _prompt(review, hunk)]))})"
-
-
-def _prompt(review: Review, hunk: Hunk) -> str:
-    prompt = hunk.source.prompt if hunk.source and review.kind is Kind.APPLIED else ""
-    return prompt and f"for “{prompt[:30]}{'…' * (len(prompt) > 30)}”"
+    if hunk.state is not State.OPEN:
+        notes.append(hunk.state)
+    notes.append(_prompt_note(review, hunk))
+    return f"{review.author(hunk)} {_VERBS[review.kind]} ({_join_notes(notes)})"
 
 
 def diagnostic(review: Review, hunk: Hunk, where: types.Range) -> types.Diagnostic:
-    """The buffer shows one side of the hunk, so the message shows the other."""
+    """A hunk as a diagnostic. The buffer shows one side of the hunk, so the message shows the other."""
     if hunk.state is not State.OPEN:
-        return types.Diagnostic(where, heading(review, hunk), types.DiagnosticSeverity.Hint, source=_DECIDED_SOURCE)
+        return types.Diagnostic(where, heading(review, hunk), types.DiagnosticSeverity.Hint, source=DECIDED_HUNK_SOURCE)
     old, new = review.sides(hunk)
     shows_old = bool(old) if review.kind is Kind.APPLIED else not new
-    lines = _signed("-", old, _LINES_IN_DIAGNOSTIC) if shows_old else _signed("+", new, _LINES_IN_DIAGNOSTIC)
+    lines = _diff_lines("-", old, _LINES_IN_DIAGNOSTIC) if shows_old else _diff_lines("+", new, _LINES_IN_DIAGNOSTIC)
     severity = types.DiagnosticSeverity.Information
     if review.kind is not Kind.PROPOSED:
         severity = types.DiagnosticSeverity.Warning
-    return types.Diagnostic(where, "\n".join([heading(review, hunk), *lines]), severity, source=SOURCE)
+    return types.Diagnostic(where, "\n".join([heading(review, hunk), *lines]), severity, source=HUNK_SOURCE)
 
 
-def for_plugin(placed: PlacedHunk) -> dict[str, object]:
-    """Enough to draw a hunk. Long ones are cut, and `pillion/text` has the rest."""
+def for_plugin(placed: PlacedHunk) -> PluginHunk:
+    """What a plugin needs to draw a hunk. A long hunk is cut, and `pillion/text` has the rest."""
     review, hunk = placed.review, placed.hunk
     old, new = review.sides(hunk)
-    shown = [
-        [printable(line[:_MAX_LINE_LENGTH]) + "…" * (len(line) > _MAX_LINE_LENGTH) for line in side[:_LINES_IN_HOVER]]
-        for side in (old, new)
-    ]
-    pieces = changed_words(*shown)
+    marked_old, marked_new = changed_words(
+        [_shorten(line) for line in old[:_LINES_IN_HOVER]], [_shorten(line) for line in new[:_LINES_IN_HOVER]]
+    )
+    side_in_buffer = new if review.kind is Kind.APPLIED else old
     return {
         "review": review.id,
         "index": hunk.index,
         "count": len(review.hunks),
         "agent": review.author(hunk),
-        "kind": review.kind,
-        "state": hunk.state,
-        "remark": ", ".join(filter(None, (review.remark(hunk), _prompt(review, hunk)))),
+        "kind": review.kind.value,
+        "state": hunk.state.value,
+        "remark": _join_notes([review.remark(hunk), _prompt_note(review, hunk)]),
         "editable": review.is_editable,
         "start": placed.start,
-        "end": placed.start if not (new if review.kind is Kind.APPLIED else old) else placed.end,
-        "old": pieces[0],
-        "new": pieces[1],
+        "end": placed.end if side_in_buffer else placed.start,
+        "old": marked_old,
+        "new": marked_new,
         "oldCount": len(old),
         "newCount": len(new),
     }
 
 
 def hover(review: Review, hunk: Hunk) -> str:
+    """A hunk as a diff in Markdown."""
     old, new = review.sides(hunk)
-    text = "\n".join([heading(review, hunk), *_signed("-", old, _LINES_IN_HOVER), *_signed("+", new, _LINES_IN_HOVER)])
-    return fenced(text, "diff")
+    lines = [heading(review, hunk), *_diff_lines("-", old, _LINES_IN_HOVER), *_diff_lines("+", new, _LINES_IN_HOVER)]
+    return fenced("\n".join(lines), "diff")
 
 
 def hunk_commands(review: Review, hunk: Hunk) -> Iterator[types.Command]:
+    """The commands that answer one hunk. Each carries the state that the user saw the hunk in."""
+
     def command(title: str, choice: Choice) -> types.Command:
         return types.Command(title, messages.ANSWER_COMMAND, arguments=[review.id, choice, hunk.index, hunk.state])
 
     which = f"hunk {hunk.index} of {len(review.hunks)}"
-    accepting, rejecting = _MEANINGS[review.kind] if hunk.state is State.OPEN else (f" (now {hunk.state})",) * 2
+    if hunk.state is State.OPEN:
+        accept_note, reject_note = _MEANINGS[review.kind]
+    else:
+        accept_note = reject_note = f" (now {hunk.state})"
     if hunk.state is not State.ACCEPTED:
-        yield command(f"Accept {which}{accepting}", Choice.ACCEPT)
+        yield command(f"Accept {which}{accept_note}", Choice.ACCEPT)
     if hunk.state is not State.REJECTED:
-        yield command(f"Reject {which}{rejecting}", Choice.REJECT)
+        yield command(f"Reject {which}{reject_note}", Choice.REJECT)
     if review.kind is Kind.CONFLICT:
         yield command("Keep both", Choice.BOTH)
 
 
 def review_commands(reviews: Sequence[Review]) -> Iterator[types.Command]:
-    """A conflict gets none of these, since one key should not replace the user's lines unseen."""
+    """The commands that answer all of a review's open hunks.
+
+    A conflict gets none, since one key should not replace lines of the user's that they have not looked at.
+    """
     for review in reviews:
-        if review.kind is not Kind.CONFLICT:
-            waiting = review.in_state(State.OPEN)
-            shared = sum(hunk.index in review.overlaps for hunk in waiting)
-            left = f"({count(len(waiting), 'hunk')} from {review.agent}{f', {shared} overlapping' * bool(shared)})"
-            for verb, choice in (("Accept", Choice.ACCEPT), ("Reject", Choice.REJECT)):
-                yield types.Command(f"{verb} all {left}", messages.ANSWER_COMMAND, arguments=[review.id, choice])
+        if review.kind is Kind.CONFLICT:
+            continue
+        open_hunks = review.in_state(State.OPEN)
+        summary = f"{count(len(open_hunks), 'hunk')} from {review.agent}"
+        if overlapping := [hunk for hunk in open_hunks if hunk.index in review.overlaps]:
+            summary += f", {len(overlapping)} overlapping"
+        for verb, choice in (("Accept", Choice.ACCEPT), ("Reject", Choice.REJECT)):
+            yield types.Command(f"{verb} all ({summary})", messages.ANSWER_COMMAND, arguments=[review.id, choice])
 
 
-def _signed(sign: str, lines: list[str], most: int) -> list[str]:
-    shown = [
-        f"{sign} {printable(line[:_MAX_LINE_LENGTH])}{'…' * (len(line) > _MAX_LINE_LENGTH)}" for line in lines[:most]
-    ]
-    if len(lines) > most:
-        shown.append(f"… and {count(len(lines) - most, 'more line')}: see `pillion review`")
+def _prompt_note(review: Review, hunk: Hunk) -> str:
+    """The start of the prompt that led to an applied change, if it is known."""
+    if review.kind is not Kind.APPLIED or not hunk.source or not hunk.source.prompt:
+        return ""
+    prompt = hunk.source.prompt
+    return f"for “{prompt[:30]}…”" if len(prompt) > 30 else f"for “{prompt}”"
+
+
+def _join_notes(notes: list[str]) -> str:
+    return ", ".join(note for note in notes if note)
+
+
+def _shorten(line: str) -> str:
+    shown = printable(line[:_MAX_LINE_LENGTH])
+    return f"{shown}…" if len(line) > _MAX_LINE_LENGTH else shown
+
+
+def _diff_lines(sign: str, lines: list[str], limit: int) -> list[str]:
+    shown = [f"{sign} {_shorten(line)}" for line in lines[:limit]]
+    if len(lines) > limit:
+        shown.append(f"… and {count(len(lines) - limit, 'more line')}: see `pillion review`")
     return shown

@@ -1,4 +1,4 @@
-"""What a plugin reports and asks. It decides nothing."""
+"""The messages that an editor's plugin sends. The plugin only reports and asks: every decision is the workspace's."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any, NotRequired, TypeVar
@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path
+from pillion.protocol.plugins import Sides
 from pillion.text.buffer import Span
 from pillion.workspace.buffers.document import Selection
 from pillion.workspace.diagnostics.model import ReportedDiagnostics
@@ -19,6 +20,7 @@ from pillion_lsp import framing
 from pillion_lsp.protocol import convert, messages
 from pillion_lsp.protocol.convert import WireRange
 from pillion_lsp.protocol.diagnostics import WireDiagnostic, from_wire
+from pillion_lsp.protocol.payloads import AskResult, SendResult
 from pillion_lsp.protocol.validation import validate
 from pillion_lsp.server.session import Session
 
@@ -65,6 +67,8 @@ class _Ask(TypedDict):
 
 
 class Plugin:
+    """The handlers of one editor's `pillion/...` messages. Each message is validated against its type above."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._client = session.client
@@ -95,14 +99,19 @@ class Plugin:
         return convert.clamped(buffer, convert.from_wire(where), self._client.habits.encoding)
 
     def _selection(self, params: _Selection) -> None:
-        if not (found := self._session.find(params["uri"])):
+        """Record the selection. Several ranges count as one that spans them all, with their texts joined."""
+        found = self._session.find(params["uri"])
+        if not found:
             return
         workspace, document = found
         workspace.documents.focus(document)
-        if spans := sorted(self._span(document.uri, where) for where in params["ranges"]):
-            text = "\n".join(map(document.buffer.slice, spans))
-            if all(start == end for start, end in spans):
-                spans, text = spans[:1], ""
+        spans = sorted(self._span(document.uri, where) for where in params["ranges"])
+        if not spans:
+            return
+        if all(start == end for start, end in spans):  # Of several bare cursors, the first counts.
+            workspace.documents.select(Selection(document, spans[0], ""))
+        else:
+            text = "\n".join(document.buffer.slice(span) for span in spans)
             workspace.documents.select(Selection(document, (spans[0][0], spans[-1][1]), text))
 
     def _diagnostics(self, params: _Diagnostics) -> None:
@@ -123,21 +132,25 @@ class Plugin:
     async def _answer(self, params: _Answer) -> None:
         reason = params.get("reason") or ""
         answer = Answer(params["review"], params["choice"], params.get("hunk"), params.get("seen"), reason)
-        await self._session.holder(answer.review).answers.give(answer)
+        await self._session.workspace_of_review(answer.review).answers.give(answer)
 
     async def _edit(self, params: _Edit) -> None:
-        self._session.holder(params["review"]).answers.edit(params["review"], params["hunk"], params["text"])
+        workspace = self._session.workspace_of_review(params["review"])
+        workspace.answers.edit(params["review"], params["hunk"], params["text"])
 
-    async def _text(self, params: _Place) -> dict[str, str]:
-        old, new = self._session.holder(params["review"]).reviews.find(params["review"]).texts_of(params.get("hunk"))
+    async def _text(self, params: _Place) -> Sides:
+        workspace = self._session.workspace_of_review(params["review"])
+        old, new = workspace.reviews.find(params["review"]).texts_of(params.get("hunk"))
         return {"old": old, "new": new}
 
-    async def _send(self, params: _Send) -> dict[str, str]:
+    async def _send(self, params: _Send) -> SendResult:
         workspace, document = self._session.require(params["uri"])
-        span = self._span(document.uri, where) if (where := params.get("range")) else None
+        where = params.get("range")
+        span = self._span(document.uri, where) if where else None
         agent = workspace.agent_named(params.get("agent"))
         await agent.mention(document, span, params.get("note") or "")
         return {"agent": agent.name}
 
-    async def _ask(self, params: _Ask) -> dict[str, str]:
-        return {"session": self._session.asking.ask(self._session.require(params["uri"])[0], params["text"])}
+    async def _ask(self, params: _Ask) -> AskResult:
+        workspace, _ = self._session.require(params["uri"])
+        return {"session": self._session.prompts.ask(workspace, params["text"])}

@@ -25,7 +25,7 @@ _Key = tuple[str, str, Path | None]  # The editor's name, its URI for the file, 
 
 @dataclass(frozen=True, slots=True)
 class _State:
-    """A buffer's text at one moment, and how that stood to its file."""
+    """A buffer's text at one moment, with its base and encoding at that moment."""
 
     lines: Lines
     base: Lines
@@ -35,7 +35,7 @@ class _State:
 
 
 class RecentBuffers:
-    """One of these serves all of a daemon's editors."""
+    """The recent states of unsaved buffers, both open and closed. One instance serves all of a daemon's editors."""
 
     def __init__(self) -> None:
         self._open: dict[Document, deque[_State]] = {}
@@ -44,9 +44,10 @@ class RecentBuffers:
         self._characters: dict[_Key, int] = {}
 
     def opened(self, document: Document) -> None:
-        """Give a buffer that has no base the one of the buffer that it continues, if there is one."""
+        """Start tracking a buffer. If it has no base and continues a remembered buffer, give it that buffer's base."""
         if document.base is None and (state := self._continued_by(document)):
-            document.base, document.base_digest = state.base, state.base_digest
+            document.base = state.base
+            document.base_digest = state.base_digest
             document.encoding = document.reported_encoding = state.encoding
             document.loaded = state.loaded
         self._open[document] = deque(maxlen=_EARLIER_STATES)
@@ -54,7 +55,7 @@ class RecentBuffers:
         self._note_file_version(document)
 
     def before_edit(self, document: Document) -> None:
-        """We are about to send the buffer an edit."""
+        """Remember a buffer's state before the daemon sends it an edit."""
         if document in self._open and (state := _unsaved_state(document)):
             self._open[document].append(state)
         self._note_file_version(document)
@@ -99,7 +100,9 @@ class RecentBuffers:
         return [state for state in (*self._open.get(document, ()), current) if _hash(state.lines) not in versions]
 
     def _continued_by(self, document: Document) -> _State | None:
-        key, lines = _key(document), body(document.buffer.lines)
+        """The remembered state that a newly opened buffer descends from, if there is one."""
+        key = _key(document)
+        lines = body(document.buffer.lines)
         states = list(self._closed.get(key, ()))
         for other in self._open:  # The new connection can come before the old one has gone.
             if other.uri == document.uri and _key(other) == key:
@@ -108,7 +111,10 @@ class RecentBuffers:
             if body(state.lines) == lines:
                 return state
         # The oldest base is the careful choice, since what the buffer has already is not merged twice.
-        return next((state for state in states if _differs_only_in_typing(lines, state)), None)
+        for state in states:
+            if _differs_only_in_typing(lines, state):
+                return state
+        return None
 
 
 def _key(document: Document) -> _Key:
@@ -127,7 +133,8 @@ def _unsaved_state(document: Document) -> _State | None:
 
 def _differs_only_in_typing(lines: Lines, state: _State) -> bool:
     """Whether `lines` is that state with a little more typed, or with a little less."""
-    earlier, base = body(state.lines), body(state.base)
+    earlier = body(state.lines)
+    base = body(state.base)
     if _only_adds(earlier, lines):
         # If the user had only deleted, any older version of the file that was longer would pass.
         return not _only_adds(earlier, base)
@@ -135,10 +142,12 @@ def _differs_only_in_typing(lines: Lines, state: _State) -> bool:
 
 
 def _only_adds(old: Lines, new: Lines) -> bool:
+    """Whether `new` can be made from `old` by inserting characters, and deleting none."""
     changes = quick_diff(old, new)
     if changes is None:
         return False
     for change in changes:
+        # `in` consumes the iterator, so this tests that the replaced text is a subsequence of the new text.
         remaining = iter("".join(f"{line}\n" for line in change.lines))
         replaced = "".join(f"{line}\n" for line in old[change.start : change.end])
         if not all(character in remaining for character in replaced):

@@ -24,18 +24,24 @@ from pillion_lsp.server.publisher import Publisher
 
 
 class Session:
+    """One editor's connection to the daemon's workspaces. It is not an agent's session.
+
+    Each of the editor's folders maps to a workspace root. The session joins the workspace at such a root whenever it
+    opens, and leaves when it closes. After each change, every buffer is assigned to the workspace that now holds it.
+    """
+
     def __init__(self, server: LanguageServer, registry: Registry, host: Host, caller: Caller) -> None:
         self._registry = registry
         self._caller = caller
         self._cwd = real_path_or_same(caller.cwd)
         self._roots: dict[Path, Path] = {}  # The editor's folders, and the workspace root of each.
         self._has_folders = False
-        self._homes: dict[Document, Workspace] = {}
+        self._workspace_of: dict[Document, Workspace] = {}
         self.workspaces: list[Workspace] = []
         self.tasks = Tasks()
         self.client = Client(server, self.tasks)
-        self.painter = Publisher(self.client, self.tasks, lambda: list(self.workspaces))
-        self.asking = AgentPrompts(host, self.client, caller, self.tasks)
+        self.publisher = Publisher(self.client, self.tasks, lambda: list(self.workspaces))
+        self.prompts = AgentPrompts(host, self.client, caller, self.tasks)
         registry.opened.connect(self._join)
         registry.closed.connect(self._leave)
 
@@ -48,50 +54,65 @@ class Session:
 
     def add_folder(self, uri: str) -> None:
         if folder := convert.to_path(uri):
-            self._has_folders |= self._enter(folder)
-            self._settle()
+            if self._open_workspace_for(folder):
+                self._has_folders = True
+            self._assign_documents()
 
     def remove_folder(self, uri: str) -> None:
         folder = convert.to_path(uri)
         root = self._roots.pop(folder, None) if folder else None
-        if root and root not in self._roots.values() and (workspace := self._registry.get(root)):
+        if root is None or root in self._roots.values():
+            return
+        if workspace := self._registry.get(root):
             self._leave(workspace)
-            self._settle()
+            self._assign_documents()
 
     def open(self, document: Document) -> None:
+        """Add a buffer, and open its workspace if that is closed."""
         self.close_document(document.uri)
         self.client.documents[document.uri] = document
         if not self._has_folders and document.path and not self._root_holding(document.path):
-            near = document.path.is_relative_to(self._cwd) and self._cwd not in (Path("/"), Path.home())
-            self._enter(self._cwd if near else next(place for place in document.path.parents if place.is_dir()))
-            self._settle()
-        if (root := self._root_for(document)) and not self._registry.get(root):
+            self._open_workspace_for(self._guess_folder(document.path))
+            self._assign_documents()
+        root = self._root_for(document)
+        if root and not self._registry.get(root):
             self._registry.open_for(root, self._caller)
-        self._settle([document])
-        self.painter.reopened(document)
+        self._assign_documents([document])
+        self.publisher.reopened(document)
 
     def close_document(self, uri: str) -> None:
         if document := self.client.documents.pop(uri, None):
-            if workspace := self._homes.pop(document, None):
+            if workspace := self._workspace_of.pop(document, None):
                 workspace.documents.remove(document)
-            self.painter.redraw(document.path)
+            self.publisher.redraw(document.path)
 
     def find(self, uri: str) -> tuple[Workspace, Document] | None:
+        """An open buffer and its workspace, or None if the buffer is not open or is in no workspace."""
         document = self.client.documents.get(uri)
-        return (self._homes[document], document) if document and document in self._homes else None
+        if document is None or document not in self._workspace_of:
+            return None
+        return self._workspace_of[document], document
 
     def require(self, uri: str) -> tuple[Workspace, Document]:
+        """Like `find`, but raise in place of returning None."""
         if not (found := self.find(uri)):
             raise PillionError(f"{uri} is not open in a workspace.")
         return found
 
-    def holder(self, review: str) -> Workspace:
+    def workspace_of_review(self, review_id: str) -> Workspace:
         for workspace in self.workspaces:
-            if workspace.reviews.has(review):
+            if workspace.reviews.has(review_id):
                 return workspace
-        raise no_such_review(review)
+        raise no_such_review(review_id)
 
-    def _enter(self, folder: Path) -> bool:
+    def _guess_folder(self, path: Path) -> Path:
+        """The folder to look for a workspace from, for a file in an editor that has named no folders."""
+        if path.is_relative_to(self._cwd) and self._cwd not in (Path("/"), Path.home()):
+            return self._cwd
+        return next(parent for parent in path.parents if parent.is_dir())
+
+    def _open_workspace_for(self, folder: Path) -> bool:
+        """Open the workspace that holds one of the editor's folders. If that fails, warn the user and return False."""
         try:
             root = self._roots[folder] = find_root(folder, self._registry.roots)
             self.client.spelled_roots[real_path(folder)] = folder
@@ -105,19 +126,24 @@ class Session:
         return next((folder for folder in path.parents if folder in self._roots.values()), None)
 
     def _root_for(self, document: Document) -> Path | None:
-        """A buffer from elsewhere goes with the editor's first workspace, where it counts as outside."""
-        return (document.path and self._root_holding(document.path)) or next(iter(self._roots.values()), None)
+        """The root of a buffer's workspace. A buffer from elsewhere goes with the first, where it counts as outside."""
+        if document.path and (root := self._root_holding(document.path)):
+            return root
+        return next(iter(self._roots.values()), None)
 
-    def _settle(self, only: Sequence[Document] = ()) -> None:
+    def _assign_documents(self, only: Sequence[Document] = ()) -> None:
+        """Move each buffer, or only those given, to the workspace that it now belongs in."""
         for document in only or self.client.documents.values():
             root = self._root_for(document)
             wanted = next((workspace for workspace in self.workspaces if workspace.root == root), None)
-            if (current := self._homes.get(document)) is wanted:
+            current = self._workspace_of.get(document)
+            if current is wanted:
                 continue
             if current:
-                self._homes.pop(document).documents.remove(document)
+                del self._workspace_of[document]
+                current.documents.remove(document)
             if wanted:
-                self._homes[document] = wanted
+                self._workspace_of[document] = wanted
                 wanted.documents.add(document)
 
     def _join(self, workspace: Workspace) -> None:
@@ -125,14 +151,14 @@ class Session:
             self.workspaces.append(workspace)
             workspace.attach(self.client)
             workspace.reviews.changed.connect(self._review_changed)
-            workspace.reviews.renamed.connect(self.painter.redraw)
+            workspace.reviews.renamed.connect(self.publisher.redraw)
             workspace.documents.added.connect(self._redraw)
             workspace.documents.stalled.connect(self._redraw)
             workspace.documents.moved.connect(self._moved)
-            workspace.company_changed.connect(self.painter.redraw)
-            workspace.rules_changed.connect(self.painter.redraw)
-            self._settle()
-            self.painter.redraw_all()
+            workspace.company_changed.connect(self.publisher.redraw)
+            workspace.rules_changed.connect(self.publisher.redraw)
+            self._assign_documents()
+            self.publisher.redraw_all()
             if self.client.habits.has_plugin:
                 self.client.notify(messages.RESEND, {})
 
@@ -140,23 +166,25 @@ class Session:
         if workspace in self.workspaces:
             self.workspaces.remove(workspace)
             workspace.reviews.changed.disconnect(self._review_changed)
-            workspace.reviews.renamed.disconnect(self.painter.redraw)
+            workspace.reviews.renamed.disconnect(self.publisher.redraw)
             workspace.documents.added.disconnect(self._redraw)
             workspace.documents.stalled.disconnect(self._redraw)
             workspace.documents.moved.disconnect(self._moved)
-            workspace.company_changed.disconnect(self.painter.redraw)
-            workspace.rules_changed.disconnect(self.painter.redraw)
+            workspace.company_changed.disconnect(self.publisher.redraw)
+            workspace.rules_changed.disconnect(self.publisher.redraw)
             workspace.detach(self.client)
-            self._homes = {document: home for document, home in self._homes.items() if home is not workspace}
-            self.painter.redraw_all()
+            self._workspace_of = {
+                document: home for document, home in self._workspace_of.items() if home is not workspace
+            }
+            self.publisher.redraw_all()
 
     def _review_changed(self, review: Review) -> None:
-        self.painter.redraw(review.path)
+        self.publisher.redraw(review.path)
 
     def _redraw(self, document: Document) -> None:
-        self.painter.redraw(document.path)
+        self.publisher.redraw(document.path)
 
     def _moved(self, document: Document, old_path: Path) -> None:
-        if document in self._homes:
-            self._settle([document])
-            self.painter.moved(document, old_path)
+        if document in self._workspace_of:
+            self._assign_documents([document])
+            self.publisher.moved(document, old_path)

@@ -1,4 +1,4 @@
-"""LSP's lifecycle and document messages."""
+"""LSP's lifecycle and document messages, which keep the workspace's buffers equal to the editor's."""
 
 from pathlib import Path
 from typing import Any
@@ -28,32 +28,50 @@ class _Encoding(TypedDict):
 
 
 def register(server: LanguageServer, session: Session, recent: RecentBuffers | None = None) -> None:
+    """Add the handlers of these messages to one editor's server."""
     client = session.client
-    buffers = recent or RecentBuffers()
-    client.will_edit.connect(buffers.before_edit)
-    folders: list[str] = []
-    bases: dict[str, Any] = {}
-    link_targets: dict[str, list[str]] = {}
+    recent_buffers = recent or RecentBuffers()
+    client.will_edit.connect(recent_buffers.before_edit)
+    initial_folders: list[str] = []
+    # When the shim replays a document to a new daemon, these two arrive just before its `didOpen`. Both are by URI.
+    replayed_bases: dict[str, Any] = {}
+    replayed_link_targets: dict[str, list[str]] = {}
 
-    def mirror_of(uri: str) -> BufferSync | None:
-        found = session.find(uri)
-        return found[0].documents.mirror(found[1]) if found else None
+    def buffer_sync_of(uri: str) -> BufferSync | None:
+        if not (found := session.find(uri)):
+            return None
+        workspace, document = found
+        return workspace.documents.mirror(document)
 
-    def mirror_at_save(uri: str) -> BufferSync | None:
-        """The editor writes to wherever its name for the file leads now."""
+    def buffer_sync_for_save(uri: str) -> BufferSync | None:
+        """Resolve the buffer's name again first, since the editor writes to wherever that name leads now."""
         if found := session.find(uri):
-            found[0].documents.follow_name(found[1], is_saving=True)
-        return mirror_of(uri)
+            workspace, document = found
+            workspace.documents.follow_name(document, is_saving=True)
+        return buffer_sync_of(uri)
+
+    def check_for_reload(document: Document) -> None:
+        """Compare the buffer with its file if the editor may have read the file again.
+
+        An editor that does so in another encoding may send the text before or after it reports the encoding.
+        """
+        has_new_encoding = document.reported_encoding not in (None, document.encoding)
+        may_have_reloaded = has_new_encoding or (document.is_base_guessed and not document.is_dirty)
+        if may_have_reloaded and (buffer_sync := buffer_sync_of(document.uri)):
+            buffer_sync.look()
 
     @server.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
         encoding = server.workspace.position_encoding
         client.habits = Capabilities.of(params, str(getattr(encoding, "value", encoding)))
-        folders[:] = [folder.uri for folder in params.workspace_folders or ()] or [server.workspace.root_uri or ""]
+        if params.workspace_folders:
+            initial_folders[:] = [folder.uri for folder in params.workspace_folders]
+        else:
+            initial_folders[:] = [server.workspace.root_uri or ""]
 
     @server.feature(types.INITIALIZED)
     def initialized(_: types.InitializedParams) -> None:
-        for uri in folders:
+        for uri in initial_folders:
             session.add_folder(uri)
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
@@ -64,42 +82,35 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
             session.remove_folder(folder.uri)
 
     @server.feature(messages.BASE)
-    def base(params: Any) -> None:
-        bases[params["uri"]] = params
+    def base_replayed(params: Any) -> None:
+        replayed_bases[params["uri"]] = params
 
     @server.feature(messages.ENCODING)
     def encoding_reported(params: Any) -> None:
         report = validate(_Encoding, params)
         if document := client.documents.get(report["uri"]):
             document.reported_encoding = codec_named(report["encoding"])
-            look_for_reload(document)
-
-    def look_for_reload(document: Document) -> None:
-        """An editor that reads its file again in another encoding may send the text before or after the report."""
-        has_new_encoding = document.reported_encoding not in (None, document.encoding)
-        if (has_new_encoding or (document.is_base_guessed and not document.is_dirty)) and (
-            mirror := mirror_of(document.uri)
-        ):
-            mirror.look()
+            check_for_reload(document)
 
     @server.feature(messages.LINK_TARGETS)
-    def targets(params: Any) -> None:
-        told = validate(_LinkTargets, params)
-        link_targets[told["uri"]] = told["paths"]
+    def link_targets_replayed(params: Any) -> None:
+        report = validate(_LinkTargets, params)
+        replayed_link_targets[report["uri"]] = report["paths"]
 
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         item = params.text_document
         document = Document(client, item.uri, convert.to_path(item.uri), item.text, item.version)
         document.language = str(getattr(item.language_id, "value", item.language_id))
-        for target in link_targets.pop(item.uri, ()):
+        for target in replayed_link_targets.pop(item.uri, ()):
             document.remember(Path(target))
-        if kept := bases.pop(item.uri, None):
-            document.base, document.base_digest = kept["text"].split("\n"), kept.get("digest", "")
-            document.encoding = document.reported_encoding = codec_named(kept.get("encoding") or "")
+        if base := replayed_bases.pop(item.uri, None):
+            document.base = base["text"].split("\n")
+            document.base_digest = base.get("digest", "")
+            document.encoding = document.reported_encoding = codec_named(base.get("encoding") or "")
         if earlier := client.documents.get(item.uri):
-            buffers.closed(earlier)
-        buffers.opened(document)
+            recent_buffers.closed(earlier)
+        recent_buffers.opened(document)
         session.open(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
@@ -112,37 +123,39 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
             for change in params.content_changes
         ]
         if found := session.find(document.uri):
-            found[0].documents.edit(document, edits, client.habits.encoding)
-            look_for_reload(document)
+            workspace, _ = found
+            workspace.documents.edit(document, edits, client.habits.encoding)
+            check_for_reload(document)
         else:
             for span, text in edits:
                 document.buffer.edit(span, text, client.habits.encoding)
-        session.painter.typed_in(document)
+        session.publisher.typed_in(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
         if document := client.documents.get(params.text_document.uri):
-            buffers.closed(document)
+            recent_buffers.closed(document)
         session.close_document(params.text_document.uri)
 
     @server.feature(types.TEXT_DOCUMENT_WILL_SAVE)
     def will_save(params: types.WillSaveTextDocumentParams) -> None:
-        if mirror := mirror_at_save(params.text_document.uri):
-            mirror.before_save()
+        if buffer_sync := buffer_sync_for_save(params.text_document.uri):
+            buffer_sync.before_save()
 
     @server.feature(types.TEXT_DOCUMENT_WILL_SAVE_WAIT_UNTIL)
     def will_save_and_waits(params: types.WillSaveTextDocumentParams) -> list[types.TextEdit]:
-        """The last chance to read what the save is about to replace."""
+        """Read what the save is about to replace. The editor waits for this reply, so it is the last chance."""
         will_save(params)
         return []
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE, types.SaveOptions(include_text=False))
     def saved(params: types.DidSaveTextDocumentParams) -> None:
-        if mirror := mirror_at_save(params.text_document.uri):
-            mirror.after_save()
-            workspace, its_document = session.require(params.text_document.uri)
-            assert its_document.path
-            buffers.saved(its_document)
-            workspace.documents.saved(its_document.path)
-        elif document := client.documents.get(params.text_document.uri):
-            document.base = document.buffer.lines
+        uri = params.text_document.uri
+        if buffer_sync := buffer_sync_for_save(uri):
+            buffer_sync.after_save()
+            workspace, document = session.require(uri)
+            assert document.path
+            recent_buffers.saved(document)
+            workspace.documents.saved(document.path)
+        elif unsynced := client.documents.get(uri):
+            unsynced.base = unsynced.buffer.lines
