@@ -1,4 +1,4 @@
-"""A file's bytes as lines, with everything that lines leave out kept on the side."""
+"""A file's content as plain lines, from which its exact bytes can be restored."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -10,11 +10,11 @@ from pillion.text.diff import Change, Lines, apply
 UTF8 = "utf-8"
 _BOM = "\ufeff"
 
-# How programs show bytes that are not UTF-8: Helix and Emacs, Neovim, VS Code and Claude Code.
-_READINGS: Sequence[Callable[[bytes], str]] = (
-    lambda data: data.decode("cp1252", "replace"),
-    lambda data: data.decode("latin-1"),
-    lambda data: data.decode("utf-8", "replace"),
+# How other programs decode bytes that are not UTF-8.
+_FALLBACK_DECODERS: Sequence[Callable[[bytes], str]] = (
+    lambda data: data.decode("cp1252", "replace"),  # Helix and Emacs.
+    lambda data: data.decode("latin-1"),  # Neovim.
+    lambda data: data.decode("utf-8", "replace"),  # VS Code and Claude Code.
 )
 
 
@@ -23,7 +23,7 @@ def _encode(text: str) -> bytes:
 
 
 def well_formed(text: str) -> str:
-    """`text` with U+FFFD for whatever cannot be written as UTF-8."""
+    """Return `text` with U+FFFD in place of whatever cannot be written as UTF-8."""
     if text.isascii():
         return text
     try:
@@ -33,7 +33,7 @@ def well_formed(text: str) -> str:
 
 
 def body(lines: Lines) -> Lines:
-    """`lines` without the final newline, which editors add and drop without saying."""
+    """Return `lines` without the final newline, which editors add and drop without reporting it."""
     return lines[:-1] if ends_in_newline(lines) else lines
 
 
@@ -42,19 +42,20 @@ def ends_in_newline(lines: Lines) -> bool:
 
 
 class Text:
-    """The exact content of a text file. Two are equal if their bytes are.
+    """The exact content of a text file. Two texts are equal if their bytes are.
 
-    A file is read as UTF-8 unless an editor has reported its encoding. Bytes that are not UTF-8 are then held as lone
-    surrogates.
+    `raw` is the whole decoded content, including any BOM and CRs. A file is read as UTF-8 unless an editor has reported
+    its encoding. Bytes that are not valid UTF-8 are then held as lone surrogates, so that they are written back intact.
     """
 
     def __init__(self, raw: str, encoding: str = UTF8) -> None:
         self.raw = raw
         self.encoding = encoding
-        self._readings: dict[str, Text | None] = {}
+        self._exact_decodings: dict[str, Text | None] = {}
 
     @classmethod
     def decode(cls, data: bytes, name: str) -> "Text":
+        """Read the bytes of a file for review. Raises PillionError, naming `name`, if it is too large or not text."""
         check_size(len(data), name)
         if b"\0" in data[: limits.BINARY_PROBE_BYTES]:
             kind = "UTF-16 or UTF-32" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "binary"
@@ -63,7 +64,7 @@ class Text:
 
     @classmethod
     def of(cls, data: bytes) -> "Text":
-        """Any bytes, of any size, text or not."""
+        """Wrap any bytes, without checking their size or that they are text."""
         return cls(data.decode("utf-8", "surrogateescape"))
 
     def encode(self) -> bytes:
@@ -75,24 +76,24 @@ class Text:
             raise PillionError(f"the file is in {self.encoding}, which cannot hold the new text.") from None
 
     def undecoded(self) -> "Text":
-        """The same bytes, as they are read when no encoding is known."""
+        """Return the same bytes as they are read when no encoding is known."""
         return self if self.encoding == UTF8 else Text.of(self.encode())
 
     def read_as(self, encoding: str) -> "Text | None":
-        """The same bytes in another encoding, or None unless writing that text would give them back exactly."""
+        """Decode the same bytes in another encoding. Returns None unless the result encodes back to those bytes."""
         if encoding == self.encoding:
             return self
         if encoding == UTF8:
             return self.undecoded()
-        if encoding not in self._readings:
+        if encoding not in self._exact_decodings:
             text = self.shown_as(encoding)
             # Some encodings have two ways to write one character, and a codec knows only one of them.
             is_exact = text is not None and text.raw.encode(encoding, "replace") == self.encode()
-            self._readings[encoding] = text if is_exact else None
-        return self._readings[encoding]
+            self._exact_decodings[encoding] = text if is_exact else None
+        return self._exact_decodings[encoding]
 
     def shown_as(self, encoding: str) -> "Text | None":
-        """What an editor shows for these bytes in an encoding, or None if they are not text in it."""
+        """Return what an editor shows for these bytes in `encoding`, or None if they are not text in it."""
         if encoding == self.encoding == UTF8:
             return self if self.is_utf8 and not self.is_binary else None
         try:
@@ -105,7 +106,9 @@ class Text:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Text):
             return False
-        return self.raw == other.raw if self.encoding == other.encoding else self.encode() == other.encode()
+        if self.encoding == other.encoding:
+            return self.raw == other.raw
+        return self.encode() == other.encode()
 
     def __hash__(self) -> int:
         return hash(self.undecoded().raw)
@@ -118,31 +121,39 @@ class Text:
     def lines(self) -> Lines:
         """The lines, without BOM or line endings."""
         text = self.raw.removeprefix(_BOM)
-        return (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
+        if "\r" in text:
+            text = text.replace("\r\n", "\n")
+        return text.split("\n")
 
     @cached_property
     def is_utf8(self) -> bool:
         if self.encoding != UTF8:
             return False
+        if self.raw.isascii():
+            return True
         try:
-            return self.raw.isascii() or bool(self.raw.encode())
+            self.raw.encode()
         except UnicodeEncodeError:
             return False
+        return True
 
     def has_form_of(self, other: "Text") -> bool:
-        """Whether both have a BOM or neither, and their lines end alike."""
+        """Whether the two texts agree on having a BOM, and on using CRLF."""
         if self.raw.startswith(_BOM) != other.raw.startswith(_BOM):
             return False
-        return "\n" not in self.raw or "\n" not in other.raw or ("\r\n" in self.raw) == ("\r\n" in other.raw)
+        if "\n" not in self.raw or "\n" not in other.raw:
+            return True  # A text with no line endings agrees with either kind.
+        return ("\r\n" in self.raw) == ("\r\n" in other.raw)
 
     def changed(self, changes: Sequence[Change]) -> "Text":
-        """This text after `changes`. New lines end like the lines that they replace or follow."""
+        """Return this text after `changes`. New lines get the endings of the lines that they replace or follow."""
         if not changes:
             return self
         bom = _BOM if self.raw.startswith(_BOM) else ""
         lines = apply(self.lines, changes)
         if "\r\n" not in self.raw:
             return Text(bom + "\n".join(lines), self.encoding)
+        # The endings may be mixed, so they are kept in a parallel list that gets the same changes as the lines.
         endings = ["\r\n" if line.endswith("\r") else "\n" for line in self.raw.split("\n")[:-1]]
         endings.append(endings[-1])  # The last line has none, but needs one if lines come after it.
         endings = apply(endings, [_endings_for(change, endings) for change in changes])
@@ -151,30 +162,42 @@ class Text:
         return Text(bom + "".join(map(str.__add__, lines, endings)), self.encoding)
 
     def recognise(self, lines: Lines) -> Lines:
-        """`lines`, where each one that is another program's reading of a line here becomes that line."""
+        """Restore the original bytes in lines that another program has decoded wrongly.
+
+        Each of `lines` that is a misreading of a line of this text is replaced with that line.
+        """
         if self.is_utf8:
             return lines
-        odd = [line for line in self.lines if not line.isascii()]
-        own = set(odd)
-        alike: dict[str, Lines] = {}
-        for line in reversed(odd):
+        non_ascii = [line for line in self.lines if not line.isascii()]
+        own_lines = set(non_ascii)
+        originals: dict[str, Lines] = {}  # For each misreading, the lines that it could stand for, last first.
+        for line in reversed(non_ascii):
             data = _encode(line) if self.encoding == UTF8 else line.encode(self.encoding)
-            for reading in {read(data) for read in _READINGS} - own:
-                alike.setdefault(reading, []).append(line)
-        # Lines that differ only in undecodable bytes read the same, so they are matched in order.
-        return [line if not (same := alike.get(line)) else same.pop() if len(same) > 1 else same[0] for line in lines]
+            for misreading in {decode(data) for decode in _FALLBACK_DECODERS} - own_lines:
+                originals.setdefault(misreading, []).append(line)
+        restored = []
+        for line in lines:
+            candidates = originals.get(line)
+            if not candidates:
+                restored.append(line)
+            elif len(candidates) > 1:
+                # Lines that differ only in undecodable bytes read the same, so they are matched in order.
+                restored.append(candidates.pop())
+            else:
+                restored.append(candidates[0])
+        return restored
 
     def as_shown(self, shown: Lines) -> Lines | None:
-        """The lines as the editor that shows `shown` seems to decode them, or None if nothing fits.
+        """Decode the lines in the way that best matches `shown`, an editor's buffer. Returns None if no way matches.
 
         This is a guess, so its result must never be put into a buffer or a file.
         """
         if self.is_utf8 or self.encoding != UTF8:
             return self.lines
-        known = {line for line in shown if not line.isascii()}
-        readings = [[read(_encode(line)) for line in self.lines] for read in _READINGS]
-        best = max(readings, key=lambda lines: len(known.intersection(lines)))
-        return best if known.intersection(best) else None
+        shown_non_ascii = {line for line in shown if not line.isascii()}
+        decodings = [[decode(_encode(line)) for line in self.lines] for decode in _FALLBACK_DECODERS]
+        best = max(decodings, key=lambda lines: len(shown_non_ascii.intersection(lines)))
+        return best if shown_non_ascii.intersection(best) else None
 
 
 def check_size(size: int, name: str) -> None:
@@ -183,6 +206,7 @@ def check_size(size: int, name: str) -> None:
 
 
 def _endings_for(change: Change, endings: Lines) -> Change:
+    """Return the change to the list of line endings that goes with a change to the lines."""
     last = max(change.end - 1, 0)
     new = [endings[min(change.start + offset, last)] for offset in range(len(change.lines))]
     return Change(change.start, change.end, new)

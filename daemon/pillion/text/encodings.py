@@ -1,6 +1,7 @@
-"""Keeping a file in one encoding.
+"""Checks that keep a file in one encoding when new text is added to it.
 
 A file's encoding is known only if it is valid UTF-8, or if an editor has reported it. Nothing here tries to detect one.
+A "run" is an unbroken stretch of characters outside ASCII.
 """
 
 import codecs
@@ -11,11 +12,12 @@ from pillion.errors import PillionError
 from pillion.text.content import UTF8, Text
 from pillion.text.diff import Lines
 
+# Splitting on this puts the ASCII stretches at even indexes, and the runs at odd ones.
 _NOT_ASCII = re.compile(r"([^\x00-\x7f]+)")
 
 
 def codec_named(name: str) -> str | None:
-    """Python's name for a text encoding, or None if it has no such codec."""
+    """Return Python's name for a text encoding, or None if Python has no such codec."""
     try:
         "a".encode(name)  # This fails for codecs that are not for text, such as base64.
         codec = codecs.lookup(name).name
@@ -37,10 +39,10 @@ def is_utf8_instead(file: Text, encoding: str) -> bool:
 
 
 def check_fits(file: Text, lines: Iterable[str], name: str, *, may_be_bytes: bool = False) -> None:
-    """Refuse new lines that cannot be written in the file's encoding.
+    """Raise PillionError if new lines cannot be written in the file's encoding.
 
-    If that encoding is unknown, only ASCII fits, and what the file has already. With `may_be_bytes`, so do bytes that
-    are not UTF-8, such as `sed` prints for that file.
+    If that encoding is unknown, the lines may hold only ASCII and runs that the file already has. With `may_be_bytes`,
+    they may also hold bytes that are not UTF-8, such as `sed` prints for that file.
     """
     if file.is_utf8:
         return
@@ -55,7 +57,7 @@ def check_fits(file: Text, lines: Iterable[str], name: str, *, may_be_bytes: boo
 
 
 def new_non_ascii(file: Text, lines: Iterable[str]) -> list[str]:
-    """The runs of characters outside ASCII that are in `lines` and nowhere in the file."""
+    """Return the runs of non-ASCII characters that are in `lines` and nowhere in the file."""
     runs = [run for line in lines if not line.isascii() for run in _NOT_ASCII.findall(line)]
     if not runs:
         return []
@@ -64,15 +66,22 @@ def new_non_ascii(file: Text, lines: Iterable[str]) -> list[str]:
 
 
 def _check_encodable(run: str, encoding: str, name: str) -> None:
-    # A codec may write a look-alike in place of a character that it lacks, so the test is to read it back.
-    if run.encode(encoding, "replace").decode(encoding, "replace") == run:
+    if _round_trips(run, encoding):
         return
-    lacking = next((char for char in run if char.encode(encoding, "replace").decode(encoding, "replace") != char), run)
+    lacking = next((char for char in run if not _round_trips(char, encoding)), run)
     raise PillionError(f"{name} is in {encoding}, which cannot hold {lacking!r}. Nothing was changed.")
 
 
+def _round_trips(text: str, encoding: str) -> bool:
+    # A codec may write a look-alike in place of a character that it lacks, so the test is to read it back.
+    return text.encode(encoding, "replace").decode(encoding, "replace") == text
+
+
 def in_encoding_of(file: Text, proposed: Text, name: str) -> Text:
-    """A proposal, decoded for its file. One that is not UTF-8 consists of bytes in the file's reported encoding."""
+    """Decode the proposed content of `file`. Raises PillionError if it mixes encodings.
+
+    A proposal that is not UTF-8 is taken to be bytes in the encoding that an editor reported for the file.
+    """
     if proposed.encoding != UTF8 or proposed.is_utf8:
         return proposed
     if file.encoding == UTF8:
@@ -90,22 +99,23 @@ def in_encoding_of(file: Text, proposed: Text, name: str) -> Text:
 
 
 class SeenText:
-    """How an editor has shown the bytes of a file whose encoding we do not know.
+    """A record of how an editor has displayed the bytes of a file whose encoding is unknown.
 
-    It is learned from a buffer that holds just what is in the file. That is enough to follow changes that add only
-    ASCII. Bytes that the editor has not shown cannot be read.
+    The record is learned from a buffer that holds exactly what is in the file. That is enough to follow changes on disk
+    that add only ASCII. Bytes that the editor has never shown cannot be read.
     """
 
     def __init__(self) -> None:
-        self._tails: dict[str, str] = {}  # Lines, from their first byte outside ASCII.
+        # Both map undecoded text to what the editor showed for it.
+        self._tails: dict[str, str] = {}  # The rest of a line, from its first byte outside ASCII.
         self._runs: dict[str, str] = {}
 
     def learn(self, undecoded: Lines, shown: Lines) -> None:
-        """Take note of two texts for which `could_show` holds."""
+        """Record that the editor shows `undecoded` as `shown`. The caller has checked this with `could_show`."""
         for line, shown_line in zip(undecoded, shown, strict=False):
             if line.isascii():
                 continue
-            start = len(_ascii_start(line))
+            start = len(_ascii_prefix(line))
             self._tails[line[start:]] = shown_line[start:]
             parts, shown_parts = _NOT_ASCII.split(line), _NOT_ASCII.split(shown_line)
             # In Shift-JIS and GBK a character can end in an ASCII byte. A run is then not whole characters.
@@ -113,7 +123,7 @@ class SeenText:
                 self._runs.update(zip(parts[1::2], shown_parts[1::2], strict=True))
 
     def read(self, undecoded: Lines) -> Lines | None:
-        """The lines as the editor would show them, or None if it has not shown all of their bytes."""
+        """Return the lines as the editor would show them, or None if it has not shown all of their bytes."""
         lines = []
         for line in undecoded:
             shown = line if line.isascii() else self._read_line(line)
@@ -123,7 +133,7 @@ class SeenText:
         return lines
 
     def _read_line(self, line: str) -> str | None:
-        start = _ascii_start(line)
+        start = _ascii_prefix(line)
         if (tail := self._tails.get(line[len(start) :])) is not None:
             return start + tail
         parts = _NOT_ASCII.split(line)
@@ -144,11 +154,11 @@ def could_show(undecoded: Lines, shown: Lines) -> bool:
 
 
 def _could_show_line(line: str, shown: str) -> bool:
-    if shown.isascii() or _ascii_start(line) != _ascii_start(shown):
+    if shown.isascii() or _ascii_prefix(line) != _ascii_prefix(shown):
         return False
     end, shown_end = _NOT_ASCII.split(line)[-1], _NOT_ASCII.split(shown)[-1]
     return shown_end in (end, end[1:])  # The first byte may be the last of a character.
 
 
-def _ascii_start(line: str) -> str:
+def _ascii_prefix(line: str) -> str:
     return _NOT_ASCII.split(line, maxsplit=1)[0]

@@ -1,4 +1,7 @@
-"""A Jupyter notebook as cells. An edit is spliced into its text, so that the rest keeps its very bytes."""
+"""Reads a Jupyter notebook as cells, and edits them.
+
+An edit is spliced into the notebook's text, so every byte outside the edited cell stays as it was.
+"""
 
 import json
 import re
@@ -9,13 +12,13 @@ from typing import Any
 from pillion.errors import PillionError
 
 _DECODER = json.JSONDecoder()
-_BETWEEN = re.compile(r"[\s,:]*")
-_ESCAPED_LETTER = re.compile(r"(?<!\\)\\u(?!00[0-7])")
-_RUN: dict[str, Any] = {"execution_count": None, "outputs": []}
+_SEPARATORS = re.compile(r"[\s,:]*")
+_ESCAPED_NON_ASCII = re.compile(r"(?<!\\)\\u(?!00[0-7])")
+_NEVER_EXECUTED: dict[str, Any] = {"execution_count": None, "outputs": []}
 
 
 class Malformed(PillionError):
-    """The message is a clause."""
+    """The text is not a valid notebook. The message is a clause, for the caller to put into a sentence."""
 
 
 def is_notebook(name: str) -> bool:
@@ -23,12 +26,16 @@ def is_notebook(name: str) -> bool:
 
 
 def joined(text: object) -> str:
-    """The format keeps text either whole or as a list of lines."""
-    return "".join(map(str, text)) if isinstance(text, list) else text if isinstance(text, str) else ""
+    """Return a text field as one string. The format allows either a string or a list of lines."""
+    if isinstance(text, list):
+        return "".join(map(str, text))
+    return text if isinstance(text, str) else ""
 
 
 @dataclass(frozen=True, slots=True)
 class Cell:
+    """One cell of a notebook: its parsed JSON, and where that is in the notebook's text."""
+
     index: int
     fields: Mapping[str, Any]
     start: int  # Offsets in the text.
@@ -36,7 +43,7 @@ class Cell:
 
     @property
     def name(self) -> str:
-        """Cells have no ids before version 4.5."""
+        """The cell's id, or a name made from its index. Cells have no ids before version 4.5 of the format."""
         return str(self.fields.get("id") or f"cell-{self.index}")
 
     @property
@@ -49,6 +56,11 @@ class Cell:
 
 
 class Notebook:
+    """A parsed notebook. Its editing methods return the new text, and leave this object unchanged.
+
+    `rest` holds every top-level field other than `cells`. Raises Malformed if the text is not a notebook.
+    """
+
     def __init__(self, text: str) -> None:
         self.text = text
         try:
@@ -60,82 +72,124 @@ class Notebook:
         if not isinstance(top, dict) or not isinstance(top.get("cells"), list):
             raise Malformed("it has no list of `cells`, as version 4 of the format has")
         self.rest = {key: value for key, value in top.items() if key != "cells"}
-        self._list = _members(text, text.index("{"))["cells"]
-        spans = _spans(text, self._list[0])
-        self.cells = [Cell(at, one, *span) for at, (one, span) in enumerate(zip(top["cells"], spans, strict=True))]
-        for cell in self.cells:
-            fields = cell.fields if isinstance(cell.fields, dict) else {}
-            if not (isinstance(fields.get("cell_type"), str) and isinstance(fields.get("source"), str | list)):
-                raise Malformed(f"the cell at line {text.count(chr(10), 0, cell.start) + 1} lacks a type or a source")
+        self._cells_span = _member_spans(text, text.index("{"))["cells"]
+        spans = _item_spans(text, self._cells_span[0])
+        self.cells: list[Cell] = []
+        for fields, (start, end) in zip(top["cells"], spans, strict=True):
+            if not _is_cell(fields):
+                line = text.count("\n", 0, start) + 1
+                raise Malformed(f"the cell at line {line} lacks a type or a source")
+            self.cells.append(Cell(len(self.cells), fields, start, end))
 
     def replacing(self, cell: Cell, source: str, kind: str) -> str:
-        """The cell's own outputs go, since they no longer follow from it."""
-        new: dict[str, Any] = {"source": source if isinstance(cell.fields["source"], str) else _lines(source)}
+        """Return the text with a new source and type for `cell`. Its outputs are cleared, since they are now stale."""
+        stored_source = source if isinstance(cell.fields["source"], str) else _split_source(source)
         if kind != cell.kind:
-            unfit = ("attachments",) if kind == "code" else _RUN
-            fields = {key: value for key, value in cell.fields.items() if key not in unfit}
-            fields |= new | {"cell_type": kind} | (_RUN if kind == "code" else {})
-            return self._put(cell.start, cell.end, dict(sorted(fields.items())))
+            dropped = ("attachments",) if kind == "code" else _NEVER_EXECUTED
+            fields = {key: value for key, value in cell.fields.items() if key not in dropped}
+            fields |= {"source": stored_source, "cell_type": kind}
+            if kind == "code":
+                fields |= _NEVER_EXECUTED
+            return self._splice(cell.start, cell.end, dict(sorted(fields.items())))
         if source == cell.source:
             return self.text
-        new |= {key: value for key, value in _RUN.items() if key in cell.fields}
-        text, members = self.text, _members(self.text, cell.start)
-        for key in sorted(new, key=members.__getitem__, reverse=True):
-            start, end = members[key]
-            text = text[:start] + self._written(new[key], start) + text[end:]
+        updates = {key: value for key, value in _NEVER_EXECUTED.items() if key in cell.fields}
+        updates["source"] = stored_source
+        text = self.text
+        spans = _member_spans(text, cell.start)
+        # Work from the last field to the first, so that the remaining offsets stay valid.
+        for key in sorted(updates, key=lambda key: spans[key], reverse=True):
+            start, end = spans[key]
+            text = text[:start] + self._serialise(updates[key], start) + text[end:]
         return text
 
     def inserting(self, after: Cell | None, source: str, kind: str, id: str) -> str:
-        """`id` is used if the notebook's version has ids."""
-        minor = self.rest.get("nbformat_minor")
-        has_ids = (isinstance(minor, int) and minor >= 5) or any("id" in cell.fields for cell in self.cells)
-        fields: dict[str, Any] = {"cell_type": kind, "metadata": {}, "source": _lines(source)}
-        fields = dict(sorted((fields | ({"id": id} if has_ids else {}) | (_RUN if kind == "code" else {})).items()))
+        """Return the text with a new cell after `after`, or at the top. `id` is used if the notebook has ids."""
+        fields: dict[str, Any] = {"cell_type": kind, "metadata": {}, "source": _split_source(source)}
+        if self._has_ids():
+            fields["id"] = id
+        if kind == "code":
+            fields |= _NEVER_EXECUTED
+        fields = dict(sorted(fields.items()))
         if not self.cells:
-            return self._put(*self._list, [fields])
-        first, text = self.cells[0], self.text
-        gap = "," + (text[self._list[0] + 1 : first.start] or " " * (text[self._list[0] - 1] == " "))
-        new = self._written(fields, first.start)
+            return self._splice(*self._cells_span, [fields])
+        text = self.text
+        first = self.cells[0]
+        # Cells are separated by the same white space that comes before the first one.
+        spacing = text[self._cells_span[0] + 1 : first.start]
+        if not spacing and self._has_space_after_colon():
+            spacing = " "
+        separator = "," + spacing
+        new_cell = self._serialise(fields, first.start)
         if after:
-            return text[: after.end] + gap + new + text[after.end :]
-        return text[: first.start] + new + gap + text[first.start :]
+            return text[: after.end] + separator + new_cell + text[after.end :]
+        return text[: first.start] + new_cell + separator + text[first.start :]
 
     def deleting(self, cell: Cell) -> str:
+        """Return the text without `cell`, and without one of the separators beside it."""
         if len(self.cells) == 1:
-            return self._put(*self._list, [])
-        start, end = (self.cells[cell.index - 1].end, cell.end) if cell.index else (cell.start, self.cells[1].start)
+            return self._splice(*self._cells_span, [])
+        if cell.index == 0:
+            start, end = cell.start, self.cells[1].start
+        else:
+            start, end = self.cells[cell.index - 1].end, cell.end
         return self.text[:start] + self.text[end:]
 
-    def _put(self, start: int, end: int, value: object) -> str:
-        return self.text[:start] + self._written(value, start) + self.text[end:]
+    def _has_ids(self) -> bool:
+        minor = self.rest.get("nbformat_minor")
+        if isinstance(minor, int) and minor >= 5:
+            return True
+        return any("id" in cell.fields for cell in self.cells)
 
-    def _written(self, value: object, at: int) -> str:
-        """As the file's own writer would have put it there."""
+    def _has_space_after_colon(self) -> bool:
+        return self.text[self._cells_span[0] - 1] == " "
+
+    def _splice(self, start: int, end: int, value: object) -> str:
+        return self.text[:start] + self._serialise(value, start) + self.text[end:]
+
+    def _serialise(self, value: object, offset: int) -> str:
+        """Return `value` as JSON for use at `offset`, with the file's own indentation, spacing and escapes."""
         text = self.text
         indented = re.match(r"\s*\{[ \t]*\n([ \t]*)", text)
-        colon = ": " if text[self._list[0] - 1] == " " else ":"
-        written = json.dumps(
+        is_spaced = self._has_space_after_colon()
+        colon = ": " if is_spaced else ":"
+        comma = ", " if is_spaced and not indented else ","
+        serialised = json.dumps(
             value,
             indent=indented[1] if indented else None,
-            separators=("," if indented or colon == ":" else ", ", colon),
-            ensure_ascii=text.isascii() and bool(_ESCAPED_LETTER.search(text)),
+            separators=(comma, colon),
+            ensure_ascii=text.isascii() and bool(_ESCAPED_NON_ASCII.search(text)),
         )
-        line = text[text.rfind("\n", 0, at) + 1 : at]
-        return written.replace("\n", "\n" + line[: len(line) - len(line.lstrip())])
+        line = text[text.rfind("\n", 0, offset) + 1 : offset]
+        margin = line[: len(line) - len(line.lstrip())]
+        return serialised.replace("\n", "\n" + margin)
 
 
-def _lines(source: str) -> list[str]:
+def _is_cell(fields: object) -> bool:
+    if not isinstance(fields, dict):
+        return False
+    return isinstance(fields.get("cell_type"), str) and isinstance(fields.get("source"), str | list)
+
+
+def _split_source(source: str) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", source)
 
 
-def _spans(text: str, opening: int) -> Iterator[tuple[int, int]]:
-    """Where each item of a list is, or each key and each value of an object. The text is known to be valid."""
+def _item_spans(text: str, opening: int) -> Iterator[tuple[int, int]]:
+    """Yield the offsets of each item of the list, or each key and value of the object, that opens at `opening`.
+
+    The text must be valid JSON.
+    """
     end = opening + 1
-    while (gap := _BETWEEN.match(text, end)) and text[gap.end()] not in "]}":
+    while (gap := _SEPARATORS.match(text, end)) and text[gap.end()] not in "]}":
         _, end = _DECODER.raw_decode(text, gap.end())
         yield gap.end(), end
 
 
-def _members(text: str, opening: int) -> dict[str, tuple[int, int]]:
-    spans = list(_spans(text, opening))
-    return {json.loads(text[slice(*key)]): value for key, value in zip(spans[::2], spans[1::2], strict=True)}
+def _member_spans(text: str, opening: int) -> dict[str, tuple[int, int]]:
+    """Map each key of the object that opens at `opening` to the offsets of its value."""
+    spans = list(_item_spans(text, opening))
+    members = {}
+    for (key_start, key_end), value_span in zip(spans[::2], spans[1::2], strict=True):
+        members[json.loads(text[key_start:key_end])] = value_span
+    return members
