@@ -36,23 +36,33 @@ def strictly(text):
 
 def in_pieces(chance, data, frames):
     cuts = sorted(chance.randint(0, len(data)) for _ in range(chance.randint(0, 8)))
-    return [one for start, end in zip([0, *cuts], [*cuts, None], strict=True) for one in frames.feed(data[start:end])]
+    pieces = [data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
+    return [body for piece in pieces for body in frames.feed(piece)]
+
+
+def drained(outbox):
+    """The bodies that the relay has queued, which are then cleared as if they had been sent."""
+    bodies = Frames().feed(outbox)
+    outbox.clear()
+    return bodies
 
 
 def test_frames_are_the_same_however_they_arrive_and_are_found_again_after_rubbish():
     for chance in rounds(2000):
         bodies = [chance.randbytes(chance.choice([0, 5, 50, 5000])) for _ in range(3)]
         found = in_pieces(chance, b"".join(map(frame, bodies)), Frames(limit=100))
-        assert [None if isinstance(one, Unreadable) else one for one in found] == [
+        assert [None if isinstance(item, Unreadable) else item for item in found] == [
             body if len(body) <= 100 else None for body in bodies
         ]
         with given(as_bytes(garbled(chance, frame(b"{}").decode() * 2, TOKENS))) as data:
             whole, split = Frames().feed(data), in_pieces(chance, data, Frames())
-            assert [getattr(one, "cause", one) for one in whole] == [getattr(one, "cause", one) for one in split]
+            assert [getattr(item, "cause", item) for item in whole] == [getattr(item, "cause", item) for item in split]
             assert Frames().feed(data.replace(b":", b"") + frame(b"[]"))[-1] == b"[]"
 
 
 def test_the_shim_outlives_whatever_an_editor_sends_and_can_still_brief_a_new_daemon():
+    bystander = {"uri": "file:///bystander", "languageId": "c", "version": 1, "text": "unsaved"}
+    opening = {"jsonrpc": "2.0", "method": "textDocument/didOpen", "params": {"textDocument": bystander}}
     for chance in rounds(1500):
         story = [json.dumps({"jsonrpc": "2.0"} | message) for message in STORY]
         at = chance.randrange(len(story))
@@ -60,13 +70,26 @@ def test_the_shim_outlives_whatever_an_editor_sends_and_can_still_brief_a_new_da
         with given(chance.choice(spoilt)) as story[at]:
             relay = Relay()
             relay.connected()
-            for text in story:
+            for text in [*story, json.dumps(opening)]:
                 relay.from_editor(as_bytes(text))
             relay.from_editor(Unreadable("it is too large", as_bytes(story[at])))
+            forwarded = drained(relay.to_daemon)
             relay.disconnected()
             relay.connected()
-            assert all(strictly(body)["jsonrpc"] == "2.0" for body in Frames().feed(relay.to_editor))
-            assert all(isinstance(json.loads(body), dict) for body in Frames().feed(relay.to_daemon))
+            briefing = [json.loads(body) for body in drained(relay.to_daemon)]
+            replies = [strictly(body) for body in drained(relay.to_editor)]
+
+            # The first daemon got every intact message, but for the reply to a request that it never made.
+            intact = [text for index, text in enumerate(story) if index != at and "method" in STORY[index]]
+            assert [text for text in intact if as_bytes(text) not in forwarded] == []
+
+            assert {reply["jsonrpc"] for reply in replies} == {"2.0"}
+            assert "it is too large" in [reply["error"]["message"] for reply in replies if "error" in reply]
+
+            assert all(isinstance(message, dict) for message in briefing)
+            if STORY[at].get("method") != "initialize":  # Without that, there is no session to hand over.
+                assert opening in briefing
+                assert briefing[0]["method"] == "initialize"
 
 
 class Echo(Params):
