@@ -1,7 +1,9 @@
-"""Reaching the daemon, and starting it when it is not there.
+"""Connects to the daemon, and starts it if it is not running.
 
-A connection opens with one JSON line each way: the client's greeting and the daemon's. That exchange
-never changes shape, so any version can tell what it has reached, and can stop it.
+A connection opens with one JSON line each way: the client's greeting, which names its role, and the daemon's reply.
+That exchange never changes shape, so any version of Pillion can identify a running daemon and can stop it.
+
+The shim imports this module, so slow imports are made only where they are needed.
 """
 
 import json
@@ -15,40 +17,53 @@ from pillion.errors import PillionError
 PROTOCOL = 1
 _TIMEOUT = 30.0
 # The daemon outlives its starter and serves every client, so it inherits no keys and no project's settings.
-_INHERITED = (
-    *("HOME", "PATH", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "XDG_STATE_HOME", "XDG_CONFIG_HOME"),
+_INHERITED_VARIABLES = (
+    "HOME",
+    "PATH",
+    "LANG",
+    "LC_ALL",
+    "TMPDIR",
+    "PYTHONPATH",
+    "XDG_STATE_HOME",
+    "XDG_CONFIG_HOME",
     "DBUS_SESSION_BUS_ADDRESS",  # The way to the keyring on Linux.
     "WATCHFILES_FORCE_POLLING",
 )
 
 
 class Connection:
+    """An open socket to the daemon, and what the daemon said about itself in its greeting."""
+
     def __init__(self, link: socket.socket, pid: int, version: str, protocol: int, busy: str | None) -> None:
         self.socket = link
         self.pid = pid
         self.version = version
         self.protocol = protocol
-        self.busy = busy  # In answer to "retire": why it stays, if it does.
+        self.busy = busy  # For the role "retire": why the daemon will not exit, or None if it will.
 
     @property
     def is_older(self) -> bool:
+        """Whether the daemon is an older version of Pillion than this process."""
         return self.version != __version__ and _release(self.version) < _release(__version__)
 
 
 def _release(version: str) -> tuple[tuple[int, ...], bool, str]:
-    """In order of age: 1.2.0rc1, 1.2.0, 1.10.0."""
+    """Return a key that sorts versions from oldest to newest, such as 1.2.0rc1, 1.2.0, 1.10.0."""
     suffix = version.lstrip("0123456789.")
-    numbers = version.removesuffix(suffix).split(".")
-    return tuple(int(number) for number in numbers if number), not suffix or suffix.startswith("post"), suffix
+    numbers = tuple(int(number) for number in version.removesuffix(suffix).split(".") if number)
+    is_final = not suffix or suffix.startswith("post")
+    return numbers, is_final, suffix
 
 
 def connect(role: str, patience: float = _TIMEOUT) -> Connection | None:
-    """A connection to the running daemon, or None if there is none."""
+    """Connect to the running daemon, or return None if there is none. `patience` is a timeout in seconds."""
     connection = _greet(role, patience)
-    return connection if connection is None or role == "stop" else _usable(connection)
+    if connection is None or role == "stop":  # A daemon can be stopped whichever protocol it speaks.
+        return connection
+    return _check_protocol(connection)
 
 
-def _usable(connection: Connection, busy: str | None = None) -> Connection:
+def _check_protocol(connection: Connection, busy: str | None = None) -> Connection:
     if connection.protocol == PROTOCOL:
         return connection
     connection.socket.close()
@@ -59,13 +74,19 @@ def _usable(connection: Connection, busy: str | None = None) -> Connection:
     )
 
 
-def _greet(role: str, patience: float = _TIMEOUT) -> Connection | None:
+def _greet(role: str, timeout: float = _TIMEOUT) -> Connection | None:
+    """Open the daemon's socket and exchange greetings. Returns None if no daemon is listening."""
     path = home.socket_file()
     link = socket.socket(socket.AF_UNIX)
-    link.settimeout(patience)
-    caller = {"claude": home.claude_folder(), "cwd": _working_folder(), "path": os.environ.get("PATH", "")}
-    environment = dict(os.environ) if role == "lsp" else {}  # For the turns that start in an editor.
-    greeting = {"role": role, "protocol": PROTOCOL, "environment": environment, **caller}
+    link.settimeout(timeout)
+    greeting = {
+        "role": role,
+        "protocol": PROTOCOL,
+        "environment": dict(os.environ) if role == "lsp" else {},  # For the turns that start in an editor.
+        "claude": home.claude_folder(),
+        "cwd": _working_folder(),
+        "path": os.environ.get("PATH", ""),
+    }
     try:
         home.check_owner(path)
         link.connect(path)
@@ -83,53 +104,62 @@ def _greet(role: str, patience: float = _TIMEOUT) -> Connection | None:
 
 
 def connect_or_start(role: str) -> Connection:
-    """A daemon of an older version is restarted first, if it is idle."""
-    if (connection := _greet(role)) and not connection.is_older:
-        return _usable(connection)
+    """Connect to the daemon, starting one if need be. An idle daemon of an older version is replaced first."""
+    connection = _greet(role)
+    if connection and not connection.is_older:
+        return _check_protocol(connection)
     import fcntl
 
     if connection:
         connection.socket.close()
     home.make_private(home.run_file(""))
-    with open(home.run_file("start.lock"), "w") as turn:
-        # Racing clients take turns, and all but the first find the daemon running.
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with open(home.run_file("start.lock"), "w") as lock:
+        # Racing clients get the lock one at a time, and all but the first find the daemon running.
+        fcntl.flock(lock, fcntl.LOCK_EX)
         if connection := _greet(role):
-            busy = _retire() if connection.is_older else None
-            if busy or not connection.is_older:
-                return _usable(connection, busy)
+            if not connection.is_older:
+                return _check_protocol(connection)
+            if busy := _ask_to_retire():
+                return _check_protocol(connection, busy)
             connection.socket.close()
-        complaint = _start()
+        failure = _start_daemon()
         if connection := connect(role):
             return connection
-    raise PillionError(f"the daemon did not start: {complaint or 'see `pillion logs`.'}")
+    raise PillionError(f"the daemon did not start: {failure or 'see `pillion logs`.'}")
 
 
-def _retire() -> str | None:
-    """Ask the daemon to make way. Returns why it will not. Its successor waits until it has gone."""
-    if asked := _greet("retire"):
-        asked.socket.close()
-    return asked.busy if asked else None
+def _ask_to_retire() -> str | None:
+    """Ask the daemon to exit, and return its reason if it refuses. A new daemon waits for the old one to go."""
+    connection = _greet("retire")
+    if connection is None:
+        return None
+    connection.socket.close()
+    return connection.busy
 
 
 def was_stopped() -> bool:
-    """A daemon that is told to stop removes its socket before it hangs up. One that crashes cannot."""
+    """Whether a daemon that has just hung up was stopped on purpose.
+
+    A daemon that is told to stop removes its socket before it hangs up. One that crashes cannot.
+    """
     import fcntl
 
     home.make_private(home.run_file(""))
-    with open(home.run_file("start.lock"), "a") as turn:
-        fcntl.flock(turn, fcntl.LOCK_SH)  # A daemon that is starting has no socket for a moment.
+    with open(home.run_file("start.lock"), "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)  # A daemon that is starting has no socket for a moment.
         return not os.path.exists(home.socket_file())
 
 
 def inherited() -> dict[str, str]:
-    """What a daemon gets of this process's environment."""
-    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    return environment | ({"PILLION_HOME": home.state_folder()} if os.environ.get("PILLION_HOME") else {})
+    """Return the variables of this process's environment that a new daemon gets."""
+    environment = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
+    if os.environ.get("PILLION_HOME"):
+        environment["PILLION_HOME"] = home.state_folder()  # Made absolute, since the daemon runs in `/`.
+    return environment
 
 
-def _start() -> str:
-    """Start a daemon and wait until it listens or gives up. Returns its complaint, if any."""
+def _start_daemon() -> str:
+    """Start a daemon and wait until it listens or gives up. Returns what it printed, which explains a failure."""
     import subprocess
 
     try:

@@ -1,4 +1,4 @@
-"""The one kind of error that is meant for people."""
+"""The error type whose messages are shown to users."""
 
 TYPE_CHECKING = False  # The shim imports this module, and `typing` would slow its start.
 if TYPE_CHECKING:
@@ -10,6 +10,9 @@ class PillionError(Exception):
 
 
 def describe_invalid(error: "ValidationError") -> str:
-    """What is wrong with a message's fields, without quoting their values."""
-    faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()[:3]]
-    return "; ".join(faults)
+    """Say what is wrong with up to three of a message's fields, without quoting their values."""
+    problems = []
+    for problem in error.errors()[:3]:
+        field = ".".join(map(str, problem["loc"])) or "arguments"
+        problems.append(f"{field}: {problem['msg']}")
+    return "; ".join(problems)

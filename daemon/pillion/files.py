@@ -1,4 +1,4 @@
-"""The one way to notice that a file changed, and the one way to write one."""
+"""Detects that a file has changed, and writes files atomically."""
 
 import contextlib
 import os
@@ -10,24 +10,26 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-_SECOND = 1_000_000_000
+_NS_PER_SECOND = 1_000_000_000
 
 
 @dataclass(frozen=True, slots=True)
 class Stamp:
-    """What `stat` said about a file just before it was read."""
+    """What `stat` said about a file just before it was read, for telling later whether the file has changed."""
 
-    identity: tuple[int, int, int, int]
-    settled: bool = field(compare=False)
+    identity: tuple[int, int, int, int]  # The inode, size, mtime and ctime.
+    settled: bool = field(compare=False)  # Whether the file was old enough that any later write must alter its times.
 
     @classmethod
     def of(cls, status: os.stat_result) -> "Stamp":
         # A second write within one tick of the file system's clock would leave the same times.
-        tick = 2 * _SECOND if status.st_ctime_ns % _SECOND == 0 else _SECOND // 50
+        has_coarse_clock = status.st_ctime_ns % _NS_PER_SECOND == 0
+        tick = 2 * _NS_PER_SECOND if has_coarse_clock else _NS_PER_SECOND // 50
         identity = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         return cls(identity, settled=abs(time.time_ns() - status.st_ctime_ns) > tick)
 
     def vouches_for(self, now: "Stamp") -> bool:
+        """Whether the file is certainly unchanged between this stamp and the later stamp `now`."""
         return self.settled and self == now
 
 
@@ -46,10 +48,10 @@ def write_atomically(
 
     `last_check` runs when the new bytes are safely on disk, and may raise to call the write off.
     """
-    draft = path.with_name(f".pillion-{secrets.token_hex(6)}.tmp")
+    temporary = path.with_name(f".pillion-{secrets.token_hex(6)}.tmp")
     exists = path.exists()
     opening_mode = 0o666 if mode is None and not exists else 0o600
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, opening_mode)
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, opening_mode)
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
@@ -61,9 +63,9 @@ def write_atomically(
             os.fsync(descriptor)
         if last_check:
             last_check()
-        os.replace(draft, path)
+        os.replace(temporary, path)
     except BaseException:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
         raise
 
 

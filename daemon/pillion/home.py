@@ -1,6 +1,6 @@
-"""Where Pillion keeps its own files.
+"""The paths of Pillion's own files.
 
-The shim imports this on every editor start, so it uses `os` alone.
+The shim imports this module whenever an editor starts, so it uses `os.path` rather than the slower `pathlib`.
 """
 
 import os
@@ -29,7 +29,7 @@ def config_folder() -> str:
 
 
 def claude_folder() -> str:
-    """Claude Code's config folder, as this process's environment names it."""
+    """Return Claude Code's config folder, as this process's environment names it."""
     return os.path.abspath(os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"))
 
 
@@ -46,7 +46,10 @@ def run_file(name: str) -> str:
 
 
 def socket_file() -> str:
-    """The daemon's socket. It does not depend on XDG_RUNTIME_DIR, which some agents strip."""
+    """Return the path of the daemon's socket, which is under /tmp if the usual path would be too long.
+
+    The path does not depend on XDG_RUNTIME_DIR, which some agents remove from the environment.
+    """
     usual = os.path.realpath(run_file("daemon.sock"))
     if len(os.fsencode(usual)) <= _MAX_SOCKET_PATH_LENGTH:
         return usual

@@ -1,4 +1,4 @@
-"""Sizes past which Pillion refuses."""
+"""Size limits that several packages share."""
 
 MB = 1024 * 1024
 FILE_BYTES = 20 * MB

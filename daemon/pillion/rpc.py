@@ -1,4 +1,9 @@
-"""The one JSON-RPC peer, for any transport that carries whole messages."""
+"""A JSON-RPC 2.0 peer for any transport that carries whole messages.
+
+The owner of a connection makes a `Peer` from a function that sends text and a table of `Method`s, and passes each
+incoming message to `Peer.receive`. A method refuses a request by raising `RpcError` or `PillionError`. Any other
+exception is logged, and the other side learns only that the method failed.
+"""
 
 import asyncio
 import contextlib
@@ -26,6 +31,8 @@ _Write = Callable[..., Awaitable[None]]
 
 
 class Params(BaseModel):
+    """The base class for a method's parameters, which are validated strictly."""
+
     model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
 
 
@@ -33,6 +40,8 @@ P = TypeVar("P", bound=Params)
 
 
 class RpcError(Exception):
+    """A JSON-RPC error, raised by a method to refuse a request, or by `Peer.call` when the other side has."""
+
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
         self.code = code
@@ -40,6 +49,8 @@ class RpcError(Exception):
 
 @dataclass(frozen=True)
 class Method(Generic[P]):
+    """A handler, and the model that validates its parameters."""
+
     params: type[P]
     run: Callable[[P], Awaitable[object]]
 
@@ -52,7 +63,12 @@ class Method(Generic[P]):
 
 
 class Peer:
-    """Messages start in the order that they came. A peer that does not read its replies is not read either."""
+    """One end of a JSON-RPC connection, which both serves requests and makes them.
+
+    Handlers start in the order that their messages arrived, and then run concurrently. Once `most_in_flight` are
+    running, `receive` waits for one to finish. So if the other side stops reading its replies, we stop reading its
+    requests.
+    """
 
     def __init__(
         self,
@@ -63,33 +79,37 @@ class Peer:
         self._send = send
         self._methods = methods
         self._tasks = Tasks()
-        self._room = asyncio.Semaphore(most_in_flight)
-        self._sending = asyncio.Lock()
+        self._free_slots = asyncio.Semaphore(most_in_flight)
+        self._send_lock = asyncio.Lock()
         self._ids = itertools.count(1)
-        self._asked: dict[object, asyncio.Future[dict[str, Any]]] = {}
-        self._serving: dict[object, asyncio.Task[None]] = {}
+        self._pending_calls: dict[object, asyncio.Future[dict[str, Any]]] = {}
+        self._running_handlers: dict[object, asyncio.Task[None]] = {}
 
     def close(self, why: str = "the connection closed") -> None:
+        """Cancel the running handlers, and fail each pending `call` with the message `why`."""
         self._tasks.cancel()
-        for answer in self._asked.values():
-            if not answer.done():
-                answer.set_result({"error": {"code": REFUSED, "message": why}})
+        for pending in self._pending_calls.values():
+            if not pending.done():
+                pending.set_result({"error": {"code": REFUSED, "message": why}})
 
     def cancel(self, id: object) -> None:
-        if task := self._serving.get(id):
+        """Cancel the handler of the request `id`, which then gets no reply."""
+        if task := self._running_handlers.get(id):
             task.cancel()
 
     async def notify(self, method: str, params: object) -> None:
         await self._write(method=method, params=params)
 
     async def call(self, method: str, params: object) -> object:
+        """Send a request and return its result. Raises RpcError if the reply is an error."""
         id = f"pillion-{next(self._ids)}"
-        answer = self._asked[id] = asyncio.get_running_loop().create_future()
+        pending = asyncio.get_running_loop().create_future()
+        self._pending_calls[id] = pending
         try:
             await self._write(id=id, method=method, params=params)
-            reply = await answer
+            reply = await pending
         finally:
-            del self._asked[id]
+            del self._pending_calls[id]
         if "result" in reply:
             return reply["result"]
         error = reply["error"] if isinstance(reply["error"], dict) else {}
@@ -99,20 +119,26 @@ class Peer:
         await self._write(id=id, error={"code": code, "message": message})
 
     async def receive(self, data: str | bytes) -> None:
-        await self._take(data, self._write)
+        """Take an incoming message. This returns once its handler is scheduled, without waiting for the reply."""
+        await self._dispatch(data, self._write)
 
     async def answer(self, data: str | bytes) -> str | None:
-        """For a transport that pairs each reply with its request: the reply, if the message has one."""
+        """Handle a message and return its reply, if it has one, rather than sending it.
+
+        This is for transports such as HTTP, which pair each reply with its request.
+        """
         replies = []
 
-        async def keep(**reply: object) -> None:
+        async def collect(**reply: object) -> None:
             replies.append(json.dumps({"jsonrpc": "2.0", **reply}))
 
-        if task := await self._take(data, keep):
+        if task := await self._dispatch(data, collect):
             await asyncio.wait([task])
         return replies[0] if replies else None
 
-    async def _take(self, data: str | bytes, write: _Write) -> asyncio.Task[None] | None:
+    async def _dispatch(self, data: str | bytes, write: _Write) -> asyncio.Task[None] | None:
+        """Refuse a malformed message, deliver a reply to its caller, or start a handler and return its task."""
+
         async def refuse(id: object, code: int, message: str) -> None:
             await write(id=id, error={"code": code, "message": message})
 
@@ -122,28 +148,28 @@ class Peer:
             await refuse(None, PARSE_ERROR, f"the message is not JSON: {error}")
             return None
         id = message.get("id") if isinstance(message, dict) else None
-        is_null = id is None and isinstance(message, dict) and {"id", "method"} <= message.keys()
-        if is_null or isinstance(id, bool) or not isinstance(id, int | str | None):
+        if isinstance(message, dict) and not _has_valid_id(message):
             await refuse(None, INVALID_REQUEST, '"id" must be a number or a string')
         elif not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
             await refuse(id, INVALID_REQUEST, 'a message must be one object with "jsonrpc": "2.0"')
         elif "method" not in message and ("result" in message or "error" in message):
-            if (answer := self._asked.get(id)) and not answer.done():
-                answer.set_result(message)
+            pending = self._pending_calls.get(id)
+            if pending and not pending.done():
+                pending.set_result(message)
         elif not isinstance(message.get("method"), str):
             await refuse(id, INVALID_REQUEST, '"method" must be a string')
         else:
-            await self._room.acquire()
-            serving = self._serve(id, message["method"], message.get("params"), write)
-            task = self._serving[id] = self._tasks.start(serving)
-            task.add_done_callback(lambda _: self._served(id, task))
+            await self._free_slots.acquire()
+            task = self._tasks.start(self._serve(id, message["method"], message.get("params"), write))
+            self._running_handlers[id] = task
+            task.add_done_callback(lambda _: self._handler_finished(id, task))
             return task
         return None
 
-    def _served(self, id: object, task: asyncio.Task[None]) -> None:
-        self._room.release()
-        if self._serving.get(id) is task:
-            del self._serving[id]
+    def _handler_finished(self, id: object, task: asyncio.Task[None]) -> None:
+        self._free_slots.release()
+        if self._running_handlers.get(id) is task:
+            del self._running_handlers[id]
 
     async def _serve(self, id: int | str | None, name: str, params: object, write: _Write) -> None:
         reply: dict[str, object]
@@ -160,12 +186,20 @@ class Peer:
             await write(id=id, **reply)
 
     async def _write(self, **message: object) -> None:
-        async with self._sending:  # Only one message at a time is held in its encoded form.
+        async with self._send_lock:  # Only one message at a time is held in its encoded form.
             await self._send(json.dumps({"jsonrpc": "2.0", **message}))
 
 
+def _has_valid_id(message: Mapping[str, object]) -> bool:
+    id = message.get("id")
+    if id is None:
+        # A notification has no id, and an error reply may have a null one. A request may not.
+        return "id" not in message or "method" not in message
+    return isinstance(id, int | str) and not isinstance(id, bool)
+
+
 def in_lines(writer: asyncio.StreamWriter) -> Send:
-    """One message to a line, as on the daemon's socket."""
+    """Return a `Send` that writes one message to a line, as on the daemon's socket."""
 
     async def send(message: str) -> None:
         with contextlib.suppress(ConnectionError):

@@ -1,4 +1,4 @@
-"""Background work that has an owner, and failures that are logged without their contents."""
+"""Small tools for asyncio: background tasks that have an owner, signals, and logging of failures."""
 
 import asyncio
 import logging
@@ -17,7 +17,10 @@ def log_failure(doing: str, error: BaseException) -> None:
 
 
 class Tasks:
-    """Tasks that end with their owner. One that fails is logged, and takes no other with it."""
+    """A group of background tasks that their owner cancels together.
+
+    A task that fails is logged, and the others carry on.
+    """
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[None]] = set()
@@ -29,6 +32,8 @@ class Tasks:
         return task
 
     def later(self, seconds: float, action: Callable[[], object]) -> asyncio.Task[None]:
+        """Call `action` after a delay, unless the returned task or the whole group is cancelled first."""
+
         async def wait_and_act() -> None:
             await asyncio.sleep(seconds)
             action()
@@ -46,7 +51,7 @@ class Tasks:
 
 
 class Signal(Generic[P]):
-    """Calls its listeners in order, at once."""
+    """A list of listeners. Calling the signal calls each of them synchronously, in the order that they connected."""
 
     def __init__(self) -> None:
         self._listeners: list[Callable[P, object]] = []
@@ -63,7 +68,7 @@ class Signal(Generic[P]):
 
 
 async def wait_for_event(event: asyncio.Event, within: float | None) -> bool:
-    """Wait for `event`, for at most `within` seconds."""
+    """Wait at most `within` seconds for `event`, or for ever if that is None. Returns whether it was set in time."""
     try:
         async with asyncio.timeout(within):
             await event.wait()

@@ -1,4 +1,4 @@
-"""Opening the database, and bringing its format up to date."""
+"""Opens the database, and brings its format up to date."""
 
 import os
 import sqlite3
@@ -87,6 +87,8 @@ MIGRATIONS = (
 
 
 class Database:
+    """The daemon's SQLite connection. Opening it creates the file and runs any migrations that it lacks."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._depth = 0
@@ -94,7 +96,7 @@ class Database:
         self._connection = sqlite3.connect(path)
         with self.transaction() as connection:
             version = _checked_version(connection, path)
-            # FULL: an answer that the user was shown as taken must survive a power cut.
+            # synchronous=FULL, because an answer that was confirmed to the user must survive a power cut.
             connection.executescript(
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON;"
                 "PRAGMA secure_delete=ON; PRAGMA journal_size_limit=4194304;"
@@ -104,7 +106,10 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """One inside another is part of it."""
+        """Run a block in a transaction, turning SQLite's errors into PillionError.
+
+        A nested block joins the outer transaction, which alone commits or rolls back.
+        """
         self._depth += 1
         try:
             with self._connection if self._depth == 1 else nullcontext():
@@ -119,7 +124,7 @@ class Database:
 
 
 def check_format(path: Path) -> None:
-    """Raise if the database at `path` cannot be opened. Touches nothing on disk."""
+    """Raise PillionError if the database at `path` is unreadable or too new. Changes nothing on disk."""
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as connection:
             _checked_version(connection, path)
@@ -138,5 +143,7 @@ def _checked_version(connection: sqlite3.Connection, path: Path) -> int:
 
 
 def _unusable(path: Path, error: sqlite3.Error) -> PillionError:
-    damaged = getattr(error, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
-    return PillionError(f"cannot use {path}: {error}.{' Move it aside to start afresh.' if damaged else ''}")
+    message = f"cannot use {path}: {error}."
+    if getattr(error, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        message += " Move it aside to start afresh."
+    return PillionError(message)

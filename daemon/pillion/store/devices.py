@@ -1,4 +1,4 @@
-"""Paired devices, and where the page is served. Only a hash of a device's token is kept."""
+"""Stores paired devices, and the settings of the remote page. Only a hash of each device's token is kept."""
 
 import hashlib
 import time
@@ -9,19 +9,23 @@ from pillion.store.database import Database
 
 @dataclass(frozen=True, slots=True)
 class Device:
+    """A browser that has been paired with the remote page."""
+
     id: int
     name: str
     view_only: bool
-    paired: float
-    seen: float
+    paired: float  # When it was paired, in seconds since the epoch.
+    seen: float  # When it was last seen.
 
 
 def _digest(token: str) -> bytes:
-    """A token is 256 random bits, so a slow hash would add nothing."""
+    """Hash a token. A token is 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(token.encode(errors="replace")).digest()
 
 
 class DeviceTable:
+    """The `devices` table, and the single row of the `site` table."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -29,7 +33,9 @@ class DeviceTable:
         return self._select("1 ORDER BY id")
 
     def holding(self, token: str) -> Device | None:
-        return next(iter(self._select("token_hash = ?", _digest(token))), None)
+        """Return the device that was given `token`, if any."""
+        devices = self._select("token_hash = ?", _digest(token))
+        return devices[0] if devices else None
 
     def add(self, name: str, token: str, *, view_only: bool) -> Device:
         now = time.time()
@@ -39,6 +45,7 @@ class DeviceTable:
         return Device(id, name, view_only, now, now)
 
     def touch(self, id: int) -> None:
+        """Record that the device has just been seen."""
         with self._database.transaction() as sql:
             sql.execute("UPDATE devices SET seen = ? WHERE id = ?", (time.time(), id))
 
@@ -47,6 +54,7 @@ class DeviceTable:
             sql.execute("DELETE FROM devices WHERE id = ?", (id,))
 
     def site(self) -> str | None:
+        """Return the JSON that says where the remote page is served, or None if it never has been."""
         with self._database.transaction() as sql:
             row = sql.execute("SELECT body FROM site").fetchone()
         return str(row[0]) if row else None

@@ -1,4 +1,7 @@
-"""One call to the system's keyring, as a process of its own. The key travels by pipe, never as an argument."""
+"""A program that makes one call to the system's keyring. `secrets` runs it as a child process.
+
+It reads the arguments of `call` as JSON from standard input, so that the key never appears on a command line.
+"""
 
 import json
 import sys
@@ -10,6 +13,10 @@ _SERVICE = "pillion"
 
 
 def call(action: str, account: str, key: str) -> dict[str, str]:
+    """Set, get or delete the key.
+
+    Returns `{"value": …}` on success, `{"refused": …}` if the keyring refuses, and `{}` if there is no keyring.
+    """
     try:
         if action == "set":
             keyring.set_password(_SERVICE, account, key)

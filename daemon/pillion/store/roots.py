@@ -1,4 +1,4 @@
-"""The workspace roots that rows are filed under."""
+"""Keeps stored rows under the current spelling of their workspace's root."""
 
 import os
 from collections.abc import Callable
@@ -6,7 +6,9 @@ from pathlib import Path
 
 from pillion.store.database import Database
 
-_IN_USE = "SELECT root FROM workspaces WHERE is_open UNION SELECT root FROM reviews UNION SELECT root FROM sessions"
+_SELECT_ROOTS_IN_USE = (
+    "SELECT root FROM workspaces WHERE is_open UNION SELECT root FROM reviews UNION SELECT root FROM sessions"
+)
 
 
 def respell_roots(database: Database, respelled: Callable[[Path], Path]) -> None:
@@ -15,7 +17,7 @@ def respell_roots(database: Database, respelled: Callable[[Path], Path]) -> None
     Earlier releases kept the letter case that an editor was given, and a folder's name can change in case alone.
     """
     with database.transaction() as sql:
-        for (old,) in sql.execute(_IN_USE).fetchall():
+        for (old,) in sql.execute(_SELECT_ROOTS_IN_USE).fetchall():
             new = bytes(respelled(Path(os.fsdecode(old))))
             if new == old:
                 continue

@@ -1,9 +1,11 @@
-"""Schedules, each as one JSON text."""
+"""Stores scheduled prompts."""
 
 from pillion.store.database import Database
 
 
 class ScheduleTable:
+    """The `schedules` table, which holds each schedule as an id and one JSON text."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -1,4 +1,4 @@
-"""Sessions, their append-only logs, and the file contents that their checkpoints name."""
+"""Stores sessions, their append-only event logs, and the file contents that their checkpoints refer to."""
 
 import hashlib
 import os
@@ -13,6 +13,8 @@ _COLUMNS = "id, root, cwd, title, options, is_busy, updated, parent"
 
 @dataclass(frozen=True, slots=True)
 class SessionRow:
+    """What is stored about a session apart from its events."""
+
     id: str
     root: Path
     cwd: Path
@@ -24,31 +26,39 @@ class SessionRow:
 
 
 class SessionTable:
+    """The `sessions` table, and the tables whose rows belong to a session and are deleted with it."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def create(self, row: SessionRow, *, copy_of: str | None = None) -> None:
-        values = (row.id, bytes(row.root), bytes(row.cwd), row.title, row.options, row.is_busy, time.time())
+        """Add a session. With `copy_of`, it starts with that session's events and file contents."""
+        values = (row.id, bytes(row.root), bytes(row.cwd), row.title, row.options, row.is_busy, time.time(), row.parent)
         with self._database.transaction() as sql:
-            sql.execute(f"INSERT INTO sessions ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*values, row.parent))
+            sql.execute(f"INSERT INTO sessions ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
             sql.execute("INSERT INTO events SELECT ?, seq, body FROM events WHERE session = ?", (row.id, copy_of))
             sql.execute("INSERT INTO contents SELECT ?, hash, data FROM contents WHERE session = ?", (row.id, copy_of))
 
     def get(self, id: str) -> SessionRow | None:
-        return next(iter(self._select("id = ?", id)), None) if id.isascii() else None
+        if not id.isascii():  # No real id is like that, and SQLite cannot take a lone surrogate.
+            return None
+        rows = self._select("id = ?", id)
+        return rows[0] if rows else None
 
     def latest(self, root: Path | None) -> list[SessionRow]:
-        """Without subagents' sessions."""
+        """Return the sessions of one workspace, or of all, newest first. Subagents' sessions are left out."""
         condition = "parent IS NULL AND (?1 IS NULL OR root = ?1) ORDER BY updated DESC"
         return self._select(condition, bytes(root) if root else None)
 
     def starting_with(self, start: str) -> list[SessionRow]:
+        """Return the sessions whose ids begin with `start`."""
         return self._select("substr(id, 1, length(?1)) = ?1", start)
 
     def children(self, id: str) -> list[SessionRow]:
         return self._select("parent = ?", id)
 
     def describe(self, id: str, *, title: str | None = None, options: str | None = None) -> None:
+        """Update the session's title, its options, or both."""
         with self._database.transaction() as sql:
             sql.execute(
                 "UPDATE sessions SET title = coalesce(?, title), options = coalesce(?, options) WHERE id = ?",
@@ -61,7 +71,7 @@ class SessionTable:
                 sql.execute("REPLACE INTO claude_folders VALUES (?, ?)", (id, bytes(folder)))
 
     def claude_folder(self, id: str) -> Path | None:
-        """The config folder that the session's clients named, if they named one."""
+        """Return the Claude Code config folder that the session's clients named, if they named one."""
         with self._database.transaction() as sql:
             row = sql.execute("SELECT folder FROM claude_folders WHERE session = ?", (id,)).fetchone()
         return Path(os.fsdecode(row[0])) if row else None
@@ -71,11 +81,13 @@ class SessionTable:
             sql.execute("DELETE FROM sessions WHERE id = ?", (id,))
 
     def append(self, id: str, seq: int, body: str, *, is_busy: bool) -> None:
+        """Add an event to the session's log and, in the same transaction, record whether the session is busy."""
         with self._database.transaction() as sql:
             sql.execute("INSERT INTO events VALUES (?, ?, ?)", (id, seq, body))
             sql.execute("UPDATE sessions SET is_busy = ?, updated = ? WHERE id = ?", (is_busy, time.time(), id))
 
     def events(self, id: str, after: int = 0, limit: int = -1) -> list[str]:
+        """Return the events whose sequence numbers are above `after`, in order. A `limit` of -1 means all."""
         with self._database.transaction() as sql:
             query = "SELECT body FROM events WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?"
             return [body for (body,) in sql.execute(query, (id, after, limit))]
@@ -85,6 +97,7 @@ class SessionTable:
             return int(sql.execute("SELECT max(seq) FROM events WHERE session = ?", (id,)).fetchone()[0] or 0)
 
     def keep(self, id: str, data: bytes) -> str:
+        """Store a file's content for the session. Returns the hash by which `content` finds it."""
         digest = hashlib.sha256(data).hexdigest()
         with self._database.transaction() as sql:
             sql.execute("INSERT OR IGNORE INTO contents VALUES (?, ?, ?)", (id, digest, data))
@@ -99,6 +112,6 @@ class SessionTable:
         with self._database.transaction() as sql:
             rows = sql.execute(f"SELECT {_COLUMNS} FROM sessions WHERE {condition}", (value,)).fetchall()
         return [
-            SessionRow(id, Path(os.fsdecode(root)), Path(os.fsdecode(cwd)), title, options, bool(is_busy), *rest)
-            for id, root, cwd, title, options, is_busy, *rest in rows
+            SessionRow(id, Path(os.fsdecode(root)), Path(os.fsdecode(cwd)), title, options, bool(busy), updated, parent)
+            for id, root, cwd, title, options, busy, updated, parent in rows
         ]

@@ -1,4 +1,7 @@
-"""The rows. Their bodies are JSON that the layer above defines; paths are stored as bytes."""
+"""Stores workspaces, reviews, and the record of what was sent to agents.
+
+Bodies are JSON that a higher layer defines. Roots are stored as bytes, since a path need not be valid UTF-8.
+"""
 
 import hashlib
 import json
@@ -17,15 +20,19 @@ KEEP_SENT_ENTRIES = 2000
 
 @dataclass(frozen=True, slots=True)
 class WorkspaceRow:
+    """What the daemon needs to reopen a workspace after a restart."""
+
     root: Path
     port: int
     is_open: bool
-    claude_folders: tuple[Path, ...]  # Those whose rules hold for every agent.
-    lock_folders: tuple[Path, ...]  # Those whose agents must find the lock file.
+    claude_folders: tuple[Path, ...]  # The Claude Code config folders whose rules apply to every agent.
+    lock_folders: tuple[Path, ...]  # The config folders in which agents look for the workspace's lock file.
 
 
 @dataclass(frozen=True, slots=True)
 class ReviewRow:
+    """A stored review: its JSON, and the file contents that it refers to, by name."""
+
     id: int
     root: Path
     body: str
@@ -33,6 +40,8 @@ class ReviewRow:
 
 
 class WorkspaceTable:
+    """The `workspaces` table, with one row for each root."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -41,32 +50,52 @@ class WorkspaceTable:
             rows = sql.execute("SELECT root, port, is_open, claude_folders, lock_folders FROM workspaces").fetchall()
         return [
             WorkspaceRow(
-                Path(os.fsdecode(root)), port, bool(is_open), *(tuple(map(Path, json.loads(f))) for f in lists)
+                root=Path(os.fsdecode(root)),
+                port=port,
+                is_open=bool(is_open),
+                claude_folders=_folders_from_json(claude_folders),
+                lock_folders=_folders_from_json(lock_folders),
             )
-            for root, port, is_open, *lists in rows
+            for root, port, is_open, claude_folders, lock_folders in rows
         ]
 
     def put(self, row: WorkspaceRow) -> None:
-        lists = [json.dumps(list(map(str, folders))) for folders in (row.claude_folders, row.lock_folders)]
+        claude_folders = _folders_to_json(row.claude_folders)
+        lock_folders = _folders_to_json(row.lock_folders)
+        values = (bytes(row.root), row.port, row.is_open, claude_folders, lock_folders)
         with self._database.transaction() as sql:
-            sql.execute(
-                "REPLACE INTO workspaces VALUES (?, ?, ?, ?, ?)", (bytes(row.root), row.port, row.is_open, *lists)
-            )
+            sql.execute("REPLACE INTO workspaces VALUES (?, ?, ?, ?, ?)", values)
+
+
+def _folders_to_json(folders: Iterable[Path]) -> str:
+    return json.dumps([str(folder) for folder in folders])
+
+
+def _folders_from_json(text: str) -> tuple[Path, ...]:
+    return tuple(Path(folder) for folder in json.loads(text))
 
 
 class ReviewTable:
-    """A live review is one that the daemon must take up again after a restart."""
+    """The `reviews` table, and the texts that belong to each review.
+
+    A live review is one that the daemon must take up again after a restart. An untold one has feedback that has not
+    yet been sent to an agent. Texts are stored by their hash, so equal texts are stored once.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def together(self) -> AbstractContextManager[object]:
+        """Return a context in which several writes form one transaction."""
         return self._database.transaction()
 
     def put(
         self, root: Path, id: int | None, body: str, *, live: bool, untold: bool, texts: Mapping[str, bytes] | None
     ) -> int:
-        """Store a review and add `texts` to it, or with None drop those it has. Equal texts are stored once."""
+        """Store a review and return its id. An `id` of None makes a new one.
+
+        `texts` are added to those that the review already has. If `texts` is None, they are all dropped.
+        """
         with self._database.transaction() as sql:
             [(stored,)] = sql.execute(
                 "INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?)"
@@ -76,20 +105,18 @@ class ReviewTable:
             ).fetchall()
             if texts is None:
                 sql.execute("DELETE FROM review_texts WHERE review = ?", (stored,))
-            for name, content in (texts or {}).items():
-                digest = hashlib.sha256(content).digest()
-                sql.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (digest, len(content), content))
-                sql.execute("INSERT OR IGNORE INTO review_texts VALUES (?, ?, ?)", (stored, name, digest))
+            else:
+                for name, content in texts.items():
+                    digest = hashlib.sha256(content).digest()
+                    sql.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (digest, len(content), content))
+                    sql.execute("INSERT OR IGNORE INTO review_texts VALUES (?, ?, ?)", (stored, name, digest))
         return int(stored)
 
     def untold(self, root: Path) -> list[int]:
+        """Return the ids of the workspace's reviews that have feedback waiting to be sent."""
         with self._database.transaction() as sql:
-            return [
-                id
-                for (id,) in sql.execute(
-                    "SELECT id FROM reviews WHERE root = ? AND is_untold ORDER BY id", (bytes(root),)
-                )
-            ]
+            rows = sql.execute("SELECT id FROM reviews WHERE root = ? AND is_untold ORDER BY id", (bytes(root),))
+            return [id for (id,) in rows]
 
     def stored_bytes(self) -> int:
         with self._database.transaction() as sql:
@@ -99,31 +126,38 @@ class ReviewTable:
         return self._select("root = ? AND is_live ORDER BY id", bytes(root))
 
     def latest(self, root: Path, count: int, *, with_texts: bool = True) -> list[ReviewRow]:
+        """Return the workspace's last `count` reviews, oldest first."""
         return self._select("root = ? ORDER BY id DESC LIMIT ?", bytes(root), count, with_texts=with_texts)[::-1]
 
     def get(self, id: int) -> ReviewRow | None:
-        return next(iter(self._select("id = ?", id)), None)
+        rows = self._select("id = ?", id)
+        return rows[0] if rows else None
 
     def prune(self) -> None:
+        """Delete the closed reviews that are older than `KEEP_CLOSED_REVIEWS_DAYS`."""
         cutoff = time.time() - KEEP_CLOSED_REVIEWS_DAYS * 86400
         with self._database.transaction() as sql:
             sql.execute("DELETE FROM reviews WHERE NOT is_live AND updated < ?", (cutoff,))
 
     def _select(self, condition: str, *values: object, with_texts: bool = True) -> list[ReviewRow]:
-        texts = "SELECT name, content FROM review_texts JOIN blobs USING (hash) WHERE review = ?"
+        texts_query = "SELECT name, content FROM review_texts JOIN blobs USING (hash) WHERE review = ?"
+        reviews = []
         with self._database.transaction() as sql:
             rows = sql.execute(f"SELECT id, root, body FROM reviews WHERE {condition}", values).fetchall()
-            return [
-                ReviewRow(id, Path(os.fsdecode(root)), body, dict(sql.execute(texts, (id,))) if with_texts else {})
-                for id, root, body in rows
-            ]
+            for id, root, body in rows:
+                texts = dict(sql.execute(texts_query, (id,))) if with_texts else {}
+                reviews.append(ReviewRow(id, Path(os.fsdecode(root)), body, texts))
+        return reviews
 
 
 class SentTable:
+    """The `sent` table: each workspace's record of what was sent to agents, which `pillion sent` shows."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, root: Path, bodies: Iterable[str]) -> None:
+        """Append entries, and drop the workspace's oldest ones beyond `KEEP_SENT_ENTRIES`."""
         key = bytes(root)
         with self._database.transaction() as sql:
             sql.executemany("INSERT INTO sent (root, body) VALUES (?, ?)", [(key, body) for body in bodies])
@@ -134,6 +168,7 @@ class SentTable:
             )
 
     def latest(self, root: Path, count: int) -> list[str]:
+        """Return the workspace's last `count` entries, oldest first."""
         with self._database.transaction() as sql:
             rows = sql.execute(
                 "SELECT body FROM sent WHERE root = ? ORDER BY id DESC LIMIT ?", (bytes(root), count)
