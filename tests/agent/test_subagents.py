@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from pillion.agent.features.teams.subsession import mode_under
+from pillion.agent.features.teams.subagent_policy import mode_under
 from pillion.policy.calls import Mode
 from tests.kit.cast import delegates
 from tests.kit.client import Refused

@@ -27,12 +27,20 @@ _MAX_COMPACTIONS = 2  # For one request.
 
 class Loop:
     def __init__(self, context: AgentContext, pipeline: Pipeline, reminders: ReminderBuilder) -> None:
-        self.live_text = ""
+        self._live_text = ""
         self._context = context
         self._log = context.log
         self._pipeline = pipeline
         self._reminders = reminders
         self._api_seconds = 0.0
+
+    @property
+    def live_text(self) -> str:
+        """The text of the reply that is streaming in."""
+        return self._live_text
+
+    def set_live_text(self, text: str) -> None:
+        self._live_text = text
 
     async def run(self) -> None:
         """It goes by the log alone, so it also takes up a turn that a crash cut short."""
@@ -53,16 +61,16 @@ class Loop:
                 if self._has_work:  # It came while the features were asked.
                     continue
                 return self.end("error", history.refusal) if history.refusal and not reply else self.end("done")
-            if context.halted:
-                return self.end("stopped", context.halted)
-            if context.options.max_turns and history.replies >= context.options.max_turns:
+            if context.turn.halt_reason:
+                return self.end("stopped", context.turn.halt_reason)
+            if context.turn.options.max_turns and history.replies >= context.turn.options.max_turns:
                 return self.end("max_turns")
-            if context.options.max_budget_usd and reply and reply["cost_usd"] is None:
+            if context.turn.options.max_budget_usd and reply and reply["cost_usd"] is None:
                 raise PillionError(f"the price of {reply['model']} is not known, so the budget cannot be kept.")
             spent = (context.parent or context).log.history
-            if context.options.max_budget_usd and spent.cost >= context.options.max_budget_usd:
+            if context.turn.options.max_budget_usd and spent.cost >= context.turn.options.max_budget_usd:
                 return self.end("max_budget")
-            if context.options.max_tokens and spent.usage.total() >= context.options.max_tokens:
+            if context.turn.options.max_tokens and spent.usage.total() >= context.turn.options.max_tokens:
                 return self.end("max_tokens")
             await self._append_user_message(prompts)
             context.reader.unsent.clear()
@@ -83,7 +91,7 @@ class Loop:
     @property
     def _has_work(self) -> bool:
         history = self._log.history
-        return bool(self._context.halted or history.queued or history.calls or history.is_awaiting_reply)
+        return bool(self._context.turn.halt_reason or history.queued or history.calls or history.is_awaiting_reply)
 
     async def _is_kept_going(self) -> bool:
         for feature in self._context.features:
@@ -100,7 +108,7 @@ class Loop:
         self._pipeline.discard_early()
         self._pipeline.abandon("Not run: the turn ended first.")
         history, reply = self._log.history, self._log.history.last_reply
-        text, self.live_text = error or self.live_text or self._said() or history.output, ""
+        text, self._live_text = error or self._live_text or self._said() or history.output, ""
         waiting = [prompt for prompt in history.queued if not is_news(prompt)]
         unsent = "\n".join(prompt["text"] for prompt in waiting)
         if unsent and outcome != "interrupted" and history.replies:
@@ -154,14 +162,14 @@ class Loop:
         context, history = self._context, self._log.history
         messages = tuple(history.conversation.messages)
         request = Request(
-            context.model, context.system, context.toolbox.listed(), messages, context.options.fallback_model
+            context.model, context.system, context.toolbox.listed(), messages, context.turn.options.fallback_model
         )
         began = time.monotonic()
         try:
-            reply = await context.client.reply(request, context.environment, self._progress)
+            reply = await context.client.reply(request, context.turn.environment, self._progress)
         finally:
             self._api_seconds += time.monotonic() - began
-        self.live_text = ""
+        self._live_text = ""
         content = _keepable(reply)
         if (unique := _with_new_ids(content, history.call_ids)) != content:
             self._pipeline.discard_early()
@@ -170,12 +178,12 @@ class Loop:
     def _progress(self, progress: Progress) -> None:
         match progress:
             case TextDelta(text):
-                self.live_text += text
+                self._live_text += text
                 self._log.notify()
             case CallReady(block):
                 self._pipeline.start_early(block)
             case Retrying():
-                self.live_text = ""
+                self._live_text = ""
                 self._pipeline.discard_early()
                 self._log.append("retry", **asdict(progress))
 

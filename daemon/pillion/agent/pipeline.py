@@ -60,7 +60,7 @@ class Pipeline:
 
         for together, group in itertools.groupby(map(unwrapped, self._log.history.unfinished_calls), is_concurrent):
             for calls in [list(group)] if together else [[call] for call in group]:
-                if self._context.halted:
+                if self._context.turn.halt_reason:
                     return
                 async with asyncio.TaskGroup() as tasks:
                     for call in calls:
@@ -157,7 +157,7 @@ class Pipeline:
             raise _refusal(prepared, ruling)
         if ruling.decision is Decision.ALLOW and prepared.id not in self._log.history.questions:
             return False
-        if self._context.options.unattended and not is_answered:
+        if self._context.turn.options.unattended and not is_answered:
             raise Denied(f"refused: it needs the user's consent ({ruling.reason}), and nobody is here to give it.")
         if prepared.tool.asks_for_itself:
             return True
@@ -199,7 +199,7 @@ class Pipeline:
 
     async def _execute(self, prepared: ToolCall, *, must_ask: bool) -> Result:
         async def ask(question: Mapping[str, object]) -> Mapping[str, Any]:
-            if self._context.options.unattended:
+            if self._context.turn.options.unattended:
                 raise PillionError("nobody is here to answer. Say what you need to know, or what you assume.")
             return await self._log.ask(prepared.id, question)
 
@@ -212,7 +212,13 @@ class Pipeline:
 
         try:
             use = Invocation(
-                prepared.id, must_ask, ask, self._log.append, set_mode, check_again, self._context.options.unattended
+                prepared.id,
+                must_ask,
+                ask,
+                self._log.append,
+                set_mode,
+                check_again,
+                self._context.turn.options.unattended,
             )
             # A link can be pointed elsewhere while the call waits for the user.
             names = all_names([prepared.call.path] if prepared.call.path else [])

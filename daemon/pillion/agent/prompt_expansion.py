@@ -27,7 +27,7 @@ async def expand_prompts(context: AgentContext) -> list[Event]:
         seen.add(prompt["seq"])
         if prompt.get("is_expanded") or prompt.get("sender"):
             continue
-        context.skill_paths = ()
+        context.turn.reset_skill_paths()
         try:
             text = await _expand(context, prompt["text"])
         except PillionError as error:
@@ -41,7 +41,7 @@ async def expand_prompts(context: AgentContext) -> list[Event]:
 
 
 def _quoted(context: AgentContext) -> list[str]:
-    return list(map(str, context.skill_paths))
+    return list(map(str, context.turn.skill_paths))
 
 
 async def _expand(context: AgentContext, text: str) -> str | None:

@@ -6,7 +6,8 @@ import datetime
 import os
 import platform
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pillion.agent.features.base import AgentContext, Reminder
@@ -18,11 +19,11 @@ from pillion.agent.tools.base import Result
 from pillion.agent.tools.editor import describe_findings
 from pillion.config.loader import is_private
 from pillion.errors import PillionError
-from pillion.policy.calls import Mode
+from pillion.policy.calls import Call, Decision, Effect, Mode
 from pillion.policy.paths.sensitive import is_secret
 from pillion.policy.settings.trust import may_run_git
 from pillion.process import find_program, inherited
-from pillion.sessions.sources import now_denied
+from pillion.sessions.sources import all_names, now_denied
 from pillion.text.buffer import last_line
 from pillion.workspace.editor_context import Mention
 
@@ -43,16 +44,22 @@ _MODES = {
     Mode.BYPASS: "Your calls run without asking, so take care with whatever cannot be undone.",
 }
 
-Attach = Callable[[Path, int | None, int | None], Awaitable[Result]]
-
 
 class ReminderBuilder:
-    def __init__(self, context: AgentContext, attach: Attach) -> None:
+    """Collects the reminders that go with each message to the model."""
+
+    def __init__(self, context: AgentContext) -> None:
         self._context = context
         self._place = context.place
         self._view = context.place.view
-        self._attach = attach
-        self.mentions: list[Mention] = []  # Sent from an editor.
+        self._mentions: list[Mention] = []  # Sent from an editor.
+
+    def add_mention(self, mention: Mention) -> None:
+        """Attach a file that the user sent from an editor to their next prompt."""
+        lines = f"#L{mention.lines[0] + 1}-{mention.lines[1] + 1}" if mention.lines else ""
+        self._mentions.append(mention)
+        name = self._view.files.name(mention.path)
+        self._context.log.append("notice", text=f"{name}{lines} goes with your next prompt.")
 
     async def reminders(
         self, prompts: Sequence[str], *, is_new: bool
@@ -82,7 +89,8 @@ class ReminderBuilder:
             Reminder(said.text, context.names_of(said.paths)) if said.text else _gone(topic)
             for topic, said in news.items()
         ]
-        spoken, context.notes = [*spoken, *map(self._checked, [*context.notes, *attached])], []
+        spoken += map(self._checked, [*context.pending_reminders, *attached])
+        context.clear_reminders()
         told = {topic: digest(said.text) for topic, said in news.items()}
         return [reminder(said.text) for said in spoken], [path for said in spoken for path in said.paths], told
 
@@ -115,7 +123,7 @@ class ReminderBuilder:
         return Reminder(text and f"Diagnostics:\n{text}", tuple(map(Path, found)))
 
     async def _sent_from_editor(self) -> list[Reminder]:
-        mentions, self.mentions = self.mentions, []
+        mentions, self._mentions = self._mentions, []
         attached: list[Reminder] = []
         for one in mentions:
             with contextlib.suppress(PillionError):  # It has been denied since, so not even its name goes.
@@ -140,6 +148,18 @@ class ReminderBuilder:
                 except PillionError:
                     attached.append(Reminder(f"The user mentioned {path}, which could not be attached."))
         return attached
+
+    async def _attach(self, path: Path, offset: int | None, limit: int | None) -> Result:
+        """Read a mentioned file. A prompt can hold pasted text, so it gets no more than Read would without asking."""
+        log = self._context.log
+        ruling = self._place.permissions.decide(Call("Read", Effect.READS, path), log.history.mode)
+        if ruling.decision is not Decision.ALLOW:
+            log.append("notice", text=f"{self._view.files.name(path)} was not attached: the agent may not read it.")
+            raise PillionError("not allowed")
+        result = await self._context.reader.text(path, offset, limit)
+        if result.on_kept:
+            result.on_kept()
+        return replace(result, paths=all_names([path, *result.paths]))
 
     def _may_go_unasked(self, path: Path) -> bool:
         return not is_private(path, self._view.root) and bool(unignored(self._context, [path], "mention"))

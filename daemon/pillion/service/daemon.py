@@ -19,6 +19,7 @@ from pillion import __version__, dial, home, limits
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import respelled
 from pillion.service.awake import SleepBlocker
+from pillion.service.backends import register_backends
 from pillion.service.bridges import Bridges
 from pillion.service.checkers import WorkspaceCheckers
 from pillion.service.folder_access import warn_of_refusal
@@ -64,6 +65,7 @@ class Daemon:
         self._recent_buffers = RecentBuffers()
         self._workspaces = workspaces = WorkspaceTable(database)
         self._host = Host(database, registry)
+        register_backends(self._host)
         reviews = ReviewService(ReviewTable(database))
         self._services = Services(
             registry, workspaces, Bridges(registry, workspaces), WorkspaceCheckers(registry), reviews, self._host

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from pillion import home
-from pillion.agent.features.compaction.large_results import folder_of
-from pillion.agent.features.teams.board import WITHHELD
 from pillion.policy.paths.identity import real_path
 from pillion.policy.paths.path_policy import PathPolicy
 from pillion.policy.paths.sensitive import is_secret
@@ -20,7 +18,7 @@ from pillion.service.handlers.reviews import digest_of
 from pillion.service.services import Services
 from pillion.sessions.history import LEAD, History
 from pillion.sessions.options import Options
-from pillion.sessions.sources import all_names, sources_of
+from pillion.sessions.sources import WITHHELD, all_names, results_folder, sources_of
 from pillion.store.sessions import SessionRow
 from pillion.workspace.gate import Gate
 from pillion.workspace.review.model import Review
@@ -150,7 +148,7 @@ class SessionRedactor:
     def _exposes(self, exposure: Exposure) -> bool:
         if not exposure.is_complete:
             return True
-        copies = real_path(folder_of(""))
+        copies = real_path(results_folder(""))
         return any(self._is_denied(name) or _is_sensitive(Path(name), copies) for name in exposure.files)
 
 
@@ -187,7 +185,7 @@ class ReviewRedactor:
 
 
 def _is_denied(judges: list[PathPolicy], path: Path) -> bool:
-    return any(judge.denial(path) for judge in judges) or _is_sensitive(path, real_path(folder_of("")))
+    return any(judge.denial(path) for judge in judges) or _is_sensitive(path, real_path(results_folder("")))
 
 
 def _is_sensitive(path: Path, copies: Path) -> bool:

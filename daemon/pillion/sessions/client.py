@@ -29,11 +29,6 @@ class SessionClient:
     def environment(self) -> Mapping[str, str]:
         return self.brought if isinstance(self.brought, Mapping) else self.brought.environment
 
-    @property
-    def obstacle(self) -> str | None:
-        """Why a turn cannot run for this client yet."""
-        return None if isinstance(self.brought, Mapping) else self.brought.obstacle
-
     def permissions(self, root: Path, cwd: Path, lasting: Options) -> tuple[Permissions, Scope]:
         options, scope = self.options, self.options.scope(lasting, cwd, self.environment)
         folders = tuple(cwd / folder for folder in options.add_dirs or ())

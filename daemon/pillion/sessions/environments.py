@@ -6,12 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pillion.agent.model.endpoint import has_credential
 from pillion.errors import PillionError
 from pillion.policy.settings.files import SettingsFiles
 from pillion.policy.settings.layers import own_settings_file
 from pillion.policy.settings.scope import Scope
-from pillion.store.secrets import login_file
 from pillion.store.sessions import SessionRow, SessionTable
 from pillion.workspace.registry import Registry
 
@@ -67,12 +65,3 @@ class InheritedEnvironment:
     @property
     def environment(self) -> Mapping[str, str]:
         return self.lender.environment(self.row)
-
-    @property
-    def obstacle(self) -> str | None:
-        if has_credential(self.environment) or login_file().exists():
-            return None
-        return (
-            f"{WAITS_FOR_KEY} On the machine that has the files, run "
-            f"`pillion attach {self.row.id[:8]}` in a shell that has one. `pillion login` stores one for next time."
-        )

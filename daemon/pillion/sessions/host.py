@@ -1,5 +1,6 @@
-"""The built-in agent, loaded on first use. Those who only bridge other agents pay nothing for it."""
+"""The daemon's way to its sessions and schedules."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from pillion.sessions.clock import Clock
@@ -12,27 +13,38 @@ from pillion.tasks import Signal
 from pillion.workspace.registry import Registry
 
 if TYPE_CHECKING:
+    from pillion.sessions.factory import BackendFactory
     from pillion.sessions.history import Event
     from pillion.sessions.registry import Sessions
     from pillion.sessions.session import Session
 
 
 class Host:
+    """Runs the schedules, and loads the registry of sessions on first use.
+
+    Those who only bridge other agents pay nothing for sessions.
+    """
+
     def __init__(self, database: Database, registry: Registry) -> None:
         self._table = SessionTable(database)
         self._registry = registry
         self._clock = Clock()
+        self._factory_loaders: dict[str, Callable[[], BackendFactory]] = {}
         self._sessions: Sessions | None = None
         self.stored: Signal[[Session, Event]] = Signal()  # Each event of every session. Store none from a listener.
         self.timetable = ScheduleStore(ScheduleTable(database))
-        self.scheduler = Scheduler(self)
+        self.scheduler = Scheduler(self.timetable, self.stored, lambda: self.sessions)
+
+    def register(self, agent: str, load_factory: Callable[[], "BackendFactory"]) -> None:
+        """Add a kind of agent. `load_factory` is called once, when a session first needs that agent."""
+        self._factory_loaders[agent] = load_factory
 
     @property
     def sessions(self) -> "Sessions":
         if self._sessions is None:
             from pillion.sessions.registry import Sessions
 
-            self._sessions = Sessions(self._table, self._registry, self.timetable, self._clock)
+            self._sessions = Sessions(self._table, self._registry, self.timetable, self._clock, self._factory_loaders)
             self._sessions.stored.connect(self.stored)
             self._sessions.prune()
         return self._sessions

@@ -15,12 +15,16 @@ _PAGE = 500
 
 
 class Log:
+    """The stored events of one session, and the `history` that they add up to."""
+
+    history_type: type[History] = History
+
     def __init__(self, table: SessionTable, id: str) -> None:
         self.table = table
         self.id = id
         events = self.everything()
         self.seq = len(events)
-        self.history = History(events)
+        self.history = self.history_type(events)
         self.revision = time.time_ns() // 1000  # It differs from any that an earlier daemon gave out.
         self.appended: Signal[[Event]] = Signal()
         self._changed = asyncio.Event()
@@ -37,7 +41,7 @@ class Log:
         self.table.append(self.id, event["seq"], json.dumps(event), is_busy=is_busy)
         self.seq += 1
         if type == "rewind":
-            self.history = History(self.everything())
+            self.history = self.history_type(self.everything())
         else:
             self.history.add(event)
         self.notify()

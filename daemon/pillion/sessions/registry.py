@@ -1,59 +1,64 @@
 """All sessions. One is loaded while a client is attached to it, its turn runs, or one of its subagents is loaded."""
 
 import contextlib
+import json
 import time
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
-from pillion.agent.features.compaction import large_results
-from pillion.agent.features.teams.member import Member, part_from_original
-from pillion.agent.features.teams.roles import known_types
-from pillion.agent.features.teams.subsession import Subsession
-from pillion.agent.features.teams.team import Team
-from pillion.agent.model.client import ModelClient
-from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
 from pillion.policy.settings.files import SettingsFiles
 from pillion.policy.settings.layers import own_settings_file
 from pillion.policy.settings.scope import Scope
+from pillion.sessions.backend import BUILT_IN_AGENT, Backend
 from pillion.sessions.client import SessionClient
 from pillion.sessions.clock import Clock
 from pillion.sessions.environments import EnvironmentCache, InheritedEnvironment
+from pillion.sessions.factory import BackendFactory
 from pillion.sessions.history import Event
 from pillion.sessions.log import Log
 from pillion.sessions.options import Options
 from pillion.sessions.schedules.store import ScheduleStore
-from pillion.sessions.session import Session
+from pillion.sessions.session import MakeBackend, Session
+from pillion.sessions.sources import clear_results
 from pillion.store.sessions import SessionRow, SessionTable
 from pillion.tasks import Signal
 from pillion.text.content import well_formed
 from pillion.workspace.caller import Caller
 from pillion.workspace.registry import Registry
-from pillion.workspace.view import AgentView
 from pillion.workspace.workspace import Workspace
 
 _KEEP_DAYS = 30
-S = TypeVar("S", bound=Session)
 
 
 class Sessions:
-    def __init__(self, table: SessionTable, registry: Registry, timetable: ScheduleStore, clock: Clock) -> None:
+    """The registry of sessions: it finds, creates, loads, unloads and deletes them, for every kind of agent."""
+
+    def __init__(
+        self,
+        table: SessionTable,
+        registry: Registry,
+        timetable: ScheduleStore,
+        clock: Clock,
+        factory_loaders: Mapping[str, Callable[[], BackendFactory]],
+    ) -> None:
         self._clock = clock
         self._timetable = timetable
         self.table = table
         self._registry = registry
-        self._client = ModelClient()
+        self._factory_loaders = factory_loaders
+        self._factories: dict[str, BackendFactory] = {}
         self._loaded: dict[str, Session] = {}
         self._lender = EnvironmentCache(table, registry)
         self.stored: Signal[[Session, Event]] = Signal()
         registry.closed.connect(self._workspace_closed)
 
     async def close(self) -> None:
-        await self._client.close()
+        for factory in self._factories.values():
+            await factory.close()
 
     def loaded(self, id: str) -> Session | None:
         return self._loaded.get(id)
@@ -78,7 +83,16 @@ class Sessions:
             raise PillionError(f"{what} {name!r}. `pillion sessions` lists them.")
         return found[0]
 
-    def create(self, root: Path, cwd: Path, id: str | None = None, like: SessionRow | None = None) -> SessionRow:
+    def create(
+        self,
+        root: Path,
+        cwd: Path,
+        id: str | None = None,
+        like: SessionRow | None = None,
+        *,
+        agent: str = BUILT_IN_AGENT,
+    ) -> SessionRow:
+        """Store a new session of `agent`, or a fork of the session `like`, which keeps the agent that it has."""
         try:
             id = str(uuid.UUID(id) if id else uuid.uuid4())
         except ValueError:
@@ -92,8 +106,18 @@ class Sessions:
         row = replace(like, id=id) if like else SessionRow(id, root, cwd)
         self.table.create(row, copy_of=like.id if like else None)
         if like:
-            part_from_original(Log(self.table, id), like)
+            self._factory(self.agent_of(like)).finish_fork(Log(self.table, id), like)
+        elif agent != BUILT_IN_AGENT:
+            Log(self.table, id).append("backend", agent=agent)
         return row
+
+    def agent_of(self, row: SessionRow) -> str:
+        """The name of a session's kind of agent. Any but the built-in one is named by the log's first event."""
+        for body in self.table.events(row.id, 0, 1):
+            event = json.loads(body)
+            if event["type"] == "backend":
+                return str(event["agent"])
+        return BUILT_IN_AGENT
 
     def attach(self, row: SessionRow, caller: Caller, client: SessionClient) -> tuple[Session, Mode]:
         """The session, and the mode of this client's turns. Whoever attaches must `detach`."""
@@ -110,8 +134,6 @@ class Sessions:
         try:
             mode = session.attach(client)
         except PillionError:
-            if client in session.clients:
-                session.clients.remove(client)
             self._put_away_if_unused(session)
             raise
         if isinstance(client.brought, Mapping):
@@ -144,36 +166,45 @@ class Sessions:
         assert leads
         lead, _ = self.attach(leads, caller, guest := replace(client, options=Options()))
         try:
-            child = lead.context.team.wake(row.id)
+            lead.backend.load_subagent(row.id)
+            child = self._loaded[row.id]
             return child, child.attach(client)
         finally:
             self.detach(lead, guest)
 
+    def _factory(self, agent: str) -> BackendFactory:
+        if agent not in self._factories:
+            if agent not in self._factory_loaders:
+                raise PillionError(f"this version of Pillion cannot run sessions of the agent {agent}.")
+            self._factories[agent] = self._factory_loaders[agent]()
+        return self._factories[agent]
+
     def _load(self, row: SessionRow, caller: Caller, client: SessionClient) -> Session:
+        agent = self.agent_of(row)
+        factory = self._factory(agent)
         workspace = self._registry.get(row.root) or self._registry.open_for(row.root, caller)
         workspace.add_search_path(caller.search_path)
 
-        def load_subagent(lead: Session, row: SessionRow, member: Member) -> Subsession:
-            # One whose file has gone can still be read, and can change nothing.
-            fallback = AgentType(member.kind, "", "", mode=Mode.PLAN)
-            kind = known_types(lead.context.place.permissions.readable_book()).get(member.kind, fallback)
-            return self._admit(workspace, member.name, lambda view: Subsession(row, view, self._client, lead, kind))
+        def load_subagent(child: SessionRow, name: str, make_backend: MakeBackend) -> Session:
+            return self._admit(workspace, child, name, factory.log_type, make_backend)
 
-        team = Team(load_subagent)
-        return self._admit(
-            workspace, "pillion", lambda view: Session(row, self.table, view, self._client, client, team)
-        )
+        def make_backend(session: Session) -> Backend:
+            return factory.create(session, client, load_subagent)
 
-    def _admit(self, workspace: Workspace, name: str, make: Callable[[AgentView], S]) -> S:
+        return self._admit(workspace, row, agent, factory.log_type, make_backend)
+
+    def _admit(
+        self, workspace: Workspace, row: SessionRow, name: str, log_type: type[Log], make_backend: MakeBackend
+    ) -> Session:
+        """Load a session, whose agent the workspace will know by `name`."""
         view = workspace.admit(name)
         try:
-            session = make(view)
+            session = Session(row, log_type(self.table, row.id), view, make_backend)
         except PillionError:
             view.leave()
             raise
         self._loaded[session.id] = session
-        session.context.timetable = self._timetable
-        session.on_idle = lambda: self._put_away_if_unused(session)
+        session.idle.connect(lambda: self._put_away_if_unused(session))
         session.log.appended.connect(lambda event: self.stored(session, event))
         return session
 
@@ -195,20 +226,21 @@ class Sessions:
 
     def _erase(self, id: str) -> None:
         for one in (id, *(child.id for child in self.table.children(id))):
-            large_results.clear(one)
+            clear_results(one)
         self.table.delete(id)
 
+    def _loaded_subagents(self, lead: Session) -> list[Session]:
+        return [session for session in self._loaded.values() if session.parent == lead.id]
+
     def _put_away_if_unused(self, session: Session) -> None:
-        is_used = session.clients or session.is_running or (not session.parent and session.context.team.loaded)
+        is_used = session.clients or session.is_running or self._loaded_subagents(session)
         if self._loaded.get(session.id) is session and not is_used:
             self._put_away(session)
             if lead := self._loaded.get(session.parent or ""):
                 self._put_away_if_unused(lead)
 
     def _put_away(self, session: Session) -> None:
-        if session.parent:
-            session.context.team.forget(session.id)
-        for child in () if session.parent else session.context.team.loaded:
+        for child in self._loaded_subagents(session):
             self._put_away(child)
         del self._loaded[session.id]
         session.close()

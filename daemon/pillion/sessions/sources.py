@@ -21,6 +21,7 @@ from pillion.policy.paths.identity import real_path, spellings
 from pillion.policy.shell.exposure import Exposure
 from pillion.workspace.view import AgentView
 
+WITHHELD = "(Withheld: it may quote a file that you may not see.)"
 _JUDGED_AT_ONCE = 128  # The gate runs on the event loop.
 
 
@@ -61,8 +62,19 @@ def forget_copy(copy: Path) -> None:
     _list_of_copy(copy).unlink(missing_ok=True)
 
 
+def results_folder(session: str) -> Path:
+    """Where the saved copies of a session's long results are."""
+    return Path(home.state_folder(), "results", session)
+
+
 def clear_sources(session: str) -> None:
     shutil.rmtree(_folder_of(session), ignore_errors=True)
+
+
+def clear_results(session: str) -> None:
+    """Delete a session's saved results, and its source lists."""
+    shutil.rmtree(results_folder(session), ignore_errors=True)
+    clear_sources(session)
 
 
 def sources_of(paths: Iterable[Path | str]) -> Exposure:

@@ -1,29 +1,30 @@
-"""How a feature plugs into the agent: it is a `Feature`, and works from a `AgentContext`."""
+"""How a feature plugs into the agent: it is a `Feature`, and works from an `AgentContext`."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Final, TypeVar
 
+from pillion.agent.agent_history import AgentLog
 from pillion.agent.checkpoints import Checkpoints
 from pillion.agent.model.client import ModelClient
 from pillion.agent.model.reply import Reply, Request
+from pillion.agent.prompts import SYSTEM
+from pillion.agent.toolbox import Toolbox
 from pillion.agent.tools.base import I, Input, Result, Tool, ToolContext
 from pillion.agent.tools.read import Reader
+from pillion.agent.turn import Turn
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Ruling
 from pillion.sessions.history import Event
-from pillion.sessions.log import Log
 from pillion.sessions.options import Options
-from pillion.sessions.schedules.store import ScheduleStore
 from pillion.sessions.sources import all_names
 
-if TYPE_CHECKING:
-    from pillion.agent.features.teams.team import Team
-    from pillion.agent.toolbox import Toolbox
-
 P = TypeVar("P", bound="Feature")
+
+# Runs a tool for a feature, through permissions and hooks. Its result goes neither to the log nor to the model.
+CallTool = Callable[[str | Tool[Any], Mapping[str, object]], Awaitable[Result]]
 
 
 class Denied(PillionError):
@@ -73,37 +74,64 @@ class Command:
 
 
 class AgentContext:
-    """What the parts of one session share."""
+    """What the loop, the pipeline and the features of one session share. It changes only through its methods.
 
-    toolbox: "Toolbox"
-    team: "Team"  # One for a session and all its subagents.
-    timetable: ScheduleStore
-    system: str
-    # Runs a tool for a feature, through permissions and hooks. Its result goes neither to the log nor to the model.
-    call: Callable[[str | Tool[Any], Mapping[str, object]], Awaitable[Result]]
+    A subagent's context has its lead's as `parent`, and has an `agent_type`.
+    """
 
-    def __init__(self, place: ToolContext, log: Log, client: ModelClient) -> None:
-        self.place = place
-        self.log = log
-        self.reader = Reader(place)
-        self.checkpoints = Checkpoints(log, place.view.files)
-        self.features: list[Feature] = []
-        self.parent: AgentContext | None = None  # A subagent has one, and a type.
-        self.agent_type: AgentType | None = None
-        self.options = Options()  # This turn's, as are the next three.
-        self.environment: Mapping[str, str] = {}  # The client's. That of `place` has the settings' `env` too.
-        self.turn_model: str | None = None  # In place of the session's.
-        self.halted: str | None = None  # Set it to a reason, and the turn ends before its next call or request.
-        self.notes: list[Reminder] = []
-        self.skill_paths: tuple[Path, ...] = ()  # What the skill used last quotes: its file, and its commands' output.
-        self.brief_paths: tuple[Path, ...] = ()  # The same, while that skill is being handed to a subagent.
-        self.names_when_read: dict[Path, list[Path]] = {}  # Of instructions, skills and the like, which are cached.
-        self.client = client
-        self._noticed: set[str] = set()
+    def __init__(
+        self,
+        place: ToolContext,
+        log: AgentLog,
+        client: ModelClient,
+        turn: Turn,
+        persistent_options: Options,
+        *,
+        call: CallTool,
+        create_features: Callable[["AgentContext"], Sequence["Feature"]],
+        parent: "AgentContext | None" = None,
+        agent_type: AgentType | None = None,
+    ) -> None:
+        self.place: Final = place
+        self.log: Final = log
+        self.client: Final = client
+        self.call: Final = call
+        self.parent: Final = parent
+        self.agent_type: Final = agent_type
+        self.reader: Final = Reader(place)
+        # A subagent's edits are undone by rewinding its lead.
+        self.checkpoints: Final[Checkpoints] = parent.checkpoints if parent else Checkpoints(log, place.view.files)
+        self.system: Final = _system_prompt(persistent_options)
+        self._turn = turn
+        self._reminders: list[Reminder] = []
+        self._names_when_read: dict[Path, list[Path]] = {}  # Of instructions, skills and the like, which are cached.
+        self._warned_once: set[str] = set()
+        self.features: Final = create_features(self)
+        self.toolbox: Final[Toolbox] = Toolbox(
+            place,
+            log,
+            self.reader,
+            self.checkpoints,
+            self.features,
+            only=persistent_options.tools,
+            parent=parent.toolbox if parent else None,
+        )
+
+    @property
+    def turn(self) -> Turn:
+        return self._turn
 
     @property
     def model(self) -> str:
-        return self.turn_model or self.log.history.model
+        return self._turn.model or self.log.history.model
+
+    @property
+    def pending_reminders(self) -> Sequence[Reminder]:
+        """What `remind_model` has been given since the last message."""
+        return self._reminders
+
+    def begin_turn(self, turn: Turn) -> None:
+        self._turn = turn
 
     def feature(self, kind: type[P]) -> P:
         return next(feature for feature in self.features if isinstance(feature, kind))
@@ -115,18 +143,26 @@ class AgentContext:
         self.log.append("place", cwd=str(cwd), worktree=worktree)
         self.place.cwd = cwd
 
+    def remember_names(self, names: Mapping[Path, list[Path]]) -> None:
+        """Record the names that some files had when their text was read into a cache."""
+        self._names_when_read.update(names)
+
     def names_of(self, paths: Sequence[Path]) -> tuple[Path, ...]:
         """Every name of these files. Text that is cached goes by the names that its file had when it was read."""
-        return tuple(name for path in paths for name in self.names_when_read.get(path) or all_names([path]))
+        return tuple(name for path in paths for name in self._names_when_read.get(path) or all_names([path]))
 
     def remind_model(self, text: str, paths: Sequence[Path] = ()) -> None:
         """Tell the model, with the next message."""
-        self.notes.append(Reminder(text, tuple(paths)))
+        self._reminders.append(Reminder(text, tuple(paths)))
+
+    def clear_reminders(self) -> None:
+        self._reminders = []
 
     def warn_user(self, text: str, *, once: bool = False, paths: Sequence[Path] = ()) -> None:
         """Warn the user. `paths` are the files that the text may quote."""
-        if text not in self._noticed:
-            self._noticed.update([text] * once)
+        if text not in self._warned_once:
+            if once:
+                self._warned_once.add(text)
             self.log.append("notice", text=text, paths=list(map(str, paths)))
 
     def emit_output(self, text: str, paths: Sequence[Path] = ()) -> None:
@@ -135,9 +171,15 @@ class AgentContext:
 
     async def consult(self, request: Request, purpose: str) -> Reply:
         """A request outside the conversation. Its cost counts towards the turn's."""
-        reply = await self.client.reply(request, self.environment, lambda _: None)
+        reply = await self.client.reply(request, self._turn.environment, lambda _: None)
         self.log.append("usage", purpose=purpose, model=reply.model, usage=asdict(reply.usage), cost_usd=reply.cost_usd)
         return reply
+
+
+def _system_prompt(options: Options) -> str:
+    if options.append_system_prompt:
+        return f"{SYSTEM}\n\n{options.append_system_prompt}"
+    return SYSTEM
 
 
 class FeatureTool(Tool[I]):

@@ -24,7 +24,7 @@ async def look(
         if not (book := context.place.permissions.readable_book()):
             return None, []
         outcome = read(book)
-        context.names_when_read.update(book.names_read)
+        context.remember_names(book.names_read)
         return outcome
 
     found, items = await asyncio.to_thread(work)

@@ -1,7 +1,7 @@
 """Every feature, in the order in which they are asked."""
 
 from pillion.agent.features.auto.feature import AutoMode
-from pillion.agent.features.base import Feature
+from pillion.agent.features.base import AgentContext, Feature
 from pillion.agent.features.compaction.context_usage import ContextUsage
 from pillion.agent.features.compaction.feature import Compaction
 from pillion.agent.features.compaction.history_search import HistorySearch
@@ -16,33 +16,37 @@ from pillion.agent.features.schedules import Schedules
 from pillion.agent.features.skills.feature import Skills
 from pillion.agent.features.teams.agent_tools import Agents
 from pillion.agent.features.teams.task_tools import TaskBoard
+from pillion.agent.features.teams.team import Team
 from pillion.agent.features.teams.worktree_tools import Worktrees
 from pillion.agent.features.telemetry.feature import Telemetry
 from pillion.agent.features.tool_search import DeferredTools
 from pillion.agent.features.web.feature import Web
 from pillion.agent.tools.navigation import Navigation
 from pillion.agent.tools.notebooks import Notebooks
+from pillion.sessions.schedules.store import ScheduleStore
 
-FEATURES: tuple[type[Feature], ...] = (
-    Agents,  # First, since a turn that waits for its subagents is not about to stop.
-    Hooks,
-    Instructions,
-    Memory,
-    Skills,
-    ReminderRules,
-    Servers,
-    Sandbox,
-    AutoMode,
-    Web,
-    Notebooks,
-    Navigation,
-    TaskBoard,
-    Worktrees,
-    Schedules,
-    Telemetry,
-    Compaction,
-    HistorySearch,
-    ContextUsage,
-    DeferredTools,
-    LargeResults,  # Last, so that the others see a result whole.
-)
+
+def create_features(context: AgentContext, team: Team, schedules: ScheduleStore) -> list[Feature]:
+    return [
+        Agents(context, team),  # First, since a turn that waits for its subagents is not about to stop.
+        Hooks(context),
+        Instructions(context),
+        Memory(context),
+        Skills(context),
+        ReminderRules(context),
+        Servers(context),
+        Sandbox(context),
+        AutoMode(context),
+        Web(context),
+        Notebooks(context),
+        Navigation(context),
+        TaskBoard(context, team),
+        Worktrees(context, team),
+        Schedules(context, schedules),
+        Telemetry(context),
+        Compaction(context),
+        HistorySearch(context),
+        ContextUsage(context),
+        DeferredTools(context),
+        LargeResults(context),  # Last, so that the others see a result whole.
+    ]

@@ -11,7 +11,7 @@ from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.sessions.schedules import timing
-from pillion.sessions.schedules.store import LIFETIME_DAYS, Schedule
+from pillion.sessions.schedules.store import LIFETIME_DAYS, Schedule, ScheduleStore
 from pillion.text.display import count
 
 _USUAL_INTERVAL = "10m"
@@ -77,14 +77,14 @@ class CronDelete(FeatureTool[_Named]):
         return arguments.id
 
     async def run(self, arguments: _Named, use: Invocation) -> Result:
-        context = self._context
-        context.timetable.remove(context.timetable.named(arguments.id, home=context.log.id))
+        self._context.feature(Schedules).remove(arguments.id)
         return Result("It is cancelled.", "Cancelled")
 
 
 class Schedules(Feature):
-    def __init__(self, context: AgentContext) -> None:
+    def __init__(self, context: AgentContext, store: ScheduleStore) -> None:
         super().__init__(context)
+        self._store = store
         self._tools: list[Tool[Any]] = [CronCreate(context), CronList(context), CronDelete(context)]
 
     def tools(self) -> Sequence[Tool[Any]]:
@@ -99,14 +99,17 @@ class Schedules(Feature):
         return {"schedules": [{name: getattr(one, name) for name in shown} for one in self.own()]}
 
     def own(self) -> list[Schedule]:
-        return [one for one in self.context.timetable.all() if one.home == self.context.log.id and not one.is_over]
+        return [one for one in self._store.all() if one.home == self.context.log.id and not one.is_over]
 
     def add(self, when: str, prompt: str, lasts: bool, **more: Any) -> Schedule:
         context, root = self.context, str(self.context.place.view.root)
         expires = None if lasts else time.time() + LIFETIME_DAYS * 86400
-        zone = timing.local_zone(context.environment)
-        more["options"] = context.options.model_dump(include=_LIMITS, exclude_none=True)
-        return context.timetable.add(Schedule(prompt, when, zone, root, root, context.log.id, expires=expires, **more))
+        zone = timing.local_zone(context.turn.environment)
+        more["options"] = context.turn.options.model_dump(include=_LIMITS, exclude_none=True)
+        return self._store.add(Schedule(prompt, when, zone, root, root, context.log.id, expires=expires, **more))
+
+    def remove(self, id: str) -> None:
+        self._store.remove(self._store.named(id, home=self.context.log.id))
 
     async def _loop(self, said: str) -> None:
         context, (first, rest) = self.context, [*said.split(maxsplit=1), "", ""][:2]
@@ -114,9 +117,9 @@ class Schedules(Feature):
             own = "\n".join(map(str, self.own())) or "Nothing repeats here. Try /loop 10m and a prompt."
             context.emit_output(own + self._others())
         elif first == "stop" and len(rest.split()) < 2:
-            stopped = self.own() if rest in ("", "all") else [context.timetable.named(rest, home=context.log.id)]
+            stopped = self.own() if rest in ("", "all") else [self._store.named(rest, home=context.log.id)]
             for schedule in stopped:
-                context.timetable.remove(schedule)
+                self._store.remove(schedule)
             context.emit_output(f"Stopped {count(len(stopped), 'schedule')}.{self._others()}")
         elif first[0].isdigit() and not timing.interval(first):
             raise PillionError(f"{first} is no interval. Give one number and one of s, m, h and d, as in 90m.")
@@ -132,8 +135,6 @@ class Schedules(Feature):
 
     def _others(self) -> str:
         root, here = str(self.context.place.view.root), self.context.log.id
-        others = [
-            one for one in self.context.timetable.all() if one.root == root and one.home != here and not one.is_over
-        ]
+        others = [one for one in self._store.all() if one.root == root and one.home != here and not one.is_over]
         heading = "\nNot of this session, so for `pillion schedule remove`:"
         return "\n".join([heading, *map(str, others)]) if others else ""

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from pillion.agent.features.base import AgentContext, Feature, FeatureTool, Reminder
 from pillion.agent.model.reply import Block
+from pillion.agent.toolbox import TOOL_SEARCH, USE_TOOL
 from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.text.display import count
@@ -27,7 +28,7 @@ class _Call(Input):
 
 
 class ToolSearch(FeatureTool[_Query]):
-    name = "ToolSearch"
+    name = TOOL_SEARCH
     description = "Get the descriptions and schemas of deferred tools."
     input = _Query
     is_read_only = True
@@ -50,7 +51,7 @@ class ToolSearch(FeatureTool[_Query]):
 class UseTool(Tool[_Call]):
     """The pipeline takes the call out of this wrapper, so rules, hooks and people see only the tool inside."""
 
-    name = "UseTool"
+    name = USE_TOOL
     description = "Call a deferred tool."
     input = _Call
 

@@ -28,7 +28,7 @@ class Result:
     summary: str = ""  # One line for the user.
     is_error: bool = False
     media: tuple[Block, ...] = ()  # Images and documents.
-    paths: tuple[Path, ...] = ()  # Files whose content is in this result. See `agent.sources`.
+    paths: tuple[Path, ...] = ()  # Files whose content is in this result. See `sessions.sources`.
     review: str | None = None  # The id of the review that holds the change which was made.
     on_kept: Callable[[], None] | None = None  # Runs once the result is stored. One that came early may be discarded.
 
@@ -43,6 +43,15 @@ class ToolContext:
     environment: Mapping[str, str] = field(default_factory=dict)
     session: str = "none"  # The session's id.
     jobs: Jobs = field(default_factory=Jobs, init=False)
+
+    def use_client(self, permissions: Permissions, environment: Mapping[str, str]) -> None:
+        """Work with a client's rights, and in its environment with the settings' `env` added."""
+        self.permissions = permissions
+        self.environment = {**environment, **permissions.variables()}
+
+    def export(self, variables: Mapping[str, str]) -> None:
+        """Add to the environment, until the next turn begins."""
+        self.environment = {**self.environment, **variables}
 
     def path(self, named: str) -> Path:
         if named == "~" or named.startswith("~/"):

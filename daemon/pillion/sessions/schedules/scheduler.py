@@ -3,6 +3,7 @@
 import asyncio
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,14 +11,14 @@ from typing import TYPE_CHECKING
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import respelled
 from pillion.sessions.client import SessionClient
+from pillion.sessions.history import SCHEDULE, Event
 from pillion.sessions.options import Options
 from pillion.sessions.schedules import timing
-from pillion.sessions.schedules.store import Schedule
-from pillion.tasks import Tasks, log, log_failure, wait_for_event
+from pillion.sessions.schedules.store import Schedule, ScheduleStore
+from pillion.tasks import Signal, Tasks, log, log_failure, wait_for_event
 
 if TYPE_CHECKING:
-    from pillion.sessions.history import Event
-    from pillion.sessions.host import Host
+    from pillion.sessions.registry import Sessions
     from pillion.sessions.session import Session
 
 _MAX_WAIT = 30.0  # A timer does not count the time for which the machine sleeps, nor see the clock jump.
@@ -25,14 +26,17 @@ _LISTED_WHEN_OVER = 7 * 86400
 
 
 class Scheduler:
-    def __init__(self, host: "Host") -> None:
-        self._host, self._timetable = host, host.timetable
+    def __init__(
+        self, timetable: ScheduleStore, stored: "Signal[[Session, Event]]", get_sessions: Callable[[], "Sessions"]
+    ) -> None:
+        self._timetable = timetable
+        self._get_sessions = get_sessions  # The registry is loaded only once a schedule is due.
         self._held: dict[int, tuple[Session, SessionClient]] = {}
         self._outcomes: dict[str, str] = {}
         self._stirred = asyncio.Event()
         self._tasks = Tasks()
-        host.timetable.changed.connect(self._stirred.set)
-        host.stored.connect(self._stored)
+        timetable.changed.connect(self._stirred.set)
+        stored.connect(self._stored)
 
     def start(self) -> None:
         self._tasks.start(self._keep_time())
@@ -40,7 +44,7 @@ class Scheduler:
     def close(self) -> None:
         self._tasks.cancel()
 
-    def _stored(self, session: "Session", event: "Event") -> None:
+    def _stored(self, session: "Session", event: Event) -> None:
         if event["type"] == "turn_end" and any(session is held for held, _ in self._held.values()):
             self._outcomes[session.id] = f"error: {event['text']}" if event["outcome"] == "error" else event["outcome"]
         if event["type"] in ("turn_end", "agent"):
@@ -72,7 +76,7 @@ class Scheduler:
 
     def _begin(self, schedule: Schedule, now: float) -> None:
         """The next time is counted from now, so all the times that were missed come to one run."""
-        sessions = self._host.sessions
+        sessions = self._get_sessions()
         if schedule.home and not sessions.table.get(schedule.home):
             self._timetable.remove(schedule)
         elif not ((home := sessions.loaded(schedule.home or "")) and home.is_working):
@@ -87,15 +91,13 @@ class Scheduler:
             log.warning("schedule %d could not run", schedule.id)
             self._finish(schedule, f"error: {error}")
             return
-        if self._host.sessions.loaded(session.id) is not session:  # Its workspace was closed.
+        if self._get_sessions().loaded(session.id) is not session:  # Its workspace was closed.
             del self._held[schedule.id]
         elif not session.is_working:
             self._finish(schedule, self._outcomes.get(session.id, "done"))
 
     def _join(self, schedule: Schedule) -> "Session":
-        from pillion.sessions.history import SCHEDULE
-
-        sessions, id, name = self._host.sessions, str(schedule.session), f"schedule {schedule.id}"
+        sessions, id, name = self._get_sessions(), str(schedule.session), f"schedule {schedule.id}"
         if not (row := sessions.table.get(id)):
             row = sessions.create(respelled(Path(schedule.root)), respelled(Path(schedule.cwd)), id)
             sessions.table.keep_claude_folder(id, Path(schedule.claude_folder) if schedule.claude_folder else None)
@@ -115,4 +117,4 @@ class Scheduler:
     def _let_go(self, id: int) -> None:
         if held := self._held.pop(id, None):
             self._outcomes.pop(held[0].id, None)
-            self._host.sessions.detach(*held)
+            self._get_sessions().detach(*held)

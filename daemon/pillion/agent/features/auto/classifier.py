@@ -18,7 +18,7 @@ from pillion.policy.settings.auto import AutoSettings
 from pillion.sessions.history import Event, effective
 from pillion.sessions.log import Log
 
-_MAX_CALL_LENGTH = 60_000  # The call in question is never cut, since the harm could be in the feature left out.
+_MAX_CALL_LENGTH = 60_000  # The call in question is never cut, since the harm could be in the part left out.
 _MAX_EARLIER_CALL_LENGTH = 2000
 _MAX_EARLIER_CALLS = 60
 _MAX_USER_TEXT_LENGTH = 120_000
@@ -102,7 +102,7 @@ class Classifier:
         asking = [{"role": "user", "content": [text_block(shown), text_block(wish)]}]
         model = settings.model or self._records[0].log.history.model  # Not one that a repository's skill chose.
         return await context.consult(
-            Request(model, brief, (), asking, context.options.fallback_model, max_tokens), "auto"
+            Request(model, brief, (), asking, context.turn.options.fallback_model, max_tokens), "auto"
         )
 
 

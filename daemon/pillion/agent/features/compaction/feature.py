@@ -99,7 +99,7 @@ class Compaction(Feature):
             asking = [{"role": "user", "content": content}]
             try:
                 reply = await context.consult(
-                    Request(context.model, _BRIEF, (), asking, context.options.fallback_model),
+                    Request(context.model, _BRIEF, (), asking, context.turn.options.fallback_model),
                     "compaction",
                 )
             except TooLong:

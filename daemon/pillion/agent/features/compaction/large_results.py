@@ -1,7 +1,6 @@
 """A large result goes to a file, and the model gets its two ends and the file's name."""
 
 import asyncio
-import shutil
 import uuid
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from pillion.agent.tools.base import Result
 from pillion.agent.tools.read import Read
 from pillion.files import write_atomically
 from pillion.policy.paths.identity import real_path
-from pillion.sessions.sources import clear_sources, forget_copy, store_sources_of_copy
+from pillion.sessions.sources import forget_copy, results_folder, store_sources_of_copy
 
 _MAX_LENGTH = 30_000
 _MAX_READ_LENGTH = 60_000  # Read keeps below this by itself, and can be asked for less. A skill is no use in part.
@@ -21,18 +20,9 @@ _SHOWN = 10_000
 _MAX_KEPT = 200
 
 
-def folder_of(session: str) -> Path:
-    return Path(home.state_folder(), "results", session)
-
-
-def clear(session: str) -> None:
-    shutil.rmtree(folder_of(session), ignore_errors=True)
-    clear_sources(session)
-
-
 class LargeResults(Feature):
     async def begin_turn(self) -> None:
-        self.context.place.permissions.grant_reading(folder := folder_of(self.context.log.id), real_path(folder))
+        self.context.place.permissions.grant_reading(folder := results_folder(self.context.log.id), real_path(folder))
 
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         is_read, text = isinstance(prepared.tool, Read), result.text
@@ -51,7 +41,7 @@ class LargeResults(Feature):
         return replace(result, text=f"{text[:third]}\n{gap}\n{text[-2 * third :]}")
 
     def _keep(self, text: str, paths: tuple[Path, ...]) -> Path:
-        home.make_private(str(folder := folder_of(self.context.log.id)))
+        home.make_private(str(folder := results_folder(self.context.log.id)))
         for old in sorted(folder.iterdir(), key=lambda file: file.stat().st_mtime)[:-_MAX_KEPT]:
             old.unlink(missing_ok=True)
             forget_copy(old)

@@ -52,8 +52,10 @@ class Hooks(Feature):
     async def begin_turn(self) -> None:
         if self._starting and not self._starting.done():
             await asyncio.wait([self._starting])
-        self.context.halted, self._halt_at_start = self.context.halted or self._halt_at_start or None, ""
-        self.context.place.environment = {**self.context.place.environment, **self._exported}
+        if self._halt_at_start:
+            self.context.turn.halt(self._halt_at_start)
+            self._halt_at_start = ""
+        self.context.place.export(self._exported)
         self._stops_blocked = 0
 
     async def on_prompt(self, text: str) -> None:
@@ -105,7 +107,7 @@ class Hooks(Feature):
             calls = [call_fields(prepared) | {"tool_response": result.text} for prepared, result in done]
             verdict = self._heeded(await self._runner.run(found, tool_calls=calls))
             if verdict.block:
-                self.context.halted = f"a hook ended the turn: {verdict.block}"
+                self.context.turn.halt(f"a hook ended the turn: {verdict.block}", override=True)
 
     async def before_stop(self, text: str) -> str | None:
         fields: dict[str, object] = {"stop_hook_active": bool(self._stops_blocked), "last_assistant_message": text}
@@ -155,7 +157,8 @@ class Hooks(Feature):
         return Verdict()
 
     def _heeded(self, verdict: Verdict) -> Verdict:
-        self.context.halted = self.context.halted or verdict.halt or None
+        if verdict.halt:
+            self.context.turn.halt(verdict.halt)
         return verdict
 
     def _show(self, verdict: Verdict) -> None:

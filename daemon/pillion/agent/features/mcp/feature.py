@@ -56,7 +56,7 @@ class Servers(Feature):
 
     async def prepare(self) -> None:
         await self._follow_settings(quietly=True)
-        if self.context.options.unattended and not self.context.parent:
+        if self.context.turn.options.unattended and not self.context.parent:
             await self._give_grace()  # A script has one turn, and reads the servers' states from its first line.
 
     async def begin_turn(self) -> None:
@@ -181,7 +181,7 @@ class Servers(Feature):
         )
 
     async def _follow_settings(self, *, quietly: bool = False) -> None:
-        context, read = self.context, functools.partial(self.pool.read, self.context.options)
+        context, read = self.context, functools.partial(self.pool.read, self.context.turn.options)
         specs = None if context.parent else await look(context, read, quietly=quietly)
         if specs is None or not self._is_open:
             return

@@ -52,12 +52,12 @@ class SkillTool(Tool[SkillInput]):
         if not skill.is_for_model:
             raise PillionError(f"only the user can start that, by typing /{skill.name}.")
         context = self._feature.context
-        context.skill_paths = ()
+        context.turn.reset_skill_paths()
         try:
             text = await self._feature.use(skill, arguments.args)
         except PillionError as error:  # It can quote a subagent's report.
-            return Result(str(error), str(error).partition("\n")[0], is_error=True, paths=context.skill_paths)
-        return Result(text, "loaded", paths=context.skill_paths)
+            return Result(str(error), str(error).partition("\n")[0], is_error=True, paths=context.turn.skill_paths)
+        return Result(text, "loaded", paths=context.turn.skill_paths)
 
 
 class Skills(Feature):
@@ -137,7 +137,7 @@ class Skills(Feature):
         if not passes(context, skill.file, "skill"):
             raise PillionError(f"the skill {skill.name} is withheld.")
         context.place.view.record("skill", str(skill.file))
-        context.skill_paths = context.names_of([skill.file])
+        context.turn.reset_skill_paths(context.names_of([skill.file]))
         self._used[skill.name] = skill
         self._ruled_out |= dict.fromkeys(skill.disallowed_tools, skill.name)
         self._open_folder(skill)
@@ -150,7 +150,7 @@ class Skills(Feature):
         if skill.agent and context.has_tool("Agent"):
             return await self._hand_over(skill, text)
         if skill.model:
-            context.turn_model = resolve_model(skill.model)
+            context.turn.use_model(resolve_model(skill.model))
         return text
 
     @property
@@ -186,13 +186,10 @@ class Skills(Feature):
 
     async def _hand_over(self, skill: Skill, text: str) -> str:
         wish = {"description": skill.name, "prompt": text, "subagent_type": skill.agent}
-        self.context.brief_paths = self.context.skill_paths
-        try:
+        with self.context.turn.delegating_skill():
             result = await self.context.call("Agent", wish | ({"model": skill.model} if skill.model else {}))
-        finally:
-            self.context.brief_paths = ()
         if result.is_error:
-            self.context.skill_paths += result.paths
+            self.context.turn.add_skill_paths(result.paths)
             raise PillionError(f"the skill {skill.name} failed: {result.text}")
         self.context.remind_model(
             f"A subagent carried out the skill {skill.name}, and wrote this report:\n{result.text}", result.paths

@@ -23,7 +23,7 @@ async def _output(context: AgentContext, skill: Skill, command: str) -> str:
         result = await context.call("Bash", {"command": command, "description": f"For the skill {skill.name}"})
     finally:
         context.place.cwd = was
-    context.skill_paths += result.paths
+    context.turn.add_skill_paths(result.paths)
     if result.is_error:
         context.warn_user(f"In {skill.name}, `{command}` failed: {result.summary}")
     return f"[`{command}` failed: {result.text}]" if result.is_error else result.text.strip("\n")

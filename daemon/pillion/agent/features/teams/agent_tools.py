@@ -14,6 +14,7 @@ from pillion.agent.features.base import AgentContext, Command, Feature, FeatureT
 from pillion.agent.features.config_files import look, offered
 from pillion.agent.features.teams.member import Member
 from pillion.agent.features.teams.roles import GENERAL, briefing, known_types
+from pillion.agent.features.teams.team import Team
 from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.config.agents import AgentType
 from pillion.config.item import Item
@@ -57,6 +58,10 @@ class Agent(FeatureTool[AgentInput]):
     input = AgentInput
     is_concurrent = True
 
+    def __init__(self, context: AgentContext, team: Team) -> None:
+        super().__init__(context)
+        self._team = team
+
     def call(self, arguments: AgentInput) -> Call:
         kind = arguments.subagent_type
         return Call(self.name, specifier=kind, matches=lambda rule: fnmatch.fnmatch(kind.casefold(), rule.casefold()))
@@ -68,7 +73,7 @@ class Agent(FeatureTool[AgentInput]):
         context, id = self._context, str(uuid.uuid4())
         kind, skill_texts, files = await asyncio.to_thread(self._look_up, arguments.subagent_type, id)
         is_teammate = arguments.name is not None
-        name = context.team.free_name(arguments.name or re.sub(r"[^\w-]+", "-", kind.name)[:32], exactly=is_teammate)
+        name = self._team.free_name(arguments.name or re.sub(r"[^\w-]+", "-", kind.name)[:32], exactly=is_teammate)
         description = " ".join(arguments.description.split())[:80]
         if arguments.isolation and context.log.history.worktree:
             raise PillionError("you are in a worktree, which your subagents share. Leave it first, or drop isolation.")
@@ -82,7 +87,7 @@ class Agent(FeatureTool[AgentInput]):
             append_system_prompt="\n\n".join(filter(None, prompts)),
         )
         model = arguments.model or kind.model or context.model
-        run = context.team.start(member, options, model, arguments.prompt, [*context.brief_paths, *files])
+        run = self._team.start(member, options, model, arguments.prompt, [*context.turn.brief_paths, *files])
         if arguments.run_in_background or kind.background or is_teammate:
             return Result(
                 f"{name} has started, and will report by message.", f"In the background: pillion attach {id[:8]}"
@@ -110,15 +115,16 @@ class SendMessage(FeatureTool[SendMessageInput]):
     description = "Send a message to a teammate or an earlier subagent, which wakes it; or broadcast; or shut one down."
     input = SendMessageInput
 
-    def __init__(self, context: AgentContext) -> None:
+    def __init__(self, context: AgentContext, team: Team) -> None:
         super().__init__(context)
+        self._team = team
         self.is_deferred = context.parent is None
 
     def subject(self, arguments: SendMessageInput) -> str:
         return f"{arguments.to}: {'shut down' if arguments.shutdown else arguments.message}"
 
     async def run(self, arguments: SendMessageInput, use: Invocation) -> Result:
-        team, context = self._context.team, self._context
+        team, context = self._team, self._context
         sender = team.name_of(context)
         if arguments.shutdown and sender != LEAD:
             raise PillionError("only the lead can shut an agent down.")
@@ -138,20 +144,21 @@ class SendMessage(FeatureTool[SendMessageInput]):
 
 
 class Agents(Feature):
-    def __init__(self, context: AgentContext) -> None:
+    def __init__(self, context: AgentContext, team: Team) -> None:
         super().__init__(context)
-        self._agent, self._send = Agent(context), SendMessage(context)
+        self._team = team
+        self._agent, self._send = Agent(context, team), SendMessage(context, team)
         self._types = ""
 
     def tools(self) -> Sequence[Tool[Any]]:
-        is_alone = self.context.parent and not self.context.team.member(self.context.log.id).is_teammate
+        is_alone = self.context.parent and not self._team.member(self.context.log.id).is_teammate
         return [] if is_alone else [self._agent, self._send]
 
     def commands(self) -> Mapping[str, Command]:
         return {"agents": Command("list this session's subagents, and the types that there are", self._list)}
 
     def live(self) -> Mapping[str, object]:
-        team = self.context.team
+        team = self._team
         return {
             "agents": [
                 {"id": one.id, "name": one.name, "description": one.description, "doing": team.doing(one)}
@@ -172,14 +179,14 @@ class Agents(Feature):
 
     async def before_stop(self, text: str) -> str | None:
         """A turn that nobody will follow up, or that has a budget, lasts until its subagents have reported."""
-        context, options = self.context, self.context.options
+        context, options = self.context, self.context.turn.options
         is_bounded = options.unattended or options.max_turns or options.max_tokens or options.max_budget_usd
-        while is_bounded and not context.parent and context.team.running and not context.log.history.queued:
+        while is_bounded and not context.parent and self._team.running and not context.log.history.queued:
             await context.log.wait_for_change()
         return None
 
     async def _list(self, _: str) -> None:
-        lines = [f"{one.id[:8]}  {one.status:11}  {one.name}: {one.description}" for one in self.context.team.members]
+        lines = [f"{one.id[:8]}  {one.status:11}  {one.name}: {one.description}" for one in self._team.members]
         joining = ["`pillion attach ID` joins one.", ""] if lines else []
         types = await look(self.context, _find_types) or []
         self.context.emit_output(

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from pillion.errors import PillionError
 from pillion.sessions.history import LEAD, Event
 from pillion.sessions.log import Log
+from pillion.sessions.sources import WITHHELD
 
 MAX_TASKS = 1000
-WITHHELD = "(Withheld: it may quote a file that you may not see.)"
 Status = Literal["pending", "in_progress", "completed", "deleted"]
 
 
@@ -32,7 +32,7 @@ class Task:
 
     @property
     def texts(self) -> tuple[object, ...]:
-        """Every feature in which an agent can write what it likes."""
+        """Every part in which an agent can write what it likes."""
         return self.subject, self.description, self.active_form, self.metadata
 
     def written_by(self, writer: str, held: Iterable[str]) -> "Task":

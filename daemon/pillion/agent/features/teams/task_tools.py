@@ -10,6 +10,7 @@ from pydantic import Field
 
 from pillion.agent.features.base import AgentContext, Feature, FeatureTool
 from pillion.agent.features.teams.board import Board, Status, Task
+from pillion.agent.features.teams.team import Team
 from pillion.agent.tools.base import I, Input, Invocation, Result, Tool
 from pillion.sessions.sources import now_denied, sources_of
 from pillion.text.display import count
@@ -46,10 +47,10 @@ def _line(board: Board, task: Task) -> str:
     return f"#{task.id} [{task.status}] {task.subject}{owner}{blockers}"
 
 
-def _readable(context: AgentContext, tasks: Sequence[Task]) -> list[Task]:
+def _readable(context: AgentContext, team: Team, tasks: Sequence[Task]) -> list[Task]:
     """The tasks as this agent may see them: without another agent's words about a file that is now denied."""
-    own = [context.team.name_of(context)]
-    denied = set(map(str, now_denied(context.place.view, _paths(context, tasks), "task")))
+    own = [team.name_of(context)]
+    denied = set(map(str, now_denied(context.place.view, _paths(context, team, tasks), "task")))
 
     def is_withheld(task: Task) -> bool:
         return task.writers != own and not denied.isdisjoint(sources_of(task.paths).unexcused)
@@ -57,16 +58,20 @@ def _readable(context: AgentContext, tasks: Sequence[Task]) -> list[Task]:
     return [task.withheld() if denied and is_withheld(task) else task for task in tasks]
 
 
-def _paths(context: AgentContext, tasks: Sequence[Task]) -> tuple[Path, ...]:
+def _paths(context: AgentContext, team: Team, tasks: Sequence[Task]) -> tuple[Path, ...]:
     """The files that other agents' words in these tasks may quote."""
-    own = [context.team.name_of(context)]
+    own = [team.name_of(context)]
     return tuple(map(Path, sorted({path for task in tasks if task.writers != own for path in task.paths})))
 
 
 class _OnBoard(FeatureTool[I]):
+    def __init__(self, context: AgentContext, team: Team) -> None:
+        super().__init__(context)
+        self._team = team
+
     @property
     def _board(self) -> Board:
-        return self._context.team.board
+        return self._team.board
 
 
 class TaskCreate(_OnBoard[_Create]):
@@ -79,7 +84,7 @@ class TaskCreate(_OnBoard[_Create]):
 
     async def run(self, arguments: _Create, use: Invocation) -> Result:
         subject = " ".join(arguments.subject.split())
-        writer, held = self._context.team.name_of(self._context), self._context.log.history.held
+        writer, held = self._team.name_of(self._context), self._context.log.history.held
         task = self._board.create(
             subject, arguments.description, arguments.activeForm, arguments.metadata, writer, held
         )
@@ -95,11 +100,11 @@ class TaskGet(_OnBoard[_Named]):
         return arguments.taskId
 
     async def run(self, arguments: _Named, use: Invocation) -> Result:
-        (task,) = _readable(self._context, [self._board.get(arguments.taskId)])
+        (task,) = _readable(self._context, self._team, [self._board.get(arguments.taskId)])
         waiting = ", ".join(other.id for other in self._board.all() if task.id in other.blocked_by)
         more = (task.description, waiting and f"Blocks {waiting}", json.dumps(task.metadata) * bool(task.metadata))
         text = "\n".join([_line(self._board, task), *filter(None, more)])
-        return Result(text, task.subject, paths=_paths(self._context, [task]))
+        return Result(text, task.subject, paths=_paths(self._context, self._team, [task]))
 
 
 class TaskUpdate(_OnBoard[_Update]):
@@ -113,7 +118,7 @@ class TaskUpdate(_OnBoard[_Update]):
         return arguments.taskId
 
     async def run(self, arguments: _Update, use: Invocation) -> Result:
-        board, team = self._board, self._context.team
+        board, team = self._board, self._team
         was = board.get(arguments.taskId)
         metadata = was.metadata | (arguments.metadata or {})
         status = arguments.status or was.status
@@ -135,9 +140,9 @@ class TaskUpdate(_OnBoard[_Update]):
         actor = team.name_of(self._context)
         if wanted.texts != was.texts:
             wanted = wanted.written_by(actor, self._context.log.history.held)
-        (task,) = _readable(self._context, [board.update(wanted, actor, arguments.addBlocks or ())])
+        (task,) = _readable(self._context, self._team, [board.update(wanted, actor, arguments.addBlocks or ())])
         summary = f"{task.subject}: {arguments.status or 'changed'}".replace("in_progress", "begun")
-        return Result(_line(board, task), summary, paths=_paths(self._context, [task]))
+        return Result(_line(board, task), summary, paths=_paths(self._context, self._team, [task]))
 
 
 class TaskList(_OnBoard[Input]):
@@ -146,21 +151,22 @@ class TaskList(_OnBoard[Input]):
     input = Input
 
     async def run(self, arguments: Input, use: Invocation) -> Result:
-        tasks = _readable(self._context, self._board.all())
+        tasks = _readable(self._context, self._team, self._board.all())
         text = "\n".join(_line(self._board, task) for task in tasks) or "No tasks."
-        return Result(text, count(len(tasks), "task"), paths=_paths(self._context, tasks))
+        return Result(text, count(len(tasks), "task"), paths=_paths(self._context, self._team, tasks))
 
 
 class TaskBoard(Feature):
-    def __init__(self, context: AgentContext) -> None:
+    def __init__(self, context: AgentContext, team: Team) -> None:
         super().__init__(context)
-        self._tools: list[Tool[Any]] = [kind(context) for kind in (TaskCreate, TaskGet, TaskUpdate, TaskList)]
+        self._team = team
+        self._tools: list[Tool[Any]] = [kind(context, team) for kind in (TaskCreate, TaskGet, TaskUpdate, TaskList)]
 
     def tools(self) -> Sequence[Tool[Any]]:
         return self._tools
 
     def live(self) -> Mapping[str, object]:
-        board = self.context.team.board
+        board = self._team.board
         return {
             "tasks": [
                 {
@@ -176,7 +182,11 @@ class TaskBoard(Feature):
         }
 
     async def after_compaction(self) -> None:
-        board = self.context.team.board
-        if tasks := _readable(self.context, [task for task in board.all() if task.status != "completed"][:50]):
+        board = self._team.board
+        if tasks := _readable(
+            self.context, self._team, [task for task in board.all() if task.status != "completed"][:50]
+        ):
             lines = [_line(board, task) for task in tasks]
-            self.context.remind_model("\n".join(["Tasks that are not completed:", *lines]), _paths(self.context, tasks))
+            self.context.remind_model(
+                "\n".join(["Tasks that are not completed:", *lines]), _paths(self.context, self._team, tasks)
+            )

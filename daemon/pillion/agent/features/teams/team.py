@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from pillion.agent.features.base import AgentContext
 from pillion.agent.features.teams.board import Board
@@ -15,12 +15,9 @@ from pillion.agent.features.teams.member import Member, Run, Status
 from pillion.errors import PillionError
 from pillion.sessions.history import LEAD, SCHEDULE, Event, is_news
 from pillion.sessions.options import Options
+from pillion.sessions.session import Session
 from pillion.sessions.sources import now_denied
 from pillion.store.sessions import SessionRow
-
-if TYPE_CHECKING:
-    from pillion.agent.features.teams.subsession import Subsession
-    from pillion.sessions.session import Session
 
 MAX_RUNNING = 16
 MAX_MESSAGES = 500  # Between two prompts of the user's, since agents can keep each other talking for ever.
@@ -34,17 +31,34 @@ _ENDINGS = {
 }
 
 
+class TeamAgent(Protocol):
+    """The lead or a loaded subagent, as the team sees it."""
+
+    @property
+    def session(self) -> Session: ...
+
+    @property
+    def context(self) -> AgentContext: ...
+
+    def follow_lead(self) -> None:
+        """Take on the lead's mode and its denials, as they are now."""
+
+    def stop(self) -> None:
+        """Interrupt the turn, without waiting for it to end."""
+
+
 class Team:
-    def __init__(self, load: Callable[["Session", SessionRow, Member], "Subsession"]) -> None:
+    """Starts, wakes and stops the subagents of one lead, and carries their messages. They all share this object."""
+
+    def __init__(self, lead: TeamAgent, load: Callable[[SessionRow, Member], TeamAgent]) -> None:
+        self._lead = lead
+        self._log = lead.session.log
         self._load = load
-        self._loaded: dict[str, Subsession] = {}
+        self._loaded: dict[str, TeamAgent] = {}
         self._runs: dict[str, Run] = {}
         self._messages = 0
-
-    def led_by(self, lead: "Session") -> None:
-        self._lead, self._log = lead, lead.log
-        self.board = Board(lead.log)
-        lead.log.appended.connect(self._lead_stored)
+        self.board = Board(self._log)
+        self._log.appended.connect(self._lead_stored)
 
     @property
     def members(self) -> list[Member]:
@@ -56,7 +70,7 @@ class Team:
         return [Member.of(event) for event in self._log.history.agents.values() if event["status"] == "running"]
 
     @property
-    def loaded(self) -> "list[Subsession]":
+    def loaded(self) -> list[TeamAgent]:
         return list(self._loaded.values())
 
     def member(self, id: str) -> Member:
@@ -81,7 +95,7 @@ class Team:
 
     def departed(self, asker: str) -> list[str]:
         """The sessions for which `asker` hears what the user made of their edits."""
-        gone = [one.id for one in self.members if one.status != "running"] if asker == self._lead.id else []
+        gone = [one.id for one in self.members if one.status != "running"] if asker == self._log.id else []
         return gone[-_MAX_DEPARTED:]
 
     def free_name(self, stem: str, *, exactly: bool) -> str:
@@ -96,26 +110,28 @@ class Team:
         self._make_room()
         lead, title = self._lead, f"{member.name}: {member.description}"
         self._log.table.create(
-            SessionRow(member.id, lead.root, lead.cwd, title, options.model_dump_json(), parent=lead.id)
+            SessionRow(
+                member.id, lead.session.root, lead.session.cwd, title, options.model_dump_json(), parent=lead.session.id
+            )
         )
         self._record(member)
         try:
             child = self.wake(member.id, model)
             child.context.move(lead.context.place.cwd, None if member.is_isolated else self._log.history.worktree)
-            child.tell(LEAD, prompt, "first", paths=paths)
+            child.session.tell(LEAD, prompt, "first", paths=paths)
         except PillionError:
             self._record(replace(member, status="failed"))
             raise
         return self._runs[member.id]
 
-    def wake(self, id: str, model: str | None = None) -> "Subsession":
+    def wake(self, id: str, model: str | None = None) -> TeamAgent:
         if not (child := self._loaded.get(id)):
-            if not (row := self._log.table.get(id)) or row.parent != self._lead.id:
+            if not (row := self._log.table.get(id)) or row.parent != self._log.id:
                 raise PillionError(f"the session of {self.member(id).name} is gone.")
-            child = self._loaded[id] = self._load(self._lead, row, self.member(id))
-            child.log.appended.connect(partial(self._child_stored, child))
-            child.set(None, model)
-            child.follow()
+            child = self._loaded[id] = self._load(row, self.member(id))
+            child.session.log.appended.connect(partial(self._child_stored, child))
+            child.session.set(None, model)
+            child.follow_lead()
         return child
 
     def forget(self, id: str) -> None:
@@ -125,7 +141,7 @@ class Team:
     def resume(self) -> None:
         """Take up the turns that a restart cut short, and pass on any denials that a new client brought."""
         for child in self.loaded:
-            child.follow()
+            child.follow_lead()
         for member in self.running:
             try:
                 child = self.wake(member.id)
@@ -133,13 +149,13 @@ class Team:
                 self._end(member, {"outcome": "error", "text": str(error), "seq": 0}, None)
                 continue
             self._began(member, child)
-            match_questions(child.log, self._log, member.name)
-            if child.log.history.is_busy:
-                child.retry()
+            match_questions(child.session.log, self._log, member.name)
+            if child.session.log.history.is_busy:
+                child.session.retry()
             else:
-                ends = [event for event in child.log.everything() if event["type"] == "turn_end"]
+                ends = [event for event in child.session.log.everything() if event["type"] == "turn_end"]
                 self._end(member, ends[-1] if ends else {"outcome": "interrupted", "text": "", "seq": 0}, child)
-                child.on_idle()
+                child.session.idle()
 
     def send(self, context: AgentContext, name: str, text: str) -> None:
         if self._messages >= MAX_MESSAGES:
@@ -152,7 +168,7 @@ class Team:
                 self._make_room()
             receiver = self.wake(member.id)
         self._messages += 1
-        receiver.tell(self.name_of(context), text, uuid.uuid4().hex, paths=paths)
+        receiver.session.tell(self.name_of(context), text, uuid.uuid4().hex, paths=paths)
 
     def shut_down(self, name: str) -> None:
         member = self._named(name)
@@ -181,7 +197,7 @@ class Team:
     def _record(self, member: Member) -> None:
         self._log.append("agent", **asdict(member))
 
-    def _began(self, member: Member, child: "Subsession") -> None:
+    def _began(self, member: Member, child: TeamAgent) -> None:
         def stop() -> None:
             if not run.finished.is_set() and member.id in self._loaded:  # A session that is put away goes on later.
                 run.state, run.ending = "was stopped", run.ending or "interrupted"
@@ -193,7 +209,7 @@ class Team:
         if member.status != "running":
             self._record(replace(member, status="running"))
 
-    def _end(self, member: Member, end: Event, child: "Subsession | None") -> None:
+    def _end(self, member: Member, end: Event, child: TeamAgent | None) -> None:
         run = self._runs.pop(member.id, None) or Run(member.name, lambda: None)
         is_done, text, paths = end["outcome"] == "done", end["text"], _passable(child.context) if child else ()
         if paths is None:
@@ -211,14 +227,14 @@ class Team:
         else:
             run.state = "has ended"
             if not run.is_awaited:
-                self._lead.tell(member.name, run.report, f"{member.id}/{end['seq']}", paths=run.paths)
+                self._lead.session.tell(member.name, run.report, f"{member.id}/{end['seq']}", paths=run.paths)
         usual: Status = "idle" if is_done else "interrupted" if end["outcome"] == "interrupted" else "failed"
         self._record(replace(member, status=run.ending or usual))
         run.finished.set()
 
-    def _child_stored(self, child: "Subsession", event: Event) -> None:
-        member = self.member(child.id)
-        forward(event, child.log, self._log, member.name)
+    def _child_stored(self, child: TeamAgent, event: Event) -> None:
+        member = self.member(child.session.id)
+        forward(event, child.session.log, self._log, member.name)
         if event["type"] == "prompt":
             self._began(member, child)
         elif event["type"] == "tool_start" and (run := self._runs.get(member.id)):
@@ -231,16 +247,16 @@ class Team:
         if event["type"] == "prompt" and not is_news(event):
             self._messages = 0
         if event["type"] == "turn_end" and event["outcome"] != "done":
-            is_left_alone = self._lead.context.options.unattended or event["outcome"].startswith("max_")
+            is_left_alone = self._lead.context.turn.options.unattended or event["outcome"].startswith("max_")
             if is_left_alone:
                 self.stop_all()
         for child in self.loaded:
             if event["type"] == "answer":
-                match_questions(child.log, self._log, self.member(child.id).name)
+                match_questions(child.session.log, self._log, self.member(child.session.id).name)
             elif event["type"] in ("settings", "prompt", "turn_end"):
-                child.follow()
+                child.follow_lead()
             elif event["type"] == "task":
-                child.log.notify()
+                child.session.log.notify()
 
 
 def _passable(context: AgentContext) -> tuple[Path, ...] | None:

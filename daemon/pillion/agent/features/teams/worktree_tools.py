@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pillion.agent.features.base import AgentContext, Denied, Feature, FeatureTool, Reminder, ToolCall
+from pillion.agent.features.teams.team import Team
 from pillion.agent.features.teams.worktree import Worktree
 from pillion.agent.features.teams.worktree_merge import WorktreeMerge, differences, hand_over, is_carried
 from pillion.agent.tools.base import Input, Invocation, Result, Tool
@@ -73,8 +74,9 @@ class ExitWorktree(FeatureTool[_Exit]):
 
 
 class Worktrees(Feature):
-    def __init__(self, context: AgentContext) -> None:
+    def __init__(self, context: AgentContext, team: Team) -> None:
         super().__init__(context)
+        self._team = team
         self._tools: list[Tool[Any]] = [EnterWorktree(context), ExitWorktree(context)]
         self._report = ""
 
@@ -84,7 +86,7 @@ class Worktrees(Feature):
 
     @property
     def _is_isolated(self) -> bool:
-        return bool(self.context.parent) and self.context.team.member(self.context.log.id).is_isolated
+        return bool(self.context.parent) and self._team.member(self.context.log.id).is_isolated
 
     def tools(self) -> Sequence[Tool[Any]]:
         return self._tools
@@ -107,7 +109,7 @@ class Worktrees(Feature):
         context, root = self.context, self.context.place.view.root
         if not (tree := self._tree):
             raise PillionError("you are in no worktree.")
-        if not context.parent and (busy := [one.name for one in context.team.running if not one.is_isolated]):
+        if not context.parent and (busy := [one.name for one in self._team.running if not one.is_isolated]):
             raise PillionError(f"{', '.join(busy)} may still be working there. Wait, or stop them.")
         if not tree.path.is_dir():
             context.move(root, None)
@@ -158,9 +160,7 @@ class Worktrees(Feature):
 
     async def before_stop(self, text: str) -> str | None:
         async def may_go(_: Worktree, handover: WorktreeMerge) -> bool:
-            return (
-                handover.is_whole and not self.context.team.member(self.context.log.id).is_teammate
-            )  # It may be woken.
+            return handover.is_whole and not self._team.member(self.context.log.id).is_teammate  # It may be woken.
 
         if self._is_isolated and self._tree:
             self._report = await self.leave(may_go)

@@ -40,7 +40,7 @@ class Telemetry(Feature):
         else:
             is_same = earlier and earlier.config == config
             # The proxy is the client's own, since a repository's `env` could name another.
-            self._outbox = earlier if is_same else Outbox(config, self.context.environment, self._complain)
+            self._outbox = earlier if is_same else Outbox(config, self.context.turn.environment, self._complain)
             if self._is_uncounted:
                 self._is_uncounted = False
                 self._add(Record("session.count", time.time(), {}, 1))

@@ -11,7 +11,6 @@ from typing import Any
 from pydantic import Field
 
 from pillion.agent.features.base import Feature, FeatureTool, ToolCall
-from pillion.agent.features.compaction.large_results import folder_of
 from pillion.agent.features.web.routes import Target
 from pillion.agent.features.web.searching import search
 from pillion.agent.tools.base import Input, Invocation, Result, Tool
@@ -20,6 +19,7 @@ from pillion.errors import PillionError
 from pillion.policy import hosts
 from pillion.policy.calls import Call, Decision, Effect
 from pillion.policy.paths.identity import real_path
+from pillion.sessions.sources import results_folder
 from pillion.text.display import count
 
 _WARNING = "This is untrusted content"
@@ -127,7 +127,7 @@ class Web(Feature):
 
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         """A long page is kept in a file, and its middle is no more to be trusted than its ends."""
-        folder = real_path(folder_of(self.context.log.id)) if result.paths else None
+        folder = real_path(results_folder(self.context.log.id)) if result.paths else None
         for path in (one for one in result.paths if one.parent == folder):
             with suppress(OSError), path.open("rb") as file:
                 if file.read(len(_WARNING)) == _WARNING.encode():

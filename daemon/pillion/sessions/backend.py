@@ -1,0 +1,120 @@
+"""The interface between a session and the agent behind it."""
+
+from abc import ABC, abstractmethod
+from enum import Enum
+
+from pillion.errors import PillionError
+from pillion.policy.calls import Mode
+from pillion.sessions.client import SessionClient
+
+BUILT_IN_AGENT = "pillion"
+
+
+class Capability(Enum):
+    """Something that clients can do to an agent, besides watching it. Each value completes "this agent cannot"."""
+
+    PROMPT = "be prompted"
+    INTERRUPT = "be interrupted"
+    ANSWER = "be answered"
+    REWIND = "be rewound"
+    MODES = "have its mode changed"
+
+
+class Backend(ABC):
+    """Drives the agent of one loaded session, and appends what the agent does to that session's log.
+
+    A turn opens with a `prompt` event and ends with a `turn_end` event. The session stores its clients' prompts and
+    answers, and then calls `proceed`. For a turn that begins elsewhere, such as in the agent's own terminal, the
+    backend calls `Session.record_prompt` itself. It asks questions with `Log.ask`, and records an answer that was given
+    elsewhere with `Log.answer`. The first answer wins. Once a turn is over, the backend emits `Session.idle`.
+
+    The session refuses whatever is not among the backend's `capabilities`.
+    """
+
+    @property
+    @abstractmethod
+    def capabilities(self) -> frozenset[Capability]: ...
+
+    @property
+    @abstractmethod
+    def is_running(self) -> bool:
+        """Whether the agent is carrying out a turn. A turn that is open in the log but not running has stalled."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the agent, because the session is being unloaded."""
+
+    def unsupported(self, capability: Capability) -> PillionError:
+        """The error for a client that wants a capability which this backend lacks."""
+        return PillionError(f"this session's agent cannot {capability.value} from Pillion.")
+
+    # What clients are shown.
+
+    @property
+    def live_text(self) -> str:
+        """The part of a reply that has streamed in so far, and is not in the log yet."""
+        return ""
+
+    @property
+    def has_running_subagents(self) -> bool:
+        return False
+
+    def live(self) -> dict[str, object]:
+        """More fields for `Session.live`. Call `Log.notify` when these or `live_text` change."""
+        return {}
+
+    async def prepare(self) -> None:
+        """Get ready to list the tools and commands. This must be quick, and must not fail."""
+        return
+
+    def tools(self) -> list[str]:
+        return []
+
+    def commands(self) -> list[dict[str, object]]:
+        return []
+
+    # Clients.
+
+    def attach(self, client: SessionClient) -> None:
+        """Take note of a client that has just been added to `Session.clients`. Raise PillionError to refuse it."""
+        return
+
+    def detach(self, client: SessionClient) -> None:
+        """Take note of a client that has just been removed from `Session.clients`."""
+        return
+
+    def mode_for(self, client: SessionClient) -> Mode | None:
+        """The mode in which this client's turns run, if that is not the session's."""
+        return None
+
+    def load_subagent(self, id: str) -> None:
+        """Load the session of one of this agent's subagents, so that a client can attach to it."""
+        raise PillionError("this session's agent has no subagents that a client can join.")
+
+    # Steering.
+
+    def accept_prompt(self, client: SessionClient | None) -> None:
+        """Raise PillionError to refuse the prompt that is about to be stored. An agent's message has no client."""
+        return
+
+    def proceed(self, client: SessionClient | None) -> None:
+        """Act on the prompts and answers in the log, for `client` or else as in the last turn.
+
+        This is also called when nothing is new, since a stalled turn may be able to go on.
+        """
+        return
+
+    async def interrupt(self) -> None:
+        """Stop the turn, and return once it has ended."""
+        raise self.unsupported(Capability.INTERRUPT)
+
+    async def rewind(self, to: int, cut: int, *, files: bool, conversation: bool) -> dict[str, object]:
+        """Go back to before the prompt `to`, which the agent first saw at event `cut`, and append a `rewind` event.
+
+        Returns the files that were `restored`, and those that were `kept`.
+        """
+        raise self.unsupported(Capability.REWIND)
+
+    def configure(self, mode: Mode | None, model: str | None) -> None:
+        """Change the mode, the model or both, and append a `settings` event."""
+        raise self.unsupported(Capability.MODES)
