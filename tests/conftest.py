@@ -69,7 +69,7 @@ def folding_folder(_shared_folding_volume):
 
 
 @pytest.fixture
-async def new_project(world, tmp_path):
+async def new_project(request, world, tmp_path):
     made = []
 
     def make(name, **options):
@@ -79,6 +79,8 @@ async def new_project(world, tmp_path):
     yield make
     for project in made:
         await project.close()
+        if not request.node.get_closest_marker("alone"):  # The shared daemon would grow slower with every test.
+            await project.close_workspace()
 
 
 @pytest.fixture
@@ -92,10 +94,7 @@ def project(request, new_project, volume):
     if volume == "ordinary":
         return new_project("app")
     folder = request.getfixturevalue("folding_folder")
-    project = new_project(folder / "Caf\u00e9 App", editor_spelling=functools.partial(respelled, below=folder))
-    # The shared daemon would go on looking at this workspace, and the volume answers one request at a time.
-    project.on_close(lambda: project.run("down"))
-    return project
+    return new_project(folder / "Caf\u00e9 App", editor_spelling=functools.partial(respelled, below=folder))
 
 
 @pytest.fixture

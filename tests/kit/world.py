@@ -15,7 +15,7 @@ from unittest import mock
 
 import psutil
 
-from pillion import home
+from pillion import dial, home
 from tests.kit.agent import Agent
 from tests.kit.editor import Editor
 from tests.kit.waiting import PATIENCE, until
@@ -94,6 +94,24 @@ class Project:
             command.cancel()
         await asyncio.gather(*self._commands, return_exceptions=True)
         await self._cleanup.aclose()
+
+    async def close_workspace(self):
+        """Do what `pillion down` does, without the cost of a process."""
+        if not self.world.daemon_pid:
+            return
+        reader, writer = await asyncio.open_unix_connection(self.world.socket, limit=1 << 27)
+        greeting = {
+            "role": "control",
+            "protocol": dial.PROTOCOL,
+            "cwd": "/",
+            "claude": str(self.world.home / ".claude"),
+        }
+        request = {"jsonrpc": "2.0", "id": 1, "method": "down", "params": {"folder": str(self.root)}}
+        async with asyncio.timeout(PATIENCE):
+            for message in (greeting, request):
+                writer.write(json.dumps(message).encode() + b"\n")
+                await reader.readline()
+        writer.close()
 
     def on_close(self, action):
         self._cleanup.push_async_callback(action)

@@ -191,7 +191,7 @@ class DiskSyncState:
         self._look_again_in(_MAX_SAVE_SECONDS)
 
     def saved(self) -> UnmergedDiskText | None:
-        """Note that the editor has saved. Returns the disk text that this replaced, if the buffer never showed it."""
+        """Note that the editor has saved. Returns any disk text that this replaced unseen."""
         buffer = self._document.buffer
         source = self._read()
         self._decoder.note_save(source)
@@ -217,9 +217,9 @@ class DiskSyncState:
         self._set_base(lines, self._file_with(lines))
         self._document.buffer.forget_past()
         self.is_guess = self.is_guess and self._document.is_dirty
-        # Without a known base, only the latest change was merged, and the rest of that text is still at risk.
+        # Without a known base, only the latest change was merged. The rest of that text is still at risk.
         self._at_risk = [(risk, at) for risk, at in self._at_risk if risk.lines is not lines or risk.base is None]
-        # The file is not read again here. The editor may be writing it at this moment, and the next read allows for that.
+        # The file is not read again here. The editor may be writing it, which only the next check allows for.
         self.unmerged = None
         self._note_unmerged(self.source)
 
