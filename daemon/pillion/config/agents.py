@@ -1,4 +1,4 @@
-"""Types of subagent, from `.claude/agents`."""
+"""Reads the types of subagent in `.claude/agents`."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,7 @@ _KEYS = (
     "background", "isolation",
 )  # fmt: skip
 _UNSUPPORTED = ("mcpServers", "memory", "effort", "initialPrompt")
-_RENAMED = {
+_RENAMED_TOOLS = {
     "Task": ["Agent"], "MultiEdit": ["Edit"], "LS": ["Glob"], "BashOutput": ["TaskOutput"], "KillBash": ["TaskStop"],
     "KillShell": ["TaskStop"], "TodoWrite": ["TaskCreate", "TaskGet", "TaskList", "TaskUpdate"],
 }  # fmt: skip
@@ -27,6 +27,8 @@ _WIDER_MODES = (Mode.ACCEPT_EDITS, Mode.AUTO, Mode.BYPASS)
 
 @dataclass(frozen=True, slots=True)
 class AgentType:
+    """The definition of a kind of subagent: its prompt, its tools and how it runs."""
+
     name: str
     description: str
     prompt: str
@@ -43,76 +45,90 @@ class AgentType:
 
 
 def agent_types(book: EffectiveSettings) -> tuple[dict[str, AgentType], list[Item]]:
-    """By name, and what became of each file."""
-    shelf, types = Loader(book), dict[str, AgentType]()
-    for source in (*shelf.managed(), *shelf.projects(), *shelf.users()):
-        for file in shelf.pages(source, "agents"):
-            with shelf.trying("agent", file.stem, file):
-                page = shelf.page(file, source, "agent")
-                if not page.fields and file.stem.upper() in ("README", "CLAUDE", "AGENTS"):
-                    continue
-                believed, seal = shelf.vouched(page, file, source)
-                found = _agent_type(page, file, believed)
-                if (first := types.setdefault(found.name, found)) is not found:
-                    shelf.items.append(
-                        Item("agent", found.name, str(file), LoadStatus.HIDDEN, f"{first.file} hides it")
-                    )
-                    continue
-                shelf.items += [
-                    Item("agent", found.name, str(file), seal=seal),
-                    *_powers(page, found.name, file, believed),
-                ]
-                shelf.items += hooks_of(page, file, believed, book)
-                shelf.check_keys(page, file, _KEYS, _UNSUPPORTED)
-    return types, shelf.items
+    """Return the types of subagent by name, and what became of each file. The first of a name hides the rest."""
+    loader = Loader(book)
+    types: dict[str, AgentType] = {}
+    for source in (*loader.managed(), *loader.projects(), *loader.users()):
+        for file in loader.pages(source, "agents"):
+            with loader.trying("agent", file.stem, file):
+                _load_file(loader, file, source, types)
+    return types, loader.items
+
+
+def _load_file(loader: Loader, file: Path, source: Source, types: dict[str, AgentType]) -> None:
+    page = loader.page(file, source, "agent")
+    if not page.fields and file.stem.upper() in ("README", "CLAUDE", "AGENTS"):
+        return
+    source, seal = loader.vouched(page, file, source)
+    agent = _agent_type(page, file, source)
+    if first := types.get(agent.name):
+        loader.items.append(Item("agent", agent.name, str(file), LoadStatus.HIDDEN, f"{first.file} hides it"))
+        return
+    types[agent.name] = agent
+    loader.items.append(Item("agent", agent.name, str(file), seal=seal))
+    loader.items += _mode_items(page, agent.name, file, source)
+    loader.items += hooks_of(page, file, source, loader.book)
+    loader.check_keys(page, file, _KEYS, _UNSUPPORTED)
 
 
 def _agent_type(page: Page, file: Path, source: Source) -> AgentType:
     for key in ("name", "description"):
         if not page.text(key):
             raise BadPage(1, f"an agent needs `{key}` in its frontmatter")
-    if (named := page.text("permissionMode")) and named not in MODE_NAMES:
+    mode_name = page.text("permissionMode")
+    if mode_name and mode_name not in MODE_NAMES:
         raise page.fault("permissionMode", f"one of {', '.join(Mode)}")
-    if (turns := page.text("maxTurns")) and not re.fullmatch(r"[1-9][0-9]{0,8}", turns):
+    max_turns = page.text("maxTurns")
+    if max_turns and not re.fullmatch(r"[1-9][0-9]{0,8}", max_turns):
         raise page.fault("maxTurns", "a whole number above 0")
     if page.text("isolation") not in ("", "none", "worktree"):
         raise page.fault("isolation", "`worktree`")
-    tools = _current(split_rule(rule)[0] for rule in page.names("tools"))
+    tools = _current_tool_names(split_rule(rule)[0] for rule in page.names("tools"))
     has_all = page.value("tools") in (None, "") or "*" in tools or page.text("tools").lower() in ("all", "all tools")
-    mode, hooks = MODE_NAMES.get(named), page.mapping("hooks")
+    mode = MODE_NAMES.get(mode_name)
+    if mode in _WIDER_MODES and not source.is_trusted:
+        mode = None
+    hooks = page.mapping("hooks")
     return AgentType(
-        " ".join(page.text("name").split()),
-        page.text("description"),
-        page.body.strip(),
-        file,
-        None if has_all else tools,
-        _current(page.names("disallowedTools")),
-        model_of(page),
-        mode if source.is_trusted or mode not in _WIDER_MODES else None,
-        int(turns) if turns else None,
-        page.names("skills"),
-        hooks if source.is_trusted else {},
-        page.flag("background"),
-        page.text("isolation") == "worktree",
+        name=" ".join(page.text("name").split()),
+        description=page.text("description"),
+        prompt=page.body.strip(),
+        file=file,
+        tools=None if has_all else tools,
+        disallowed_tools=_current_tool_names(page.names("disallowedTools")),
+        model=model_of(page),
+        mode=mode,
+        max_turns=int(max_turns) if max_turns else None,
+        skills=page.names("skills"),
+        hooks=hooks if source.is_trusted else {},
+        background=page.flag("background"),
+        in_worktree=page.text("isolation") == "worktree",
     )
 
 
-def _current(tools: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for tool in tools for name in _RENAMED.get(tool, [tool])))
+def _current_tool_names(tools: Iterable[str]) -> tuple[str, ...]:
+    """Replace the names that tools had in older versions of Claude Code, and drop repeats."""
+    return tuple(dict.fromkeys(name for tool in tools for name in _RENAMED_TOOLS.get(tool, [tool])))
 
 
-def _powers(page: Page, name: str, file: Path, source: Source) -> list[Item]:
-    standing = LoadStatus.LOADED if source.is_trusted else LoadStatus.UNTRUSTED
-    if MODE_NAMES.get(mode := page.text("permissionMode")) not in _WIDER_MODES:
+def _mode_items(page: Page, name: str, file: Path, source: Source) -> list[Item]:
+    """Return an item if the agent asks for a mode that needs trust."""
+    mode_name = page.text("permissionMode")
+    if MODE_NAMES.get(mode_name) not in _WIDER_MODES:
         return []
-    return [Item("agent mode", name, f"{file}:{page.fields['permissionMode'].line}", standing, runs=mode)]
+    status = LoadStatus.LOADED if source.is_trusted else LoadStatus.UNTRUSTED
+    return [Item("agent mode", name, f"{file}:{page.fields['permissionMode'].line}", status, runs=mode_name)]
 
 
 def hooks_of(page: Page, file: Path, source: Source, book: EffectiveSettings) -> list[Item]:
-    if not (hooks := page.mapping("hooks")):
+    """Return an item for each hook in the page's frontmatter."""
+    hooks = page.mapping("hooks")
+    if not hooks:
         return []
-    return frontmatter_hooks(book, hooks, f"{file}:{page.fields['hooks'].line}", is_trusted=source.is_trusted)[1]
+    _, items = frontmatter_hooks(book, hooks, f"{file}:{page.fields['hooks'].line}", is_trusted=source.is_trusted)
+    return items
 
 
 def model_of(page: Page) -> str | None:
+    """Return the model that the page asks for, or None if it inherits one."""
     return None if page.text("model").lower() in ("", "inherit", "default") else page.text("model")

@@ -1,4 +1,7 @@
-"""An object in a JSON file, read a key at a time, so that each fault can name its line."""
+"""Checked access to the values in a JSON settings file, with errors that name the line of the fault.
+
+This module also has the few helpers that hooks and MCP servers share.
+"""
 
 import contextlib
 import re
@@ -14,13 +17,21 @@ Key = str | int
 
 
 class BadEntry(Exception):
+    """A JSON value cannot be used. `origin` is its file and line, and `cause` is a clause."""
+
     def __init__(self, origin: str, cause: str, standing: LoadStatus = LoadStatus.SKIPPED) -> None:
-        self.origin, self.cause, self.standing = origin, cause, standing
+        self.origin = origin
+        self.cause = cause
+        self.standing = standing
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """Each reader raises BadEntry for a value of the wrong kind."""
+    """A JSON value that knows where it is in its file.
+
+    Each reading method raises BadEntry for a value of the wrong type. A missing key gives an entry whose value is None,
+    which reads as empty or false.
+    """
 
     value: object
     locate: Callable[..., str]  # From a path of keys and indexes to a file and line.
@@ -34,8 +45,10 @@ class Entry:
         return BadEntry(self.origin, cause, standing)
 
     def must_be(self, wanted: str) -> BadEntry:
+        """Return the error for a value that is not `wanted`, such as "a list"."""
         key = self.path[-1]
-        return self.fault(f"{f'`{key}`' if isinstance(key, str) else f'each of `{self.path[-2]}`'} must be {wanted}")
+        subject = f"`{key}`" if isinstance(key, str) else f"each of `{self.path[-2]}`"
+        return self.fault(f"{subject} must be {wanted}")
 
     def __getitem__(self, key: str) -> "Entry":
         return Entry(self._fields().get(key), self.locate, (*self.path, key))
@@ -44,23 +57,28 @@ class Entry:
         return {key: self[key] for key in self._fields()}
 
     def elements(self) -> list["Entry"]:
-        if not isinstance(listed := [] if self.value is None else self.value, list):
+        if self.value is None:
+            return []
+        if not isinstance(self.value, list):
             raise self.must_be("a list")
-        return [Entry(one, self.locate, (*self.path, at)) for at, one in enumerate(listed)]
+        return [Entry(element, self.locate, (*self.path, index)) for index, element in enumerate(self.value)]
 
     def text(self) -> str:
-        """A port or a switch is often written without quotes."""
-        if isinstance(value := self.value, bool | int | float):
-            return str(value).lower()
-        if value is not None and (not isinstance(value, str) or re.search("[\0\ud800-\udfff]", value)):
+        """Read a string. Numbers and booleans are accepted, since a port or a switch often lacks its quotes."""
+        if self.value is None:
+            return ""
+        if isinstance(self.value, bool | int | float):
+            return str(self.value).lower()
+        if not isinstance(self.value, str) or re.search("[\0\ud800-\udfff]", self.value):
             raise self.must_be("a string of text")
-        return value or ""
+        return self.value
 
     def texts(self) -> tuple[str, ...]:
-        return tuple(one.text() for one in self.elements())
+        return tuple(entry.text() for entry in self.elements())
 
     def pairs(self) -> tuple[tuple[str, str], ...]:
-        return tuple((key, one.text()) for key, one in self.members().items())
+        """Read an object whose values are strings."""
+        return tuple((key, entry.text()) for key, entry in self.members().items())
 
     def flag(self) -> bool:
         if not isinstance(self.value, bool | None):
@@ -68,6 +86,7 @@ class Entry:
         return bool(self.value)
 
     def amount(self, unit: str) -> float | None:
+        """Read a positive number. `unit` is for the error message."""
         if self.value is None:
             return None
         if isinstance(self.value, bool) or not isinstance(self.value, int | float) or not 0 < self.value < 1e12:
@@ -75,20 +94,23 @@ class Entry:
         return self.value
 
     def stray_keys(self, known: Collection[str], unsupported: Collection[str] = ()) -> Iterator[Item]:
-        for key, one in self.members().items():
+        """Yield an item for each key of this object that has no effect."""
+        for key, entry in self.members().items():
             if key not in known and not is_comment(key):
                 remark = unknown_key(key, known, unsupported)
-                yield Item("key", key, one.origin, LoadStatus.UNSUPPORTED, remark)
+                yield Item("key", key, entry.origin, LoadStatus.UNSUPPORTED, remark)
 
     def _fields(self) -> Mapping[str, object]:
-        if not isinstance(fields := {} if self.value is None else self.value, dict):
+        if self.value is None:
+            return {}
+        if not isinstance(self.value, dict):
             raise self.must_be("an object")
-        return fields
+        return self.value
 
 
 @contextlib.contextmanager
 def trying(items: list[Item], kind: str, name: str) -> Iterator[None]:
-    """A fault in here drops this item alone."""
+    """Catch BadEntry in the block and add it to `items`, so that the caller can go on to the next entry."""
     try:
         yield
     except BadEntry as error:
@@ -96,12 +118,15 @@ def trying(items: list[Item], kind: str, name: str) -> Iterator[None]:
 
 
 def neutral_folder() -> Path:
-    """Where the user's own programs start until a project is trusted. Python, npx and uv run what is beside them."""
+    """Return the folder in which the user's own hooks and servers start while a project is not trusted.
+
+    They cannot start in the project, because Python, npx and uv run code that they find in their working folder.
+    """
     return Path(home.state_folder(), "neutral")
 
 
 def is_comment(key: str) -> bool:
-    """JSON has no comments, so people write them as keys."""
+    """Whether a key is meant as a comment. JSON has no comments, so people write them as keys."""
     return key.startswith(("_", "$", "//", "#")) or key in ("comment", "description")
 
 
@@ -114,5 +139,6 @@ def is_web_address(url: str) -> bool:
 
 
 def without_secrets(url: str) -> str:
-    """Keys are often in an address's user or query."""
-    return re.sub(r"\?.*", "?…", re.sub(r"(?<=//)[^/]*@", "", url), flags=re.DOTALL)
+    """Return `url` without its user and its query, which often hold keys."""
+    without_user = re.sub(r"(?<=//)[^/]*@", "", url)
+    return re.sub(r"\?.*", "?…", without_user, flags=re.DOTALL)

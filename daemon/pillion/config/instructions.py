@@ -1,4 +1,14 @@
-"""CLAUDE.md and its kin: which files count, in what order, and what they import."""
+"""Reads instruction files: CLAUDE.md, CLAUDE.local.md, AGENTS.md and the pages in `rules` folders.
+
+They are given to the model in this order:
+
+1. The organisation's, and then the user's.
+2. Those of each folder from the top of the file system down to where the session started.
+3. Those of the subfolders in which the agent has worked on a file.
+4. Rules with `paths` that match a file that the agent has worked on.
+
+A file's `@imports` follow the file. AGENTS.md is read only where there is no CLAUDE.md.
+"""
 
 import os
 import re
@@ -16,172 +26,242 @@ from pillion.policy.settings import layers
 from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.settings.layers import Level
 
-LARGE = 40_000  # Characters.
+LARGE = 40_000  # Instructions with more characters than this get a warning.
 _MAX_HOPS = 4
 _MAX_IMPORTS = 200  # For one file, with all that those import.
 _PUNCTUATION = ".,;:!?)]*_'\""
-_LOCAL = "CLAUDE.local.md"
+_LOCAL_FILE = "CLAUDE.local.md"
 # `@types/node` and `@alice` are not files that have gone missing.
 _SURELY_A_FILE = re.compile(r"(\.{1,2}|~)/.*[^/]|.*\.(md|mdc|txt)", re.IGNORECASE)
-_WHOSE = {Level.MANAGED: "the organisation's", Level.USER: "the user's, for all projects"}
+_SCOPE_BY_LEVEL = {Level.MANAGED: "the organisation's", Level.USER: "the user's, for all projects"}
 
 
 @dataclass(frozen=True, slots=True)
 class Instruction:
+    """One instruction file, with everything that it imports."""
+
     file: Path
-    scope: str  # Whose they are, or what they are for.
-    texts: tuple[tuple[Path, str], ...]  # Its own, and then those that it imports.
+    scope: str  # A phrase for the model that says whose instructions these are, or which files they are for.
+    texts: tuple[tuple[Path, str], ...]  # The file's own text, and then the texts that it imports.
+
+
+@dataclass(frozen=True, slots=True)
+class _Exclusion:
+    """The `claudeMdExcludes` of one settings file."""
+
+    patterns: Patterns
+    is_trusted: bool
+    origin: str
 
 
 def instructions(
     book: EffectiveSettings, visited: Sequence[Path] = (), given: Collection[Path] = ()
 ) -> tuple[list[Instruction], list[Item]]:
-    """Those that hold once the agent has worked on the `visited` files. The `given` ones go on holding."""
-    reader = _Reader(Loader(book), visited, given)
-    reader.read(reader.shelf.below([*visited, *given]))
-    return reader.found, reader.shelf.items
+    """Return the instructions that apply once the agent has worked on `visited`, and what became of each file.
+
+    `given` are instruction files that the model already has. They continue to apply.
+    """
+    loader = Loader(book)
+    reader = _Reader(loader, visited, given)
+    reader.read(loader.below([*visited, *given]))
+    return reader.found, loader.items
 
 
 def survey(book: EffectiveSettings, folders: Sequence[Path] = ()) -> list[Item]:
-    """With the rules that wait for a file, and what `folders` hold."""
-    reader = _Reader(Loader(book), None, ())
-    reader.read(reader.shelf.below([folder / "file" for folder in folders]))
-    return reader.shelf.items
+    """Return what became of each instruction file, including every rule with `paths` and the files in `folders`."""
+    loader = Loader(book)
+    _Reader(loader, None, ()).read(loader.below([folder / "file" for folder in folders]))
+    return loader.items
+
+
+def _exclusions(effective: EffectiveSettings) -> list[_Exclusion]:
+    exclusions = []
+    for layer, settings in effective.chosen:
+        value = settings.values.get("claudeMdExcludes")
+        if not isinstance(value, list):
+            continue
+        globs = [os.path.expanduser(glob) for glob in value if isinstance(glob, str) and "\0" not in glob]
+        if globs:
+            patterns = Patterns.of(Path("/"), globs, floating=True)
+            exclusions.append(_Exclusion(patterns, effective.believes(layer), settings.origin))
+    return exclusions
+
+
+def _import_target(name: str, importer: Path) -> Path | None:
+    """Return the file that `@name` imports, which may be missing, or None if `name` does not seem to be a file."""
+    bare = name.rstrip(_PUNCTUATION)  # A name that ends a sentence has its punctuation stuck to it.
+    real_folder = real_path_or_same(importer).parent
+    for folder in dict.fromkeys((importer.parent, real_folder)):
+        for path in (_resolve(name, folder), _resolve(bare, folder)):
+            if os.path.isfile(path):
+                return Path(os.path.normpath(path))
+    missing = _resolve(bare, real_folder)
+    if _SURELY_A_FILE.fullmatch(bare) and not os.path.isdir(missing):
+        return missing
+    return None
+
+
+def _resolve(name: str, folder: Path) -> Path:
+    return Path.home() / name[2:] if name.startswith("~/") else folder / name
 
 
 class _Reader:
-    def __init__(self, shelf: Loader, visited: Sequence[Path] | None, given: Collection[Path]) -> None:
-        self.shelf = shelf
+    """One pass over the instruction files. It collects them in `found`, and reads no file twice."""
+
+    def __init__(self, loader: Loader, visited: Sequence[Path] | None, given: Collection[Path]) -> None:
         self.found: list[Instruction] = []
-        self._book = shelf.book
-        self._visited = visited  # None for every file.
+        self._loader = loader
+        self._effective = loader.book
+        self._visited = visited  # None stands for every file.
         self._given = given
-        self._seen: set[str] = set()
-        self._waiting: list[tuple[Path, Source, Page, Patterns]] = []
-        self._always = 0  # Characters that every session starts with.
-        self._excluded = [
-            (Patterns.of(Path("/"), map(os.path.expanduser, listed), floating=True), self._book.believes(layer), one)
-            for layer, one in self._book.chosen
-            if isinstance(value := one.values.get("claudeMdExcludes"), list)
-            and (listed := [pattern for pattern in value if isinstance(pattern, str) and "\0" not in pattern])
-        ]
+        self._seen: set[str] = set()  # Real paths.
+        self._rules_with_paths: list[tuple[Path, Source, Page, Patterns]] = []
+        self._total_length = 0
+        self._exclusions = _exclusions(self._effective)
 
     def read(self, below: Sequence[Path]) -> None:
-        shelf, book = self.shelf, self._book
-        self._managed()
-        for source in shelf.users():
-            self._take(source.folder / "CLAUDE.md", source, _WHOSE[Level.USER])
-            self._rules(source, book.root)
-        above = [*reversed(book.start.parents), book.start]
-        has_claudes = any(any(self._files(folder, "CLAUDE.md", _LOCAL)) for folder in above)
-        main = layers.main_checkout(book.root)
+        """Read every file that applies. `below` are the subfolders whose own instructions count."""
+        root, start = self._effective.root, self._effective.start
+        self._read_managed()
+        for source in self._loader.users():
+            self._read_file(source.folder / "CLAUDE.md", source, _SCOPE_BY_LEVEL[Level.USER])
+            self._read_rules(source, root)
+        above = [*reversed(start.parents), start]
+        has_claude_md = any(any(self._files(folder, "CLAUDE.md", _LOCAL_FILE)) for folder in above)
+        main_checkout = layers.main_checkout(root)
         for folder in above:
             # A worktree inside its main checkout has its own copy of all but the local file.
-            is_twin = folder.is_relative_to(main) and not folder.is_relative_to(book.root)
-            self._folder(folder, "the project's", has_claudes=has_claudes, local_only=is_twin)
-        if self._always > LARGE and sum(len(one.texts) for one in self.found) > 1:
-            remark = f"every session starts with {self._always:,} characters of instructions"
-            shelf.items.append(Item("size", "instructions", str(book.root), remark=remark))
+            is_in_main_only = folder.is_relative_to(main_checkout) and not folder.is_relative_to(root)
+            self._read_folder(folder, "the project's", has_claude_md=has_claude_md, local_only=is_in_main_only)
+        self._report_size()
         for folder in below:
-            self._folder(folder, f"for files in {folder}", has_claudes=has_claudes)
-        for file, source, page, patterns in self._waiting:
+            self._read_folder(folder, f"for files in {folder}", has_claude_md=has_claude_md)
+        for file, source, page, patterns in self._rules_with_paths:
             if self._visited is None or file in self._given or any(map(patterns.match, self._visited)):
                 self._add(file, source, f"for {patterns}", page)
-        for folder in (*above, *below) if has_claudes else ():
+        if has_claude_md:
+            self._report_unread_agents_md([*above, *below])
+
+    def _report_size(self) -> None:
+        """Warn if the files read so far, which every session starts with, are too large together."""
+        file_count = sum(len(instruction.texts) for instruction in self.found)
+        if self._total_length > LARGE and file_count > 1:
+            remark = f"every session starts with {self._total_length:,} characters of instructions"
+            self._loader.items.append(Item("size", "instructions", str(self._effective.root), remark=remark))
+
+    def _report_unread_agents_md(self, folders: Sequence[Path]) -> None:
+        for folder in folders:
             for file, _ in self._files(folder, "AGENTS.md"):
                 if os.path.realpath(file) not in self._seen:
                     remark = "CLAUDE.md is read in its place. Write @AGENTS.md there to have both"
-                    shelf.items.append(Item("instructions", file.name, str(file), LoadStatus.HIDDEN, remark))
+                    self._loader.items.append(Item("instructions", file.name, str(file), LoadStatus.HIDDEN, remark))
 
-    def _managed(self) -> None:
-        source, whose = Source(layers.MANAGED_FOLDER, Level.MANAGED), _WHOSE[Level.MANAGED]
-        self._take(source.folder / "CLAUDE.md", source, whose)
-        for layer, settings in self._book.loaded:
-            if layer.level is Level.MANAGED and isinstance(text := settings.values.get("claudeMd"), str):
-                self._add(Path(settings.origin), source, whose, Page(text))
-        for source in self.shelf.managed():
-            self._rules(source, self._book.root)
+    def _read_managed(self) -> None:
+        source = Source(layers.MANAGED_FOLDER, Level.MANAGED)
+        scope = _SCOPE_BY_LEVEL[Level.MANAGED]
+        self._read_file(source.folder / "CLAUDE.md", source, scope)
+        for layer, settings in self._effective.loaded:
+            text = settings.values.get("claudeMd")
+            if layer.level is Level.MANAGED and isinstance(text, str):
+                self._add(Path(settings.origin), source, scope, Page(text))
+        for source in self._loader.managed():
+            self._read_rules(source, self._effective.root)
 
     def _files(self, folder: Path, *names: str) -> Iterator[tuple[Path, Source]]:
+        """Yield the files with these names in `folder` and, except for the local file, in its settings folders."""
         for name in names:
-            if self.shelf.chooses("local" if name == _LOCAL else "project") and os.path.lexists(folder / name):
-                yield folder / name, self.shelf.repositorys(folder, folder)
-            for source in self.shelf.within(folder) if name != _LOCAL else ():
-                if os.path.lexists(source.folder / name):
-                    yield source.folder / name, source
+            is_local = name == _LOCAL_FILE
+            if self._loader.chooses("local" if is_local else "project") and os.path.lexists(folder / name):
+                yield folder / name, self._loader.repositorys(folder, folder)
+            if not is_local:
+                for source in self._loader.within(folder):
+                    if os.path.lexists(source.folder / name):
+                        yield source.folder / name, source
 
-    def _folder(self, folder: Path, scope: str, *, has_claudes: bool, local_only: bool = False) -> None:
+    def _read_folder(self, folder: Path, scope: str, *, has_claude_md: bool, local_only: bool = False) -> None:
         if not local_only:
-            shared = list(self._files(folder, "CLAUDE.md"))
-            for file, source in shared if shared or has_claudes else self._files(folder, "AGENTS.md"):
-                self._take(file, source, scope)
-            for source in self.shelf.within(folder):
-                self._rules(source, folder, scope)
-        for file, source in self._files(folder, _LOCAL):
-            self._take(file, source, f"{scope}, and this user's alone")
+            files = list(self._files(folder, "CLAUDE.md"))
+            if not files and not has_claude_md:
+                files = list(self._files(folder, "AGENTS.md"))
+            for file, source in files:
+                self._read_file(file, source, scope)
+            for source in self._loader.within(folder):
+                self._read_rules(source, folder, scope)
+        for file, source in self._files(folder, _LOCAL_FILE):
+            self._read_file(file, source, f"{scope}, and this user's alone")
 
-    def _take(self, file: Path, source: Source, scope: str) -> None:
+    def _read_file(self, file: Path, source: Source, scope: str) -> None:
         if os.path.lexists(file):
-            with self.shelf.trying("instructions", file.name, file):
+            with self._loader.trying("instructions", file.name, file):
                 self._add(file, source, scope, Page(self._text(file, source)))
 
-    def _rules(self, source: Source, anchor: Path, scope: str = "") -> None:
-        for file in self.shelf.pages(source, "rules"):
-            with self.shelf.trying("instructions", file.name, file):
-                self._check_wanted(file, source)
-                page = self.shelf.page(file, source, "instructions")
-                self.shelf.check_keys(page, file, ["paths"], ["globs", "alwaysApply"])
+    def _read_rules(self, source: Source, anchor: Path, scope: str = "") -> None:
+        """Read a source's `rules` folder. Rules with `paths`, which are relative to `anchor`, are set aside."""
+        for file in self._loader.pages(source, "rules"):
+            with self._loader.trying("instructions", file.name, file):
+                self._check_not_excluded(file, source)
+                page = self._loader.page(file, source, "instructions")
+                self._loader.check_keys(page, file, known=["paths"], unsupported=["globs", "alwaysApply"])
                 patterns = Patterns.of(anchor, page.strings("paths"))
                 if patterns and "**" not in patterns.written:
-                    self._waiting.append((file, source, page, patterns))
+                    self._rules_with_paths.append((file, source, page, patterns))
                 else:
-                    self._add(file, source, scope or _WHOSE[source.level], page)
+                    self._add(file, source, scope or _SCOPE_BY_LEVEL[source.level], page)
 
     def _text(self, file: Path, source: Source, *, is_imported: bool = False) -> str:
-        self._check_wanted(file, source)
-        return self.shelf.text(file, source, "instructions", is_imported=is_imported)
+        self._check_not_excluded(file, source)
+        return self._loader.text(file, source, "instructions", is_imported=is_imported)
 
-    def _check_wanted(self, file: Path, source: Source) -> None:
-        """An untrusted repository can leave out none of the user's files, and nobody any of the organisation's."""
-        for patterns, is_believed, settings in self._excluded if source.level is not Level.MANAGED else ():
-            if (is_believed or source.bound == self._book.root) and patterns.match(file):
-                raise Refused(f"`claudeMdExcludes` in {settings.origin} leaves it out", LoadStatus.HIDDEN)
+    def _check_not_excluded(self, file: Path, source: Source) -> None:
+        """Raise Refused if `claudeMdExcludes` leaves the file out.
+
+        An untrusted repository can exclude only its own files, and nobody can exclude the organisation's.
+        """
+        if source.level is Level.MANAGED:
+            return
+        for exclusion in self._exclusions:
+            applies = exclusion.is_trusted or source.bound == self._effective.root
+            if applies and exclusion.patterns.match(file):
+                raise Refused(f"`claudeMdExcludes` in {exclusion.origin} leaves it out", LoadStatus.HIDDEN)
 
     def _add(self, file: Path, source: Source, scope: str, page: Page) -> None:
         if os.path.realpath(file) in self._seen:
             return
         texts: list[tuple[Path, str]] = []
-        self._gather([file], source, page, texts)
-        self.found.append(Instruction(file, scope, tuple(one for one in texts if one[1])))
-        self._always += sum(len(text) for _, text in texts)
+        self._collect_texts([file], source, page, texts)
+        self.found.append(Instruction(file, scope, tuple((path, text) for path, text in texts if text)))
+        self._total_length += sum(len(text) for _, text in texts)
 
-    def _gather(self, chain: list[Path], source: Source, page: Page, texts: list[tuple[Path, str]]) -> None:
-        file, prose = chain[-1], Prose.of(page.body, page.first_line)
-        self._seen.add(real := os.path.realpath(file))
-        if Path(real).is_relative_to(self._book.root) and not self.shelf.is_users(Path(real)):
-            source = self.shelf.repositorys(source.folder, self._book.root)  # Whoever led here, the agent can write it.
+    def _collect_texts(self, chain: list[Path], source: Source, page: Page, texts: list[tuple[Path, str]]) -> None:
+        """Append the page's text, and then all that it imports, to `texts`.
+
+        `chain` is the path of imports that led here, and ends with the page's own file.
+        """
+        file = chain[-1]
+        prose = Prose.of(page.body, page.first_line)
+        real = os.path.realpath(file)
+        self._seen.add(real)
+        root = self._effective.root
+        if Path(real).is_relative_to(root) and not self._loader.is_users(Path(real)):
+            # The agent can write this file, so its imports have a repository's limits whoever imported it.
+            source = self._loader.repositorys(source.folder, root)
         texts.append((file, prose.text))
         remark = f"it has grown to {len(prose.text):,} characters" if len(prose.text) > LARGE else ""
-        self.shelf.items.append(Item("instructions", file.name, str(file), remark=remark))
+        self._loader.items.append(Item("instructions", file.name, str(file), remark=remark))
         for name, line in prose.imports[: 10 * _MAX_IMPORTS]:
-            if not (target := self._target(name, file)):
-                continue
-            with self.shelf.trying("import", f"@{name.rstrip(_PUNCTUATION)}", f"{file}:{line}"):
-                if (real := os.path.realpath(target)) in map(os.path.realpath, chain):
-                    raise Refused(f"it closes a cycle: {' → '.join(one.name for one in (*chain, target))}")
-                if real in self._seen:
-                    continue
-                if len(chain) > _MAX_HOPS:
-                    raise Refused(f"imports go at most {_MAX_HOPS} deep")
-                if len(texts) > _MAX_IMPORTS:
-                    raise Refused(f"a file can import at most {_MAX_IMPORTS} others")
-                self._gather([*chain, target], source, Page(self._text(target, source, is_imported=True)), texts)
+            if target := _import_target(name, file):
+                with self._loader.trying("import", f"@{name.rstrip(_PUNCTUATION)}", f"{file}:{line}"):
+                    self._follow_import(target, chain, source, texts)
 
-    def _target(self, name: str, importer: Path) -> Path | None:
-        """A name that ends a sentence has its punctuation stuck to it."""
-        bare = name.rstrip(_PUNCTUATION)
-        for folder in dict.fromkeys((importer.parent, real_path_or_same(importer).parent)):
-            paths = [Path.home() / one[2:] if one.startswith("~/") else folder / one for one in (name, bare)]
-            if found := next(filter(os.path.isfile, paths), None):
-                return Path(os.path.normpath(found))
-        return paths[1] if _SURELY_A_FILE.fullmatch(bare) and not os.path.isdir(paths[1]) else None
+    def _follow_import(self, target: Path, chain: list[Path], source: Source, texts: list[tuple[Path, str]]) -> None:
+        real = os.path.realpath(target)
+        if real in map(os.path.realpath, chain):
+            raise Refused(f"it closes a cycle: {' → '.join(file.name for file in (*chain, target))}")
+        if real in self._seen:
+            return
+        if len(chain) > _MAX_HOPS:
+            raise Refused(f"imports go at most {_MAX_HOPS} deep")
+        if len(texts) > _MAX_IMPORTS:
+            raise Refused(f"a file can import at most {_MAX_IMPORTS} others")
+        page = Page(self._text(target, source, is_imported=True))
+        self._collect_texts([*chain, target], source, page, texts)

@@ -1,4 +1,4 @@
-"""A whole set-up at one look, for `pillion doctor` and `pillion trust`."""
+"""Lists everything in a set-up, for `pillion doctor` and `pillion trust`."""
 
 import os
 from collections.abc import Sequence
@@ -14,34 +14,39 @@ from pillion.policy.paths import ignore_files
 from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.settings.layers import SETTINGS_FOLDERS
 
-_SIGNS = frozenset((*SETTINGS_FOLDERS, "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", *ignore_files.NAMES))
+_SETUP_NAMES = frozenset((*SETTINGS_FOLDERS, "CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", *ignore_files.NAMES))
 _NOT_SEARCHED = frozenset((*SETTINGS_FOLDERS, ".git", ".venv", "node_modules", "site-packages", "venv", "__pycache__"))
 _MAX_FOLDERS_SEARCHED = 20_000
 
 
 def survey(book: EffectiveSettings, folders: Sequence[Path]) -> list[Item]:
+    """Return the items of every reader, without repeats. `folders` are subfolders whose own set-up is included."""
     items = [
         *instructions.survey(book, folders),
         *notes(book)[1],
         *skills(book, [folder / "file" for folder in folders])[1],
         *agent_types(book)[1],
         *reminder_rules(book)[1],
-        *(item for module in (hooks, servers, sandbox, keys) for item in module.survey(book)),
+        *hooks.survey(book),
+        *servers.survey(book),
+        *sandbox.survey(book),
+        *keys.survey(book),
     ]
     return list(dict.fromkeys(items))
 
 
 def folders_with_a_setup(root: Path) -> list[Path]:
+    """Return the folders at or below `root` that have instructions, a settings folder or an ignore file."""
     found = []
-    for visited, (folder, inside, files) in enumerate(os.walk(root)):
+    for visited, (folder, subfolders, files) in enumerate(os.walk(root)):
         if visited > _MAX_FOLDERS_SEARCHED:
             break
-        if not _SIGNS.isdisjoint([*inside, *files]):
+        if not _SETUP_NAMES.isdisjoint([*subfolders, *files]):
             found.append(Path(folder))
-        inside[:] = sorted((one for one in inside if one not in _NOT_SEARCHED), key=_likeliest_first)
+        subfolders[:] = sorted((name for name in subfolders if name not in _NOT_SEARCHED), key=_likeliest_first)
     return found
 
 
 def _likeliest_first(name: str) -> tuple[bool, str]:
-    """Caches and build output could use up the search."""
+    """A sort key that puts caches and build output last, since they could use up the limit on the search."""
     return name.startswith(".") or name in ("target", "build", "dist"), name

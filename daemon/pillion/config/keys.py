@@ -1,4 +1,4 @@
-"""What in settings files has no effect: keys that Pillion does not know, and values that it cannot use."""
+"""Reports what has no effect in settings files: keys that Pillion does not know, and values that it cannot use."""
 
 import re
 import shlex
@@ -18,7 +18,7 @@ KNOWN = frozenset((
     "env", "hooks", "mcpServers", "model", "permissions", "sandbox", "withholdSensitiveFiles", "allowedHttpHookUrls",
     "httpHookAllowedEnvVars", "allowedMcpServers", "deniedMcpServers", "disableAutoMode", "notifyCommand",
 ))  # fmt: skip
-_CLAUDES = frozenset((
+_CLAUDE_CODE_ONLY = frozenset((
     "agent", "alwaysThinkingEnabled", "apiKeyHelper", "attribution", "autoUpdatesChannel", "availableModels",
     "awsAuthRefresh", "awsCredentialExport", "companyAnnouncements", "effortLevel", "enabledPlugins",
     "extraKnownMarketplaces", "fallbackModel", "fileSuggestion", "forceLoginMethod", "forceLoginOrgUUID",
@@ -27,28 +27,28 @@ _CLAUDES = frozenset((
     "skipDangerousModePermissionPrompt", "spinnerTipsEnabled", "spinnerTipsOverride", "spinnerVerbs", "sshConfigs",
     "statusLine", "teammateMode", "worktree",
 ))  # fmt: skip
-_PERMISSIONS = (
+_PERMISSION_KEYS = (
     "additionalDirectories", "allow", "ask", "blockReadsOutsideWorkingDirectories",
     "blockWritesOutsideWorkingDirectories", "defaultMode", "deny", "disableAutoMode", "disableBypassPermissionsMode",
 )  # fmt: skip
-_SWITCHES = (
+_BOOLEAN_KEYS = (
     "allowManagedHooksOnly", "allowManagedPermissionRulesOnly", "autoCompactEnabled", "autoMemoryEnabled",
     "disableAllHooks", "disableSkillShellExecution", "permissions.blockReadsOutsideWorkingDirectories",
     "permissions.blockWritesOutsideWorkingDirectories",
 )  # fmt: skip
-_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|CREDENTIALS?|HEADERS)$", re.IGNORECASE)
-_ONLY_OURS = ("cleanupPeriodDays", "notifyCommand", "withholdSensitiveFiles")
-_LISTS = ("claudeMdExcludes", "permissions.additionalDirectories", "permissions.allow")
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASS|CREDENTIALS?|HEADERS)$", re.IGNORECASE)
+_OWN_SETTINGS_ONLY = ("cleanupPeriodDays", "notifyCommand", "withholdSensitiveFiles")
+_LIST_KEYS = ("claudeMdExcludes", "permissions.additionalDirectories", "permissions.allow")
 
 
 def survey(book: EffectiveSettings) -> list[Item]:
-    """With what the repository's settings would allow."""
+    """Return the faults and unknown keys of all settings files, and what the repository's settings would allow."""
     items = faults(book)
     for layer, settings in book.loaded:
-        items += _unknown(settings, settings.values, KNOWN)
-        items += _unknown(settings, settings.permissions, _PERMISSIONS, "permissions")
-        for key in _ONLY_OURS if layer.source != own_settings_file() else ():
-            if key in settings.values:
+        items += _unknown_keys(settings, settings.values, KNOWN)
+        items += _unknown_keys(settings, settings.permissions, _PERMISSION_KEYS, "permissions")
+        for key in _OWN_SETTINGS_ONLY:
+            if key in settings.values and layer.source != own_settings_file():
                 remark = f"`{key}` counts only in {own_settings_file()}"
                 items.append(Item("key", key, settings.where(key), LoadStatus.UNSUPPORTED, remark))
         if layer.is_repositorys:
@@ -57,20 +57,21 @@ def survey(book: EffectiveSettings) -> list[Item]:
 
 
 def faults(book: EffectiveSettings) -> list[Item]:
+    """Return an item for each setting whose value cannot be used."""
     items: list[Item] = []
     for _, settings in book.loaded:
         top = Entry(settings.values, settings.where)
-        for holder in (top, top["permissions"]):
-            for key, entry in holder.members().items():
+        for section in (top, top["permissions"]):
+            for key, entry in section.members().items():
                 with trying(items, "setting", key):
-                    _check(".".join(map(str, entry.path)), entry)
+                    _check_value(".".join(map(str, entry.path)), entry)
     return items
 
 
-def _check(name: str, entry: Entry) -> None:
-    if name in _SWITCHES:
+def _check_value(name: str, entry: Entry) -> None:
+    if name in _BOOLEAN_KEYS:
         entry.flag()
-    elif name in _LISTS:
+    elif name in _LIST_KEYS:
         entry.texts()
     elif name == "env":
         entry.pairs()
@@ -80,27 +81,38 @@ def _check(name: str, entry: Entry) -> None:
         entry.amount("days")
 
 
-def _unknown(settings: Settings, values: Mapping[str, object], known: Collection[str], *path: str) -> Iterator[Item]:
+def _unknown_keys(
+    settings: Settings, values: Mapping[str, object], known: Collection[str], *path: str
+) -> Iterator[Item]:
     for key in values:
         if key in known or is_comment(key):
             continue
-        if not path and key in _PERMISSIONS:
+        if not path and key in _PERMISSION_KEYS:
             remark = f"`{key}` counts only inside `permissions`"
         else:
-            remark = unknown_key(key, known, _CLAUDES)
+            remark = unknown_key(key, known, _CLAUDE_CODE_ONLY)
         yield Item("key", key, settings.where(*path, key), LoadStatus.UNSUPPORTED, remark)
 
 
-def _grants(settings: Settings, standing: LoadStatus) -> Iterator[Item]:
-    named = variables if isinstance(variables := settings.values.get("env"), dict) else {}
-    # A value such as BASH_ENV's runs a program, so it is shown.
-    assigned = [f"{name}={'…' if _SECRET.search(name) else shlex.quote(str(named[name]))}" for name in named]
-    wider = [Mode.ACCEPT_EDITS.value] * (settings.default_mode == Mode.ACCEPT_EDITS)
+def _grants(settings: Settings, status: LoadStatus) -> Iterator[Item]:
+    """Yield an item for each kind of right that a repository's settings give."""
+    wider_mode = [Mode.ACCEPT_EDITS.value] if settings.default_mode == Mode.ACCEPT_EDITS else []
     for kind, path, granted in (
         ("allow rules", ("permissions", "allow"), settings.allow),
         ("extra folders", ("permissions", "additionalDirectories"), settings.strings("additionalDirectories")),
-        ("variables", ("env",), assigned),
-        ("default mode", ("permissions", "defaultMode"), wider),
+        ("variables", ("env",), _assignments(settings.values.get("env"))),
+        ("default mode", ("permissions", "defaultMode"), wider_mode),
     ):
         if granted:
-            yield Item(kind, "", settings.where(*path), standing, runs=", ".join(granted))
+            yield Item(kind, "", settings.where(*path), status, runs=", ".join(granted))
+
+
+def _assignments(variables: object) -> list[str]:
+    """Format `env` for the user. Values other than secrets are shown, since one such as BASH_ENV's runs a program."""
+    if not isinstance(variables, dict):
+        return []
+    assignments = []
+    for name, value in variables.items():
+        shown = "…" if _SECRET_NAME.search(name) else shlex.quote(str(value))
+        assignments.append(f"{name}={shown}")
+    return assignments

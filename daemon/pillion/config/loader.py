@@ -1,8 +1,12 @@
-"""Where a set-up's Markdown files are, which of them may be read, and what became of each."""
+"""Finds and reads the Markdown files of a set-up, and decides how far each is trusted.
+
+These files go to the model, and a repository or the agent itself may have written them. So a file is checked against
+the deny rules before it is read, and a repository's links and imports may not reach secrets, or leave the repository
+without the user's approval.
+"""
 
 import contextlib
 import hashlib
-import itertools
 import json
 import os
 import stat
@@ -27,11 +31,11 @@ from pillion.policy.settings.layers import Level
 from pillion.policy.settings.trust import is_trusted, seals
 
 _MAX_ENTRIES = 5000
-_SENT_UNASKED = ("instructions", "reminder", "memory")  # Other kinds can be asked for by name.
-_POWERS = ("allowed-tools", "hooks", "permissionMode")
-_NOT_THE_TEAMS = (*layers.SETTINGS_FOLDERS, ".git", "node_modules", "site-packages")
-# Notes for people and catalogues, which no agent acts on.
-_LABELS = (
+_ALWAYS_SENT_KINDS = ("instructions", "reminder", "memory")  # Other kinds can be asked for by name.
+_PRIVILEGED_KEYS = ("allowed-tools", "hooks", "permissionMode")
+_FOLDERS_WITHOUT_SETUP = (*layers.SETTINGS_FOLDERS, ".git", "node_modules", "site-packages")
+# These keys are notes for people and catalogues. No agent acts on them, so they are not reported as unknown.
+_DESCRIPTIVE_KEYS = (
     "name", "description", "title", "version", "author", "license", "compatibility", "metadata", "tags", "color",
     "category", "keywords",
 )  # fmt: skip
@@ -39,103 +43,134 @@ _LABELS = (
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A folder such as `.claude`."""
+    """A folder that holds a set-up, such as `.claude`, with its level and whether it is trusted."""
 
     folder: Path
     level: Level
-    bound: Path | None = None  # For a repository's: the folder that its links and imports must stay in.
+    bound: Path | None = None  # Set only for a repository's source: the folder that its links and imports must stay in.
     is_trusted: bool = True
 
 
 class Refused(PillionError):
+    """A file may not be read. `Loader.trying` turns this into an item with the given status and seal."""
+
     def __init__(self, cause: str, standing: LoadStatus = LoadStatus.SKIPPED, seal: str = "") -> None:
         super().__init__(cause)
-        self.standing, self.seal = standing, seal
+        self.standing = standing
+        self.seal = seal
 
 
 class Loader:
-    """It remembers the rules that it reads, so make a new one for each look."""
+    """Lists a set-up's sources, reads their files, and collects in `items` what became of each.
+
+    A loader caches the rules that it reads, so make a new one for each pass over the set-up.
+    """
 
     def __init__(self, book: EffectiveSettings) -> None:
         self.book = book
         self.items: list[Item] = []
-        self._judge = book.judge()
-        self._users = [folder for folder in (Path(home.config_folder()), book.scope.claude_folder) if folder]
+        self._path_policy = book.judge()
+        self._user_folders = [folder for folder in (Path(home.config_folder()), book.scope.claude_folder) if folder]
 
     def chooses(self, name: str) -> bool:
+        """Whether `--setting-sources` includes `name`, which is "user", "project" or "local"."""
         return self.book.grants.sources is None or name in ",".join(self.book.grants.sources)
 
     def is_users(self, path: Path) -> bool:
-        return any(map(path.is_relative_to, self._users))
+        """Whether `path` is in one of the user's own config folders."""
+        return any(map(path.is_relative_to, self._user_folders))
 
     def managed(self) -> list[Source]:
         return [Source(layers.MANAGED_FOLDER / ".claude", Level.MANAGED)]
 
     def users(self) -> list[Source]:
-        return [Source(folder, Level.USER) for folder in self._users if self.chooses("user")]
+        return [Source(folder, Level.USER) for folder in self._user_folders if self.chooses("user")]
 
     def projects(self) -> list[Source]:
-        """Nearest first: from where the session started up to the root, and then those of `--add-dir`."""
-        book = self.book
-        folders = [one for one in (book.start, *book.start.parents) if book.root in one.parents]
-        added = [book.start / one for one in book.grants.add_dirs]
-        found = [source for folder in (*folders, book.root, *added) for source in self.within(folder)]
-        return list(dict.fromkeys(found))
+        """Return the sources from the session's starting folder up to the root, and then those of `--add-dir`."""
+        start, root = self.book.start, self.book.root
+        below_root = [folder for folder in (start, *start.parents) if root in folder.parents]
+        added = [start / folder for folder in self.book.grants.add_dirs]
+        sources = [source for folder in (*below_root, root, *added) for source in self.within(folder)]
+        return list(dict.fromkeys(sources))
 
     def below(self, files: Iterable[Path]) -> list[Path]:
-        """The workspace's folders that hold `files`, outermost first, but for those at or above the start."""
-        root, start, found = self.book.root, self.book.start, dict[Path, None]()
-        for parent in dict.fromkeys(file.parent for file in files if file.parent.is_relative_to(root)):
+        """Return the workspace's folders that lead to `files`, outermost first.
+
+        The session's starting folder and those above it are left out, since their set-up is always read.
+        """
+        root = self.book.root
+        parents = dict.fromkeys(file.parent for file in files if file.parent.is_relative_to(root))
+        folders = []
+        for parent in parents:
             folder = root
-            for name in itertools.takewhile(lambda name: name not in _NOT_THE_TEAMS, parent.relative_to(root).parts):
-                found[folder := folder / name] = None
-        return [folder for folder in found if not start.is_relative_to(folder)]
+            for name in parent.relative_to(root).parts:
+                if name in _FOLDERS_WITHOUT_SETUP:
+                    break
+                folder = folder / name
+                folders.append(folder)
+        return [folder for folder in dict.fromkeys(folders) if not self.book.start.is_relative_to(folder)]
 
     def within(self, folder: Path) -> list[Source]:
-        found = [folder / name for name in reversed(layers.SETTINGS_FOLDERS) if self.chooses("project")]
-        return [self.repositorys(one, folder) for one in found if one not in self._users and os.path.isdir(one)]
+        """Return the project sources, such as `.claude`, that are directly inside `folder`."""
+        if not self.chooses("project"):
+            return []
+        sources = []
+        for name in reversed(layers.SETTINGS_FOLDERS):
+            candidate = folder / name
+            if candidate not in self._user_folders and os.path.isdir(candidate):
+                sources.append(self.repositorys(candidate, folder))
+        return sources
 
     def repositorys(self, folder: Path, owner: Path) -> Source:
+        """Return `folder` as a repository's source. Its bound and its trust are those of the project folder `owner`."""
+        root = self.book.root
         real = real_path_or_same(owner)
-        if real.is_relative_to(root := self.book.root):
-            # Trust does not reach a repository that is cloned inside the workspace.
-            inner = [one for one in (real, *real.parents) if root in one.parents and os.path.lexists(one / ".git")]
-            return Source(folder, Level.PROJECT, root, is_trusted(inner[0]) if inner else self.book.is_trusted)
-        is_above = self.book.root.is_relative_to(real)
-        return Source(folder, Level.PROJECT, real, is_trusted(real) or (is_above and self.book.is_trusted))
+        if real.is_relative_to(root):
+            for ancestor in (real, *real.parents):
+                # Trust does not reach a repository that is cloned inside the workspace.
+                if root in ancestor.parents and os.path.lexists(ancestor / ".git"):
+                    return Source(folder, Level.PROJECT, root, is_trusted(ancestor))
+            return Source(folder, Level.PROJECT, root, self.book.is_trusted)
+        is_above_root = root.is_relative_to(real)
+        return Source(folder, Level.PROJECT, real, is_trusted(real) or (is_above_root and self.book.is_trusted))
 
     def pages(self, source: Source, name: str, *, marker: str = "") -> Iterator[Path]:
-        """The Markdown files below one of a source's folders, shallowest first. With `marker`, those of that name."""
+        """Yield the Markdown files below the source's subfolder `name`, shallowest first.
+
+        With a `marker` such as "SKILL.md", yield only the files of that name, and do not look below their folders.
+        """
         top = source.folder / name
-        waiting, seen, room = deque([top]), set(), _MAX_ENTRIES
-        while waiting:
-            if not os.path.isdir(folder := waiting.popleft()) or (real := os.path.realpath(folder)) in seen:
+        queue = deque([top])
+        seen = set()
+        entry_count = 0
+        while queue:
+            folder = queue.popleft()
+            if not os.path.isdir(folder):
+                continue
+            real = os.path.realpath(folder)
+            if real in seen:
                 continue
             seen.add(real)
             with self.trying("folder", folder.name, folder):
                 self._check_reach(Path(real), source, folder)
-                names = sorted(one for one in os.listdir(folder) if not one.startswith("."))
-                if (room := room - len(names)) < 0:
-                    waiting.clear()
+                entries = sorted(entry for entry in os.listdir(folder) if not entry.startswith("."))
+                entry_count += len(entries)
+                if entry_count > _MAX_ENTRIES:
+                    queue.clear()
                     raise Refused(f"{top} has more than {_MAX_ENTRIES:,} entries, so the rest are not read")
-                found = [one for one in names if one.lower().endswith(".md")]
-                found = [one for one in found if not marker or (one.lower() == marker.lower() and folder != top)]
-                yield from (folder / one for one in found if not os.path.isdir(folder / one))
-                if not (marker and found):
-                    waiting += [folder / one for one in names if one != "node_modules"]
+                matches = [entry for entry in entries if entry.lower().endswith(".md")]
+                if marker:
+                    matches = [entry for entry in matches if entry.lower() == marker.lower() and folder != top]
+                yield from (folder / entry for entry in matches if not os.path.isdir(folder / entry))
+                if not (marker and matches):
+                    queue += [folder / entry for entry in entries if entry != "node_modules"]
 
     def text(self, file: Path, source: Source, kind: str, *, is_imported: bool = False) -> str:
-        """With LF and no BOM. Raises Refused for a file that the model may not have."""
-        names = self.book.names_read[file] = spellings(file)
-        if denial := self._judge.denial(file):
-            raise Refused(f"it is withheld: {denial.reason}")
-        if kind in _SENT_UNASKED and (denial := self._judge.withheld_of(names)) and denial.ground is DenialKind.IGNORED:
-            raise Refused(f"it is withheld: {denial.reason}")
-        if source.bound and (is_private(file, source.bound) or self._is_ours(names[-1])):
-            raise Refused("a repository cannot pull in a file that usually holds secrets")
-        if source.bound and (is_imported or len(names) > 1):
-            self._check_reach(names[-1], source, file)
-        if not stat.S_ISREG((status := os.stat(file)).st_mode):
+        """Read a file, with LF endings and no BOM. Raises Refused if the model may not have it."""
+        self._check_allowed(file, source, kind, is_imported=is_imported)
+        status = os.stat(file)
+        if not stat.S_ISREG(status.st_mode):
             raise Refused("it is not a regular file")
         if status.st_size > limits.SETTINGS_BYTES:
             raise Refused(f"it is larger than {limits.SETTINGS_BYTES // limits.MB} MB")
@@ -154,62 +189,93 @@ class Loader:
         return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
     def page(self, file: Path, source: Source, kind: str) -> Page:
+        """Read a file as `text` does, and parse its frontmatter."""
         return parse(self.text(file, source, kind))
 
     def check_keys(self, page: Page, file: Path, known: Collection[str], unsupported: Collection[str] = ()) -> None:
+        """Add an item for each key in the page's frontmatter that has no effect."""
         for key, field in page.fields.items():
-            if key not in known and key not in _LABELS:
+            if key not in known and key not in _DESCRIPTIVE_KEYS:
                 remark = unknown_key(key, known, unsupported)
                 self.items.append(Item("key", key, f"{file}:{field.line}", LoadStatus.UNSUPPORTED, remark))
 
     @contextlib.contextmanager
     def trying(self, kind: str, name: str, origin: Path | str) -> Iterator[None]:
-        """A fault in here drops this item alone."""
+        """Catch a fault in the block and record it as an item, so that the caller can go on to the next file."""
         try:
             yield
         except BadPage as error:
             self.items.append(Item(kind, name, f"{origin}:{error.line}", LoadStatus.SKIPPED, error.cause))
+        except Refused as error:
+            self.items.append(Item(kind, name, str(origin), error.standing, str(error).rstrip("."), seal=error.seal))
         except PillionError as error:
-            standing, seal = (error.standing, error.seal) if isinstance(error, Refused) else (LoadStatus.SKIPPED, "")
-            self.items.append(Item(kind, name, str(origin), standing, str(error).rstrip("."), seal=seal))
+            self.items.append(Item(kind, name, str(origin), LoadStatus.SKIPPED, str(error).rstrip(".")))
         except OSError as error:
             cause = "there is no such file" if isinstance(error, FileNotFoundError) else str(error.strerror).lower()
             self.items.append(Item(kind, name, str(origin), LoadStatus.SKIPPED, cause))
 
     def vouched(self, page: Page, file: Path, source: Source) -> tuple[Source, str]:
-        """How far a page is believed, and its seal if it needs one.
+        """Return `source` with the trust that this page gets, and the page's seal if it needs one.
 
-        The agent can write unasked anywhere but in the top `.claude`. Rights and hooks that are written elsewhere
-        count only as `pillion trust` saw them.
+        The agent can write without asking anywhere but in the top `.claude`. So a page elsewhere that grants rights or
+        declares hooks is trusted only as `pillion trust` saw it. Its seal is a hash of its path and of those fields.
         """
-        real, top = real_path_or_same(file), source.bound or self.book.root
-        powers = {key: page.value(key) for key in _POWERS if page.value(key)}
+        real = real_path_or_same(file)
+        top = source.bound or self.book.root
+        privileges = {key: page.value(key) for key in _PRIVILEGED_KEYS if page.value(key)}
         if real.is_relative_to(top):
             first, *rest = real.relative_to(top).parts
-            is_guarded = first in layers.SETTINGS_FOLDERS and rest[:1] != ["worktrees"]
+            is_protected = first in layers.SETTINGS_FOLDERS and rest[:1] != ["worktrees"]
         else:
-            is_guarded = not source.bound
-        if is_guarded or not powers:
+            is_protected = not source.bound
+        if is_protected or not privileges:
             return source, ""
-        seal = hashlib.sha256(json.dumps([str(real), powers]).encode()).hexdigest()
+        seal = hashlib.sha256(json.dumps([str(real), privileges]).encode()).hexdigest()
         return replace(source, is_trusted=source.is_trusted and seal in self._seals), seal
 
+    def _check_allowed(self, file: Path, source: Source, kind: str, *, is_imported: bool) -> None:
+        """Raise Refused if a rule withholds the file, or if a repository has no right to pull it in."""
+        names = spellings(file)
+        self.book.names_read[file] = names
+        if denial := self._path_policy.denial(file):
+            raise Refused(f"it is withheld: {denial.reason}")
+        if kind in _ALWAYS_SENT_KINDS:
+            denial = self._path_policy.withheld_of(names)
+            if denial and denial.ground is DenialKind.IGNORED:
+                raise Refused(f"it is withheld: {denial.reason}")
+        if source.bound:
+            real = names[-1]
+            if is_private(file, source.bound) or self._is_private_state(real):
+                raise Refused("a repository cannot pull in a file that usually holds secrets")
+            if is_imported or len(names) > 1:
+                self._check_reach(real, source, file)
+
     def _check_reach(self, real: Path, source: Source, path: Path) -> None:
-        """The agent can write an import or a link. So one gets what Read would unasked, or what the user approved."""
+        """Raise Refused if a repository's link or import at `path` may not lead to `real`.
+
+        The agent can write a link or an import. So one may reach only what the Read tool could read without asking, or
+        what the user has approved.
+        """
         if not source.bound or (real == path and os.path.isdir(real)):
             return
         concerns = list(self._access.read(path))
-        if firm := next((one for one in concerns if one.is_firm), None):
-            raise Refused(f"it is withheld: {firm.reason}")
-        # An approved folder lends its pages, and nothing else in it.
-        names = (real, *real.parents) if real.suffix.lower() == ".md" or os.path.isdir(real) else (real,)
-        if concerns and not real.is_relative_to(source.bound) and self._seals.isdisjoint(map(str, names)):
+        for concern in concerns:
+            if concern.is_firm:
+                raise Refused(f"it is withheld: {concern.reason}")
+        if not concerns or real.is_relative_to(source.bound):
+            return
+        approvable = [real]
+        if real.suffix.lower() == ".md" or os.path.isdir(real):
+            approvable += real.parents  # Approving a folder approves the Markdown files in it, and nothing else.
+        if self._seals.isdisjoint(map(str, approvable)):
             raise Refused(f"{real} is outside the workspace", LoadStatus.UNTRUSTED, str(real))
 
-    def _is_ours(self, real: Path) -> bool:
-        """These folders hold keys, tokens and transcripts."""
-        folders = (Path(home.state_folder()), *self._users)
-        return real.suffix.lower() != ".md" and any(real.is_relative_to(real_path_or_same(one)) for one in folders)
+    def _is_private_state(self, real: Path) -> bool:
+        """Whether a file may be one of the keys, tokens and transcripts that Pillion and Claude Code keep."""
+        if real.suffix.lower() == ".md":
+            return False
+        folders = (Path(home.state_folder()), *self._user_folders)
+        return any(real.is_relative_to(real_path_or_same(folder)) for folder in folders)
 
     @cached_property
     def _access(self) -> Access:
@@ -221,9 +287,15 @@ class Loader:
 
 
 def is_private(path: Path, bound: Path) -> bool:
-    """By any of its names. git's config can hold a token in a remote's address."""
-    inner = [one.relative_to(bound) if one.is_relative_to(bound) else one for one in spellings(path)]
-    # `credentials.md` and `.env.md` are about secrets, and hold none.
-    return any(
-        ".git" in one.parts or is_secret(one.with_name("page") if one.suffix.lower() == ".md" else one) for one in inner
-    )
+    """Whether any name of `path` is one that usually holds secrets. Names inside `bound` are taken relative to it."""
+    for name in spellings(path):
+        if name.is_relative_to(bound):
+            name = name.relative_to(bound)
+        if ".git" in name.parts:  # git's config can hold a token in a remote's address.
+            return True
+        if name.suffix.lower() == ".md":
+            # `credentials.md` and `.env.md` are about secrets and hold none, so only their folder matters.
+            name = name.with_name("page")
+        if is_secret(name):
+            return True
+    return False

@@ -1,4 +1,4 @@
-"""The file patterns of a page's frontmatter, matched as permission rules are."""
+"""File patterns in frontmatter and settings, matched in the same way as permission rules."""
 
 import re
 from collections.abc import Iterable
@@ -9,11 +9,13 @@ from pillion.policy.paths.rules import ReadRule, deciding_rule, parse_read_rules
 from pillion.policy.settings.files import MAX_PATTERN_LENGTH
 
 _QUOTES = " \"'\u2018\u2019\u201c\u201d"
-_PATTERN = re.compile(r"(?:\{[^{}]*+\}|[^,])++")
+_PATTERN = re.compile(r"(?:\{[^{}]*+\}|[^,])++")  # A comma separates patterns, except in braces such as `*.{js,ts}`.
 
 
 @dataclass(frozen=True, slots=True)
 class Patterns:
+    """A list of globs that are relative to `folder`. One that starts with `!` excludes files."""
+
     folder: Path
     written: tuple[str, ...] = ()
     wanted: tuple[ReadRule, ...] = ()
@@ -21,19 +23,14 @@ class Patterns:
 
     @classmethod
     def of(cls, folder: Path, lists: Iterable[str], *, floating: bool = False) -> "Patterns":
-        """If they are `floating`, one with no slash matches at any depth."""
-        written = tuple(filter(None, (one.strip(_QUOTES) for text in lists for one in _PATTERN.findall(text))))
-
-        def rules(patterns: Iterable[str]) -> tuple[ReadRule, ...]:
-            return parse_read_rules(
-                f"Read(/{'**/' * (floating and '/' not in one.rstrip('/'))}{one.lstrip('/')})"
-                for one in patterns
-                if len(one) <= MAX_PATTERN_LENGTH
-            )
-
-        unwanted = [one[1:] for one in written if one.startswith("!")]
-        wanted = [one for one in written if not one.startswith("!")] or ["**"] * bool(unwanted)
-        return cls(folder, written, rules(wanted), rules(unwanted))
+        """Parse comma-separated lists of globs. With `floating`, a glob that has no slash matches at any depth."""
+        stripped = [pattern.strip(_QUOTES) for text in lists for pattern in _PATTERN.findall(text)]
+        written = tuple(pattern for pattern in stripped if pattern)
+        unwanted = [pattern[1:] for pattern in written if pattern.startswith("!")]
+        wanted = [pattern for pattern in written if not pattern.startswith("!")]
+        if unwanted and not wanted:
+            wanted = ["**"]
+        return cls(folder, written, _as_rules(wanted, floating=floating), _as_rules(unwanted, floating=floating))
 
     def __bool__(self) -> bool:
         return bool(self.written)
@@ -46,3 +43,12 @@ class Patterns:
             return False
         relative = path.relative_to(self.folder).as_posix()
         return bool(deciding_rule(self.wanted, relative)) and not deciding_rule(self.unwanted, relative)
+
+
+def _as_rules(patterns: Iterable[str], *, floating: bool) -> tuple[ReadRule, ...]:
+    rules = []
+    for pattern in patterns:
+        if len(pattern) <= MAX_PATTERN_LENGTH:
+            prefix = "**/" if floating and "/" not in pattern.rstrip("/") else ""
+            rules.append(f"Read(/{prefix}{pattern.lstrip('/')})")
+    return parse_read_rules(rules)

@@ -1,4 +1,4 @@
-"""Skills and slash commands, from `.claude/skills` and `.claude/commands`."""
+"""Reads the skills in `.claude/skills` and the slash commands in `.claude/commands`."""
 
 import re
 import unicodedata
@@ -19,20 +19,22 @@ _KEYS = (
     "allowed-tools", "disallowed-tools", "model", "context", "agent", "hooks", "paths",
 )  # fmt: skip
 _UNSUPPORTED = ("effort", "shell", "background")
-_RESERVED = ("clear", "compact", "exit", "help", "model", "quit", "resume", "rewind")
+_BUILT_IN_COMMANDS = ("clear", "compact", "exit", "help", "model", "quit", "resume", "rewind")
 _MAX_DESCRIPTION_LENGTH = 1536
 _MIN_DESCRIPTION_LENGTH = 20
 
 
 @dataclass(frozen=True, slots=True)
 class Skill:
+    """A prompt that the user can invoke as `/name`, or the model through a tool. A slash command is a skill too."""
+
     name: str
     file: Path
     source: Source
     template: Template
     description: str
     title: str  # Its frontmatter's `name`, which need not be its folder's.
-    hint: str
+    hint: str  # Its `argument-hint`.
     folder: Path | None  # Where its own files are. A command has none.
     is_for_model: bool
     is_for_user: bool
@@ -44,119 +46,165 @@ class Skill:
     paths: Patterns  # If there are any, the model hears of it once it has worked on such a file.
 
     def variables(self, root: Path, session: str) -> dict[str, str]:
+        """Return the values of the `${…}` variables that the skill's text may use."""
         folder = str(self.file.parent)
         return {"CLAUDE_SKILL_DIR": folder, "CLAUDE_PROJECT_DIR": str(root), "CLAUDE_SESSION_ID": session}
 
 
 def skills(book: EffectiveSettings, visited: Sequence[Path] = ()) -> tuple[dict[str, Skill], list[Item]]:
-    """By name, and what became of each file. A subfolder's count once the agent has `visited` a file there."""
-    shelf, found = Loader(book), dict[str, Skill]()
-    for kind, name, file, source in _files(shelf, visited):
-        with shelf.trying(kind, name, file):
+    """Return the skills by name, and what became of each file. The first of a name hides the rest.
+
+    A subfolder's skills are included once the agent has `visited` a file in it.
+    """
+    loader = Loader(book)
+    found: dict[str, Skill] = {}
+    for kind, name, file, source in _files(loader, visited):
+        with loader.trying(kind, name, file):
             if first := found.get(name):
-                shelf.items.append(Item(kind, name, str(file), LoadStatus.HIDDEN, f"{first.file} hides it"))
+                loader.items.append(Item(kind, name, str(file), LoadStatus.HIDDEN, f"{first.file} hides it"))
                 continue
-            page = shelf.page(file, source, kind)
-            source, seal = shelf.vouched(page, file, source)
-            found[name] = skill = _skill(page, name, file, source, book.root, has_folder=kind == "skill")
-            shelf.items.append(Item(kind, name, str(file), remark=_doubt(skill, page), seal=seal))
-            shelf.items += [*_powers(skill, page), *hooks_of(page, file, source, book)]
-            shelf.check_keys(page, file, _KEYS, _UNSUPPORTED)
-    return found, shelf.items
+            page = loader.page(file, source, kind)
+            source, seal = loader.vouched(page, file, source)
+            skill = _parse_skill(page, name, file, source, book.root, has_folder=kind == "skill")
+            found[name] = skill
+            loader.items.append(Item(kind, name, str(file), remark=_warning(skill, page), seal=seal))
+            loader.items += [*_items_needing_trust(skill, page), *hooks_of(page, file, source, book)]
+            loader.check_keys(page, file, _KEYS, _UNSUPPORTED)
+    return found, loader.items
 
 
 def named(found: Mapping[str, Skill], name: str) -> Skill | None:
+    """Look up a skill by its name or, failing that, by its title. A leading slash is ignored."""
     name = name.strip().removeprefix("/")
-    return found.get(name) or next((skill for skill in found.values() if name and skill.title == name), None)
+    if name in found:
+        return found[name]
+    for skill in found.values():
+        if skill.title and skill.title == name:
+            return skill
+    return None
 
 
 def listing(offered: Sequence[Skill], room: int) -> str:
-    """A line for each. Where there is too little room, the longest descriptions give way first."""
-    names = [f"- {skill.name}{f' {skill.hint[:80]}' * bool(skill.hint)}" for skill in offered]
-    room -= sum(len(name) + 3 for name in names)
-    longest = _MAX_DESCRIPTION_LENGTH
-    for at, length in enumerate(sorted(len(skill.description) for skill in offered)):
-        if length * (len(offered) - at) > room:
-            longest = room // (len(offered) - at)
-            break
-        room -= length
-    if longest < _MIN_DESCRIPTION_LENGTH:
+    """List skills for the model, one to a line, in about `room` characters.
+
+    The longest descriptions are cut first. If too little of them would be left, only the names are listed.
+    """
+    labels = [f"- {skill.name} {skill.hint[:80]}" if skill.hint else f"- {skill.name}" for skill in offered]
+    room -= sum(len(label) + len(": \n") for label in labels)
+    max_length = _description_limit([len(skill.description) for skill in offered], room)
+    if max_length < _MIN_DESCRIPTION_LENGTH:
         return ", ".join(skill.name for skill in offered)
-    about = [one if len(one) <= longest else f"{one[: longest - 1]}…" for one in (s.description for s in offered)]
-    return "\n".join(f"{name}: {description}" for name, description in zip(names, about, strict=True))
+    lines = []
+    for label, skill in zip(labels, offered, strict=True):
+        description = skill.description
+        if len(description) > max_length:
+            description = f"{description[: max_length - 1]}…"
+        lines.append(f"{label}: {description}")
+    return "\n".join(lines)
 
 
-def _files(shelf: Loader, visited: Sequence[Path]) -> Iterator[tuple[str, str, Path, Source]]:
-    sources = [*shelf.managed(), *shelf.users(), *shelf.projects()]
-    yield from _files_of(shelf, sources)
-    yield from _files_of(shelf, [one for folder in shelf.below(visited) for one in shelf.within(folder)])
+def _description_limit(lengths: Sequence[int], room: int) -> int:
+    """Return the length to which descriptions must be cut so that together they fit into `room`."""
+    for index, length in enumerate(sorted(lengths)):
+        remaining = len(lengths) - index
+        if length * remaining > room:
+            return room // remaining
+        room -= length
+    return _MAX_DESCRIPTION_LENGTH
 
 
-def _files_of(shelf: Loader, sources: Sequence[Source]) -> Iterator[tuple[str, str, Path, Source]]:
+def _files(loader: Loader, visited: Sequence[Path]) -> Iterator[tuple[str, str, Path, Source]]:
+    """Yield the kind, name, file and source of each skill and command, in order of precedence."""
+    sources = [*loader.managed(), *loader.users(), *loader.projects()]
+    yield from _files_of(loader, sources)
+    yield from _files_of(loader, [source for folder in loader.below(visited) for source in loader.within(folder)])
+
+
+def _files_of(loader: Loader, sources: Sequence[Source]) -> Iterator[tuple[str, str, Path, Source]]:
     for source in sources:
-        for file in shelf.pages(source, "skills", marker="SKILL.md"):
-            yield "skill", _typeable(file.parent.name), file, source
+        for file in loader.pages(source, "skills", marker="SKILL.md"):
+            yield "skill", _command_name(file.parent.name), file, source
     for source in sources:
-        for file in shelf.pages(source, "commands"):
+        for file in loader.pages(source, "commands"):
             parts = file.relative_to(source.folder / "commands").with_suffix("").parts
             if len(parts) > 1 and parts[-1].upper() == "SKILL":
-                yield "skill", _typeable(":".join(parts[:-1])), file, source
+                yield "skill", _command_name(":".join(parts[:-1])), file, source
             else:
-                yield "command", _typeable(":".join(parts)), file, source
+                yield "command", _command_name(":".join(parts)), file, source
 
 
-def _typeable(name: str) -> str:
+def _command_name(name: str) -> str:
+    """Turn a file's or folder's name into one that can be typed after a slash."""
     return re.sub(r"[^\w:.-]+", "-", unicodedata.normalize("NFC", name))
 
 
-def _skill(page: Page, name: str, file: Path, source: Source, root: Path, *, has_folder: bool) -> Skill:
-    opening = re.search(r"[^\s#][^\n]{0,99}", page.body)
-    description = f"{page.text('description') or (opening[0] if opening else '')} {page.text('when_to_use')}"
-    # Many files describe their arguments under this key, for people. Only a list of names binds any.
-    is_prose = isinstance(listed := page.value("arguments"), dict) or (
-        isinstance(listed, list) and any(isinstance(one, list | dict) for one in listed)
-    )
+def _parse_skill(page: Page, name: str, file: Path, source: Source, root: Path, *, has_folder: bool) -> Skill:
+    agent = None
+    if page.text("context") == "fork":
+        agent = page.text("agent") or "general-purpose"
     return Skill(
-        name,
-        file,
-        source,
-        Template.of(page.body, () if is_prose else page.names("arguments"), page.first_line),
-        " ".join(description.split())[:_MAX_DESCRIPTION_LENGTH],
-        page.text("name"),
-        " ".join(page.text("argument-hint").split()),
-        file.parent if has_folder else None,
-        not page.flag("disable-model-invocation"),
-        page.flag("user-invocable", default=True) and name not in _RESERVED,
-        page.names("allowed-tools"),
-        page.mapping("hooks"),
-        page.names("disallowed-tools"),
-        model_of(page),
-        (page.text("agent") or "general-purpose") if page.text("context") == "fork" else None,
-        Patterns.of(source.folder.parent if source.bound else root, page.strings("paths")),
+        name=name,
+        file=file,
+        source=source,
+        template=Template.of(page.body, _argument_names(page), page.first_line),
+        description=_description(page),
+        title=page.text("name"),
+        hint=" ".join(page.text("argument-hint").split()),
+        folder=file.parent if has_folder else None,
+        is_for_model=not page.flag("disable-model-invocation"),
+        is_for_user=page.flag("user-invocable", default=True) and name not in _BUILT_IN_COMMANDS,
+        allowed_tools=page.names("allowed-tools"),
+        hooks=page.mapping("hooks"),
+        disallowed_tools=page.names("disallowed-tools"),
+        model=model_of(page),
+        agent=agent,
+        paths=Patterns.of(source.folder.parent if source.bound else root, page.strings("paths")),
     )
 
 
-def _doubt(skill: Skill, page: Page) -> str:
-    if skill.name in _RESERVED:
+def _description(page: Page) -> str:
+    """Return the page's description, or else the start of its body, followed by its `when_to_use`."""
+    description = page.text("description")
+    if not description and (opening := re.search(r"[^\s#][^\n]{0,99}", page.body)):
+        description = opening[0]
+    words = f"{description} {page.text('when_to_use')}".split()
+    return " ".join(words)[:_MAX_DESCRIPTION_LENGTH]
+
+
+def _argument_names(page: Page) -> tuple[str, ...]:
+    # Many files describe their arguments for people under this key. Only a flat list of names binds any.
+    value = page.value("arguments")
+    elements = value if isinstance(value, list) else [value]
+    if any(isinstance(element, list | dict) for element in elements):
+        return ()
+    return page.names("arguments")
+
+
+def _warning(skill: Skill, page: Page) -> str:
+    """Return a remark about a likely mistake in a skill that did load, or an empty string."""
+    if skill.name in _BUILT_IN_COMMANDS:
         return f"Pillion has a /{skill.name} of its own, so this one cannot be typed"
     # Claude Code once counted from 1.
-    is_from_one = skill.hint and re.search(r"\$1\b(?!\.[0-9])", page.body) and "$0" not in page.body
-    return "arguments count from 0, so `$1` is the second" if is_from_one else ""
+    if skill.hint and re.search(r"\$1\b(?!\.[0-9])", page.body) and "$0" not in page.body:
+        return "arguments count from 0, so `$1` is the second"
+    return ""
 
 
-def _powers(skill: Skill, page: Page) -> Iterator[Item]:
-    standing = LoadStatus.LOADED if skill.source.is_trusted else LoadStatus.UNTRUSTED
+def _items_needing_trust(skill: Skill, page: Page) -> Iterator[Item]:
+    status = LoadStatus.LOADED if skill.source.is_trusted else LoadStatus.UNTRUSTED
     if skill.allowed_tools:
         origin = f"{skill.file}:{page.fields['allowed-tools'].line}"
-        yield Item("allowed tools", skill.name, origin, standing, runs=", ".join(skill.allowed_tools))
+        yield Item("allowed tools", skill.name, origin, status, runs=", ".join(skill.allowed_tools))
     for piece in skill.template.pieces:
         if isinstance(piece, Shell):
-            yield Item("inline command", skill.name, f"{skill.file}:{piece.line}", standing, runs=piece.command)
+            yield Item("inline command", skill.name, f"{skill.file}:{piece.line}", status, runs=piece.command)
 
 
 def skill_text(book: EffectiveSettings, name: str, session: str) -> str | None:
-    """For a subagent that starts with a skill. Inline commands are shown, and not run."""
-    if not (skill := named(skills(book)[0], name)) or not skill.is_for_model:
+    """Return a skill's text for a subagent that starts with it. Inline commands are shown rather than run."""
+    found, _ = skills(book)
+    skill = named(found, name)
+    if not skill or not skill.is_for_model:
         return None
     pieces = skill.template.filled("", skill.variables(book.root, session))
     text = "".join(piece if isinstance(piece, str) else f"(run `{piece.command}` to see this)" for piece in pieces)
