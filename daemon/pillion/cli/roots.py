@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pillion.client.connection import running
+from pillion.protocol.reports import StatusReport
 from pillion.workspace.roots import find_root
 
 
@@ -15,5 +16,5 @@ def open_workspace_roots() -> list[Path]:
     connection = running()
     if connection is None:
         return []
-    status = connection.call("status")
+    status: StatusReport = connection.call("status")
     return [Path(workspace["root"]) for workspace in status["workspaces"]]

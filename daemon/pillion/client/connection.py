@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from pillion import dial
 from pillion.errors import PillionError
+from pillion.protocol.errors import decode_error
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -127,7 +128,7 @@ class DaemonConnection:
             raise Disconnected("the daemon stopped before it answered. `pillion logs` may say why.")
         reply = json.loads(line)
         if "error" in reply:
-            raise PillionError(reply["error"]["message"])
+            raise decode_error(reply["error"])
         return reply["result"]
 
     def start(self, method: str, **params: object) -> "Future[Any]":

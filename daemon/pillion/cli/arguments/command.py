@@ -19,3 +19,10 @@ def command(commands: Commands, name: str, target: str, summary: str, *, json: b
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
+
+
+def words_after_dashes(remainder: list[str]) -> list[str]:
+    """The words of a `-- COMMAND` argument. argparse leaves the `--` in front of them."""
+    if remainder[:1] == ["--"]:
+        return remainder[1:]
+    return remainder

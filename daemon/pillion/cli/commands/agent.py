@@ -1,4 +1,4 @@
-"""`pillion [PROMPT]` and `pillion attach`: which view of a session to run."""
+"""`pillion [PROMPT]` and `pillion attach`, which open a session and choose the client that shows it."""
 
 import json
 import sys
@@ -17,12 +17,15 @@ def start(args: Namespace) -> int:
     refuse_under_agent("the agent's terminal")
     if args.output_format:
         raise PillionError("--output-format goes with -p.")
-    options, which = agent_flags.options(args), agent_flags.which_session(args)
-    _need_terminal("`pillion` needs a terminal. Scripts can use `pillion -p`, and `pillion --help` lists the rest.")
-    if args.resume == "" and (args.prompt or args.fork_session):
-        raise PillionError("with a prompt or --fork-session, --resume needs an id. `pillion sessions` lists them.")
-    first = "/resume" if args.resume == "" else args.prompt
-    return _run_terminal(Channel.open(options, **which), options, first, verbose=args.verbose)
+    options = agent_flags.options(args)
+    which = agent_flags.which_session(args)
+    _require_terminal("`pillion` needs a terminal. Scripts can use `pillion -p`, and `pillion --help` lists the rest.")
+    first_input = args.prompt
+    if args.resume == "":  # `--resume` without an id lets the user pick a session.
+        if args.prompt or args.fork_session:
+            raise PillionError("with a prompt or --fork-session, --resume needs an id. `pillion sessions` lists them.")
+        first_input = "/resume"
+    return _run_terminal(Channel.open(options, **which), options, first_input, verbose=args.verbose)
 
 
 def attach(args: Namespace) -> int:
@@ -32,20 +35,26 @@ def attach(args: Namespace) -> int:
 
         return serve()
     if not args.json:
-        _need_terminal("`pillion attach` needs a terminal. Scripts can add --json.")
+        _require_terminal("`pillion attach` needs a terminal. Scripts can add --json.")
     ssh_flags.use_if_asked(args)
     which: dict[str, object] = {"resume": args.id} if args.id else {"latest": True}
     if args.json:
-        for events, _ in Channel.open({}, lazily=True, **which).follow(args.after or 0):
-            for event in events:
-                print(json.dumps(event), flush=True)
+        _print_events(Channel.open({}, lazily=True, **which), after=args.after or 0)
+        return 0
     return _run_terminal(Channel.open({}, **which), {}, after=args.after)
+
+
+def _print_events(channel: Channel, after: int) -> None:
+    """Print each event as a line of JSON, until the command is interrupted."""
+    for events, _ in channel.follow(after):
+        for event in events:
+            print(json.dumps(event), flush=True)
 
 
 def _run_terminal(
     channel: Channel,
     options: dict[str, object],
-    first: str | None = None,
+    first_input: str | None = None,
     *,
     after: int | None = None,
     verbose: bool = False,
@@ -54,10 +63,10 @@ def _run_terminal(
 
     from pillion.cli.tui.terminal import Terminal
 
-    asyncio.run(Terminal(options, verbose=verbose).run(channel, first, after))
+    asyncio.run(Terminal(options, verbose=verbose).run(channel, first_input, after))
     return 0
 
 
-def _need_terminal(complaint: str) -> None:
+def _require_terminal(message: str) -> None:
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
-        raise PillionError(complaint)
+        raise PillionError(message)

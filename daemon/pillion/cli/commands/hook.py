@@ -1,4 +1,8 @@
-"""`pillion hook`: agents run this around each call, so it is tiny, and it never fails or starts the daemon."""
+"""`pillion hook`, which passes a hook event of Claude Code or Gemini CLI to the daemon.
+
+An agent waits for this command before and after each tool call. It therefore imports very little, never starts the
+daemon and never fails.
+"""
 
 import json
 import os
@@ -7,7 +11,8 @@ import sys
 from pillion import dial
 
 _TIMEOUT = 25.0
-_PASSED_ON = ("HOME", "CLAUDE_CONFIG_DIR", "PILLION_AGENT_FLAGS")
+_FORWARDED_VARIABLES = ("HOME", "CLAUDE_CONFIG_DIR", "PILLION_AGENT_FLAGS")
+# Gemini CLI's events, and the names that Claude Code and the daemon have for them.
 _GEMINI_EVENTS = {
     "BeforeAgent": "UserPromptSubmit",
     "BeforeTool": "PreToolUse",
@@ -25,29 +30,39 @@ def main(_: object = None) -> int:
 
 
 def _report(event: dict[str, object]) -> None:
+    """Send the event to the daemon, and print any feedback that the daemon has for the agent."""
     os.chdir(os.environ.get("CLAUDE_PROJECT_DIR") or ".")  # The agent's shell may have moved elsewhere.
-    if not (connection := dial.connect("control", patience=1.0)):
+    connection = dial.connect("control", patience=1.0)
+    if connection is None:
         return
-    given = event.get("tool_input")
-    arguments = given if isinstance(given, dict) else {}
-    name, path = str(event["hook_event_name"]), arguments.get("file_path") or arguments.get("notebook_path")
-    is_gemini = name in _GEMINI_EVENTS or os.environ.get("GEMINI_SESSION_ID") == event["session_id"]
-    params = {
+    event_name = str(event["hook_event_name"])
+    is_gemini = event_name in _GEMINI_EVENTS or os.environ.get("GEMINI_SESSION_ID") == event["session_id"]
+    request = {"jsonrpc": "2.0", "id": 1, "method": "hook", "params": _params(event, event_name, is_gemini)}
+    connection.socket.settimeout(_TIMEOUT)
+    connection.socket.sendall(json.dumps(request).encode() + b"\n")
+    feedback: str | None = json.loads(connection.socket.makefile("rb").readline()).get("result")
+    if not feedback:
+        return
+    if is_gemini:
+        feedback = json.dumps({"hookSpecificOutput": {"hookEventName": event_name, "additionalContext": feedback}})
+    sys.stdout.buffer.write(feedback.encode())
+
+
+def _params(event: dict[str, object], event_name: str, is_gemini: bool) -> dict[str, object]:
+    tool_input = event.get("tool_input")
+    arguments = tool_input if isinstance(tool_input, dict) else {}
+    path = arguments.get("file_path") or arguments.get("notebook_path")
+    call_id = event.get("tool_use_id") or ""
+    if is_gemini and not call_id:  # Gemini CLI gives its calls no id, so the file or the command stands in for one.
+        call_id = str(path or arguments.get("command") or "")[:1000]
+    return {
         "agent": "gemini-cli" if is_gemini else "claude-code",
         "pid": os.getpid(),
         "session": event["session_id"],
-        "event": _GEMINI_EVENTS.get(name, name),
-        # Gemini CLI gives its calls no id.
-        "call": event.get("tool_use_id") or str(path or arguments.get("command") or "")[:1000] * is_gemini,
+        "event": _GEMINI_EVENTS.get(event_name, event_name),
+        "call": call_id,
         "path": path,
         "prompt": str(event.get("prompt") or "")[:400],
         "in_background": arguments.get("run_in_background") is True or arguments.get("is_background") is True,
-        "environment": {name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+        "environment": {name: os.environ[name] for name in _FORWARDED_VARIABLES if name in os.environ},
     }
-    link = connection.socket
-    link.settimeout(_TIMEOUT)
-    link.sendall(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "hook", "params": params}).encode() + b"\n")
-    if told := json.loads(link.makefile("rb").readline()).get("result"):
-        if is_gemini:
-            told = json.dumps({"hookSpecificOutput": {"hookEventName": name, "additionalContext": told}})
-        sys.stdout.buffer.write(told.encode())

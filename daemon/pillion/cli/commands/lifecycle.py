@@ -1,4 +1,4 @@
-"""Commands that open, close and describe things."""
+"""The commands that start, stop and describe the daemon and its workspaces, and `lsp` and `completion`."""
 
 import contextlib
 import fcntl
@@ -6,12 +6,12 @@ import shlex
 import time
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
 from pillion import __version__, dial, home
 from pillion.client.connection import DaemonConnection, running
 from pillion.errors import PillionError
 from pillion.output import clock, say, say_json, warn, warn_of_fault
+from pillion.protocol.reports import DownReport, StatusReport, WorkspaceReport
 from pillion.text.display import count
 
 _RECENT_NOTICE_SECONDS = 600
@@ -20,7 +20,7 @@ _RECENT_NOTICE_SECONDS = 600
 def up(args: Namespace) -> None:
     from pillion.cli.advice import own_command, rival_warnings
 
-    workspace = DaemonConnection().call("up", folder=args.dir)
+    workspace: WorkspaceReport = DaemonConnection().call("up", folder=args.dir)
     if args.json:
         say_json(workspace)
     else:
@@ -37,32 +37,44 @@ def up(args: Namespace) -> None:
 
 
 def down(args: Namespace) -> None:
-    closed = link.call("down", folder=args.dir) if (link := running()) else None
-    if closed is None:
+    connection = running()
+    if connection is None:
         say("The daemon is not running, so nothing is open.")
+        return
+    report: DownReport = connection.call("down", folder=args.dir)
+    if report["was_open"] is True:
+        say(f"Closed {report['root']}.")
+        _warn_of_ended_reviews(report)
     else:
-        say(f"Closed {closed['root']}." if closed["was_open"] else f"{closed['root']} was not open.")
-        _warn_of_lost([closed])
+        say(f"{report['root']} was not open.")
 
 
-def _warn_of_lost(workspaces: list[dict[str, Any]]) -> None:
-    for name in (name for workspace in workspaces for name in workspace.get("unstored", ())):
+def _warn_of_ended_reviews(workspace: WorkspaceReport) -> None:
+    for name in workspace.get("unstored", []):
         warn(f"the open review of {name} has ended, since the text of a secret or denied file is never stored.")
 
 
 def stop(_: Namespace) -> None:
-    with contextlib.suppress(PillionError):  # A daemon of another version can only be stopped.
-        _warn_of_lost(link.call("status")["workspaces"] if (link := running()) else [])
-    if not dial.connect("stop"):
+    # A daemon that speaks another version of the protocol cannot give its status, but it can still be stopped.
+    with contextlib.suppress(PillionError):
+        if connection := running():
+            report: StatusReport = connection.call("status")
+            for workspace in report["workspaces"]:
+                _warn_of_ended_reviews(workspace)
+    if not dial.connect("stop"):  # Connecting in this role is the request to stop.
         say("The daemon is not running.")
         return
     with open(home.run_file("daemon.lock")) as lock:
-        fcntl.flock(lock, fcntl.LOCK_SH)  # The daemon holds this until its process ends.
+        fcntl.flock(lock, fcntl.LOCK_SH)  # The daemon holds this lock until its process ends.
     say("Stopped the daemon.")
 
 
 def daemon(_: Namespace) -> int:
-    """Whoever started the daemon, a service manager can watch this instead. A failure asks to be run again."""
+    """Start the daemon if necessary, and wait until it ends.
+
+    A service manager watches this process in place of the daemon, which another command may have started. If the
+    daemon crashes, the exit status of 1 makes the service manager run this again.
+    """
     connection = dial.connect_or_start("control")
     say(f"Pillion {connection.version} is running as process {connection.pid}.")
     with contextlib.suppress(ConnectionError):
@@ -71,27 +83,34 @@ def daemon(_: Namespace) -> int:
 
 
 def status(args: Namespace) -> None:
-    report = DaemonConnection(connection := dial.connect_or_start("control")).call("status")
+    connection = dial.connect_or_start("control")
+    report: StatusReport = DaemonConnection(connection).call("status")
     if args.json:
         say_json(report)
         return
     say(f"Pillion {report['version']}, process {report['pid']}, {count(len(report['workspaces']), 'workspace')}")
     if remote := report.get("remote"):
-        say("Remote access  ", ("red", f"is down: {remote['fault']}") if remote["fault"] else remote["url"])
+        if remote["fault"]:
+            say("Remote access  ", ("red", f"is down: {remote['fault']}"))
+        elif remote["url"]:
+            say("Remote access  ", remote["url"])
     for workspace in report["workspaces"]:
-        _describe(workspace)
+        _print_workspace(workspace)
     if connection.is_older:
         warn(f"version {__version__} takes over once this daemon is idle, or after `pillion stop`.")
     elif report["version"] != __version__:
         warn(f"this command is version {__version__}, which is older than the daemon.")
 
 
-def _describe(workspace: dict[str, Any]) -> None:
+def _print_workspace(workspace: WorkspaceReport) -> None:
+    none = ("dim", "none")
+    editors = ", ".join(editor["name"] for editor in workspace["editors"])
+    agents = ", ".join(agent["name"] for agent in workspace["agents"])
     say()
     say(("bold", workspace["root"]), ("dim", f"  port {workspace['port']}"))
-    for role in ("editors", "agents"):
-        say(f"  {role:9}", ", ".join(one["name"] for one in workspace[role]) or ("dim", "none"))
-    say("  reviews  ", f"{workspace['reviews']} open" if workspace["reviews"] else ("dim", "none"))
+    say("  editors  ", editors or none)
+    say("  agents   ", agents or none)
+    say("  reviews  ", f"{workspace['reviews']} open" if workspace["reviews"] else none)
     if workspace["fault"]:
         say("  ", ("red", f"Everything is withheld: {workspace['fault']}."))
     for notice in workspace["notices"][-5:]:
@@ -100,12 +119,19 @@ def _describe(workspace: dict[str, Any]) -> None:
 
 
 def logs(args: Namespace) -> None:
-    files = [Path(home.log_file() + suffix) for suffix in (".1", "")]
-    lines = [line for file in files if file.exists() for line in file.read_text(errors="replace").splitlines()]
+    current_file = Path(home.log_file())
+    rotated_file = Path(home.log_file() + ".1")
+    lines = []
+    for file in (rotated_file, current_file):
+        if file.exists():
+            lines += file.read_text(errors="replace").splitlines()
+    latest = lines[-args.lines :]
     if args.json:
-        say_json(lines[-args.lines :])
+        say_json(latest)
         return
-    for line in lines[-args.lines :] or [f"Nothing has been logged to {files[1]} yet."]:
+    if not latest:
+        say(f"Nothing has been logged to {current_file} yet.")
+    for line in latest:
         say(line)
 
 

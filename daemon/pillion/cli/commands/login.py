@@ -1,4 +1,4 @@
-"""`pillion login`."""
+"""`pillion login`, which stores or removes the built-in agent's API key."""
 
 import getpass
 import os
@@ -27,12 +27,15 @@ def login(args: Namespace) -> None:
 
 def _read_key() -> str:
     try:
-        text = (
-            getpass.getpass("API key (hidden): ") if sys.stdin.isatty() else sys.stdin.buffer.read().decode("latin-1")
-        )
+        if sys.stdin.isatty():
+            text = getpass.getpass("API key (hidden): ")
+        else:
+            # Latin-1 decodes any bytes. Those that are not ASCII are refused below.
+            text = sys.stdin.buffer.read().decode("latin-1")
     except EOFError:
         text = ""
-    if not (key := text.strip()):
+    key = text.strip()
+    if not key:
         raise PillionError("no key was given. Paste it at the prompt, or pipe it to `pillion login`.")
     if not is_well_formed(key):
         raise PillionError("that is not an API key: it has spaces, several lines or non-ASCII text. Copy it again.")

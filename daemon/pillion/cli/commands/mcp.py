@@ -32,6 +32,7 @@ _INSTRUCTIONS = (
 )
 _RESTARTED = "Pillion stopped before it answered, and withdrew your open reviews. Read the file, then try again."
 _TOO_LARGE = f"the message is larger than {limits.MESSAGE_BYTES // limits.MB} MB, the limit."
+# The id of a request that is too large to parse. It is looked for at the start of the line and at the end.
 _ID = re.compile(rb'"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[\w.:-]*")')
 _ID_SEARCH_LENGTH = 200
 
@@ -43,51 +44,54 @@ def serve(_: Namespace) -> None:
 
 
 async def _serve() -> None:
-    daemon = _Daemon()
+    daemon = _DaemonClient()
 
     async def list_tools(context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
         try:
-            return types.ListToolsResult.model_validate(await daemon.ask(_client(context), "tools/list"))
+            return types.ListToolsResult.model_validate(await daemon.call(_client_name(context), "tools/list"))
         except RpcError as error:
             raise MCPError(error.code, f"pillion: {error}") from None
 
     async def call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            result = await daemon.ask(_client(context), "tools/call", name=call.name, arguments=call.arguments)
+            result = await daemon.call(_client_name(context), "tools/call", name=call.name, arguments=call.arguments)
         except RpcError as error:
             if error.code == INVALID_PARAMS:
                 raise MCPError(error.code, str(error)) from None
             result = {"content": [{"type": "text", "text": f"{call.name}: {error}"}], "isError": True}
         return types.CallToolResult.model_validate(result)
 
-    async def refuse(id: int | str | None) -> None:
+    async def refuse_too_large(id: int | str | None) -> None:
         error = types.ErrorData(code=INVALID_REQUEST, message=_TOO_LARGE)
         await outgoing.send(SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=id, error=error)))
 
     server = Server(
         "pillion", version=__version__, instructions=_INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
     )
-    async with stdio_server(cast(Any, _Input(refuse))) as (incoming, outgoing):
+    async with stdio_server(cast(Any, _BoundedStdin(refuse_too_large))) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def _client(context: ServerRequestContext[Any]) -> str:
+def _client_name(context: ServerRequestContext[Any]) -> str:
     params = context.session.client_params
     return params.client_info.name.removesuffix("-mcp-client") if params else "agent"
 
 
-class _Daemon:
-    """A line to the daemon that is dialled on first use, and again after a crash: no MCP client restarts a server."""
+class _DaemonClient:
+    """Calls the daemon's tools. It connects on first use, and again after a crash.
+
+    This process must outlive the daemon, because no MCP client restarts a server.
+    """
 
     def __init__(self) -> None:
         self._peer: Peer | None = None
-        self._dialling = asyncio.Lock()
-        self._keys = itertools.count()
+        self._connect_lock = asyncio.Lock()
+        self._keys = itertools.count()  # Each call has a key, by which it can be cancelled.
         self._tasks = Tasks()
 
-    async def ask(self, client: str, method: str, **params: object) -> object:
-        async with self._dialling:
-            peer = self._peer or await self._dial(client)
+    async def call(self, client_name: str, method: str, **params: object) -> object:
+        async with self._connect_lock:
+            peer = self._peer or await self._connect(client_name)
         key = next(self._keys)
         try:
             return await peer.call(method, {"key": key, **params})
@@ -95,49 +99,58 @@ class _Daemon:
             self._tasks.start(peer.notify("tools/cancel", {"key": key}))
             raise
 
-    async def _dial(self, client: str) -> Peer:
+    async def _connect(self, client_name: str) -> Peer:
         try:
             connection = await asyncio.to_thread(dial.connect_or_start, "control")
         except PillionError as error:
             raise RpcError(REFUSED, str(error)) from None
         reader, writer = await asyncio.open_unix_connection(sock=connection.socket, limit=limits.MESSAGE_BYTES)
-
-        async def listen() -> None:
-            try:
-                with contextlib.suppress(ConnectionError):
-                    while line := await reader.readline():
-                        await peer.receive(line)
-            finally:
-                self._peer = None
-                peer.close(_RESTARTED)
-                writer.close()
-
-        peer = self._peer = Peer(in_lines(writer), {})
-        self._tasks.start(listen())
-        await peer.notify("tools/join", {"name": client, "pid": os.getppid()})
+        peer = Peer(in_lines(writer), {})
+        self._peer = peer
+        self._tasks.start(self._read_replies(peer, reader, writer))
+        await peer.notify("tools/join", {"name": client_name, "pid": os.getppid()})
         return peer
 
+    async def _read_replies(self, peer: Peer, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            with contextlib.suppress(ConnectionError):
+                while line := await reader.readline():
+                    await peer.receive(line)
+        finally:
+            self._peer = None
+            peer.close(_RESTARTED)
+            writer.close()
 
-class _Input:
-    """Stdin for the SDK, which would read a line of any length into memory."""
+
+class _BoundedStdin:
+    """The lines of stdin, without those that are too long. The SDK by itself would read a line of any length.
+
+    `refuse` is called for each line that is left out, with the request's id if that can be found.
+    """
 
     def __init__(self, refuse: Callable[[int | str | None], Awaitable[None]]) -> None:
         self._file = os.fdopen(0, "rb", closefd=False)  # Python cannot exit while a thread reads `sys.stdin`.
         self._refuse = refuse
 
     async def __aiter__(self) -> AsyncIterator[str]:
-        while line := await self._read(limits.MESSAGE_BYTES + 1):
+        while line := await self._read_line(limits.MESSAGE_BYTES + 1):
             if len(line) <= limits.MESSAGE_BYTES or line.endswith(b"\n"):
                 yield line.decode(errors="replace")
-                continue
-            head, line = line[:_ID_SEARCH_LENGTH], line[-_ID_SEARCH_LENGTH:]
-            while not line.endswith(b"\n") and (more := await self._read(limits.MB)):
-                line = line[-_ID_SEARCH_LENGTH:] + more
-            found = _ID.search(head) or _ID.search(line[-_ID_SEARCH_LENGTH:])
-            await self._refuse(json.loads(found[1]) if found else None)
+            else:
+                request_id = await self._skip_line(line)
+                await self._refuse(request_id)
 
-    async def _read(self, most: int) -> bytes:
-        """In a thread that is not waited for, since nothing can interrupt its read."""
-        read: Future[bytes] = Future()
-        threading.Thread(target=lambda: read.set_result(self._file.readline(most)), daemon=True).start()
-        return await asyncio.shield(asyncio.wrap_future(read))
+    async def _skip_line(self, start: bytes) -> int | str | None:
+        """Discard the rest of a line that begins with `start`, and return its request's id if that can be found."""
+        head = start[:_ID_SEARCH_LENGTH]
+        tail = start[-_ID_SEARCH_LENGTH:]
+        while not tail.endswith(b"\n") and (more := await self._read_line(limits.MB)):
+            tail = (tail + more)[-_ID_SEARCH_LENGTH:]
+        found = _ID.search(head) or _ID.search(tail)
+        return json.loads(found[1]) if found else None
+
+    async def _read_line(self, max_bytes: int) -> bytes:
+        """Read in a daemon thread. Nothing can interrupt the read, so the process must not wait for it at exit."""
+        line: Future[bytes] = Future()
+        threading.Thread(target=lambda: line.set_result(self._file.readline(max_bytes)), daemon=True).start()
+        return await asyncio.shield(asyncio.wrap_future(line))

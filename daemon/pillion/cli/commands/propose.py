@@ -1,4 +1,4 @@
-"""`pillion propose`."""
+"""`pillion propose`, which puts a script's change up for review and waits for the answer."""
 
 import codecs
 import sys
@@ -8,42 +8,53 @@ from pillion import limits
 from pillion.client.connection import DaemonConnection
 from pillion.errors import PillionError
 from pillion.output import complain, say, say_json
+from pillion.protocol.reports import ProposalOutcome, ProposalReport
 from pillion.text.content import check_size
 from pillion.text.display import count
 
 
 def propose(args: Namespace) -> int:
+    """Returns 0 if the whole change was accepted as it was proposed, 2 if any file failed, and otherwise 1."""
     text = None if args.delete else _read_stdin(args)
-    link = DaemonConnection()
+    connection = DaemonConnection()
     if sys.stderr.isatty():
-        say(
-            ("dim", "Waiting for the review, in your editor or in `pillion review`. Ctrl-C withdraws it."),
-            to=sys.stderr,
-        )
-    results = link.call("propose", author=args.agent, file=args.file or args.delete, text=text)
+        hint = "Waiting for the review, in your editor or in `pillion review`. Ctrl-C withdraws it."
+        say(("dim", hint), to=sys.stderr)
+    results: list[ProposalReport] = connection.call(
+        "propose", author=args.agent, file=args.file or args.delete, text=text
+    )
     if args.json:
         say_json(results)
     for result in results:
         if "error" in result:
             complain(result["error"])
-        elif args.json:
-            continue
-        elif not result["hunks"]:
-            say(f"{result['name']}: nothing to change. Line endings and a BOM are always kept as they are.")
-        else:
-            clashed = result["accepted"] == result["hunks"] and not result["whole"] and not result["edited"]
-            outcome = "a conflict is open" if clashed else "written" if result["written"] else "unchanged"
-            say(f"{result['name']}: {result['accepted']} of {count(result['hunks'], 'hunk')} accepted, {outcome}.")
-            if result["edited"]:
-                say(f"  {count(result['edited'], 'hunk')} edited first.")
-            for reason in result["reasons"]:
-                say(f"  Reason: {reason}")
+        elif not args.json:
+            _print_outcome(result)
     if any("error" in result for result in results):
         return 2
     return 0 if all(result["whole"] for result in results) else 1
 
 
+def _print_outcome(result: ProposalOutcome) -> None:
+    if not result["hunks"]:
+        say(f"{result['name']}: nothing to change. Line endings and a BOM are always kept as they are.")
+        return
+    is_accepted_as_proposed = result["accepted"] == result["hunks"] and not result["edited"]
+    if is_accepted_as_proposed and not result["whole"]:  # Only a conflict can have kept some of it out of the file.
+        effect = "a conflict is open"
+    elif result["written"]:
+        effect = "written"
+    else:
+        effect = "unchanged"
+    say(f"{result['name']}: {result['accepted']} of {count(result['hunks'], 'hunk')} accepted, {effect}.")
+    if result["edited"]:
+        say(f"  {count(result['edited'], 'hunk')} edited first.")
+    for reason in result["reasons"]:
+        say(f"  Reason: {reason}")
+
+
 def _read_stdin(args: Namespace) -> str:
+    """Read the file's new text or the patch. Bytes that are not UTF-8 reach the daemon as surrogates."""
     if sys.stdin.isatty():
         raise PillionError("the change comes on stdin, as in `sed s/a/b/ FILE | pillion propose FILE`.")
     data = sys.stdin.buffer.read(limits.MESSAGE_BYTES + 1)

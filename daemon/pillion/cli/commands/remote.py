@@ -1,4 +1,4 @@
-"""`pillion remote` and `pillion devices`."""
+"""`pillion remote`, which serves the web page and pairs a device with it, and `pillion devices`."""
 
 import contextlib
 import getpass
@@ -10,87 +10,115 @@ from argparse import Namespace
 from pillion.client.connection import DaemonConnection, refuse_under_agent
 from pillion.errors import PillionError
 from pillion.output import clock, has_colour, say, say_json
+from pillion.protocol.reports import DeviceReport, InviteReport
 from pillion.text.display import count
 
 _MAX_CODE_SECONDS = 3600
-_HALVES = {(0, 0): " ", (1, 0): "▀", (0, 1): "▄", (1, 1): "█"}
-
-
-def _site(args: Namespace) -> dict[str, object] | None:
-    if args.key and not args.cert:
-        raise PillionError("--key goes with --cert.")
-    files = [file and os.path.abspath(file) for file in (args.cert, args.key)]
-    names = ("address", "port", "public_url", "certificate", "key")
-    given = zip(names, (args.listen, args.port, args.public_url, *files), strict=True)
-    return {name: value for name, value in given if value is not None} or None
+# Each character draws two rows of a QR code. The key says whether its upper and lower halves are filled.
+_HALF_BLOCKS = {(False, False): " ", (True, False): "▀", (False, True): "▄", (True, True): "█"}
 
 
 def remote(args: Namespace) -> None:
     refuse_under_agent("remote access")
     if args.off:
-        was_on = DaemonConnection().call("remote/off")
-        say("The page is no longer served." if was_on else "Remote access was not on.")
-        if was_on:
-            say("Devices stay paired. To serve them beyond loopback again, repeat --listen, --public-url or --cert.")
+        _turn_off()
         return
     if args.valid_for > _MAX_CODE_SECONDS:
         raise PillionError(f"--valid-for can be {_MAX_CODE_SECONDS} seconds at most.")
-    offer = DaemonConnection().call(
+    invite: InviteReport = DaemonConnection().call(
         "remote/invite", site=_site(args), name=args.name, view_only=args.view_only, seconds=args.valid_for
     )
     if args.json:
-        say_json(offer)
-        return
-    _draw(offer["link"])
-    minutes, seconds = divmod(offer["seconds"], 60)
-    time = count(offer["seconds"], "second") if seconds else count(minutes, "minute")
-    say("Scan that, or open  ", ("bold", offer["link"]))
-    say("Or enter the code   ", ("bold", offer["code"]), f"  at {offer['url']}")
-    say(f"It pairs one {'view-only ' * args.view_only}device, within {time}. `pillion devices` lists and revokes them.")
-    if offer["fingerprint"]:
+        say_json(invite)
+    else:
+        _print_invite(invite, view_only=args.view_only)
+
+
+def _turn_off() -> None:
+    was_on: bool = DaemonConnection().call("remote/off")
+    if was_on:
+        say("The page is no longer served.")
+        say("Devices stay paired. To serve them beyond loopback again, repeat --listen, --public-url or --cert.")
+    else:
+        say("Remote access was not on.")
+
+
+def _site(args: Namespace) -> dict[str, object] | None:
+    """Where the flags say to serve the page, or None to leave it where it is."""
+    if args.key and not args.cert:
+        raise PillionError("--key goes with --cert.")
+    site = {
+        "address": args.listen,
+        "port": args.port,
+        "public_url": args.public_url,
+        "certificate": os.path.abspath(args.cert) if args.cert else args.cert,
+        "key": os.path.abspath(args.key) if args.key else args.key,
+    }
+    given = {name: value for name, value in site.items() if value is not None}
+    return given or None
+
+
+def _print_invite(invite: InviteReport, *, view_only: bool) -> None:
+    _print_qr_code(invite["link"])
+    minutes, seconds = divmod(invite["seconds"], 60)
+    lifetime = count(invite["seconds"], "second") if seconds else count(minutes, "minute")
+    device = "view-only device" if view_only else "device"
+    say("Scan that, or open  ", ("bold", invite["link"]))
+    say("Or enter the code   ", ("bold", invite["code"]), f"  at {invite['url']}")
+    say(f"It pairs one {device}, within {lifetime}. `pillion devices` lists and revokes them.")
+    if invite["fingerprint"]:
         say()
         say("If the browser warns about the certificate, go on only if its SHA-256 fingerprint is")
-        say(("bold", offer["fingerprint"]))
-    if offer["is_private"]:
-        port, me = offer["port"], socket.gethostname()
+        say(("bold", invite["fingerprint"]))
+    if invite["is_private"]:
+        port = invite["port"]
+        destination = socket.gethostname()
         with contextlib.suppress(KeyError, OSError):  # In a container, a user may have no name.
-            me = f"{getpass.getuser()}@{me}"
+            destination = f"{getpass.getuser()}@{destination}"
         say()
         say("Only this machine can reach that address. From elsewhere, use one of:")
-        say(("dim", f"  ssh -L {port}:127.0.0.1:{port} {me}"))
+        say(("dim", f"  ssh -L {port}:127.0.0.1:{port} {destination}"))
         say(("dim", "  pillion remote --public-url https://NAME   behind a private network's proxy"))
         say(("dim", "  pillion remote --listen 0.0.0.0            on your network, with TLS"))
 
 
-def _draw(link: str) -> None:
-    """Black on white whatever the terminal's colours, which every camera reads. With none, it assumes a dark one."""
+def _print_qr_code(link: str) -> None:
+    """Draw the code black on white, which every camera reads, whatever the terminal's own colours are.
+
+    Without colour, assume light text on a dark background, and fill in the light squares.
+    """
     import segno
 
     is_coloured = has_colour(sys.stdout)
-    modules = segno.make(link, error="l", micro=False).matrix_iter(border=3)
-    rows = [[int(bool(dark) == is_coloured) for dark in row] for row in modules]
-    for upper, lower in zip(rows[::2], [*rows[1::2], rows[0]], strict=False):
-        line = "".join(_HALVES[pair] for pair in zip(upper, lower, strict=True))
+    rows = []
+    for squares in segno.make(link, error="l", micro=False).matrix_iter(border=3):
+        if is_coloured:
+            rows.append([bool(is_dark) for is_dark in squares])
+        else:
+            rows.append([not is_dark for is_dark in squares])
+    if len(rows) % 2:
+        rows.append(rows[0])  # One more row of border completes the last line of text.
+    for upper, lower in zip(rows[::2], rows[1::2], strict=True):
+        line = "".join(_HALF_BLOCKS[pair] for pair in zip(upper, lower, strict=True))
         print(f"\x1b[38;5;16;48;5;231m{line}\x1b[0m" if is_coloured else line)
 
 
 def devices(args: Namespace) -> None:
-    paired = DaemonConnection().call("devices/list")
+    paired: list[DeviceReport] = DaemonConnection().call("devices/list")
     if args.json:
         say_json(paired)
         return
     if not paired:
         say("No device is paired. `pillion remote` pairs one.")
-    width = max((len(device["name"]) for device in paired), default=0)
+        return
+    name_width = max(len(device["name"]) for device in paired)
     for device in paired:
-        say(
-            ("bold", f"{device['id']:>3}"),
-            f"  {device['name']:{width}}  {'view-only' if device['view_only'] else 'full':9}  ",
-            ("green", "connected") if device["connected"] else ("dim", f"last connected {clock(device['seen'])}"),
-        )
+        access = "view-only" if device["view_only"] else "full"
+        state = ("green", "connected") if device["connected"] else ("dim", f"last connected {clock(device['seen'])}")
+        say(("bold", f"{device['id']:>3}"), f"  {device['name']:{name_width}}  {access:9}  ", state)
 
 
 def revoke(args: Namespace) -> None:
     refuse_under_agent("revoking devices")
-    names = DaemonConnection().call("devices/revoke", device=args.device)
+    names: list[str] = DaemonConnection().call("devices/revoke", device=args.device)
     say(f"Revoked {', '.join(names)}." if names else "No device is paired.")

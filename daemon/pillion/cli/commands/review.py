@@ -2,12 +2,14 @@
 
 import sys
 from argparse import Namespace
+from typing import Any
 
 from pillion.cli.arguments.ssh_flags import connect
 from pillion.cli.tui import hunks
 from pillion.client.connection import DaemonConnection, refuse_under_agent
 from pillion.errors import PillionError
 from pillion.output import complain, say, say_json
+from pillion.protocol.reviews import ReviewReport
 from pillion.text.display import count
 
 
@@ -17,29 +19,32 @@ def browse(args: Namespace) -> None:
         raise PillionError("`pillion review` needs a terminal. Scripts can use `review list`, `accept` and `reject`.")
     from pillion.cli.tui.review_screen import ReviewScreen
 
-    ReviewScreen(connect(args), DaemonConnection()).run()
+    connection = connect(args)  # This comes first, since `--ssh` decides where the second connection leads too.
+    ReviewScreen(connection, DaemonConnection()).run()
 
 
 def listing(args: Namespace) -> None:
-    reviews = connect(args).call("reviews/list", closed=args.all)
+    reviews: list[ReviewReport] = connect(args).call("reviews/list", closed=args.all)
     if args.json:
         say_json(reviews)
         return
     if not reviews:
         say("Nothing to review.")
     for review in reviews:
-        kind = review["kind"] if review["status"] == "open" else f"{review['kind']}, {review['status']}"
-        say(
-            ("bold", f"{review['id']:>3}"),
-            f"  {review['name']}  ",
-            ("cyan", kind),
-            f"  {review['agent']}  ",
-            (
-                "dim",
-                hunks.tally(review)
-                + "".join(f"  turn {turn}" for turn in dict.fromkeys(one["turn"] for one in review["hunks"]) if turn),
-            ),
-        )
+        _print_summary(review)
+
+
+def _print_summary(review: Any) -> None:
+    kind = review["kind"] if review["status"] == "open" else f"{review['kind']}, {review['status']}"
+    turns = dict.fromkeys(hunk["turn"] for hunk in review["hunks"] if hunk["turn"])
+    details = hunks.tally(review) + "".join(f"  turn {turn}" for turn in turns)
+    say(
+        ("bold", f"{review['id']:>3}"),
+        f"  {review['name']}  ",
+        ("cyan", kind),
+        f"  {review['agent']}  ",
+        ("dim", details),
+    )
 
 
 def show(args: Namespace) -> None:
@@ -62,26 +67,39 @@ def redo(args: Namespace) -> None:
 
 
 def _answer_many(args: Namespace) -> int:
-    """The newest first, so that changes which build on each other come off in order. One refusal stops no other."""
-    link, status, answered = connect(args), 0, 0
-    for review in reversed([one for one in link.call("reviews/list", here=True) if one["kind"] == "applied"]):
+    """Answer the open hunks of applied reviews: all of them for `--all`, or those of one `--turn`.
+
+    The newest review comes first, so that changes which build on each other are undone in order. If the daemon refuses
+    one answer, the others are still sent.
+    """
+    connection = connect(args)
+    reviews: list[ReviewReport] = connection.call("reviews/list", here=True)
+    answered = 0
+    has_failure = False
+    for review in reversed(reviews):
+        if review["kind"] != "applied":
+            continue
         chosen = [
-            one["index"] for one in review["hunks"] if one["state"] == "open" and args.turn in (None, one["turn"])
+            hunk["index"] for hunk in review["hunks"] if hunk["state"] == "open" and args.turn in (None, hunk["turn"])
         ]
-        for index in [None] if args.all else chosen:
+        targets = [None] if args.all else chosen  # An answer that names no hunk is for all that are open.
+        for index in targets:
             try:
-                link.call("reviews/answer", id=review["id"], choice=args.choice, hunk=index, reason=args.why)
-                answered += 1 if index else len(chosen)
+                connection.call("reviews/answer", id=review["id"], choice=args.choice, hunk=index, reason=args.why)
             except PillionError as error:
                 complain(str(error))
-                status = 1
-    if args.turn and not answered and not status:
+                has_failure = True
+            else:
+                answered += len(chosen) if index is None else 1
+    if args.turn and not answered and not has_failure:
         raise PillionError(f"no open hunk is from turn {args.turn}. `pillion review list` shows the turns.")
-    say(f"{count(answered, 'hunk')} {'undone' if args.choice == 'reject' else 'kept'}.")
-    return status
+    outcome = "undone" if args.choice == "reject" else "kept"
+    say(f"{count(answered, 'hunk')} {outcome}.")
+    return 1 if has_failure else 0
 
 
 def answer(args: Namespace) -> int:
+    """Run `accept`, `reject` or `keep-both`."""
     refuse_under_agent("answering reviews")
     if args.id is None and args.hunk:
         raise PillionError("--hunk needs a review's id.")

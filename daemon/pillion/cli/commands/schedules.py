@@ -5,38 +5,52 @@ from argparse import Namespace
 
 from pillion.client.connection import DaemonConnection, refuse_under_agent
 from pillion.output import say, say_json
+from pillion.protocol.reports import ScheduleReport
 
 
 def listing(args: Namespace) -> None:
-    schedules = DaemonConnection().call("schedules/list", all=args.all)
+    schedules: list[ScheduleReport] = DaemonConnection().call("schedules/list", all=args.all)
     if args.json:
         say_json(schedules)
         return
     if not schedules:
-        say("No schedules" + " in this workspace" * (not args.all) + ". `pillion schedule add --help` shows how.")
-    for one in schedules:
-        when = one["when"] if one["is_recurring"] else "once"
-        say(("bold", f"{one['id']}"), ("cyan", f"  {when}  "), " ".join(one["prompt"].split())[:200])
-        say(("dim", f"   next: {one['next']}" + f", in {one['cwd']}" * args.all))
-        if one["session"]:
-            state = "running" if one["is_running"] else one["outcome"]
-            style = "dim" if state in ("running", "done") else "yellow"
-            say((style, f"   last: {state}"), ("dim", f"  pillion attach {one['session'][:8]}"))
+        where = "" if args.all else " in this workspace"
+        say(f"No schedules{where}. `pillion schedule add --help` shows how.")
+    for schedule in schedules:
+        _print_schedule(schedule, with_folder=args.all)
+
+
+def _print_schedule(schedule: ScheduleReport, *, with_folder: bool) -> None:
+    when = schedule["when"] if schedule["is_recurring"] else "once"
+    prompt = " ".join(schedule["prompt"].split())
+    folder = f", in {schedule['cwd']}" if with_folder else ""
+    say(("bold", str(schedule["id"])), ("cyan", f"  {when}  "), prompt[:200])
+    say(("dim", f"   next: {schedule['next']}{folder}"))
+    if schedule["session"]:
+        state = "running" if schedule["is_running"] else schedule["outcome"]
+        style = "dim" if state in ("running", "done") else "yellow"
+        say((style, f"   last: {state}"), ("dim", f"  pillion attach {schedule['session'][:8]}"))
 
 
 def add(args: Namespace) -> None:
     refuse_under_agent("adding a schedule")
-    names = ("when", "prompt", "zone", "once", "mode", "model", "max_turns", "max_tokens")
-    made = DaemonConnection().call(
-        "schedules/add", environment=dict(os.environ), **{name: getattr(args, name) for name in names}
+    schedule: ScheduleReport = DaemonConnection().call(
+        "schedules/add",
+        environment=dict(os.environ),
+        when=args.when,
+        prompt=args.prompt,
+        zone=args.zone,
+        once=args.once,
+        mode=args.mode,
+        model=args.model,
+        max_turns=args.max_turns,
+        max_tokens=args.max_tokens,
     )
     if args.json:
-        say_json(made)
-    else:
-        say(f"Schedule {made['id']} first runs {made['next']}.")
-        say(
-            ("dim", "It needs the daemon to be running. For after a restart: `pillion setup service`, `pillion login`.")
-        )
+        say_json(schedule)
+        return
+    say(f"Schedule {schedule['id']} first runs {schedule['next']}.")
+    say(("dim", "It needs the daemon to be running. For after a restart: `pillion setup service`, `pillion login`."))
 
 
 def run(args: Namespace) -> None:
@@ -47,6 +61,8 @@ def run(args: Namespace) -> None:
 
 def remove(args: Namespace) -> None:
     refuse_under_agent("removing a schedule")
-    gone = DaemonConnection().call("schedules/remove", id=args.id)
-    running = f" Its last run goes on: pillion attach {gone['session'][:8]}" if gone["is_running"] else ""
-    say(f"Removed schedule {gone['id']}.{running}")
+    schedule: ScheduleReport = DaemonConnection().call("schedules/remove", id=args.id)
+    message = f"Removed schedule {schedule['id']}."
+    if schedule["is_running"] and schedule["session"]:
+        message += f" Its last run goes on: pillion attach {schedule['session'][:8]}"
+    say(message)

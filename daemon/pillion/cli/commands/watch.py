@@ -1,4 +1,7 @@
-"""`pillion watch -- COMMAND`."""
+"""`pillion watch -- COMMAND`, which runs a command and puts what it changes up for review.
+
+To the daemon, the command looks like one tool call of an agent that reports through `pillion hook`.
+"""
 
 import os
 import shlex
@@ -8,27 +11,41 @@ import sys
 import uuid
 from argparse import Namespace
 
+from pillion.cli.arguments.command import words_after_dashes
 from pillion.client.connection import AGENT_VARIABLE, DaemonConnection
 from pillion.errors import PillionError
 from pillion.output import say, warn
+from pillion.protocol.reviews import ReviewReport
 from pillion.text.display import count
 
 
 def watch(args: Namespace) -> int:
-    if not (command := args.command[1:] if args.command[:1] == ["--"] else args.command):
+    command = words_after_dashes(args.command)
+    if not command:
         raise PillionError("name a command, as in `pillion watch -- ruff format`.")
-    link, name = DaemonConnection(), args.agent or os.path.basename(command[0])
-    who = {"agent": name, "session": str(uuid.uuid4())}
-    known = {review["id"] for review in link.call("reviews/list")}
-    link.call("hook", event="Watch", prompt=shlex.join(command), **who)
-    process = subprocess.Popen(command, env=dict(os.environ, **{AGENT_VARIABLE: name}))
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command gets Ctrl-C too, and what it did by then still counts.
+    connection = DaemonConnection()
+    agent = args.agent or os.path.basename(command[0])
+    session = str(uuid.uuid4())
+    earlier_reviews = _open_review_ids(connection)
+    connection.call("hook", event="Watch", prompt=shlex.join(command), agent=agent, session=session)
+    process = subprocess.Popen(command, env=os.environ | {AGENT_VARIABLE: agent})
+    # Ctrl-C reaches the command too. This process stays, so that what the command did by then is still reviewed.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: process.terminate())
     status = process.wait()
     try:
-        link.call("hook", event="PostToolUse", **who)
-        if new := [review for review in link.call("reviews/list") if review["id"] not in known]:
-            say(f"{count(len(new), 'file')} changed. `pillion review` keeps or undoes each hunk.", to=sys.stderr)
+        connection.call("hook", event="PostToolUse", agent=agent, session=session)
+        if new_reviews := _open_review_ids(connection) - earlier_reviews:
+            say(
+                f"{count(len(new_reviews), 'file')} changed. `pillion review` keeps or undoes each hunk.", to=sys.stderr
+            )
     except PillionError as error:
         warn(f"the command's changes are not up for review: {error}")
-    return status if status >= 0 else 128 - status
+    if status < 0:  # A signal ended the command. Report that as a shell would.
+        return 128 - status
+    return status
+
+
+def _open_review_ids(connection: DaemonConnection) -> set[str]:
+    reviews: list[ReviewReport] = connection.call("reviews/list")
+    return {review["id"] for review in reviews}
