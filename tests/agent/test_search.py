@@ -108,7 +108,7 @@ async def test_glob_shows_no_withheld_name(tree):
 
 async def test_withheld_files_do_not_count_towards_the_limit(tree, monkeypatch):
     monkeypatch.setattr(search_scope, "MAX_FILES", 2)
-    monkeypatch.setattr(search, "MOST_FILES", 2)
+    monkeypatch.setattr(search, "MAX_FILES", 2)
     tree.write(dict.fromkeys(["a.txt", "b.no", "c.no", "d.no"], ""))
     tree.deny("*.no")
     assert await tree.glob("*") == ["a.txt"]
