@@ -1,4 +1,4 @@
-"""What a server offers, in terms that need no SDK."""
+"""What an MCP server offers and answers, as types that need no SDK."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,20 +7,27 @@ from pillion.errors import PillionError
 
 
 class Forgotten(PillionError):
-    """The server has restarted, and did nothing with the request."""
+    """The server has restarted and forgotten our session. It ignored the request, which can be sent again."""
 
 
 @dataclass(frozen=True, slots=True)
 class OfferedTool:
+    """A tool as its server describes it."""
+
     name: str
     description: str
     schema: dict[str, Any]
-    only_reads: bool  # Its own claim, which spares no question.
-    suits_the_api: bool  # It refuses a whole request for one schema. A deferred one reaches the model as text.
+    # The server's own claim. It lets calls run concurrently, but never spares a permission question.
+    only_reads: bool
+    # Whether the Messages API accepts the schema. One bad schema makes it refuse a whole request, so such a tool is
+    # deferred, and its schema reaches the model as text.
+    suits_the_api: bool
 
 
 @dataclass(frozen=True, slots=True)
 class OfferedPrompt:
+    """A prompt that a server offers, which the user runs as a slash command."""
+
     name: str
     description: str
     arguments: tuple[str, ...]
@@ -29,6 +36,8 @@ class OfferedPrompt:
 
 @dataclass(frozen=True, slots=True)
 class OfferedResource:
+    """A resource that a server lists, or a template for the URIs of such resources."""
+
     uri: str
     description: str
     is_template: bool = False
@@ -36,6 +45,8 @@ class OfferedResource:
 
 @dataclass(frozen=True, slots=True)
 class Catalog:
+    """Everything that a server offers. Its resources are listed only on request."""
+
     instructions: str = ""
     tools: tuple[OfferedTool, ...] = ()
     prompts: tuple[OfferedPrompt, ...] = ()
@@ -44,9 +55,9 @@ class Catalog:
 
 @dataclass(frozen=True, slots=True)
 class Piece:
-    """Part of an answer."""
+    """One item of content in a server's answer: text, or binary data in base64."""
 
     text: str = ""
     base64: str = ""
-    kind: str = ""  # The media type that it claims.
-    uri: str = ""
+    kind: str = ""  # The media type that the server claims for the data.
+    uri: str = ""  # The resource that the content comes from, if the server named one.

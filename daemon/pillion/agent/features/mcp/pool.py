@@ -11,12 +11,14 @@ from pillion.tasks import Signal
 
 
 class Pool:
+    """The running servers of a session and its subagents. Each of those joins, and the last to leave stops them."""
+
     def __init__(self) -> None:
         self.servers: dict[str, Server] = {}  # By name.
-        self.items: list[Item] = []
+        self.items: list[Item] = []  # What the settings hold, including servers that cannot start.
         self.changed: Signal[[Server]] = Signal()
         self._users = 0
-        self._flags = Options()
+        self._flag_options = Options()
 
     def join(self) -> None:
         self._users += 1
@@ -26,17 +28,23 @@ class Pool:
         if not self._users:
             self.adopt([], {})
 
-    def read(self, options: Options, book: EffectiveSettings) -> tuple[list[ServerSpec], list[Item]]:
-        """Blocks. Servers that flags named stay when a client with no such flags takes a turn."""
+    def read(self, options: Options, settings: EffectiveSettings) -> tuple[list[ServerSpec], list[Item]]:
+        """Read which servers are configured. This blocks, so call it in a thread.
+
+        Servers that were named by command-line flags stay when a client with no such flags takes a turn.
+        """
         if options.mcp_config or options.strict_mcp_config:
-            self._flags = options
-        specs, self.items = servers(book, self._flags.mcp_config or (), only=self._flags.strict_mcp_config)
+            self._flag_options = options
+        specs, self.items = servers(
+            settings, self._flag_options.mcp_config or (), only=self._flag_options.strict_mcp_config
+        )
         return specs, self.items
 
     def adopt(self, specs: list[ServerSpec], environment: Mapping[str, str]) -> None:
-        """Start those that are new or changed, and stop those that are gone."""
-        wanted = {spec.name: spec for spec in specs if self._users}
-        for name in [name for name, server in self.servers.items() if wanted.get(name) != server.spec]:
+        """Start the servers in `specs` that are new or changed, and stop those that are not in it."""
+        wanted = {spec.name: spec for spec in specs} if self._users else {}
+        outdated = [name for name, server in self.servers.items() if wanted.get(name) != server.spec]
+        for name in outdated:
             self.servers.pop(name).stop()
         for name, spec in wanted.items():
             if name not in self.servers:
@@ -45,5 +53,10 @@ class Pool:
             self.servers[name].next_environment = environment
 
     def named(self, name: str) -> Server | None:
-        found = (one for one in self.servers.values() if one.spec.prefix == f"mcp__{name}")
-        return self.servers.get(name) or next(found, None)
+        """Find a server by its configured name, or by the form that the name has in its tools' names."""
+        if name in self.servers:
+            return self.servers[name]
+        for server in self.servers.values():
+            if server.spec.prefix == f"mcp__{name}":
+                return server
+        return None

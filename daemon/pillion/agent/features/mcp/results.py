@@ -1,4 +1,4 @@
-"""A server's answer as a result. What it says is from a file passes the gate."""
+"""Turns a server's answer into a tool result. Content that the server attributes to a file must pass the gate."""
 
 import base64
 import contextlib
@@ -24,22 +24,31 @@ _MAX_SUMMARY_LENGTH = 200
 
 
 def _paths_of(view: AgentView, uri: str) -> list[Path]:
-    """Each file that a server might take it to name. They accept plain paths, `file://.env` and `file://~/.ssh`."""
+    """Every file that a server might take `uri` to name.
+
+    Servers are lax: they accept plain paths, `file://.env` and `file://~/.ssh`.
+    """
     if not uri or _OTHER_SCHEME.match(uri):
         return []
     rest = re.sub(r"(?i)^file:(//)?", "", uri)
-    names = [rest, *re.findall(r"^[^/]+(/.*)", rest if uri[5:7] == "//" else "")]  # Without a host.
+    names = [rest]
+    if uri[5:7] == "//":  # In `file://host/path`, the first part may be a host.
+        names += re.findall(r"^[^/]+(/.*)", rest)
     names += [re.split(r"[?#]", name)[0] for name in names]
     names += [unquote(name, errors="surrogateescape") for name in names]
     return list(dict.fromkeys(view.root / os.path.expanduser(name.replace("\0", "")) for name in names))
 
 
 def is_withheld(view: AgentView, uri: str) -> bool:
-    return bool(paths := _paths_of(view, uri)) and view.readable(paths, "MCP resource") != paths
+    """Whether Read rules deny any file that `uri` might name."""
+    paths = _paths_of(view, uri)
+    return bool(paths) and view.readable(paths, "MCP resource") != paths
 
 
 def result_of(view: AgentView, pieces: Sequence[Piece], *, is_error: bool = False) -> Result:
-    texts, media, paths = list[str](), list[Block](), list[Path]()
+    texts: list[str] = []
+    media: list[Block] = []
+    paths: list[Path] = []
     for piece in pieces:
         if is_withheld(view, piece.uri):
             texts.append("[A file was withheld.]")
@@ -50,19 +59,29 @@ def result_of(view: AgentView, pieces: Sequence[Piece], *, is_error: bool = Fals
         elif len(media) < _MAX_MEDIA and (block := _media(piece)):
             media.append(block)
         else:
-            texts.append(f"[{count(len(piece.base64) * 3 // 4, 'byte')} of {piece.kind or 'data'} left out.]")
+            texts.append(f"[{count(_decoded_size(piece), 'byte')} of {piece.kind or 'data'} left out.]")
     text = "\n".join(texts)
-    summary = (
-        text.strip().partition("\n")[0][:_MAX_SUMMARY_LENGTH] if is_error else count(len(text.splitlines()), "line")
-    )
+    if is_error:
+        first_line = text.strip().partition("\n")[0]
+        summary = first_line[:_MAX_SUMMARY_LENGTH]
+    else:
+        summary = count(len(text.splitlines()), "line")
     return Result(text, summary, is_error, tuple(media), all_names(paths))
 
 
 def _media(piece: Piece) -> Block | None:
-    """One block that the API refuses would fail every later request, so the bytes are believed, and not the label."""
+    """A content block for an image or a PDF, or None for any other data.
+
+    The type is taken from the bytes and not from the server's label, since one block that the API refuses would fail
+    every later request.
+    """
     with contextlib.suppress(ValueError):
-        if len(piece.base64) * 3 // 4 <= _MAX_MEDIA_BYTES:
+        if _decoded_size(piece) <= _MAX_MEDIA_BYTES:
             data = base64.b64decode(piece.base64)
             is_other_riff = data.startswith(b"RIFF") and data[8:12] != b"WEBP"
             return None if is_other_riff else media_block(data)
     return None
+
+
+def _decoded_size(piece: Piece) -> int:
+    return len(piece.base64) * 3 // 4
