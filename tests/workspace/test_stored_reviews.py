@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pillion.text.content import Text
 from pillion.workspace.review import stored
-from pillion.workspace.review.model import Hunk, Source
+from pillion.workspace.review.model import UNKNOWN_ORIGIN, Hunk, Origin, Source
 
 BODY = (
     '{"path": "/app/new.py", "origin": "/app/old.py", "hunks": [{"index": 1, "start": 2, "old": ["a"], "new": ["b"], '
@@ -30,6 +30,15 @@ def test_a_stored_review_is_written_back_byte_for_byte():
     assert hunk.source == Source("claude-code", "s", "p", "t", is_uncertain=True)
     assert stored.encode_body(review) == BODY
     assert stored.encode_texts(review) == TEXTS
+
+
+def test_the_origin_is_an_optional_last_key():
+    assert stored.decode(7, BODY, TEXTS).made_in == UNKNOWN_ORIGIN
+
+    stamped = BODY.removesuffix("}") + ', "made_in": {"session": "s", "turn": "t", "call": ""}}'
+    review = stored.decode(7, stamped, TEXTS)
+    assert review.made_in == Origin("s", "t")
+    assert stored.encode_body(review) == stamped
 
 
 def test_every_field_of_a_hunk_is_stored():

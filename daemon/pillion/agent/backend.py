@@ -134,7 +134,7 @@ class BuiltInBackend(Backend):
         self._place.jobs.close()
         for feature in self.context.features:
             feature.close()
-        self.session.view.capture.end_soon(self.session.id)
+        self.session.view.leave_capture(self.session.id)
 
     # What clients are shown.
 
@@ -345,9 +345,9 @@ class BuiltInBackend(Backend):
         self._is_interrupted = False
         self._loop.set_live_text("")
         view.begin_turn()
-        view.capture.join(id, view.name, view.scopes)
+        view.join_capture(id)
         if prompts := sorted(self._log.history.queued, key=is_news):
-            view.capture.begin_turn(id, prompts[0]["text"])
+            view.begin_captured_turn(id, prompts[0]["text"])
         for author in [id, *self._team.departed(id)]:
             if feedback := view.take_feedback(author):
                 self.context.remind_model(feedback)

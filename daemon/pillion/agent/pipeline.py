@@ -240,9 +240,8 @@ class Pipeline:
         call, view = prepared.call, self._place.view
         if call.effect not in (Effect.RUNS, Effect.EDITS) or must_ask:
             return contextlib.nullcontext()
-        view.capture.join(self._log.id, view.name, view.scopes)
         in_background = getattr(prepared.arguments, "run_in_background", False) is True
-        return view.capture.window(
+        return view.capture_call(
             self._log.id, prepared.id, real_path(call.path) if call.path else None, in_background=in_background
         )
 

@@ -1,10 +1,10 @@
-"""Things that the user must be told."""
+"""Messages that the user is shown in the editor."""
 
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-
-from pillion.workspace.buffers.editor import Editor
+from typing import Protocol
 
 _REPEAT_AFTER = 20.0
 _WORTH_CATCHING_UP = 600.0
@@ -12,7 +12,9 @@ _WORTH_CATCHING_UP = 600.0
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    headline: str  # It must make sense alone: some editors have room for one short line.
+    """One message for the user."""
+
+    headline: str  # This must make sense alone, since some editors have room for only one short line.
     detail: str = ""
     warning: bool = False
     beside_hunks: str = ""  # What to say instead in an editor that draws hunks itself.
@@ -22,21 +24,33 @@ class Notice:
         return f"{self.headline} {self.detail}".strip()
 
 
+class NoticeReceiver(Protocol):
+    """An editor, as far as notices are concerned."""
+
+    def tell(self, notice: Notice) -> None: ...
+
+
 class Notices:
-    def __init__(self, editors: list[Editor]) -> None:
+    """Sends notices to a workspace's editors. `editors` is the workspace's own list, so it is always up to date."""
+
+    def __init__(self, editors: Sequence[NoticeReceiver]) -> None:
         self._editors = editors
         self._unseen: deque[Notice] = deque(maxlen=5)
         self.recent: deque[Notice] = deque(maxlen=20)
 
     def tell(self, headline: str, detail: str = "", *, beside_hunks: str = "") -> None:
+        """Inform the editors that are connected now. The notice is not kept."""
         notice = Notice(headline, detail, beside_hunks=beside_hunks)
         for editor in self._editors:
             editor.tell(notice)
 
     def warn(self, headline: str, detail: str = "", *, once: bool = False) -> None:
-        """Tell every editor, or else the next one to come, and keep it for `pillion status`."""
+        """Warn every editor, or else the next one to connect, and keep the warning for `pillion status`.
+
+        With `once`, a warning that has just been given is not repeated.
+        """
         notice = Notice(headline, detail, warning=True)
-        if once and any(told == notice and abs(notice.at - told.at) < _REPEAT_AFTER for told in self.recent):
+        if once and any(earlier == notice and abs(notice.at - earlier.at) < _REPEAT_AFTER for earlier in self.recent):
             return
         self.recent.append(notice)
         if not self._editors:
@@ -44,7 +58,8 @@ class Notices:
         for editor in self._editors:
             editor.tell(notice)
 
-    def catch_up(self, editor: Editor) -> None:
+    def catch_up(self, editor: NoticeReceiver) -> None:
+        """Give an editor that has just connected the recent warnings that no editor has shown."""
         while self._unseen:
             notice = self._unseen.popleft()
             if time.time() - notice.at < _WORTH_CATCHING_UP:

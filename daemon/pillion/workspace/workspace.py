@@ -1,6 +1,5 @@
 """One project folder, with the editors and agents at work in it."""
 
-import itertools
 import os
 from pathlib import Path
 
@@ -34,6 +33,8 @@ from pillion.workspace.view import AgentView
 
 
 class Workspace:
+    """Owns the parts of an open project folder, and connects them. Agents get an `AgentView`, and never this."""
+
     def __init__(self, root: Path, database: Database) -> None:
         self.root = root
         self.editors: list[Editor] = []
@@ -45,28 +46,31 @@ class Workspace:
         self.reviews = Reviews(root, ReviewTable(database), self._is_private)
         self.documents: Documents = Documents(self.disk, self.notices, self._open_conflict)
         self.diagnostics = Diagnostics(self.documents)
-        self.search_path = ""
+        self.search_path = ""  # The PATH on which checkers are looked for.
         self.proposals = Proposals(self.disk, self.reviews, self.notices)
         self._conflicts = ConflictResolver(self.disk, self.documents, self.reviews, self.notices, self.wrote)
         self.answers = Answers(self.disk, self._conflicts, self.reviews, self.wrote)
-        self.capture = Capture(self)
+        self.capture = Capture(root, self.disk, self.reviews, self.notices, self.judge)
         self._overlaps = Overlaps(self.disk, self.reviews, self.notices)
-        self.interests_changed: Signal[[]] = Signal()
-        self.company_changed: Signal[[]] = Signal()
-        self.rules_changed: Signal[[]] = Signal()
-        self.written: Signal[[Path]] = Signal()
-        self._fault: str | None = None
+        self._settings_fault: str | None = None  # As the rules were last refreshed.
 
-        self.reviews.save_failed.connect(self._report_held)
+        self.interests_changed: Signal[[]] = Signal()  # `watched_paths` may give something else now.
+        self.company_changed: Signal[[]] = Signal()  # An editor or an agent has come or gone.
+        self.rules_changed: Signal[[]] = Signal()
+        self.written: Signal[[Path]] = Signal()  # Pillion has written this file.
+
+        self.reviews.save_failed.connect(self._report_failed_save)
         self.reviews.renamed.connect(lambda _: self.interests_changed())
         self.documents.moved.connect(lambda _, old_path: self.reviews.follow_rename(old_path))
-        self.documents.selection_changed.connect(self._share_selection)
+        self.documents.selection_changed.connect(self._selection_changed)
         self.documents.opened_or_closed.connect(self.interests_changed)
-        self.documents.opened_or_closed.connect(self._share_files)
+        self.documents.opened_or_closed.connect(self._open_files_changed)
         self.proposals.write_verifier.paths_changed.connect(self.interests_changed)
+        self.proposals.asking.connect(self.capture.note_proposal)
         self.proposals.wrote.connect(self.wrote)
+        self.capture.paths_changed.connect(self.interests_changed)
         self.documents.saved.connect(self.capture.disown)
-        self.documents.saved.connect(self.documents.look)  # Other editors may reload before the watcher speaks.
+        self.documents.saved.connect(self.documents.look)  # Other editors may reload before the watcher reports it.
         self.documents.changed_on_disk.connect(self.capture.changed_under_buffer)
 
     def close(self) -> None:
@@ -81,8 +85,10 @@ class Workspace:
 
     @property
     def is_in_use(self) -> bool:
-        would_end = any(review.kind is Kind.PROPOSED or review.is_private for review in self.reviews)
-        return bool(self.editors or self.agents or self.reviews.awaiting_retry) or would_end or self.capture.is_active
+        """Whether anyone is at work here, or closing would end a review that is only in memory."""
+        if self.editors or self.agents or self.reviews.awaiting_retry or self.capture.is_active:
+            return True
+        return any(review.kind is Kind.PROPOSED or review.is_private for review in self.reviews)
 
     def attach(self, editor: Editor) -> None:
         self.editors.append(editor)
@@ -98,20 +104,29 @@ class Workspace:
         self.company_changed()
 
     def active_editor(self) -> Editor | None:
-        return next((document.editor for document in self.documents), self.editors[-1] if self.editors else None)
+        """The editor of the buffer that was used last, or else the editor that connected last."""
+        if document := next(iter(self.documents), None):
+            return document.editor
+        return self.editors[-1] if self.editors else None
 
     def admit(self, client: str) -> AgentView:
+        """Add an agent and return its view. The agent's name gets a number if it is taken."""
         stem = printable(client.strip())[:40] or "agent"
-        names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
         taken = {agent.name for agent in self.agents}
-        view = AgentView(self, next(name for name in names if name not in taken))
+        name = stem
+        number = 1
+        while name in taken:
+            number += 1
+            name = f"{stem}-{number}"
+        view = AgentView(self, name)
         self.agents.append(view)
         self.company_changed()
         return view
 
     def agent_named(self, name: str | None) -> AgentView:
-        """Without a name, the agent that was active last."""
-        if not (agents := [agent for agent in self.agents if name in (None, agent.name)]):
+        """The agent with that name, or without a name, the agent that was active last."""
+        agents = [agent for agent in self.agents if name in (None, agent.name)]
+        if not agents:
             raise PillionError(f"{name} is not connected." if name else "No agent is connected: run `pillion claude`.")
         return max(agents, key=lambda agent: agent.active_at)
 
@@ -120,98 +135,102 @@ class Workspace:
         self.company_changed()
 
     def add_search_path(self, search_path: str) -> None:
-        """Checkers are looked for on the PATH of the user's editors and commands, the latest first."""
+        """Add the PATH of one of the user's editors or commands. Checkers are looked for on the latest first."""
         folders = f"{search_path}{os.pathsep}{self.search_path}".split(os.pathsep)
         self.search_path = os.pathsep.join(dict.fromkeys(filter(os.path.isabs, folders)))
 
     def judge(self) -> PathPolicy:
-        """By the rules of every agent that is here."""
+        """The Read rules of every agent that is here, taken together."""
         return self.gate.judge(self._scopes())
 
     def withheld_documents(self) -> list[tuple[Document, str]]:
-        judge = self.judge()
-        verdicts = ((document, document.withheld(judge)) for document in self.documents)
-        return [(document, self._shorten(denial.reason)) for document, denial in verdicts if denial]
+        """The open documents that are left out of automatic context, each with the reason."""
+        policy = self.judge()
+        withheld = []
+        for document in self.documents:
+            if denial := document.withheld(policy):
+                withheld.append((document, self._shorten(denial.reason)))
+        return withheld
 
     def watched_paths(self) -> tuple[set[Path], set[Path]]:
-        """The files to watch: those that people work on, and settings."""
-        files = (
-            {document.path for document in self.documents if document.path}
-            | self.proposals.write_verifier.paths
-            | self.capture.paths
-        )
+        """The files to watch: those that are being worked on, and the settings files that apply to them."""
+        files = {document.path for document in self.documents if document.path}
+        files |= self.proposals.write_verifier.paths
+        files |= self.capture.paths
         return files, self.gate.settings_files(self._scopes(), files)
 
     def refresh(self, path: Path) -> None:
-        """The file may have changed on disk."""
+        """Have every part look at a file again, since it may have changed on disk."""
         self.reviews.follow_rename(path)
         self.proposals.write_verifier.look(path)
         self.documents.look(path)
         self.capture.noticed(respelled(path))
 
     def wrote(self, path: Path) -> None:
-        """Pillion has written the file."""
+        """Take note that Pillion itself has written a file."""
         self.capture.disown(path, is_ours=True)
         self.refresh(path)
         self.written(path)
 
     def refresh_rules(self) -> None:
-        """Settings may have changed. The gate sees that by itself; this takes back what it now withholds."""
-        fault, self._fault = self._fault, self.gate.fault()
-        if self._fault and self._fault != fault:
-            self._report_broken(self._fault)
+        """Have agents take back what changed settings now withhold. The gate sees such a change by itself."""
+        earlier_fault = self._settings_fault
+        self._settings_fault = self.gate.fault()
+        if self._settings_fault and self._settings_fault != earlier_fault:
+            self._report_broken_settings(self._settings_fault)
         for agent in self.agents:
             agent.context_changed()
         self.rules_changed()
 
     def report_withheld(self, what: Document | Path, denial: Denial) -> None:
+        """Tell the user that a file or buffer was kept from an agent."""
         path = what if isinstance(what, Path) else what.path
         if denial.ground is DenialKind.BROKEN:
-            self._report_broken(denial.reason)
+            self._report_broken_settings(denial.reason)
         else:
             name = self.disk.name(path) if path else "this buffer"
             self.notices.warn(f"{name} is withheld from agents:", f"{self._shorten(denial.reason)}.", once=True)
 
-    def _report_held(self, review: Review, error: PillionError) -> None:
+    def _report_failed_save(self, review: Review, error: PillionError) -> None:
         detail = f"Until that is mended, lines that it has lost are in Pillion's memory alone: {error}"
         self.notices.warn(f"A review of {self.disk.name(review.path)} cannot be stored.", detail)
 
-    def _report_broken(self, reason: str) -> None:
+    def _report_broken_settings(self, reason: str) -> None:
         detail = "Editor context is withheld until that is fixed."
         self.notices.warn(f"{self._shorten(reason)}.", detail, once=True)
 
     def _shorten(self, reason: str) -> str:
+        """Make the paths in a denial's reason relative to the root."""
         return reason.replace(f" {self.root}/", " ")
 
     def _scopes(self) -> list[Scope]:
         return [scope for agent in self.agents for scope in agent.scopes] + self.capture.scopes
 
     def _is_private(self, path: Path) -> bool:
+        """Whether a file is secret or denied, under its own name or any by which an editor has opened it."""
         if self.gate.is_private(path, self._scopes()):
             return True
-        judge = self.judge()
+        policy = self.judge()
         for document in self.documents.of(path):
-            if document.denial(judge) or any(is_secret(name) for names in document.names for name in names):
+            if document.denial(policy) or any(is_secret(name) for names in document.names for name in names):
                 return True
         return False
 
-    def _share_selection(self) -> None:
+    def _selection_changed(self) -> None:
         selection = self.documents.selection
-        if (
-            selection
-            and selection.text
-            and not self.agents
-            and (denial := selection.document.withheld(self.gate.judge()))
-        ):
-            self.report_withheld(selection.document, denial)
+        if selection and selection.text and not self.agents:
+            # An agent's view would give this warning, but there is none.
+            denial = selection.document.withheld(self.gate.judge())
+            if denial:
+                self.report_withheld(selection.document, denial)
         for agent in self.agents:
             agent.context_changed()
 
-    def _share_files(self) -> None:
+    def _open_files_changed(self) -> None:
         for agent in self.agents:
             agent.files_changed()
 
-    def _open_conflict(self, clash: MergeConflict) -> None:
-        open_conflict(
-            self.reviews, self.notices, self.disk, clash, self.proposals.write_verifier.author_of(clash.source)
-        )
+    def _open_conflict(self, conflict: MergeConflict) -> None:
+        author = self.proposals.write_verifier.author_of(conflict.source)
+        origin = self.proposals.write_verifier.origin_of(conflict.source)
+        open_conflict(self.reviews, self.notices, self.disk, conflict, author, origin)

@@ -1,25 +1,25 @@
-"""What the checkers know of the code, as far as the gate lets an agent hear it."""
+"""Code navigation for an agent: what the checkers know of the code, as far as the gate allows."""
 
 import enum
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path
 from pillion.policy.paths.sensitive import is_secret
 from pillion.text.buffer import Position
 from pillion.text.display import count
-
-if TYPE_CHECKING:
-    from pillion.workspace.view import AgentView
+from pillion.workspace.agent_access import AgentAccess
 
 _MAX_JUDGED = 2000
 
 
 class QueryKind(enum.StrEnum):
+    """What a query asks for."""
+
     DEFINITION = "definition"
     TYPE = "typeDefinition"
     IMPLEMENTATION = "implementation"
@@ -35,49 +35,64 @@ class NavigationError(PillionError):
 
 @dataclass(frozen=True, slots=True)
 class NavigationQuery:
+    """A question about the code at a position, or a search for symbols."""
+
     topic: QueryKind
     path: Path
-    position: Position = (0, 0)  # From 0, in UTF-16 units, as is a spot's.
+    position: Position = (0, 0)  # Counted from 0, in UTF-16 units.
     query: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Location:
+    """One result of a query."""
+
     path: Path
-    position: Position
+    position: Position  # Counted from 0, in UTF-16 units.
     text: str = ""  # A symbol's kind and name, or a hover.
 
 
 class NavigationProvider(Protocol):
-    async def answer(self, inquiry: NavigationQuery) -> list[Location]: ...
+    """Answers queries, with no regard to the gate."""
+
+    async def answer(self, query: NavigationQuery, /) -> list[Location]: ...
 
 
 class Navigation:
-    """`permit` is the gate: it gives a path's real name, or raises."""
+    """The part of an `AgentView` that answers queries about the code."""
 
-    def __init__(
-        self, view: "AgentView", guide: Callable[[], NavigationProvider | None], permit: Callable[[Path, str], Path]
-    ) -> None:
-        self._view, self._guide, self._permit = view, guide, permit
+    def __init__(self, access: AgentAccess, get_provider: Callable[[], NavigationProvider | None]) -> None:
+        self._access = access
+        self._get_provider = get_provider
 
-    async def answer(self, inquiry: NavigationQuery, is_unasked: Callable[[Path], bool]) -> list[Location]:
-        if not (guide := self._guide()):
+    async def answer(self, query: NavigationQuery, may_read_unasked: Callable[[Path], bool]) -> list[Location]:
+        """The results that are in files that pass the gate, and that the agent may read without asking the user."""
+        provider = self._get_provider()
+        if not provider:
             raise NavigationError("no checker is running.")
-        named, inquiry = inquiry.path, replace(inquiry, path=self._permit(inquiry.path, "symbols"))
-        spots, origins = await guide.answer(inquiry), list[Location]()
-        # A hover quotes a definition's value and comments.
-        for topic in (QueryKind.DEFINITION, QueryKind.TYPE) if inquiry.topic is QueryKind.HOVER and spots else ():
-            with suppress(NavigationError):
-                origins += await guide.answer(replace(inquiry, topic=topic))
-        self._permit(named, "symbols")  # A rule may have come during the wait.
-        passed = set(filter(is_unasked, self._passing([*origins, *spots], inquiry.path)))
-        spots = [one for one in spots if one.path in passed] if all(one.path in passed for one in origins) else []
-        self._view.record("symbols", str(inquiry.path), f"{inquiry.topic}, {count(len(spots), 'result')}")
-        return spots
+        named_path = query.path
+        query = replace(query, path=self._access.permit(named_path, "symbols"))
+        locations = await provider.answer(query)
+        quoted: list[Location] = []
+        if query.topic is QueryKind.HOVER and locations:
+            # A hover quotes a definition's value and comments, so the files that hold those must pass too.
+            for kind in (QueryKind.DEFINITION, QueryKind.TYPE):
+                with suppress(NavigationError):
+                    quoted += await provider.answer(replace(query, topic=kind))
+        self._access.permit(named_path, "symbols")  # A rule may have been added during the wait.
+        readable = self._readable_paths([*quoted, *locations], query.path)
+        allowed = {path for path in readable if may_read_unasked(path)}
+        if all(location.path in allowed for location in quoted):
+            locations = [location for location in locations if location.path in allowed]
+        else:
+            locations = []
+        self._access.record("symbols", str(query.path), f"{query.topic}, {count(len(locations), 'result')}")
+        return locations
 
-    def _passing(self, spots: Sequence[Location], asked: Path) -> list[Path]:
-        paths = list(dict.fromkeys(spot.path for spot in spots))[:_MAX_JUDGED]
-        return [one for one in self._view.readable(paths, "symbols") if one == asked or not _is_secret(one)]
+    def _readable_paths(self, locations: Sequence[Location], asked_about: Path) -> list[Path]:
+        """The locations' files that pass the gate. A secret file passes only if the agent has named it."""
+        paths = list(dict.fromkeys(location.path for location in locations))[:_MAX_JUDGED]
+        return [path for path in self._access.readable(paths, "symbols") if path == asked_about or not _is_secret(path)]
 
 
 def _is_secret(path: Path) -> bool:

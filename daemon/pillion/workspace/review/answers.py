@@ -1,4 +1,4 @@
-"""What accepting and rejecting do, for each kind of review."""
+"""Carrying out the user's answers. The package's overview follows an answer through each kind of review."""
 
 import asyncio
 import weakref
@@ -19,15 +19,19 @@ from pillion.workspace.review.undo import redo, undo
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """The user's answer to one hunk of a review, or to all that are open."""
+
     review: str
     choice: Choice
     hunk: int | None = None  # None answers all that are open.
-    seen: State | None = None  # The hunk's state in the view that answers. If that is out of date, it is late.
+    seen: State | None = None  # The hunk's state as the client shows it. If that is out of date, the answer is refused.
     reason: str = ""
-    by: str = ""  # The paired device that gave it.
+    by: str = ""  # The paired device that gave the answer.
 
 
 class Answers:
+    """The one place where every client's answers arrive. Those to the same review are carried out one at a time."""
+
     def __init__(
         self, disk: Disk, conflicts: ConflictResolver, reviews: Reviews, wrote: Callable[[Path], None]
     ) -> None:
@@ -38,27 +42,27 @@ class Answers:
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def give(self, answer: Answer) -> Review:
-        turn = self._locks.setdefault(answer.review, asyncio.Lock())
-        async with turn:
+        """Carry out an answer and store it. A hunk whose answer cannot be carried out stays open."""
+        async with self._lock_for(answer.review):
             review = self._reviews.find(answer.review)
-            hunks = self._chosen(review, answer)
-            if review.kind is Kind.APPLIED and answer.choice is Choice.REJECT:
+            hunks = _hunks_to_answer(review, answer)
+            if review.kind is Kind.CONFLICT:
+                for hunk in hunks:
+                    await self._conflicts.resolve(review, hunk, answer.choice)
+                    self._record(review, [hunk], answer)
+                    self._conflicts.resolved(review, hunk)
+            elif review.kind is Kind.APPLIED and answer.choice is Choice.REJECT:
                 await undo(self._disk, review, hunks)
                 self._record(review, hunks, answer)
-                self._moved(review)
-                return review
-            if review.kind is not Kind.CONFLICT:
+                self._report_writes(review)
+            else:
+                # A kept change is on disk already, and a proposal is written by whoever waits in `Proposals`.
                 self._record(review, hunks, answer)
-                return review
-            for hunk in hunks:
-                await self._conflicts.resolve(review, hunk, answer.choice)
-                self._record(review, [hunk], answer)
-                self._conflicts.resolved(review, hunk)
             return review
 
     async def redo(self, id: str, index: int | None) -> Review:
-        """Put undone hunks back on disk, open again."""
-        async with self._locks.setdefault(id, asyncio.Lock()):
+        """Put one undone hunk back on disk, or with no index all of them. They are open again afterwards."""
+        async with self._lock_for(id):
             review = self._reviews.find(id)
             hunks = [hunk for hunk in review.in_state(State.REJECTED) if index in (None, hunk.index)]
             if review.kind is not Kind.APPLIED or not hunks:
@@ -66,14 +70,9 @@ class Answers:
             if review.is_private and review.status is not Status.OPEN:
                 raise PillionError(f"the text of review {id} was never stored.")
             await redo(self._disk, review, hunks)
-            for hunk in hunks:
-                hunk.state, hunk.reason, hunk.by, hunk.feedback_sent = State.OPEN, "", "", False
-            if review.status is Status.SUPERSEDED:  # Its other open hunks are in the newer review.
-                for hunk in review.in_state(State.OPEN):
-                    hunk.state = State.OPEN if hunk in hunks else State.ACCEPTED
-            review.status = Status.OPEN
+            review.reopen(hunks)
             self._reviews.save(review)
-            self._moved(review)
+            self._report_writes(review)
             return review
 
     def edit(self, id: str, index: int, text: str) -> Review:
@@ -85,49 +84,48 @@ class Answers:
         if review.status is not Status.OPEN:
             raise PillionError(f"review {id} was already {review.status}, so this edit was not taken.")
         lines = body(Text.decode(well_formed(text).encode(), "the edited hunk").lines) if text else []
-        if review.action is Action.CREATE:
-            lines = [*lines, ""] if ends_in_newline(hunk.new) or not lines else lines
+        if review.action is Action.CREATE and (ends_in_newline(hunk.new) or not lines):
+            lines = [*lines, ""]
         lines = review.anchor.recognise(lines)
         check_fits(review.anchor, lines, self._disk.name(review.path))
         if lines != hunk.new:
-            original = hunk.new if hunk.original is None else hunk.original
-            hunk.new, hunk.original, hunk.state = lines, None if lines == original else original, State.OPEN
+            hunk.rewrite(lines)
             self._reviews.save(review)
         return review
 
-    def _chosen(self, review: Review, answer: Answer) -> list[Hunk]:
-        if review.status is Status.WITHDRAWN:
-            raise PillionError(f"review {review.id} was withdrawn. Answer in the agent's terminal.")
-        if review.status is Status.SUPERSEDED:
-            raise PillionError(f"the file has changed again, so review {review.id} has given way to a newer one.")
-        if answer.choice is Choice.BOTH and review.kind is not Kind.CONFLICT:
-            raise PillionError(f"review {review.id} is not a conflict, so it has no two sides to keep.")
-        if answer.hunk is None:
-            if review.status is Status.ANSWERED:
-                states = " and ".join(sorted({hunk.state for hunk in review.hunks}))
-                raise PillionError(f"review {review.id} was already answered ({states}).")
-            return review.in_state(State.OPEN)
-        hunk = review.hunk(answer.hunk)
-        may_change = review.kind is Kind.PROPOSED and review.status is Status.OPEN
-        if hunk.state is not State.OPEN and not (may_change and answer.seen in (None, hunk.state)):
-            raise PillionError(f"hunk {hunk.index} of review {review.id} was already {hunk.state}.")
-        return [hunk]
+    def _lock_for(self, id: str) -> asyncio.Lock:
+        return self._locks.setdefault(id, asyncio.Lock())
 
     def _record(self, review: Review, hunks: list[Hunk], answer: Answer) -> None:
-        before = [(hunk.state, hunk.reason, hunk.by) for hunk in hunks]
-        for hunk in hunks:
-            hunk.state = State.REJECTED if answer.choice is Choice.REJECT else State.ACCEPTED
-            hunk.reason, hunk.by = answer.reason, answer.by
-        if not review.in_state(State.OPEN):
-            review.status = Status.ANSWERED
+        earlier = review.answer(hunks, answer.choice, answer.reason, answer.by)
         try:
             self._reviews.save(review)
         except PillionError:
-            review.status = Status.OPEN
-            for hunk, (state, reason, by) in zip(hunks, before, strict=True):
-                hunk.state, hunk.reason, hunk.by = state, reason, by
+            review.take_back(earlier)
             raise
 
-    def _moved(self, review: Review) -> None:
-        for path in filter(None, (review.path, review.origin)):
-            self._wrote(path)
+    def _report_writes(self, review: Review) -> None:
+        self._wrote(review.path)
+        if review.origin:
+            self._wrote(review.origin)
+
+
+def _hunks_to_answer(review: Review, answer: Answer) -> list[Hunk]:
+    """The hunks that an answer is for. Raises if they cannot take that answer any more."""
+    if review.status is Status.WITHDRAWN:
+        raise PillionError(f"review {review.id} was withdrawn. Answer in the agent's terminal.")
+    if review.status is Status.SUPERSEDED:
+        raise PillionError(f"the file has changed again, so review {review.id} has given way to a newer one.")
+    if answer.choice is Choice.BOTH and review.kind is not Kind.CONFLICT:
+        raise PillionError(f"review {review.id} is not a conflict, so it has no two sides to keep.")
+    if answer.hunk is None:
+        if review.status is Status.ANSWERED:
+            states = " and ".join(sorted({hunk.state for hunk in review.hunks}))
+            raise PillionError(f"review {review.id} was already answered ({states}).")
+        return review.in_state(State.OPEN)
+    hunk = review.hunk(answer.hunk)
+    is_open_proposal = review.kind is Kind.PROPOSED and review.status is Status.OPEN
+    may_change_answer = is_open_proposal and answer.seen in (None, hunk.state)
+    if hunk.state is not State.OPEN and not may_change_answer:
+        raise PillionError(f"hunk {hunk.index} of review {review.id} was already {hunk.state}.")
+    return [hunk]

@@ -197,9 +197,8 @@ class ConflictResolver:
         lacking = [change for change in await changes_between(lines, base) if not wanted.isdisjoint(change.lines)]
         if not lacking or hunk.seen_by is None or self._is_in_open_conflict(wanted, document):
             return
-        open_conflict(
-            self._reviews, self._notices, self._disk, MergeConflict(document, None, lines, lacking), review.agent
-        )
+        conflict = MergeConflict(document, None, lines, lacking)
+        open_conflict(self._reviews, self._notices, self._disk, conflict, review.agent, review.made_in)
         if _has_users_side(lines, hunk):
             hunk.seen_by = None
             self._awaiting.pop((review.id, hunk.index), None)

@@ -1,4 +1,4 @@
-"""Where hunks are in a buffer that has been typed in since."""
+"""Finding where a review's hunks are in a buffer that has been typed in since the review was made."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +13,19 @@ from pillion.workspace.review.reviews import Reviews
 
 @dataclass(frozen=True, slots=True)
 class PlacedHunk:
+    """A hunk, and the lines that it covers in a buffer."""
+
     review: Review
     hunk: Hunk
     start: int
-    end: int  # Equal to `start` where the hunk covers no line of the buffer.
+    end: int  # Exclusive, so it equals `start` where the hunk covers no line of the buffer.
 
     def lines(self, document: Document) -> tuple[int, int]:
-        """The first and last line that stand for the hunk. One between two lines takes the line above."""
-        limit = max(len(document.buffer) - 1 - (not document.buffer.line(len(document.buffer) - 1)), 0)
-        last = min(max(self.end - 1, 0), limit)
+        """The first and last line to mark for the hunk. A hunk between two lines takes the line above."""
+        last_in_buffer = len(document.buffer) - 1
+        if not document.buffer.line(last_in_buffer):
+            last_in_buffer -= 1  # What follows the final newline is not a line to mark.
+        last = max(min(self.end - 1, last_in_buffer), 0)
         return min(self.start, last), last
 
 
@@ -35,14 +39,15 @@ def place_unopened(reviews: Reviews, path: Path | None) -> list[PlacedHunk]:
 
 
 async def place(reviews: Reviews, document: Document) -> list[PlacedHunk]:
-    """The hunks to show in a document, from the top."""
-    placed = []
+    """The hunks to show in a document, from the top. A proposal's answered hunks are shown too."""
+    placed_hunks = []
     for review in reviews.of(document.path):
-        anchor = review.anchor
-        if not anchor.is_utf8 and anchor.encoding != document.encoding:
-            anchor = decoded_for(document, anchor.undecoded()) or anchor
-        typing = await changes_between(anchor.lines, anchor.recognise(document.buffer.lines))
+        base = review.anchor
+        if not base.is_utf8 and base.encoding != document.encoding:
+            base = decoded_for(document, base.undecoded()) or base
+        typing = await changes_between(base.lines, base.recognise(document.buffer.lines))
         shown = [hunk for hunk in review.hunks if hunk.state is State.OPEN or review.kind is Kind.PROPOSED]
-        moved = follow_all(map(review.extent, shown), typing)
-        placed += [PlacedHunk(review, hunk, *lines) for hunk, lines in zip(shown, moved, strict=True)]
-    return sorted(placed, key=lambda one: one.start)
+        places = follow_all(map(review.extent, shown), typing)
+        for hunk, (start, end) in zip(shown, places, strict=True):
+            placed_hunks.append(PlacedHunk(review, hunk, start, end))
+    return sorted(placed_hunks, key=lambda placed: placed.start)

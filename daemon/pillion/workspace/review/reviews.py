@@ -14,16 +14,18 @@ _RETRY_EVERY = 1.0
 
 
 class Reviews:
+    """Holds the open reviews in memory, and reads closed ones from the store. Iterating gives the open ones."""
+
     def __init__(self, root: Path, table: ReviewTable, is_private: Callable[[Path], bool]) -> None:
         self._root = root
         self._table = table
         self.is_private = is_private
         self._open: dict[str, Review] = {}
         self._by_path: dict[Path, dict[str, Review]] = {}
-        self._texts_stored: set[str] = set()
+        self._texts_stored: set[str] = set()  # The ids of live reviews whose texts need not be written again.
         self._tasks = Tasks()
-        self.awaiting_retry: list[Review] = []  # Waiting for the store to take them.
-        self.save_failed: Signal[[Review, PillionError]] = Signal()
+        self.awaiting_retry: list[Review] = []  # Reviews that `save_or_retry` has not managed to store yet.
+        self.save_failed: Signal[[Review, PillionError]] = Signal()  # Once for each review that joins that list.
         self.changed: Signal[[Review]] = Signal()
         self.renamed: Signal[[Path]] = Signal()  # With the path that the reviews had before.
 
@@ -34,11 +36,15 @@ class Reviews:
         return iter(list(self._open.values()))
 
     def of(self, path: Path | None) -> list[Review]:
-        return list(self._by_path.get(path, {}).values()) if path else []
+        """The open reviews of a file."""
+        if path is None:
+            return []
+        return list(self._by_path.get(path, {}).values())
 
     def follow_rename(self, path: Path) -> None:
-        """Give a file's open reviews its new name, if only the letter case or Unicode form of that has changed."""
-        if not (reviews := self.of(path)) or respelled(path) == path:
+        """Give a file's open reviews its new name, if only the name's letter case or Unicode form has changed."""
+        reviews = self.of(path)
+        if not reviews or respelled(path) == path:
             return
         del self._by_path[path]
         for review in reviews:
@@ -47,39 +53,49 @@ class Reviews:
         self.renamed(path)
 
     def with_unsent_feedback(self) -> list[Review]:
-        """Those with an answer that an agent has not heard of."""
+        """The reviews, open or closed, with an answer that an agent has not been told of."""
         return [self.find(str(id)) for id in self._table.untold(self._root)]
 
     def stored_bytes(self) -> int:
         return self._table.stored_bytes()
 
     def has(self, id: str) -> bool:
+        """Whether the review, open or closed, belongs to this workspace."""
         return id in self._open or root_of_review(self._table, id) == self._root
 
     def find(self, id: str) -> Review:
         """An open review, or a closed one from the store."""
         if review := self._open.get(id):
             return review
-        if not self.has(id) or not (row := self._table.get(int(id))):
+        row = self._table.get(int(id)) if self.has(id) else None
+        if not row:
             raise no_such_review(id)
         return stored.decode(row.id, row.body, row.texts)
 
     def history(self, count: int) -> list[Review]:
-        loaded = filter(None, map(_loaded, self._table.latest(self._root, count, with_texts=False)))
-        return [self._open.get(review.id, review) for review in loaded]
+        """The latest reviews, oldest first. Closed ones come without their whole-file texts."""
+        reviews = []
+        for row in self._table.latest(self._root, count, with_texts=False):
+            if review := _load(row):
+                reviews.append(self._open.get(review.id, review))
+        return reviews
 
     def restore(self) -> list[Review]:
-        """Take up what an earlier daemon left. Returns the proposals, which need an agent to go on."""
+        """Take up the reviews that an earlier daemon left.
+
+        Proposals are returned and not published, since their agents are no longer waiting.
+        """
         proposals = []
         for row in self._table.live(self._root):
-            if not (review := _loaded(row)):
+            review = _load(row)
+            if review is None:
                 continue
             if row.texts:
                 self._texts_stored.add(review.id)
             if review.kind is Kind.PROPOSED:
                 proposals.append(review)
             elif review.is_private and not review.obstacle:
-                review.status = Status.WITHDRAWN
+                review.withdraw()  # Its text was only in the earlier daemon's memory.
                 self.save(review)
             else:
                 self.publish(review)
@@ -89,22 +105,28 @@ class Reviews:
         self.save_all([review])
 
     def save_all(self, reviews: Sequence[Review]) -> None:
+        """Store the reviews in one transaction, and then publish them. A new review gets its id here."""
         before = [(review.id, review.id in self._texts_stored) for review in reviews]
         try:
             with self._table.together():
                 for review in reviews:
                     self._store(review)
         except PillionError:
-            for review, (id, had_texts) in zip(reviews, before, strict=True):  # A failed commit frees their ids.
+            # The store will hand out the ids from a failed transaction again, so the reviews must not keep them.
+            for review, (id, had_texts) in zip(reviews, before, strict=True):
                 self._texts_stored.discard(review.id)
-                self._texts_stored.update([id] * had_texts)
+                if had_texts:
+                    self._texts_stored.add(id)
                 review.id = id
             raise
         for review in reviews:
             self.publish(review)
 
     def save_or_retry(self, review: Review) -> bool:
-        """Save a review that has the only copy of some text, or else hold it until it can be. Says if it was saved."""
+        """Save a review that has the only copy of some text, and return whether that worked.
+
+        If it did not, the review is kept in memory, and saving is tried again until it works.
+        """
         try:
             self.save(review)
         except PillionError as error:
@@ -113,40 +135,61 @@ class Reviews:
                 self.save_failed(review, error)
             self._tasks.later(_RETRY_EVERY, lambda: self.save_or_retry(review))
             return False
-        self.awaiting_retry = [one for one in self.awaiting_retry if one is not review]
+        self.awaiting_retry = [other for other in self.awaiting_retry if other is not review]
         return True
 
-    def _store(self, review: Review) -> None:
-        review.is_private = review.is_private or (not review.is_captured and self.is_private(review.path))
-        live = review.status is Status.OPEN or review.is_watched
-        # A proposal's anchor is of use after a restart only to find rejected hunks on disk. An undo can be undone.
-        has_rejected = bool(review.in_state(State.REJECTED))
-        wanted = (
-            (live and has_rejected)
-            if review.kind is Kind.PROPOSED
-            else live or (has_rejected and review.kind is Kind.APPLIED)
-        )
-        texts = (stored.encode_texts(review) if review.id not in self._texts_stored else {}) if wanted else None
-        id, untold = int(review.id) if review.id else None, any(hunk.needs_feedback for hunk in review.hunks)
-        untold &= review.kind is Kind.APPLIED or review.status is not Status.OPEN
-        review.id = str(
-            self._table.put(self._root, id, stored.encode_body(review), live=live, untold=untold, texts=texts)
-        )
-        (self._texts_stored.add if wanted and live else self._texts_stored.discard)(review.id)
-
     def publish(self, review: Review) -> None:
-        here = self._by_path.setdefault(review.path, {})
+        """List the review as open or closed, and tell the listeners. This does not store it."""
+        of_file = self._by_path.setdefault(review.path, {})
         if review.status is Status.OPEN:
-            self._open[review.id] = here[review.id] = review
+            self._open[review.id] = review
+            of_file[review.id] = review
         else:
             self._open.pop(review.id, None)
-            here.pop(review.id, None)
-        if not here:
+            of_file.pop(review.id, None)
+        if not of_file:
             del self._by_path[review.path]
         self.changed(review)
 
+    def _store(self, review: Review) -> None:
+        # Capture never reads a private file, so its reviews hold no private text.
+        if not review.is_private and not review.is_captured:
+            review.is_private = self.is_private(review.path)
+        is_live = review.status is Status.OPEN or review.is_watched
+        needs_texts = _needs_texts(review, is_live=is_live)
+        if not needs_texts:
+            texts = None  # This drops those that are stored.
+        elif review.id in self._texts_stored:
+            texts = {}
+        else:
+            texts = stored.encode_texts(review)
+        id = int(review.id) if review.id else None
+        body = stored.encode_body(review)
+        id = self._table.put(self._root, id, body, live=is_live, untold=_has_feedback_due(review), texts=texts)
+        review.id = str(id)
+        if needs_texts and is_live:
+            self._texts_stored.add(review.id)
+        else:
+            self._texts_stored.discard(review.id)
 
-def _loaded(row: ReviewRow) -> Review | None:
+
+def _needs_texts(review: Review, *, is_live: bool) -> bool:
+    """Whether a review that is read back from the store would have any use for its whole-file texts."""
+    has_rejected = bool(review.in_state(State.REJECTED))
+    if review.kind is Kind.PROPOSED:
+        return is_live and has_rejected  # Only to find rejected hunks on disk.
+    if review.kind is Kind.APPLIED:
+        return is_live or has_rejected  # An undone hunk can be redone after the review has closed.
+    return is_live
+
+
+def _has_feedback_due(review: Review) -> bool:
+    """Whether an agent is to be told of an answer. The answers to an open proposal may still change."""
+    are_answers_final = review.kind is Kind.APPLIED or review.status is not Status.OPEN
+    return are_answers_final and any(hunk.needs_feedback for hunk in review.hunks)
+
+
+def _load(row: ReviewRow) -> Review | None:
     try:
         return stored.decode(row.id, row.body, row.texts)
     except (ValueError, LookupError, TypeError):
@@ -155,7 +198,11 @@ def _loaded(row: ReviewRow) -> Review | None:
 
 
 def root_of_review(table: ReviewTable, id: str) -> Path | None:
-    row = table.get(int(id)) if id.isascii() and id.isdigit() and len(id) < 18 else None
+    """The root of the workspace that a review belongs to. `id` may be anything that a user has typed."""
+    fits_sqlite_integer = id.isascii() and id.isdigit() and len(id) < 18
+    if not fits_sqlite_integer:
+        return None
+    row = table.get(int(id))
     return row.root if row else None
 
 

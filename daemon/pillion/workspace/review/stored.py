@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from pillion.text.content import UTF8, Text
-from pillion.workspace.review.model import Action, Hunk, Kind, Review, Source, State, Status
+from pillion.workspace.review.model import UNKNOWN_ORIGIN, Action, Hunk, Kind, Origin, Review, Source, State, Status
 
 # Each stored key, and the field that it holds.
 _HUNK_FIELDS = {
@@ -39,6 +39,7 @@ _SOURCE_FIELDS = {
     "turn": "turn",
     "is_uncertain": "is_uncertain",
 }
+_ORIGIN_FIELDS = {"session": "session", "turn": "turn", "call": "call"}
 _HUNK_WITHOUT_TEXT: dict[str, object] = {"old": [], "new": [], "original": None, "replaced": None}
 
 
@@ -64,6 +65,8 @@ def encode_body(review: Review) -> str:
         encodings["file"] = review.file_encoding
     if encodings:
         body["encodings"] = encodings
+    if review.made_in != UNKNOWN_ORIGIN:
+        body["made_in"] = _by_key(review.made_in, _ORIGIN_FIELDS)
     return json.dumps(body)
 
 
@@ -100,6 +103,7 @@ def decode(id: int, stored_body: str, stored_texts: Mapping[str, bytes]) -> Revi
         head=body["head"],
         id=str(id),
         file_encoding=encodings.get("file", UTF8),
+        made_in=Origin(**_by_field(body.get("made_in", {}), _ORIGIN_FIELDS)),
     )
     review.respell()
     return review

@@ -1,4 +1,16 @@
-"""Checking what an outside agent really writes against what the user answered."""
+"""Checking what an outside agent really writes against what the user answered.
+
+An outside agent writes the file itself, and the user can overrule a review in the agent's terminal. So each of its
+proposals is watched after it closes, in up to two phases:
+
+1. If the agent was given a text to write, wait up to `WRITE_TIMEOUT` for the accepted hunks to reach the disk. When
+   they do, anything else that came with them becomes an applied review, and the watch ends.
+2. If that write did not come, or there was nothing to write and some hunks were rejected, watch for a stray write: a
+   rejected hunk, or the expected text arriving late. Either can become an applied review. This phase also ends when
+   the agent moves on, or after `_MAX_WATCH_SECONDS`. The watch for rejected hunks survives a restart.
+
+The verifier also remembers who wrote each text, so that a conflict with a buffer can name its author.
+"""
 
 import asyncio
 import contextlib
@@ -14,7 +26,7 @@ from pillion.text.merge import merge
 from pillion.workspace.diff_worker import changes_between
 from pillion.workspace.disk import Disk
 from pillion.workspace.notices import Notices
-from pillion.workspace.review.model import Action, Hunk, Kind, Review, State, hunks_undone_by
+from pillion.workspace.review.model import UNKNOWN_ORIGIN, Action, Hunk, Kind, Origin, Review, State, hunks_undone_by
 from pillion.workspace.review.reviews import Reviews
 
 WRITE_TIMEOUT = 5.0
@@ -27,109 +39,141 @@ _BLOCK = 4096
 class ExpectedWrite:
     """The text that an agent was told to write."""
 
-    text: Text
-    on_kept: Callable[[], object]
-    on_over: Callable[[], object]
+    text: Text  # Updated if someone else changes the file first, since the agent may write on top of that.
+    on_written: Callable[[], object]
+    on_wait_over: Callable[[], object]  # Called when the first phase ends, whether or not the write came.
+
+
+@dataclass(frozen=True, slots=True)
+class _Credit:
+    """Who wrote a text."""
+
+    author: str
+    origin: Origin
+
+
+_NOBODY = _Credit("disk", UNKNOWN_ORIGIN)
 
 
 @dataclass(eq=False, slots=True)
 class _Watch:
     review: Review
-    author: object
+    author: object  # Only compared by identity. None after a restart.
     rejected: list[Change]
-    promise: ExpectedWrite | None
-    stirred: asyncio.Event = field(default_factory=asyncio.Event)
+    expected: ExpectedWrite | None
+    wake: asyncio.Event = field(default_factory=asyncio.Event)  # Set to have the file read again.
     is_last_look: bool = False
 
 
-def _is_half_written(now: Text, promised: Text) -> bool:
-    """An agent that writes in place empties the file first, and fills it a block at a time."""
-    data = now.encode()
-    return len(data) % _BLOCK == 0 and now != promised and promised.encode().startswith(data)
-
-
 class WriteVerifier:
+    """Watches the files of closed proposals, and opens an applied review for whatever the user did not accept."""
+
     def __init__(self, disk: Disk, reviews: Reviews, notices: Notices, tasks: Tasks) -> None:
         self._disk = disk
         self._reviews = reviews
         self._notices = notices
         self._tasks = tasks
         self._watches: list[_Watch] = []
-        self._credits: dict[int, str] = {}  # By a text's hash, since the mirror may read that text only later.
+        self._credits: dict[int, _Credit] = {}  # By a text's hash, since buffer sync may read that text only later.
         self.paths_changed: Signal[[]] = Signal()
 
     @property
     def paths(self) -> set[Path]:
         return {watch.review.path for watch in self._watches}
 
-    def watch(self, review: Review, author: object, promise: ExpectedWrite | None = None) -> None:
-        """Follow a closed proposal's file, for the promised write and for hunks that were rejected."""
-        if promise:
-            wanted = [(hunk.old, hunk.new) for hunk in review.in_state(State.ACCEPTED)]
-            for other in self._of(review.path):  # The user has changed their mind about these.
-                lines = other.review.anchor.lines
-                other.rejected = [c for c in other.rejected if (lines[c.start : c.end], c.lines) not in wanted]
-        rejected = [] if review.is_private and not review.anchor.raw else review.in_state(State.REJECTED)
-        watch = _Watch(review, author, [hunk.change for hunk in rejected], promise)
+    def watch(self, review: Review, author: object, expected: ExpectedWrite | None = None) -> None:
+        """Start to watch a closed proposal's file, for the expected write and for hunks that were rejected."""
+        if expected:
+            self._allow_accepted_hunks(review)
+        has_lost_its_text = review.is_private and not review.anchor.raw  # A private review is stored without text.
+        rejected = [] if has_lost_its_text else review.in_state(State.REJECTED)
+        watch = _Watch(review, author, [hunk.change for hunk in rejected], expected)
         self._watches.append(watch)
-        self._tasks.start(self._follow(watch))
+        self._tasks.start(self._run(watch))
         self.paths_changed()
 
     def look(self, path: Path) -> None:
-        for watch in self._of(path):
-            watch.stirred.set()
+        """Read the file again, since it may have changed."""
+        for watch in self._watches_of(path):
+            watch.wake.set()
 
-    def forget(self, author: object, path: Path | None = None) -> None:
-        """The author has moved on, so whatever it was going to write is on disk by now."""
+    def stop_watching(self, author: object, path: Path | None = None) -> None:
+        """End the author's watches, of one file or of all, after one last look.
+
+        The author has moved on, so whatever it was going to write is on disk by now.
+        """
         for watch in self._watches:
             if watch.author is author and path in (None, watch.review.path):
                 watch.is_last_look = True
-                watch.stirred.set()
+                watch.wake.set()
 
-    def credit(self, path: Path, author: str) -> None:
+    def credit(self, path: Path, author: str, origin: Origin = UNKNOWN_ORIGIN) -> None:
+        """Remember who wrote the text that the file has now."""
         if text := self._read(path):
-            self._credit(text, author)
+            self._add_credit(text, author, origin)
 
     def author_of(self, text: Text | None) -> str:
+        """The name of whoever wrote a text that was found on disk, or "disk" if that is not known."""
+        return self._credit_for(text).author
+
+    def origin_of(self, text: Text | None) -> Origin:
+        """The origin of the proposal that put a text on disk."""
+        return self._credit_for(text).origin
+
+    def _credit_for(self, text: Text | None) -> _Credit:
         if text is None:
-            return "disk"
-        # The mirror may also be the first to see a promised write.
-        promised = (w.review.agent for w in self._watches if w.promise and well_formed(w.promise.text.raw) == text.raw)
-        return self._credits.get(hash(text)) or next(promised, "disk")
+            return _NOBODY
+        credit = self._credits.get(hash(text))
+        if credit and credit.author:
+            return credit
+        # Buffer sync may see an expected write before its watch does.
+        for watch in self._watches:
+            if watch.expected and well_formed(watch.expected.text.raw) == text.raw:
+                return _Credit(watch.review.agent, watch.review.made_in)
+        return _NOBODY
 
-    def _credit(self, text: Text, author: str) -> None:
-        self._credits[hash(text)] = author
+    def _add_credit(self, text: Text, author: str, origin: Origin) -> None:
+        self._credits[hash(text)] = _Credit(author, origin)
         if len(self._credits) > _MAX_CREDITS:
-            del self._credits[next(iter(self._credits))]
+            oldest = next(iter(self._credits))
+            del self._credits[oldest]
 
-    def _of(self, path: Path) -> list[_Watch]:
+    def _watches_of(self, path: Path) -> list[_Watch]:
         return [watch for watch in self._watches if watch.review.path == path]
 
-    def _read(self, path: Path, anchor: Text | None = None) -> Text | None:
+    def _allow_accepted_hunks(self, review: Review) -> None:
+        """Stop watching for hunks that the user rejected earlier, and has now accepted in this review."""
+        accepted = [(hunk.old, hunk.new) for hunk in review.in_state(State.ACCEPTED)]
+        for watch in self._watches_of(review.path):
+            lines = watch.review.anchor.lines
+            watch.rejected = [
+                change for change in watch.rejected if (lines[change.start : change.end], change.lines) not in accepted
+            ]
+
+    def _read(self, path: Path, base: Text | None = None) -> Text | None:
         try:
             file = self._disk.read_undecoded(path)
             # An outside agent writes UTF-8, whatever the file was in before.
             is_as_written = file is not None and file.is_utf8 and not file.raw.isascii()
-            return self._disk.read(path, like=file if is_as_written else anchor)
+            return self._disk.read(path, like=file if is_as_written else base)
         except PillionError:
             return None
 
-    async def _follow(self, watch: _Watch) -> None:
-        review, promise = watch.review, watch.promise
-        promised = promise.text if promise else None
+    async def _run(self, watch: _Watch) -> None:
+        review, expected = watch.review, watch.expected
         try:
-            if watch.rejected and not promise:
-                self._set_watched(review, True)
-            if promise:
+            if expected:
+                given_text = expected.text
                 try:
-                    is_kept = await self._await_write(watch, promise)
+                    was_written = await self._await_expected_write(watch, expected)
                 finally:
-                    promise.on_over()
-                if not is_kept:
+                    expected.on_wait_over()
+                if not was_written:
                     self._set_watched(review, True)
-                    await self._await_stray_write(watch, promise, promised)
+                    await self._await_stray_write(watch, given_text)
             elif watch.rejected:
-                await self._await_stray_write(watch, None, None)
+                self._set_watched(review, True)
+                await self._await_stray_write(watch, None)
             self._set_watched(review, False)
         finally:
             self._watches.remove(watch)
@@ -137,24 +181,26 @@ class WriteVerifier:
 
     def _set_watched(self, review: Review, is_watched: bool) -> None:
         review.is_watched = is_watched
-        with contextlib.suppress(PillionError):  # On a full disk the watch goes on, though it cannot outlive us.
+        with contextlib.suppress(PillionError):  # On a full disk the watch goes on, but will not survive a restart.
             self._reviews.save(review)
 
-    async def _await_write(self, watch: _Watch, promise: ExpectedWrite) -> bool:
+    async def _await_expected_write(self, watch: _Watch, expected: ExpectedWrite) -> bool:
+        """The first phase. Returns whether the write came."""
         review = watch.review
-        deadline = asyncio.get_running_loop().time() + WRITE_TIMEOUT
-        seen = None
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + WRITE_TIMEOUT
+        last_seen = None
         while True:
-            watch.stirred.clear()
-            now = self._read(review.path, review.anchor)
-            if now and now is not seen and await self._is_kept(review, promise, now):
-                promise.on_kept()
+            watch.wake.clear()
+            current = self._read(review.path, review.anchor)
+            if current and current is not last_seen and await self._verify_write(review, expected, current):
+                expected.on_written()
                 return True
-            seen = now
-            left = deadline - asyncio.get_running_loop().time()
-            if watch.is_last_look or left <= 0:
+            last_seen = current
+            seconds_left = deadline - clock()
+            if watch.is_last_look or seconds_left <= 0:
                 break
-            await wait_for_event(watch.stirred, left)
+            await wait_for_event(watch.wake, seconds_left)
         if not watch.is_last_look:
             self._notices.warn(
                 f"{review.agent} has not written {self._disk.name(review.path)}.",
@@ -162,62 +208,93 @@ class WriteVerifier:
             )
         return False
 
-    async def _is_kept(self, review: Review, promise: ExpectedWrite, now: Text) -> bool:
-        if _is_half_written(now, promise.text):
+    async def _verify_write(self, review: Review, expected: ExpectedWrite, current: Text) -> bool:
+        """Return whether `current` is the agent's write. If so, open a review for any difference from `expected`."""
+        if _is_half_written(current, expected.text):
             return False
-        if now.raw != well_formed(promise.text.raw):
-            since = await changes_between(review.anchor.lines, now.lines)
-            merged = merge(review.anchor.lines, since, [hunk.change for hunk in review.in_state(State.ACCEPTED)])
-            if merged.missing:  # It is someone else's change, and the agent may still write on top of it.
-                promise.text = now.changed(merged.changes)
+        if current.raw != well_formed(expected.text.raw):
+            changes_since = await changes_between(review.anchor.lines, current.lines)
+            merged = merge(review.anchor.lines, changes_since, _accepted_changes(review))
+            if merged.missing:  # This is someone else's change, and the agent may still write on top of it.
+                expected.text = current.changed(merged.changes)
                 return False
-        self._credit(now, review.agent)
-        extra = await changes_between(promise.text.lines, now.lines)
-        hunks = hunks_undone_by(now.lines, inverse(promise.text.lines, extra))
-        if form := promise.text if promise.text.changed(extra) != now else None:
+        self._add_credit(current, review.agent, review.made_in)
+        extra = await changes_between(expected.text.lines, current.lines)
+        hunks = hunks_undone_by(current.lines, inverse(expected.text.lines, extra))
+        original_text = None
+        if expected.text.changed(extra) != current:
+            original_text = expected.text
             hunks.append(Hunk(len(hunks) + 1, 0, [], [], is_line_ending_change=True))
         if hunks:
-            self._reopen(
-                Review(review.path, review.agent, Kind.APPLIED, now, hunks, original_text=form),
-                "more than you accepted",
-            )
+            applied = _applied_review(review, current, hunks, Action.EDIT, original_text)
+            self._open_applied(applied, "more than you accepted")
         return True
 
-    async def _await_stray_write(self, watch: _Watch, promise: ExpectedWrite | None, promised: Text | None) -> None:
-        """Look out for rejected hunks, and for a promised text that comes late and undoes newer work."""
-        review, clock = watch.review, asyncio.get_running_loop().time
-        seen, deadline = None, clock() + _MAX_WATCH_SECONDS
+    async def _await_stray_write(self, watch: _Watch, given_text: Text | None) -> None:
+        """The second phase. `given_text` is what the agent was told to write, which may now undo newer work."""
+        review = watch.review
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + _MAX_WATCH_SECONDS
+        last_seen = None
         while True:
-            watch.stirred.clear()
-            now = self._read(review.path, review.anchor)
-            if now and now is not seen and not (promised and _is_half_written(now, promised)):
-                if promise and promised and now.raw == well_formed(promised.raw):
-                    await self._is_kept(review, promise, now)
-                    promise.on_kept()
-                    return
-                since = await changes_between(review.anchor.lines, now.lines)
-                if promise:
-                    accepted = [hunk.change for hunk in review.in_state(State.ACCEPTED)]
-                    promise.text = now.changed(merge(review.anchor.lines, since, accepted).changes)
-                undo = merge(review.anchor.lines, since, watch.rejected).shared
-                if review.action is Action.CREATE:
-                    undo = (
-                        [Change(0, len(now.lines), [""])] if watch.rejected and now.lines == review.hunks[0].new else []
-                    )
-                if undo:
-                    self._credit(now, review.agent)
-                    hunks = hunks_undone_by(now.lines, undo)
-                    applied = Review(review.path, review.agent, Kind.APPLIED, now, hunks, review.action)
-                    self._reopen(applied, "a hunk that you rejected")
-                    return
-            seen = now
-            if watch.is_last_look or clock() > deadline or not await wait_for_event(watch.stirred, deadline - clock()):
+            watch.wake.clear()
+            current = self._read(review.path, review.anchor)
+            if current and current is not last_seen and await self._catch_stray_write(watch, given_text, current):
+                return
+            last_seen = current
+            if watch.is_last_look or clock() > deadline:
+                return
+            if not await wait_for_event(watch.wake, deadline - clock()):
                 return
 
-    def _reopen(self, applied: Review, what: str) -> None:
+    async def _catch_stray_write(self, watch: _Watch, given_text: Text | None, current: Text) -> bool:
+        """Return whether `current` is the late write or holds a rejected hunk, and put it up for review if so."""
+        review, expected = watch.review, watch.expected
+        if given_text and _is_half_written(current, given_text):
+            return False
+        if expected and given_text and current.raw == well_formed(given_text.raw):
+            await self._verify_write(review, expected, current)
+            expected.on_written()
+            return True
+        changes_since = await changes_between(review.anchor.lines, current.lines)
+        if expected:
+            merged = merge(review.anchor.lines, changes_since, _accepted_changes(review))
+            expected.text = current.changed(merged.changes)
+        if review.action is not Action.CREATE:
+            undo = merge(review.anchor.lines, changes_since, watch.rejected).shared
+        elif watch.rejected and current.lines == review.hunks[0].new:
+            undo = [Change(0, len(current.lines), [""])]
+        else:
+            undo = []
+        if not undo:
+            return False
+        self._add_credit(current, review.agent, review.made_in)
+        applied = _applied_review(review, current, hunks_undone_by(current.lines, undo), review.action)
+        self._open_applied(applied, "a hunk that you rejected")
+        return True
+
+    def _open_applied(self, applied: Review, what: str) -> None:
         if not self._reviews.save_or_retry(applied):
             return
         self._notices.warn(
             f"{self._disk.name(applied.path)} got {what}.",
             f"{applied.agent} wrote it. Reject it in review {applied.id} to restore the file.",
         )
+
+
+def _is_half_written(current: Text, expected: Text) -> bool:
+    """Whether a write is under way. An agent that writes in place empties the file, and fills it a block at a time."""
+    data = current.encode()
+    return len(data) % _BLOCK == 0 and current != expected and expected.encode().startswith(data)
+
+
+def _accepted_changes(review: Review) -> list[Change]:
+    return [hunk.change for hunk in review.in_state(State.ACCEPTED)]
+
+
+def _applied_review(
+    proposal: Review, written: Text, hunks: list[Hunk], action: Action, original_text: Text | None = None
+) -> Review:
+    return Review(
+        proposal.path, proposal.agent, Kind.APPLIED, written, hunks, action, original_text, made_in=proposal.made_in
+    )
