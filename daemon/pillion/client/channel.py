@@ -17,8 +17,8 @@ Event = dict[str, Any]
 Live = dict[str, Any]
 
 PAGE = 500  # The most events in one answer.
-_DEATHS_WITHIN = 30.0
-_QUICK_DEATHS_FORGIVEN = 4
+_CRASH_WINDOW_SECONDS = 30.0
+_QUICK_CRASHES_ALLOWED = 4
 
 
 def _environment() -> dict[str, str] | None:
@@ -86,7 +86,7 @@ class Channel:
                 self._link = None
             except Disconnected:
                 self._link = None
-                self._deaths = [*self._deaths[-_QUICK_DEATHS_FORGIVEN:], time.monotonic()]
+                self._deaths = [*self._deaths[-_QUICK_CRASHES_ALLOWED:], time.monotonic()]
                 if not self._is_closed and self._keeps_dying():
                     raise Stopped("the daemon keeps crashing. `pillion logs` may say why.") from None
             except PillionError as error:
@@ -124,7 +124,7 @@ class Channel:
                 return
 
     def _keeps_dying(self) -> bool:
-        return len(self._deaths) > _QUICK_DEATHS_FORGIVEN and time.monotonic() - self._deaths[0] < _DEATHS_WITHIN
+        return len(self._deaths) > _QUICK_CRASHES_ALLOWED and time.monotonic() - self._deaths[0] < _CRASH_WINDOW_SECONDS
 
     def _rejoin(self, wake: bool) -> DaemonConnection:
         try:

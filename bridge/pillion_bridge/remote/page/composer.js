@@ -4,8 +4,8 @@ import { button, fill, h, toast } from "./dom.js";
 
 const MODES = { default: "Asks first", acceptEdits: "Accepts edits", plan: "Plans only" };
 const OTHER_MODES = { auto: "Auto mode", dontAsk: "Never asks", bypassPermissions: "Bypasses permissions" };
-const LONGEST_PROMPT = 900_000; // In bytes, within the daemon's limit on a device's message.
-const MOST_HINTS = 6;
+const MAX_PROMPT_BYTES = 900_000; // In bytes, within the daemon's limit on a device's message.
+const MAX_HINTS = 6;
 const REFUSED = "pillion.refused";
 
 const draftKey = (place) => `pillion.draft.${place}`;
@@ -87,7 +87,7 @@ export class Composer {
   #submit(event) {
     event.preventDefault();
     const text = this.#box.value;
-    if (new Blob([JSON.stringify(text)]).size > LONGEST_PROMPT) return toast("That is over 900 kB, too long to send from here.");
+    if (new Blob([JSON.stringify(text)]).size > MAX_PROMPT_BYTES) return toast("That is over 900 kB, too long to send from here.");
     if (!text.trim()) return;
     this.#box.value = "";
     this.#changed();
@@ -107,7 +107,7 @@ export class Composer {
       return button([h("code", `/${name}`), " ", h("span.about", description)], choose, "quiet");
     };
     const matching = box.value ? this.commands.filter((one) => `/${one.name}`.startsWith(box.value)) : [];
-    fill(this.#hints, matching.slice(0, MOST_HINTS).map(hint));
-    sessionStorage.setItem(this.#draftKey, box.value.slice(0, LONGEST_PROMPT));
+    fill(this.#hints, matching.slice(0, MAX_HINTS).map(hint));
+    sessionStorage.setItem(this.#draftKey, box.value.slice(0, MAX_PROMPT_BYTES));
   }
 }

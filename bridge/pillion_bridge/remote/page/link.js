@@ -4,7 +4,7 @@ const PROTOCOL = 1;
 const TOKEN = "pillion.token";
 const HEARTBEAT = 5000;
 const MISSED_BEATS = 3;
-const LONGEST_PAUSE = 15_000;
+const MAX_PAUSE = 15_000;
 const NOT_PAIRED = 4401;
 const BAD_CODE = 4403;
 const OTHER_PROTOCOL = 4426;
@@ -132,7 +132,7 @@ export class Link extends EventTarget {
   #lose() {
     if (!this.#socket) return;
     this.#close();
-    const pause = Math.min(500 * 2 ** this.#failures++, LONGEST_PAUSE) * (0.5 + Math.random() / 2);
+    const pause = Math.min(500 * 2 ** this.#failures++, MAX_PAUSE) * (0.5 + Math.random() / 2);
     this.#retry = setTimeout(() => this.connect(this.#code), pause);
     this.#become("offline");
   }

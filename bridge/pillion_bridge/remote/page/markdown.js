@@ -7,7 +7,7 @@ const FENCE = /^(\s*)(`{3,}|~{3,})[^`]*$/;
 const ITEM = /^(\s*)(?:[-*+]|(\d{1,9})[.)])\s+(.*)/;
 const HEADING = /^#{1,6}\s+(.*)/;
 const RULE_UNDER_HEAD = /^(?=.*\|)(?=.*-)[\s|:-]+$/;
-const DEEPEST = 6;
+const MAX_DEPTH = 6;
 
 function inline(text) {
   const parts = [];
@@ -38,7 +38,7 @@ export function markdown(text, depth = 0) {
     while (at < lines.length && belongs(lines[at])) at++;
     return lines.slice(start, at);
   };
-  const within = (inner) => (depth < DEEPEST ? markdown(inner.join("\n"), depth + 1) : inner.join("\n"));
+  const within = (inner) => (depth < MAX_DEPTH ? markdown(inner.join("\n"), depth + 1) : inner.join("\n"));
   const isPlain = (line) => line.trim() && ![FENCE, ITEM, HEADING].some((start) => start.test(line));
 
   while (at < lines.length) {

@@ -24,7 +24,7 @@ class Unanswered(Exception):
     """The editor chose nothing. The question stays open for the session's other clients."""
 
 
-class Question:
+class QuestionDialog:
     def __init__(self, event: Event, session: str, editor: Client, call: Callable[..., Awaitable[Any]]) -> None:
         self._event = event
         self._session = session

@@ -11,7 +11,7 @@ from typing import Any
 from acp import Client, RequestError, schema
 from pydantic import ValidationError
 
-from pillion.cli.acp.questions import Question, Unanswered
+from pillion.cli.acp.questions import QuestionDialog, Unanswered
 from pillion.cli.acp.selectors import Selectors
 from pillion.cli.acp.updates import Updates
 from pillion.cli.tui.feed import Feed
@@ -194,7 +194,7 @@ class AcpSession:
     async def _put(self, event: Event) -> None:
         try:
             with contextlib.suppress(Unanswered, RequestError, ValidationError, ConnectionError):
-                await Question(event, self.id, self._editor, self.call).put()
+                await QuestionDialog(event, self.id, self._editor, self.call).put()
         except PillionError as error:  # Such as a late answer. What is still open is put again at the next news.
             self._asking.pop(event["id"], None)
             self._updates.remark(str(error))

@@ -8,7 +8,7 @@ from pillion import __version__
 from pillion.client.channel import Event, new_key
 from pillion.client.events import is_reply
 
-Shape = dict[str, Any]
+Message = dict[str, Any]
 
 _SUBTYPES = {"done": "success", "max_turns": "error_max_turns", "max_budget": "error_max_budget_usd"}
 _STOPS = {
@@ -38,9 +38,9 @@ class MessageFormatter:
     def __init__(self, session: dict[str, Any]) -> None:
         self._session = session
         self._began = time.monotonic()
-        self._by_model: dict[str, Shape] = {}
+        self._by_model: dict[str, Message] = {}
 
-    def init(self, live: dict[str, Any]) -> Shape:
+    def init(self, live: dict[str, Any]) -> Message:
         commands = self._session["commands"]
         return self._shape(
             "system",
@@ -56,7 +56,7 @@ class MessageFormatter:
             pillion_version=__version__,
         )
 
-    def of(self, event: Event) -> Shape | None:
+    def of(self, event: Event) -> Message | None:
         if is_reply(event):
             self._count(event)
             message = {name: event[name] for name in ("id", "role", "model", "content", "stop_reason", "usage")}
@@ -78,7 +78,7 @@ class MessageFormatter:
             )
         return None
 
-    def result(self, end: Event) -> Shape:
+    def result(self, end: Event) -> Message:
         is_done = end["outcome"] == "done"
         return self._shape(
             "result",
@@ -102,5 +102,5 @@ class MessageFormatter:
         used["costUSD"] += reply["cost_usd"] or 0
         used["contextWindow"] = reply["context_window"]
 
-    def _shape(self, type: str, **fields: object) -> Shape:
+    def _shape(self, type: str, **fields: object) -> Message:
         return {"type": type, **fields, "session_id": self._session["id"], "uuid": _uuid()}

@@ -9,7 +9,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from pillion.cli.arguments import agent_flags
-from pillion.cli.headless.messages import MessageFormatter, Shape, failure
+from pillion.cli.headless.messages import MessageFormatter, Message, failure
 from pillion.client.channel import Channel, Event, new_key
 from pillion.client.connection import running
 from pillion.client.events import retry_text
@@ -17,9 +17,9 @@ from pillion.errors import PillionError
 from pillion.output import complain, say, warn
 
 _MAX_STDIN_BYTES = 10 << 20
-_QUIET_STDIN = 3.0
+_STDIN_WARNING_SECONDS = 3.0
 _STATUSES = {"done": 0, "max_turns": 3, "max_budget": 3}
-_MAX_EARLY = 30
+_MAX_EARLY_EVENTS = 30
 _OF_A_TURN = ("message", "turn_end")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -72,7 +72,7 @@ class _Turn:
 
     def _notices_before(self, prompt: int) -> list[Event]:
         """Those that came as the session opened, such as of a server that did not start."""
-        events = self.channel.ask("events", after=max(prompt - _MAX_EARLY, 0), seen=None)["events"]
+        events = self.channel.ask("events", after=max(prompt - _MAX_EARLY_EVENTS, 0), seen=None)["events"]
         since = max((one["seq"] for one in events if one["type"] in _OF_A_TURN and one["seq"] < prompt), default=0)
         return [one for one in events if one["type"] == "notice" and since < one["seq"] < prompt]
 
@@ -91,7 +91,7 @@ class _Turn:
 def _prompt(argument: str | None) -> str:
     piped = b""
     if sys.stdin and not sys.stdin.isatty():
-        if argument and not select.select([sys.stdin], [], [], _QUIET_STDIN)[0]:
+        if argument and not select.select([sys.stdin], [], [], _STDIN_WARNING_SECONDS)[0]:
             warn("waiting for stdin to end. If nothing is to come from it, add `< /dev/null`.")
         piped = sys.stdin.buffer.read(_MAX_STDIN_BYTES + 1)
     if len(piped) > _MAX_STDIN_BYTES:
@@ -102,7 +102,7 @@ def _prompt(argument: str | None) -> str:
     raise PillionError("-p needs a prompt, on stdin or as an argument. Put it before flags that take a list.")
 
 
-def _emit(shape: Shape) -> None:
+def _emit(shape: Message) -> None:
     print(json.dumps(shape, separators=(",", ":")), flush=True)
 
 

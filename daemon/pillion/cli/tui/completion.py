@@ -19,7 +19,7 @@ from pillion.text.display import printable
 _MENTION = re.compile(r"(?:^|\s)@([^\s@]*)\Z")
 _MAX_FILES = 100_000
 _MAX_SHOWN = 30
-_FRESH_FOR = 10.0
+_CACHE_SECONDS = 10.0
 _MAX_WORD_LENGTH = 500
 
 
@@ -73,7 +73,10 @@ class PromptCompleter(Completer):
                     yield Completion(name, -len(before), display_meta=meaning)
         if mention := _MENTION.search(before):
             if time.monotonic() > self._stale_at:
-                self._paths, self._stale_at = [p for p in _files() if printable(p) == p], time.monotonic() + _FRESH_FOR
+                self._paths, self._stale_at = (
+                    [p for p in _files() if printable(p) == p],
+                    time.monotonic() + _CACHE_SECONDS,
+                )
             wanted = mention[1].lower()
             ranked = ((rank, len(path), path) for path in self._paths if (rank := _rank(path, wanted)) is not None)
             for _, _, path in heapq.nsmallest(_MAX_SHOWN, ranked):

@@ -10,8 +10,8 @@ from pillion.client.channel import Channel, Event, Live
 from pillion.client.connection import Route
 from pillion.errors import PillionError
 
-_FRAME = 0.03
-_LOOK_FOR_DAEMON_EVERY = 0.5
+_FRAME_SECONDS = 0.03
+_RECONNECT_SECONDS = 0.5
 
 
 class Feed:
@@ -50,12 +50,12 @@ class Feed:
                     for event in events:
                         self._fetch_review(event)
                     self._deliver(partial(self._show, events, live))
-                    self._closed.wait(_FRAME)
+                    self._closed.wait(_FRAME_SECONDS)
             except PillionError as error:
                 if not has_told:
                     self._deliver(partial(self._lost, error))
                 has_told = True
-                self._closed.wait(_LOOK_FOR_DAEMON_EVERY)
+                self._closed.wait(_RECONNECT_SECONDS)
 
     def _deliver(self, action: Callable[[], None]) -> None:
         """Wait until it is shown, so that a slow terminal falls behind in the log and not in memory."""

@@ -9,7 +9,7 @@ from prompt_toolkit.history import History
 
 from pillion import home
 
-_READ_BACK = 1 << 20
+_TAIL_SIZE = 1 << 20
 _MAX_LENGTH = 20_000
 
 
@@ -20,7 +20,7 @@ class PromptHistory(History):
 
     def load_history_strings(self) -> Iterator[str]:
         with contextlib.suppress(OSError), open(self._path, "rb") as file:
-            file.seek(max(os.fstat(file.fileno()).st_size - _READ_BACK, 0))
+            file.seek(max(os.fstat(file.fileno()).st_size - _TAIL_SIZE, 0))
             for line in reversed(file.readlines()):
                 with contextlib.suppress(ValueError):
                     if isinstance(text := json.loads(line), str):

@@ -36,7 +36,7 @@ _THEME = {
     **{f"markdown.h{level}": "bold" for level in range(2, 7)},
 }
 _CONSOLE = Console(file=io.StringIO(), theme=Theme(_THEME), emoji=False, markup=False, highlight=False, tab_size=4)
-_NARROWEST = 10
+_MIN_WIDTH = 10
 
 
 class _Code(CodeBlock):
@@ -84,7 +84,7 @@ def _styled(text: str, style: Style | None) -> str:
 
 def _rows(renderable: RenderableType, width: int) -> list[str]:
     rows = []
-    options = _CONSOLE.options.update(width=max(width, _NARROWEST), overflow="fold")
+    options = _CONSOLE.options.update(width=max(width, _MIN_WIDTH), overflow="fold")
     options.encoding = "utf-8"
     for line in _CONSOLE.render_lines(renderable, options, pad=False):
         # Padding would wrap into blank rows when the terminal is made narrower.

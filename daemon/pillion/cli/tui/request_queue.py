@@ -12,7 +12,7 @@ from pillion.errors import PillionError
 Post = Callable[[Callable[[], object]], None]  # Runs something on the thread that draws.
 Then = Callable[[Any], object] | None
 
-_LAST_WORDS = 3.0
+_FINISH_TIMEOUT = 3.0
 
 
 class RequestQueue:
@@ -48,7 +48,7 @@ class RequestQueue:
     def finish(self) -> None:
         """Let what was already typed reach the daemon, and hang up."""
         self._queue.put(None)
-        self._thread.join(_LAST_WORDS)
+        self._thread.join(_FINISH_TIMEOUT)
         self._channel.close()
 
     def _work(self) -> None:

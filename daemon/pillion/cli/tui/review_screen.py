@@ -25,7 +25,7 @@ from pillion.text.display import printable
 
 _COLOURS = {"red": "ansired", "green": "ansigreen", "yellow": "ansiyellow", "cyan": "ansicyan"}
 _GUTTER = 8
-_TIMEOUT = 2.0
+_ANSWER_TIMEOUT = 2.0
 
 
 def _fragments(line: Line) -> StyleAndTextTuples:
@@ -195,7 +195,7 @@ class ReviewScreen:
         which = {} if everything else {"hunk": hunk["index"], "seen": hunk["state"]}
         params = {"id": review["id"], "choice": choice, "reason": reason, **which}
         self._sending = sending = self._commands.start("reviews/answer", **params)
-        if futures.wait([sending], _TIMEOUT if Route.current.host else None).done:
+        if futures.wait([sending], _ANSWER_TIMEOUT if Route.current.host else None).done:
             self._answered(review, sending)
         else:  # The link is slow or down. The answer goes when it is back, and the screen stays alive meanwhile.
             loop = asyncio.get_running_loop()

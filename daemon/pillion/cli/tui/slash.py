@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from pillion.cli.tui.menu import Menu, Option
-from pillion.cli.tui.view import View
+from pillion.cli.tui.view import SessionView
 from pillion.client.channel import Channel, Event
 from pillion.client.events import still_counting
 from pillion.errors import PillionError
@@ -32,11 +32,11 @@ _KEYS = {
 }
 _MODELS = {"sonnet": "for most work", "opus": "for the hardest", "haiku": "fast and cheap"}
 _COMMAND = re.compile(r"(/[\w-]*)(?:\s+(.*))?", re.DOTALL)  # A path such as /etc/hosts is a prompt.
-_LABEL = 56
+_LABEL_WIDTH = 56
 
 
 class Host(Protocol):
-    view: View
+    view: SessionView
     session: dict[str, Any]
     picker: Menu | None
     options: dict[str, object]
@@ -47,11 +47,11 @@ class Host(Protocol):
 
 
 def _label(text: str) -> str:
-    line = " ".join(text[: 10 * _LABEL].split())
-    return line if len(line) <= _LABEL else f"{line[: _LABEL - 1]}…"
+    line = " ".join(text[: 10 * _LABEL_WIDTH].split())
+    return line if len(line) <= _LABEL_WIDTH else f"{line[: _LABEL_WIDTH - 1]}…"
 
 
-class Slash:
+class SlashCommands:
     def __init__(self, host: Host) -> None:
         self._host = host
 

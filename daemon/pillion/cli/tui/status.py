@@ -20,7 +20,7 @@ _MODES = {
     "bypassPermissions": ("bold red", "bypasses permissions"),
 }
 _CYCLE = ("default", "acceptEdits", "plan")
-_NEARLY_FULL = 80
+_NEARLY_FULL_PERCENT = 80
 
 
 def _short(number: int) -> str:
@@ -103,7 +103,7 @@ class Status:
             parts.append(("dim", f"{self._at_least}{_short(self._tokens)} tokens"))
             if self._cost:
                 parts.append(("dim", f"{self._at_least}${self._cost:.{2 if self._cost >= 0.01 else 4}f}"))
-            parts.append(("yellow" if self._context >= _NEARLY_FULL else "dim", f"{self._context}% context"))
+            parts.append(("yellow" if self._context >= _NEARLY_FULL_PERCENT else "dim", f"{self._context}% context"))
         else:
             parts.append(("dim", "shift+tab changes mode"))
         while len(parts) > 1 and 2 + len(mode) + sum(len(text) + 3 for _, text in parts) > width:

@@ -18,16 +18,16 @@ from pillion.cli.tui.completion import PromptCompleter
 from pillion.cli.tui.frame import Frame
 from pillion.cli.tui.history import PromptHistory
 from pillion.cli.tui.menu import Menu
-from pillion.cli.tui.slash import Slash
+from pillion.cli.tui.slash import SlashCommands
 from pillion.cli.tui.transcript import Transcript
-from pillion.cli.tui.view import View
+from pillion.cli.tui.view import SessionView
 from pillion.client.channel import Channel, new_key, rejoining
 from pillion.errors import PillionError
 from pillion.text.content import well_formed
 
-_QUIET = 0.6  # How long hands must be still before a new question takes keys.
-_SECOND_PRESS = 2.0
-_TICK = 0.1
+_ARMING_SECONDS = 0.6  # How long hands must be still before a new question takes keys.
+_SECOND_PRESS_SECONDS = 2.0
+_TICK_SECONDS = 0.1
 _QUEUED_SHOWN = 3
 
 
@@ -35,9 +35,9 @@ class Terminal:
     def __init__(self, options: dict[str, object], *, verbose: bool = False) -> None:
         self.options = options
         self.picker: Menu | None = None
-        self.view: View
+        self.view: SessionView
         self.session: dict[str, Any]
-        self._slash = Slash(self)
+        self._slash = SlashCommands(self)
         self.draft = Buffer(
             history=PromptHistory(),
             completer=PromptCompleter(self._slash.commands),
@@ -52,7 +52,7 @@ class Terminal:
         self._question: object = None
         self._is_armed = False
         self._stirred_at = 0.0
-        self._cancelled_at = -_SECOND_PRESS
+        self._cancelled_at = -_SECOND_PRESS_SECONDS
 
     async def run(self, channel: Channel, first: str | None = None, after: int | None = None) -> None:
         self._loop = asyncio.get_running_loop()
@@ -118,7 +118,7 @@ class Terminal:
             self.leave()
         else:
             self._cancelled_at = time.monotonic()
-            self._loop.call_later(_SECOND_PRESS, self._frame.app.invalidate)
+            self._loop.call_later(_SECOND_PRESS_SECONDS, self._frame.app.invalidate)
 
     def change_mode(self) -> None:
         status = self.view.status
@@ -136,7 +136,7 @@ class Terminal:
 
     @property
     def _is_leaving(self) -> bool:
-        return time.monotonic() - self._cancelled_at < _SECOND_PRESS
+        return time.monotonic() - self._cancelled_at < _SECOND_PRESS_SECONDS
 
     def _say(self, text: str) -> None:
         try:
@@ -155,7 +155,7 @@ class Terminal:
             [("dim", f"{channel.session['title'] or 'A new session'} · /help lists keys and commands")],
         )
         self.picker, self.session = None, channel.session
-        self.view = View(channel, transcript, self._post, after)
+        self.view = SessionView(channel, transcript, self._post, after)
 
     def _part(self) -> None:
         view = self.view
@@ -189,9 +189,11 @@ class Terminal:
 
     async def _tick(self) -> None:
         while True:
-            await asyncio.sleep(_TICK)
+            await asyncio.sleep(_TICK_SECONDS)
             if self.view.questions.menu and not self._is_armed:
-                self._is_armed = not (self.draft.text or self.picker) and time.monotonic() - self._stirred_at > _QUIET
+                self._is_armed = (
+                    not (self.draft.text or self.picker) and time.monotonic() - self._stirred_at > _ARMING_SECONDS
+                )
                 self._frame.app.invalidate()
             elif self.view.status.live["state"] == "running":
                 self._frame.app.invalidate()

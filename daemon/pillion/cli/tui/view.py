@@ -12,7 +12,7 @@ from pillion.errors import PillionError
 _RECENT_EVENTS = 80
 
 
-class View:
+class SessionView:
     def __init__(self, channel: Channel, transcript: Transcript, post: Post, after: int | None = None) -> None:
         session = channel.session
         start = max(session["seq"] - _RECENT_EVENTS, 0) if after is None else after
