@@ -3,7 +3,8 @@
 docs/reference/session-protocol.md describes the same messages in prose.
 
 - `events` has every event of a session's log. Its parts are in `content` and `questions`.
-- `replies` has the results of the session methods, and `reviews` has those of the review methods.
+- `replies` has the results of the session methods, and `reviews` has those of the review methods. `methods` ties
+  each method's name to its result.
 - `plugins` has the messages that an editor's plugin draws.
 - `errors` has the codes and reasons of a request that fails.
 - `rewind` decides which events still count after a rewind, `tools` sorts tools into the kinds that a client draws
@@ -14,5 +15,6 @@ when code tests its tag, as in `if event["type"] == "prompt"`. A field is `NotRe
 or if a log that an earlier release stored lacks it.
 
 Every layer may import this package, including commands that must start fast. It therefore does no I/O, and it imports
-only the standard library's lightest modules and `pillion.errors`.
+only the standard library's lightest modules and `pillion.errors`. Making the classes still takes a few milliseconds, so
+the modules that `pillion -p` loads import them only under `TYPE_CHECKING`.
 """

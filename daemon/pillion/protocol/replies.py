@@ -75,7 +75,7 @@ class LiveSchedule(TypedDict):
     id: int
     when: str
     is_recurring: bool
-    due: float | None
+    due: float  # When it runs next, in seconds since the epoch.
     prompt: str
 
 

@@ -7,9 +7,13 @@ replies and results between them then belong to the earlier prompt, and still co
 The web page cannot import this module, so its transcript.js repeats the rule, and a test compares the two.
 """
 
-from collections.abc import Iterable
+from __future__ import annotations
 
-from pillion.protocol.events import Event, RewindEvent
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pillion.protocol.events import Event, RewindEvent
 
 # Settings, files, subagents and worktrees are not part of the conversation, so a rewind of it leaves them as they are.
 LASTING_TYPES = ("settings", "checkpoint", "rewind", "agent", "place")

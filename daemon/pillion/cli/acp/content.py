@@ -1,10 +1,10 @@
-"""What a tool call shows. Editors read text as Markdown, so whatever is not Markdown is fenced."""
+"""What an editor shows for a tool call. Editors read text as Markdown, so any other text is put in a code block."""
 
 from collections.abc import Iterable
 
 from acp import schema
 
-from pillion.cli.tui.hunks import Report
+from pillion.protocol.reviews import HunkWithText, ReviewWithText
 from pillion.text.content import well_formed
 from pillion.text.display import fenced
 
@@ -28,17 +28,17 @@ def verbatim(words: str) -> Content:
     return markdown(fenced(words.rstrip()))
 
 
-def diffs(review: Report, hunks: Iterable[Report]) -> list[Content]:
+def diffs(review: ReviewWithText, hunks: Iterable[HunkWithText]) -> list[Content]:
     """One diff for each hunk, with the lines around it."""
-
-    def side(hunk: Report, name: str) -> str:
-        return well_formed("".join(f"{line}\n" for line in (*hunk["above"], *hunk[name], *hunk["below"])))
-
     shown: list[Content] = []
     for hunk in hunks:
-        is_new = review["action"] == "create"
-        old = None if is_new else side(hunk, "old")
-        shown.append(schema.FileEditToolCallContent(path=review["path"], old_text=old, new_text=side(hunk, "new")))
+        old = None if review["action"] == "create" else _in_context(hunk, hunk["old"])
+        new = _in_context(hunk, hunk["new"])
+        shown.append(schema.FileEditToolCallContent(path=review["path"], old_text=old, new_text=new))
         if hunk["remark"] not in ("", "new file"):
             shown.append(verbatim(hunk["remark"]))
     return shown
+
+
+def _in_context(hunk: HunkWithText, lines: list[str]) -> str:
+    return well_formed("".join(f"{line}\n" for line in [*hunk["above"], *lines, *hunk["below"]]))

@@ -7,23 +7,26 @@ import os
 import stat
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import cast
 
 from acp import PROTOCOL_VERSION, Agent, Client, RequestError, run_agent, schema
 from acp.connection import StreamDirection, StreamEvent
 
 from pillion import __version__
-from pillion.cli.acp.prompts import INVALID_PARAMS, folder, prompt_text, server_config
+from pillion.cli.acp.prompts import folder, invalid_params, prompt_text, server_config
 from pillion.cli.acp.session import AcpSession
-from pillion.client.channel import Channel
+from pillion.client.channel import Channel, request
 from pillion.client.connection import DaemonConnection, refuse_under_agent
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path_or_same
+from pillion.protocol import methods
+from pillion.protocol.errors import ErrorCode
+from pillion.protocol.methods import RemoteMethod, Result
+from pillion.protocol.replies import ListedSession
 from pillion.tasks import Tasks
 
-_FAILED = -32603  # In ACP, -32000 would mean that the user must log in.
-_NOT_FOUND = -32002
-_OPENING = ("session/new", "session/load", "session/resume")
+_NOT_FOUND = -32002  # ACP's own code for a missing resource.
+_OPENING_METHODS = ("session/new", "session/load", "session/resume")
 _PAGE = 100
 
 Servers = Sequence[object] | None
@@ -31,7 +34,7 @@ Servers = Sequence[object] | None
 
 def acp(args: Namespace) -> None:
     refuse_under_agent("`pillion acp`")
-    if any(os.isatty(end) or stat.S_ISREG(os.fstat(end).st_mode) for end in (0, 1)):
+    if any(os.isatty(fd) or stat.S_ISREG(os.fstat(fd).st_mode) for fd in (0, 1)):
         raise PillionError("`pillion acp` is for an editor to run, on pipes. In a terminal, run `pillion`.")
     asyncio.run(_serve({"model": args.model, "mode": args.permission_mode}))
 
@@ -45,54 +48,61 @@ async def _serve(options: dict[str, object]) -> None:
 
 
 @contextlib.contextmanager
-def _refusals(code: int = _FAILED) -> Iterator[None]:
+def _as_request_errors() -> Iterator[None]:
+    """Turn the daemon's refusals into errors that the editor shows."""
     try:
         yield
     except PillionError as error:
-        raise RequestError(code, str(error)) from None
+        # The daemon's own code, REFUSED, would tell an ACP editor that the user must log in.
+        raise RequestError(ErrorCode.INTERNAL_ERROR.value, str(error)) from None
 
 
-def _call(method: str, **params: object) -> Any:
-    link = DaemonConnection()
+def _request_once(method: RemoteMethod[Result], **params: object) -> Result:
+    """Make one request that belongs to no open session, on a connection of its own."""
+    connection = DaemonConnection()
     try:
-        return link.call(method, **params)
+        return request(connection, method, **params)
     finally:
-        link.hang_up()
+        connection.hang_up()
 
 
 class Server:
+    """The agent's side of one ACP connection. The SDK calls the method that has each request's name."""
+
     _editor: Client
 
     def __init__(self, options: dict[str, object]) -> None:
         self._options = options
-        self._seats: dict[str, AcpSession] = {}
-        self._serving: dict[str, tuple[object, str]] = {}  # By request: its method and session.
+        self._sessions: dict[str, AcpSession] = {}
+        self._pending_requests: dict[str, tuple[object, str]] = {}  # The method and the session of each, by its id.
         self._tasks = Tasks()
 
     def on_connect(self, editor: Client) -> None:
         self._editor = editor
 
     def close(self) -> None:
-        """Turns go on, as they do when a terminal is closed."""
+        """Leave every session. Their turns go on, as they do when a terminal is closed."""
         self._tasks.cancel()
-        for seat in self._seats.values():
-            seat.close()
+        for session in self._sessions.values():
+            session.close()
 
     def observe(self, event: StreamEvent) -> None:
-        """An editor drops updates for a session that it has not heard of, so they begin once our answer has left."""
-        message, id = event.message, repr(event.message.get("id"))
+        """Watch the raw messages for two things that the SDK does not report: cancellations, and replies leaving."""
+        message = event.message
+        request_id = repr(message.get("id"))
         is_incoming = event.direction is StreamDirection.INCOMING
         match message:
             case {"method": "$/cancel_request", "params": {"requestId": cancelled}} if is_incoming:
-                method, session = self._serving.get(repr(cancelled), ("", ""))
+                method, session_id = self._pending_requests.get(repr(cancelled), ("", ""))
                 if method == "session/prompt":  # The SDK only stops waiting, and the turn would go on unseen.
-                    self._tasks.start(self.cancel(session))
+                    self._tasks.start(self.cancel(session_id))
             case {"method": method, "id": _, "params": dict(params)} if is_incoming:
-                self._serving[id] = (method, str(params.get("sessionId")))
+                self._pending_requests[request_id] = (method, str(params.get("sessionId")))
             case _ if not is_incoming and "method" not in message:
-                method, session = self._serving.pop(id, ("", ""))
-                if method in _OPENING and "result" in message:
-                    self._seats[message["result"].get("sessionId", session)].follow()
+                method, session_id = self._pending_requests.pop(request_id, ("", ""))
+                # An editor drops updates for a session that it has not heard of, so they begin after our reply.
+                if method in _OPENING_METHODS and "result" in message:
+                    self._sessions[message["result"].get("sessionId", session_id)].follow()
 
     async def initialize(self, **_: object) -> schema.InitializeResponse:
         sessions = schema.SessionCapabilities(
@@ -116,25 +126,33 @@ class Server:
     async def new_session(
         self, cwd: str, mcp_servers: Servers, additional_directories: list[str] | None, **_: object
     ) -> schema.NewSessionResponse:
-        seat = await self._sit(self._options, mcp_servers, additional_directories, cwd=folder(cwd))
-        selectors = seat.selectors
+        session = await self._open(self._options, mcp_servers, additional_directories, cwd=folder(cwd))
+        selectors = session.selectors
         return schema.NewSessionResponse(
-            session_id=seat.id, modes=selectors.modes(), config_options=selectors.options()
+            session_id=session.id, modes=selectors.modes(), config_options=selectors.options()
         )
 
-    async def load_session(self, **params: Any) -> schema.LoadSessionResponse:
-        selectors = (await self._rejoin(params, aloud=True)).selectors
-        return schema.LoadSessionResponse(modes=selectors.modes(), config_options=selectors.options())
+    async def load_session(
+        self, session_id: str, mcp_servers: Servers, additional_directories: list[str] | None, **_: object
+    ) -> schema.LoadSessionResponse:
+        session = await self._rejoin(session_id, mcp_servers, additional_directories, replay=True)
+        return schema.LoadSessionResponse(modes=session.selectors.modes(), config_options=session.selectors.options())
 
-    async def resume_session(self, **params: Any) -> schema.ResumeSessionResponse:
-        selectors = (await self._rejoin(params, aloud=False)).selectors
-        return schema.ResumeSessionResponse(modes=selectors.modes(), config_options=selectors.options())
+    async def resume_session(
+        self, session_id: str, mcp_servers: Servers, additional_directories: list[str] | None, **_: object
+    ) -> schema.ResumeSessionResponse:
+        session = await self._rejoin(session_id, mcp_servers, additional_directories, replay=False)
+        return schema.ResumeSessionResponse(modes=session.selectors.modes(), config_options=session.selectors.options())
 
     async def list_sessions(self, cwd: str | None, cursor: str | None, **_: object) -> schema.ListSessionsResponse:
         if cursor is not None and not (cursor.isdecimal() and len(cursor) < 10):
-            raise RequestError(INVALID_PARAMS, "That cursor is not one of ours.")
-        real, start = cwd and str(real_path_or_same(folder(cwd))), int(cursor or 0)
-        rows = [row for row in await self._stored() if row["title"] and real in (None, row["cwd"])]
+            raise invalid_params("That cursor is not one of ours.")
+        real_cwd = str(real_path_or_same(folder(cwd))) if cwd else cwd
+        start = int(cursor or 0)
+        end = start + _PAGE
+        rows = [row for row in await self._stored_sessions() if row["title"]]
+        if real_cwd is not None:
+            rows = [row for row in rows if row["cwd"] == real_cwd]
         sessions = [
             schema.SessionInfo(
                 session_id=row["id"],
@@ -142,33 +160,33 @@ class Server:
                 title=row["title"],
                 updated_at=datetime.datetime.fromtimestamp(row["updated"], datetime.UTC).isoformat(),
             )
-            for row in rows[start : start + _PAGE]
+            for row in rows[start:end]
         ]
-        more = str(start + _PAGE) if start + _PAGE < len(rows) else None
-        return schema.ListSessionsResponse(sessions=sessions, next_cursor=more)
+        return schema.ListSessionsResponse(sessions=sessions, next_cursor=str(end) if end < len(rows) else None)
 
     async def close_session(self, session_id: str, **_: object) -> None:
-        seat = self._seat(session_id)
-        del self._seats[session_id]
+        session = self._session(session_id)
+        del self._sessions[session_id]
         try:
-            await seat.cancel()
+            await session.cancel()
         finally:
-            seat.close()
+            session.close()
 
     async def delete_session(self, session_id: str, **_: object) -> None:
-        if session_id in self._seats:
+        if session_id in self._sessions:
             await self.close_session(session_id)
-        if any(row["id"] == session_id for row in await self._stored()):
-            with _refusals():
-                await asyncio.to_thread(_call, "sessions/delete", id=session_id)
+        if await self._is_stored(session_id):
+            with _as_request_errors():
+                await asyncio.to_thread(_request_once, methods.DELETE_SESSION, id=session_id)
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: object) -> schema.PromptResponse:
-        with _refusals():
-            return schema.PromptResponse(stop_reason=await self._seat(session_id).prompt(prompt_text(prompt)))
+        with _as_request_errors():
+            stop_reason = await self._session(session_id).prompt(prompt_text(prompt))
+        return schema.PromptResponse(stop_reason=stop_reason)
 
     async def cancel(self, session_id: str, **_: object) -> None:
-        if seat := self._seats.get(session_id):
-            await seat.cancel()
+        if session := self._sessions.get(session_id):
+            await session.cancel()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: object) -> None:
         await self.set_config_option("mode", session_id, mode_id)
@@ -176,42 +194,51 @@ class Server:
     async def set_config_option(
         self, config_id: str, session_id: str, value: str | bool, **_: object
     ) -> schema.SetSessionConfigOptionResponse:
-        seat = self._seat(session_id)
+        session = self._session(session_id)
         if config_id not in ("mode", "model") or not isinstance(value, str) or not value.strip():
-            raise RequestError(INVALID_PARAMS, "The options are `mode` and `model`, and each takes a name.")
-        if config_id == "mode" and value not in (modes := seat.selectors.offered_modes):
-            raise RequestError(INVALID_PARAMS, f"The mode {value} is not on offer. These are: {', '.join(modes)}.")
-        with _refusals():
-            await seat.choose(**{config_id: value})
-        return schema.SetSessionConfigOptionResponse(config_options=seat.selectors.options())
+            raise invalid_params("The options are `mode` and `model`, and each takes a name.")
+        modes = session.selectors.offered_modes
+        if config_id == "mode" and value not in modes:
+            raise invalid_params(f"The mode {value} is not on offer. These are: {', '.join(modes)}.")
+        with _as_request_errors():
+            if config_id == "mode":
+                await session.change_settings(mode=value)
+            else:
+                await session.change_settings(model=value)
+        return schema.SetSessionConfigOptionResponse(config_options=session.selectors.options())
 
-    def _seat(self, id: str) -> AcpSession:
-        if id not in self._seats:
+    def _session(self, id: str) -> AcpSession:
+        if id not in self._sessions:
             raise RequestError(_NOT_FOUND, f"Session {id} is not open here. Load it first.")
-        return self._seats[id]
+        return self._sessions[id]
 
-    async def _stored(self) -> list[dict[str, Any]]:
-        with _refusals():
-            return list(await asyncio.to_thread(_call, "sessions/list", all=True))
+    async def _stored_sessions(self) -> list[ListedSession]:
+        with _as_request_errors():
+            return await asyncio.to_thread(_request_once, methods.LIST_SESSIONS, all=True)
 
-    async def _rejoin(self, params: dict[str, Any], *, aloud: bool) -> AcpSession:
-        session_id = params["session_id"]
-        if not any(row["id"] == session_id for row in await self._stored()):
+    async def _is_stored(self, session_id: str) -> bool:
+        return any(row["id"] == session_id for row in await self._stored_sessions())
+
+    async def _rejoin(
+        self, session_id: str, servers: Servers, folders: list[str] | None, *, replay: bool
+    ) -> AcpSession:
+        if not await self._is_stored(session_id):
             raise RequestError(_NOT_FOUND, f"There is no session {session_id}.")
-        seat = await self._sit({}, params["mcp_servers"], params["additional_directories"], resume=session_id)
-        with _refusals():
-            await seat.catch_up(aloud=aloud)
-        return seat
+        session = await self._open({}, servers, folders, resume=session_id)
+        with _as_request_errors():
+            await session.catch_up(replay=replay)
+        return session
 
-    async def _sit(
+    async def _open(
         self, options: dict[str, object], servers: Servers, folders: list[str] | None, **which: str
     ) -> AcpSession:
-        options = options | {"add_dirs": list(map(folder, folders or ()))}
+        options = options | {"add_dirs": [folder(path) for path in folders or []]}
         if servers:
             options["mcp_config"] = [server_config(servers)]
-        with _refusals():
-            seat = AcpSession(await asyncio.to_thread(Channel.open, options, **which), self._editor)
-        if earlier := self._seats.get(seat.id):
+        with _as_request_errors():
+            channel = await asyncio.to_thread(Channel.open, options, **which)
+            session = AcpSession(channel, self._editor)
+        if earlier := self._sessions.get(session.id):
             earlier.close()
-        self._seats[seat.id] = seat
-        return seat
+        self._sessions[session.id] = session
+        return session

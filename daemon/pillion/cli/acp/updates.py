@@ -1,16 +1,27 @@
-"""What each event of a session's log becomes on an editor's screen. It does no I/O."""
+"""What each event of a session's log becomes on an editor's screen. This module does no I/O."""
 
 import json
 import os
 from collections.abc import Container
-from typing import Any
 
 from acp import schema
 
 from pillion.cli.acp.content import Content, diffs, text, verbatim
 from pillion.cli.acp.selectors import Selectors
-from pillion.client.channel import Event, Live
-from pillion.client.events import is_reply, reply_text, result_text, retry_text
+from pillion.client.events import reply_text, result_text, retry_text, rewind_text
+from pillion.protocol.events import (
+    AnswerEvent,
+    AssistantMessageEvent,
+    Event,
+    QuestionEvent,
+    SettingsEvent,
+    TaskStatus,
+    ToolResultEvent,
+    TurnEndEvent,
+)
+from pillion.protocol.replies import Live, SlashCommand
+from pillion.protocol.reviews import ReviewWithText
+from pillion.protocol.tools import ToolKind, tool_kind
 from pillion.text.content import well_formed
 from pillion.text.display import fenced
 
@@ -27,74 +38,74 @@ Update = (
     | schema.UsageUpdate
 )
 
-_KINDS: dict[str, schema.ToolKind] = {
-    "Read": "read",
-    "Edit": "edit",
-    "Write": "edit",
-    "NotebookEdit": "edit",
-    "Grep": "search",
-    "Glob": "search",
-    "Bash": "execute",
-    "WebFetch": "fetch",
-    "WebSearch": "fetch",
-    "EnterPlanMode": "switch_mode",
-    "ExitPlanMode": "switch_mode",
+_ACP_KINDS: dict[ToolKind, schema.ToolKind] = {
+    ToolKind.READ: "read",
+    ToolKind.EDIT: "edit",
+    ToolKind.SEARCH: "search",
+    ToolKind.EXECUTE: "execute",
+    ToolKind.FETCH: "fetch",
+    ToolKind.SWITCH_MODE: "switch_mode",
 }
-_TASK_STATES: dict[str, schema.PlanEntryStatus] = {"in_progress": "in_progress", "completed": "completed"}
+_PLAN_STATUSES: dict[TaskStatus, schema.PlanEntryStatus] = {"in_progress": "in_progress", "completed": "completed"}
 
 
 class Updates:
+    """Turns events and live state into ACP updates, and holds those until `drain` takes them."""
+
     def __init__(self, cwd: str, selectors: Selectors) -> None:
         self._cwd = cwd
         self._selectors = selectors
         self._outbox: list[Update] = []
-        self._inputs: dict[str, dict[str, Any]] = {}  # Of this turn's calls.
-        self._announced: set[str] = set()
-        self._forwarded: set[str] = set()  # Subagents' open questions.
-        self._streamed = ""
-        self._messages = 0
+        self._call_inputs: dict[str, dict[str, object]] = {}  # For this turn's calls, by id.
+        self._announced_calls: set[str] = set()
+        self._subagent_questions: set[str] = set()  # The ids of those that are open.
+        self._streamed = ""  # As much of the present reply as the editor has been sent.
+        self._message_number = 0  # An editor joins the chunks that have the same number.
         self._cost = 0.0
         self._plan: list[schema.PlanEntry] = []
 
     def drain(self) -> list[Update]:
-        updates, self._outbox = self._outbox, []
+        updates = self._outbox
+        self._outbox = []
         return updates
 
-    def keep_only(self, calls: Container[str]) -> None:
-        self._outbox = [one for one in self._outbox if getattr(one, "tool_call_id", "") in calls]
+    def keep_only(self, call_ids: Container[str]) -> None:
+        """Drop every waiting update but those about these calls."""
+        self._outbox = [
+            update
+            for update in self._outbox
+            if isinstance(update, schema.ToolCallStart | schema.ToolCallProgress) and update.tool_call_id in call_ids
+        ]
 
-    def offer(self, commands: list[dict[str, str]]) -> None:
-        def described(one: dict[str, str]) -> schema.AvailableCommand:
-            hint = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=one["hint"] or ""))
-            return schema.AvailableCommand(
-                name=one["name"], description=one["description"], input=hint if one["hint"] else None
-            )
+    def offer_commands(self, commands: list[SlashCommand]) -> None:
+        available = [_available_command(command) for command in commands]
+        self._outbox.append(schema.AvailableCommandsUpdate(available_commands=available))
 
-        self._outbox.append(schema.AvailableCommandsUpdate(available_commands=list(map(described, commands))))
+    def add_event(self, event: Event, review: ReviewWithText | None = None, *, is_own: bool = False) -> None:
+        """Add the updates for an event. `review` is the review that the event names, if there is one.
 
-    def take(self, event: Event, *, is_awaited: bool = False) -> None:
-        """`is_awaited` marks the editor's own prompt, and the end that answers it. The editor shows those itself."""
+        `is_own` marks the editor's own prompt and the events that answer it. The editor shows that prompt by itself,
+        and gets any error in the reply to its request.
+        """
         match event["type"]:
-            case "prompt" if not is_awaited and not event.get("sender"):
+            case "prompt" if not is_own and not event.get("sender"):
                 self._outbox.append(schema.UserMessageChunk(content=text(event["text"]), message_id=f"p{event['seq']}"))
-            case "message" if is_reply(event):
-                self._reply(event)
+            case "message" if event["role"] == "assistant":
+                self._add_reply(event)
             case "question":
-                self._question(event)
-            case "answer" if (id := event["question"]) in self._forwarded:  # Its result is in the subagent's log.
-                self._forwarded.remove(id)
-                status: schema.ToolCallStatus = "completed" if event["choice"] in ("yes", "always") else "failed"
-                self._outbox.append(schema.ToolCallProgress(tool_call_id=id, status=status))
+                self._add_question(event)
+            case "answer":
+                self._add_answer(event)
             case "tool_start":
-                self._call(event["id"], event["name"], event["subject"], "in_progress")
+                self._update_call(event["id"], event["name"], event["subject"], "in_progress")
             case "tool_result":
-                self._result(event)
+                self._add_result(event, review)
             case "settings":
-                self._settings(event["mode"], event["model"])
+                self._add_settings(event)
             case "retry":
                 self.remark(retry_text(event))
                 self._streamed = ""
-            case "expansion" if event["error"] and not is_awaited:
+            case "expansion" if event["error"] and not is_own:
                 self.remark(event["error"])
             case "compaction":
                 self.remark("Made room in the model's window. The log keeps everything.")
@@ -103,111 +114,153 @@ class Updates:
             case "output":
                 self.remark(fenced(event["text"].rstrip()))
             case "rewind":
-                self.remark(f"Rewound {' and '.join(f'the {one}' for one in ('conversation', 'files') if event[one])}.")
+                self.remark(rewind_text(event))
             case "turn_end":
-                self._end(event, is_awaited=is_awaited)
+                self._end_turn(event, is_own=is_own)
 
     def show_live(self, live: Live) -> None:
         if not live["text"].startswith(self._streamed):  # A restart has voided the reply so far.
-            self._messages, self._streamed = self._messages + 1, ""
-            self._say("\n\n")
-        self._say(live["text"][len(self._streamed) :])
+            self._end_message()
+            self._add_text("\n\n")
+        self._add_text(live["text"][len(self._streamed) :])
         self._streamed = live["text"]
         plan = [
             schema.PlanEntry(
-                content=task["subject"], priority="medium", status=_TASK_STATES.get(task["status"], "pending")
+                content=task["subject"], priority="medium", status=_PLAN_STATUSES.get(task["status"], "pending")
             )
-            for task in live.get("tasks", ())
+            for task in live.get("tasks", [])
         ]
         if plan != self._plan:
             self._plan = plan
             self._outbox.append(schema.AgentPlanUpdate(entries=plan))
 
     def remark(self, words: str) -> None:
-        """Pillion's own words. Some editors run all chunks together, so these keep their distance."""
-        self._messages += 1
-        self._say(f"\n\n{words}\n\n")
-        self._messages += 1
+        """Add a message in Pillion's own words. Some editors run all messages together, so it has blank lines."""
+        self._message_number += 1
+        self._add_text(f"\n\n{words}\n\n")
+        self._message_number += 1
 
-    def _say(self, words: str) -> None:
+    def _add_text(self, words: str) -> None:
         if words:
-            self._outbox.append(schema.AgentMessageChunk(content=text(words), message_id=f"m{self._messages}"))
+            self._outbox.append(schema.AgentMessageChunk(content=text(words), message_id=f"m{self._message_number}"))
 
-    def _reply(self, event: Event) -> None:
+    def _end_message(self) -> None:
+        self._message_number += 1
+        self._streamed = ""
+
+    def _add_reply(self, event: AssistantMessageEvent) -> None:
         for block in event["content"]:
             if block["type"] == "thinking" and block["thinking"] and not self._streamed:
                 self._outbox.append(schema.AgentThoughtChunk(content=text(block["thinking"])))
             elif block["type"] == "tool_use":
-                self._inputs[block["id"]] = json.loads(well_formed(json.dumps(block["input"], ensure_ascii=False)))
-        self._say(_beyond(reply_text(event), self._streamed))
-        self._messages, self._streamed = self._messages + 1, ""
+                # The round trip replaces lone surrogates at any depth.
+                encoded = well_formed(json.dumps(block["input"], ensure_ascii=False))
+                self._call_inputs[block["id"]] = json.loads(encoded)
+        self._add_text(_not_yet_streamed(reply_text(event), self._streamed))
+        self._end_message()
         self._cost += event["cost_usd"] or 0
         if event["context_window"]:
-            used, cost = sum(event["usage"].values()), schema.Cost(amount=self._cost, currency="USD")
-            self._outbox.append(schema.UsageUpdate(used=used, size=event["context_window"], cost=cost))
+            tokens = sum(event["usage"].values())
+            cost = schema.Cost(amount=self._cost, currency="USD")
+            self._outbox.append(schema.UsageUpdate(used=tokens, size=event["context_window"], cost=cost))
 
-    def _question(self, event: Event) -> None:
-        name = event.get("tool") or {"plan": "ExitPlanMode", "review": "Edit"}.get(event["kind"], "Question")
+    def _add_question(self, event: QuestionEvent) -> None:
+        """Announce the call that a question is about, since a permission request must belong to a call."""
+        name, subject = _call_behind(event)
         if agent := event.get("agent"):
-            self._forwarded.add(event["id"])
+            self._subagent_questions.add(event["id"])
             name = f"{agent}: {name}"
-        self._call(event["id"], name, event.get("subject") or event.get("name") or "", "pending")
+        self._update_call(event["id"], name, subject, "pending")
 
-    def _result(self, event: Event) -> None:
+    def _add_answer(self, event: AnswerEvent) -> None:
+        """End a subagent's call when it is answered, since its result goes only to the subagent's own log."""
+        if event["question"] in self._subagent_questions:
+            self._subagent_questions.remove(event["question"])
+            status: schema.ToolCallStatus = "completed" if event["choice"] in ("yes", "always") else "failed"
+            self._outbox.append(schema.ToolCallProgress(tool_call_id=event["question"], status=status))
+
+    def _add_result(self, event: ToolResultEvent, review: ReviewWithText | None) -> None:
         content: list[Content] = []
-        if review := event.get("report"):
-            content = diffs(review, (hunk for hunk in review["hunks"] if hunk["state"] == "accepted"))
-        is_brief = event["name"] == "Read" and not event["is_error"]
-        content.append(verbatim(event["summary"] if is_brief else result_text(event)))
-        self._call(
-            event["id"], event["name"], event["subject"], "failed" if event["is_error"] else "completed", content
-        )
+        if review:
+            content += diffs(review, [hunk for hunk in review["hunks"] if hunk["state"] == "accepted"])
+        if tool_kind(event["name"]) is ToolKind.READ and not event["is_error"]:
+            content.append(verbatim(event["summary"]))
+        else:
+            content.append(verbatim(result_text(event)))
+        status: schema.ToolCallStatus = "failed" if event["is_error"] else "completed"
+        self._update_call(event["id"], event["name"], event["subject"], status, content)
 
-    def _call(
+    def _update_call(
         self, id: str, name: str, subject: str, status: schema.ToolCallStatus, content: list[Content] | None = None
     ) -> None:
-        if id in self._announced:
+        """Announce a call, or update it if the editor already knows of it."""
+        if id in self._announced_calls:
             self._outbox.append(schema.ToolCallProgress(tool_call_id=id, status=status, content=content))
             return
-        self._announced.add(id)
-        arguments = self._inputs.pop(id, None)
-        path = (arguments or {}).get("file_path")
+        self._announced_calls.add(id)
+        kind = tool_kind(name)
+        title = subject if kind is ToolKind.EXECUTE and subject else f"{name} {subject}".strip()
+        arguments = self._call_inputs.pop(id, None)
+        path = arguments.get("file_path") if arguments else None
+        locations = [schema.ToolCallLocation(path=os.path.join(self._cwd, path))] if isinstance(path, str) else None
         self._outbox.append(
             schema.ToolCallStart(
                 tool_call_id=id,
-                title=well_formed(subject if name == "Bash" and subject else f"{name} {subject}".strip()),
-                kind=_KINDS.get(name, "other"),
+                title=well_formed(title),
+                kind=_ACP_KINDS.get(kind, "other"),
                 status=status,
                 content=content,
-                locations=[schema.ToolCallLocation(path=os.path.join(self._cwd, path))] if type(path) is str else None,
+                locations=locations,
                 raw_input=arguments,
             )
         )
 
-    def _settings(self, mode: str, model: str) -> None:
-        selectors = self._selectors
-        if mode != selectors.mode:
-            self._outbox.append(schema.CurrentModeUpdate(current_mode_id=mode))
-        selectors.mode, selectors.model = mode, model
-        self._outbox.append(schema.ConfigOptionUpdate(config_options=selectors.options()))
+    def _add_settings(self, event: SettingsEvent) -> None:
+        if event["mode"] != self._selectors.mode:
+            self._outbox.append(schema.CurrentModeUpdate(current_mode_id=event["mode"]))
+        self._selectors.mode = event["mode"]
+        self._selectors.model = event["model"]
+        self._outbox.append(schema.ConfigOptionUpdate(config_options=self._selectors.options()))
 
-    def _end(self, event: Event, *, is_awaited: bool) -> None:
+    def _end_turn(self, event: TurnEndEvent, *, is_own: bool) -> None:
         if event["outcome"] == "max_budget":
             self.remark("Stopped at the budget.")
-        elif event["outcome"] == "stopped" or (event["outcome"] == "error" and not is_awaited):
+        elif event["outcome"] == "stopped" or (event["outcome"] == "error" and not is_own):
             self.remark(event["text"])
-        self._messages, self._streamed = self._messages + 1, ""
-        self._inputs.clear()
-        self._announced.clear()
+        self._end_message()
+        self._call_inputs.clear()
+        self._announced_calls.clear()
 
 
-def _beyond(whole: str, streamed: str) -> str:
-    """What has not been streamed. The stored reply lacks the blocks that were blank."""
-    if whole.startswith(streamed):
-        return whole[len(streamed) :]
-    at = 0
+def _available_command(command: SlashCommand) -> schema.AvailableCommand:
+    hint = None
+    if command["hint"]:
+        hint = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=command["hint"]))
+    return schema.AvailableCommand(name=command["name"], description=command["description"], input=hint)
+
+
+def _call_behind(question: QuestionEvent) -> tuple[str, str]:
+    """The tool's name and the subject to show for the call that asks a question."""
+    match question["kind"]:
+        case "permission":
+            return question["tool"], question["subject"]
+        case "review":
+            return "Edit", question["name"]
+        case "plan":
+            return "ExitPlanMode", ""
+        case _:
+            return "Question", ""
+
+
+def _not_yet_streamed(reply: str, streamed: str) -> str:
+    """The rest of a finished reply, after the text that was streamed."""
+    if reply.startswith(streamed):
+        return reply[len(streamed) :]
+    # The stored reply lacks any blocks that were blank, so match the words and ignore the space between them.
+    position = 0
     for word in streamed.split():
-        if (at := whole.find(word, at)) < 0:
-            return f"\n\n{whole}"
-        at += len(word)
-    return whole[at:]
+        position = reply.find(word, position)
+        if position < 0:
+            return f"\n\n{reply}"
+        position += len(word)
+    return reply[position:]

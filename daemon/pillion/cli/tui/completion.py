@@ -23,7 +23,8 @@ _CACHE_SECONDS = 10.0
 _MAX_WORD_LENGTH = 500
 
 
-def _files() -> list[str]:
+def _list_files() -> list[str]:
+    """The files that a mention can name: those that git lists or, outside a repository, those that a walk finds."""
     if Route.current.host:  # The files here are not the session's.
         return []
     # A repository's config could name a program as its fsmonitor, and nothing of a repository's runs before trust.
@@ -41,16 +42,19 @@ def _walk() -> Iterator[str]:
 
 
 def _rank(path: str, wanted: str) -> int | None:
+    """How well a path matches what was typed, where 0 is best, or None if it does not match."""
     path = path.lower()
     if path.startswith(wanted) or path.rpartition("/")[2].startswith(wanted):
         return 0
     if wanted in path:
         return 1
-    letters = iter(path)
-    return 2 if all(letter in letters for letter in wanted) else None
+    remaining = iter(path)  # Each `in` consumes the path up to its match, so the letters must come in order.
+    return 2 if all(letter in remaining for letter in wanted) else None
 
 
 class PromptCompleter(Completer):
+    """Completes a command at the start of the prompt, and a file after `@`."""
+
     def __init__(self, commands: Callable[[], Mapping[str, str]]) -> None:
         self._commands = commands
         self._paths: list[str] = []
@@ -59,25 +63,30 @@ class PromptCompleter(Completer):
     async def get_completions_async(
         self, document: Document, complete_event: CompleteEvent
     ) -> AsyncGenerator[Completion, None]:
-        # Only files are worth a thread: prompt_toolkit can miss a key that comes while a completer is away.
-        found = self.get_completions(document, complete_event)
-        is_mention = _MENTION.search(document.text_before_cursor[-_MAX_WORD_LENGTH:])
-        for completion in await asyncio.to_thread(lambda: list(found)) if is_mention else found:
+        completions = self.get_completions(document, complete_event)
+        # Only files are worth a thread, because prompt_toolkit can miss a key that comes while a completer waits.
+        if _MENTION.search(document.text_before_cursor[-_MAX_WORD_LENGTH:]):
+            completions = iter(await asyncio.to_thread(list, completions))
+        for completion in completions:
             yield completion
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        before = document.text_before_cursor[-_MAX_WORD_LENGTH:]
-        if before.startswith("/"):
-            for name, meaning in self._commands().items():
-                if name.startswith(before) or f":{before[1:]}" in name:
-                    yield Completion(name, -len(before), display_meta=meaning)
-        if mention := _MENTION.search(before):
-            if time.monotonic() > self._stale_at:
-                self._paths, self._stale_at = (
-                    [p for p in _files() if printable(p) == p],
-                    time.monotonic() + _CACHE_SECONDS,
-                )
-            wanted = mention[1].lower()
-            ranked = ((rank, len(path), path) for path in self._paths if (rank := _rank(path, wanted)) is not None)
-            for _, _, path in heapq.nsmallest(_MAX_SHOWN, ranked):
+        typed = document.text_before_cursor[-_MAX_WORD_LENGTH:]
+        if typed.startswith("/"):
+            for name, description in self._commands().items():
+                if name.startswith(typed) or f":{typed[1:]}" in name:
+                    yield Completion(name, -len(typed), display_meta=description)
+        if mention := _MENTION.search(typed):
+            for path in self._best_paths(mention[1].lower()):
                 yield Completion(f'"{path}"' if " " in path else path, -len(mention[1]), display=path)
+
+    def _best_paths(self, wanted: str) -> list[str]:
+        if time.monotonic() > self._stale_at:
+            self._paths = [path for path in _list_files() if printable(path) == path]
+            self._stale_at = time.monotonic() + _CACHE_SECONDS
+        matches = []
+        for path in self._paths:
+            rank = _rank(path, wanted)
+            if rank is not None:
+                matches.append((rank, len(path), path))
+        return [path for _, _, path in heapq.nsmallest(_MAX_SHOWN, matches)]

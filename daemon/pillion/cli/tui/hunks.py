@@ -1,54 +1,75 @@
-"""A review as styled lines, for the full screen and for `review show` alike."""
+"""A review as styled lines, for the transcript, the review screen and `pillion review show`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pillion.output import Styled
+from pillion.protocol.reviews import HunkWithText, ReviewHeader, ReviewReport, ReviewWithText
 from pillion.text.display import Piece, changed_words, count, printable
 
 Line = list[Styled]
-Report = dict[str, Any]
 
-_STATES = {"open": "yellow", "accepted": "green", "rejected": "red"}
-_KINDS = {
+_TITLE_STYLE = "cyan"
+_STATE_COLOURS = {"open": "yellow", "accepted": "green", "rejected": "red"}
+_KIND_DESCRIPTIONS = {
     "proposed": "proposed by {agent}",
     "applied": "written by {agent}: accept keeps, reject undoes",
     "conflict": "conflict: - is yours, + is from {agent}",
 }
 
 
-def title(review: Report) -> Line:
-    about = _KINDS[review["kind"]].format(agent=review["agent"])
-    closed = "" if review["status"] == "open" else f", {review['status']}"
-    return [("bold", review["name"]), ("", f"  {about}"), ("dim", f"  review {review['id']}{closed}")]
+def title(review: ReviewHeader) -> Line:
+    description = _KIND_DESCRIPTIONS[review["kind"]].format(agent=review["agent"])
+    status = "" if review["status"] == "open" else f", {review['status']}"
+    return [("bold", review["name"]), ("", f"  {description}"), ("dim", f"  review {review['id']}{status}")]
 
 
-def tally(review: Report) -> str:
-    states = [hunk["state"] for hunk in review["hunks"]]
-    counts = ", ".join(f"{states.count(state)} {state}" for state in _STATES if state in states)
+def tally(review: ReviewReport | ReviewWithText) -> str:
+    """How many hunks are in each state, such as "3 hunks: 1 open, 2 accepted"."""
+    states: list[str] = [hunk["state"] for hunk in review["hunks"]]
+    counts = ", ".join(f"{states.count(state)} {state}" for state in _STATE_COLOURS if state in states)
     return f"{count(len(states), 'hunk')}: {counts}"
 
 
-def hunk_lines(review: Report, hunk: Report) -> Iterator[Line]:
-    notes = "".join(f"  {note}" for note in (hunk["remark"], hunk["reason"] and f"“{hunk['reason']}”") if note)
-    notes += f"  on {hunk['by']}" if hunk.get("by") else ""
-    where = f"hunk {hunk['index']} of {len(review['hunks'])}, line {hunk['line']}  "
-    yield [("cyan", where), (_STATES[hunk["state"]], hunk["state"]), ("", notes)]
-    if review["kind"] == "applied" and hunk["turn"]:
+def hunk_lines(review: ReviewWithText, hunk: HunkWithText) -> Iterator[Line]:
+    """Yield a hunk's title, and then its diff with the lines around it.
+
+    Only the side that is now in the file has line numbers: the new lines of an applied change, and otherwise the old.
+    """
+    is_applied = review["kind"] == "applied"
+    yield _hunk_title(review, hunk)
+    if is_applied and hunk["turn"]:
         yield [("dim", f"{hunk['agent']}, turn {hunk['turn']}: {hunk['prompt']}")]
     first = hunk["line"]
     removed, added = changed_words(hunk["old"], hunk["new"])
-    is_applied = review["kind"] == "applied"
-    for offset, line in enumerate(hunk["above"], start=-len(hunk["above"])):
-        yield _line(first + offset, " ", "", [(line, False)])
-    for offset, pieces in enumerate(removed):
-        yield _line(None if is_applied else first + offset, "-", "red", pieces)
-    for offset, pieces in enumerate(added):
-        yield _line(first + offset if is_applied else None, "+", "green", pieces)
-    for offset, line in enumerate(hunk["below"], start=len(added if is_applied else removed)):
-        yield _line(first + offset, " ", "", [(line, False)])
+    for number, line in enumerate(hunk["above"], start=first - len(hunk["above"])):
+        yield _diff_line(number, " ", "", [(line, False)])
+    for number, pieces in enumerate(removed, start=first):
+        yield _diff_line(None if is_applied else number, "-", "red", pieces)
+    for number, pieces in enumerate(added, start=first):
+        yield _diff_line(number if is_applied else None, "+", "green", pieces)
+    lines_in_file = added if is_applied else removed
+    for number, line in enumerate(hunk["below"], start=first + len(lines_in_file)):
+        yield _diff_line(number, " ", "", [(line, False)])
 
 
-def _line(number: int | None, sign: str, colour: str, pieces: list[Piece]) -> Line:
-    words = [(f"{colour} reverse" if changed else colour, printable(text)) for text, changed in pieces]
+def is_hunk_title(line: Line) -> bool:
+    """Whether a line from `hunk_lines` is the hunk's title."""
+    style, _ = line[0]
+    return style == _TITLE_STYLE
+
+
+def _hunk_title(review: ReviewWithText, hunk: HunkWithText) -> Line:
+    position = f"hunk {hunk['index']} of {len(review['hunks'])}, line {hunk['line']}  "
+    notes = ""
+    if hunk["remark"]:
+        notes += f"  {hunk['remark']}"
+    if hunk["reason"]:
+        notes += f"  “{hunk['reason']}”"
+    if hunk.get("by"):
+        notes += f"  on {hunk['by']}"
+    return [(_TITLE_STYLE, position), (_STATE_COLOURS[hunk["state"]], hunk["state"]), ("", notes)]
+
+
+def _diff_line(number: int | None, sign: str, colour: str, pieces: list[Piece]) -> Line:
+    words = [(f"{colour} reverse" if is_changed else colour, printable(text)) for text, is_changed in pieces]
     return [("dim", f"{number or '':>5} "), (colour, f"{sign} "), *words]

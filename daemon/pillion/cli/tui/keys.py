@@ -12,6 +12,8 @@ from pillion.cli.tui.menu import Menu
 
 
 class Controls(Protocol):
+    """What the keys need of the terminal."""
+
     draft: Buffer
 
     @property
@@ -24,18 +26,28 @@ class Controls(Protocol):
 
 
 def bindings(controls: Controls) -> KeyBindings:
-    keys, draft = KeyBindings(), controls.draft
-    is_choosing = Condition(lambda: bool((menu := controls.armed_menu) and menu.options))
-    is_completing = Condition(lambda: bool(draft.complete_state and draft.complete_state.completions))
+    """The terminal's key bindings. Of two bindings for one key, the later wins whenever its condition holds."""
+    keys = KeyBindings()
+    draft = controls.draft
+
+    @Condition
+    def is_choosing() -> bool:
+        menu = controls.armed_menu
+        return menu is not None and bool(menu.options)
+
+    @Condition
+    def is_completing() -> bool:
+        return draft.complete_state is not None and bool(draft.complete_state.completions)
 
     def bind(sequence: str, action: Callable[[], object], when: FilterOrBool = True) -> None:
         keys.add(*sequence.split(), filter=when)(lambda _: action())
 
     def choose(index: int | None = None) -> None:
         if menu := controls.armed_menu:
-            at = menu.at if index is None else index
-            if at < len(menu.options):
-                menu.options[at].choose()
+            if index is None:
+                index = menu.cursor
+            if index < len(menu.options):
+                menu.options[index].choose()
 
     def move(by: int) -> None:
         if menu := controls.armed_menu:
@@ -51,7 +63,7 @@ def bindings(controls: Controls) -> KeyBindings:
         is_command = draft.text.startswith("/") and len(draft.text.split()) == 1
         if state and state.completions and (state.current_completion or is_command):
             complete()
-            if not is_command:
+            if not is_command:  # A command runs at once, but a mention is only part of a prompt.
                 return
         if draft.document.char_before_cursor == "\\" and draft.cursor_position:
             draft.delete_before_cursor()

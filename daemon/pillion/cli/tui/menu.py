@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pillion.cli.tui import paint
+from pillion.output import Styled
 
 
 @dataclass(frozen=True, slots=True)
 class Option:
+    """One entry of a menu, and what choosing it does."""
+
     label: str
     choose: Callable[[], object]
     detail: str = ""
@@ -15,29 +18,47 @@ class Option:
 
 @dataclass(slots=True, eq=False)
 class Menu:
+    """A title with either options or, if it has `on_text`, a line of text that the user types at the prompt."""
+
     title: str
     options: Sequence[Option] = ()
     detail: str = ""
-    typed: Callable[[str], object] | None = None  # Takes a line of text, in place of options.
-    back: Callable[[], object] | None = None  # What Esc does, if not interrupt.
-    at: int = 0
+    on_text: Callable[[str], object] | None = None
+    on_escape: Callable[[], object] | None = None  # Without this, Esc interrupts the turn.
+    cursor: int = 0  # The index of the option that Enter chooses.
 
     def move(self, by: int) -> None:
-        self.at = (self.at + by) % len(self.options)
+        self.cursor = (self.cursor + by) % len(self.options)
 
     def rows(self, width: int, height: int, *, is_armed: bool) -> list[str]:
-        rows = paint.folded([("", "  ")], [("bold", self.title), ("dim", self.detail and f" · {self.detail}")], width)
-        entries = []
-        for index, option in enumerate(self.options):
-            is_current = is_armed and index == self.at
-            style = "bold cyan" if is_current else "" if is_armed else "dim"
-            lead = f"  {'›' if is_current else ' '} {f'{index + 1}.' if index < 9 else '  '} "  # noqa: RUF001
-            body = [(style, option.label), ("dim", option.detail and f" · {option.detail}")]
-            entries.append(paint.folded([(style, lead)], body, width))
-        first, last = 0, len(entries)
-        while last - first > 1 and len(rows) + sum(map(len, entries[first:last])) >= height:
-            first, last = (first, last - 1) if last - 1 - self.at > self.at - first else (first + 1, last)
-        rows += [row for entry in entries[first:last] for row in entry]
-        if hidden := len(entries) - (last - first):
+        """The menu's rows. A menu that is not armed takes no keys, and is drawn dim."""
+        rows = paint.folded([("", "  ")], [("bold", self.title), _detail(self.detail)], width)
+        entries = [self._option_rows(index, width, is_armed) for index in range(len(self.options))]
+        # Drop the options that are furthest from the cursor, until the rest fit.
+        start = 0
+        end = len(entries)
+        while end - start > 1 and len(rows) + sum(len(entry) for entry in entries[start:end]) >= height:
+            if end - 1 - self.cursor > self.cursor - start:
+                end -= 1
+            else:
+                start += 1
+        for entry in entries[start:end]:
+            rows += entry
+        if hidden := len(entries) - (end - start):
             rows.append(paint.clipped([("dim", f"       … {hidden} more")], width))
         return rows
+
+    def _option_rows(self, index: int, width: int, is_armed: bool) -> list[str]:
+        style = "" if is_armed else "dim"
+        pointer = " "
+        if is_armed and index == self.cursor:
+            style = "bold cyan"
+            pointer = "›"  # noqa: RUF001
+        number = f"{index + 1}." if index < 9 else "  "  # Only the keys 1 to 9 choose an option.
+        option = self.options[index]
+        body = [(style, option.label), _detail(option.detail)]
+        return paint.folded([(style, f"  {pointer} {number} ")], body, width)
+
+
+def _detail(text: str) -> Styled:
+    return ("dim", f" · {text}" if text else "")

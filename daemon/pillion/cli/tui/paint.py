@@ -40,20 +40,27 @@ _MIN_WIDTH = 10
 
 
 class _Code(CodeBlock):
+    """A code block with no padding or background, whose long lines wrap."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         code = str(self.text).removesuffix("\n").expandtabs(4)
         text = Syntax("", self.lexer_name, theme="ansi_dark", background_color="default").highlight(code)
         for line in text.split(allow_blank=True)[: code.count("\n") + 1]:
-            line.no_wrap, line.overflow = False, "fold"
+            line.no_wrap = False
+            line.overflow = "fold"
             yield line
 
 
 class _Heading(Heading):
+    """A heading that is aligned to the left."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         yield self.text
 
 
 class _Table(TableElement):
+    """A table with no outer border, whose cells wrap and are never cut."""
+
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for table in super().__rich_console__(console, options):
             if isinstance(table, Table):
@@ -72,14 +79,28 @@ class _Markdown(Markdown):
     }
 
 
-def _safe(text: str) -> str:
+def _printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.replace("\r\n", "\n").split("\n")))
 
 
 def _styled(text: str, style: Style | None) -> str:
     if style and os.environ.get("NO_COLOR"):
         style = style.without_color
-    return style.render(printable(text), color_system=ColorSystem.STANDARD) if style else printable(text)
+    if not style:
+        return printable(text)
+    return style.render(printable(text), color_system=ColorSystem.STANDARD)
+
+
+def _strip_padding(line: list[Segment]) -> None:
+    """Remove the spaces at the end of a row, which would wrap into blank rows when the terminal is made narrower."""
+    while line:
+        last = line[-1]
+        if last.style and last.style.reverse:  # Spaces that a diff marks as changed must stay visible.
+            return
+        if stripped := last.text.rstrip(" "):
+            line[-1] = Segment(stripped, last.style)
+            return
+        line.pop()
 
 
 def _rows(renderable: RenderableType, width: int) -> list[str]:
@@ -87,21 +108,19 @@ def _rows(renderable: RenderableType, width: int) -> list[str]:
     options = _CONSOLE.options.update(width=max(width, _MIN_WIDTH), overflow="fold")
     options.encoding = "utf-8"
     for line in _CONSOLE.render_lines(renderable, options, pad=False):
-        # Padding would wrap into blank rows when the terminal is made narrower.
-        while line and not (line[-1].style and line[-1].style.reverse) and line[-1].text[-1:] in " ":
-            last = line.pop()
-            line += [Segment(last.text.rstrip(" "), last.style)] if last.text.strip(" ") else []
+        _strip_padding(line)
         rows.append("".join(_styled(segment.text, segment.style) for segment in line))
     return rows
 
 
 def _text(line: Line) -> Text:
-    return Text.assemble(*((_safe(text), style) for style, text in line))
+    return Text.assemble(*((_printable_lines(text), style) for style, text in line))
 
 
 def markdown(source: str, width: int) -> list[str]:
+    """The rows of a Markdown text, indented, and with no blank rows around them."""
     document = _Markdown("", hyperlinks=False)
-    document.parsed = PARSER.parse(_safe(source))
+    document.parsed = PARSER.parse(_printable_lines(source))
     rows = _rows(document, width - 2)
     while rows and not rows[0]:
         del rows[0]
@@ -110,16 +129,16 @@ def markdown(source: str, width: int) -> list[str]:
     return [f"  {row}" if row else "" for row in rows]
 
 
-def folded(lead: Line, body: Line, width: int) -> list[str]:
-    """`body`, wrapped and never cut, in a column to the right of `lead`."""
-    indent = _text(lead).cell_len
-    start = "".join(_styled(text, Style.parse(style)) for style, text in lead)
+def folded(prefix: Line, body: Line, width: int) -> list[str]:
+    """The rows of `body`, wrapped and never cut, in a column to the right of `prefix`."""
+    indent = _text(prefix).cell_len
+    start = "".join(_styled(text, Style.parse(style)) for style, text in prefix)
     first, *rest = _rows(_text(body), width - indent) or [""]
     return [start + first, *(" " * indent + row for row in rest)]
 
 
 def clipped(line: Line, width: int) -> str:
-    """One row, cut short if need be."""
+    """A line as one row, cut short if need be."""
     text = _text([(style, words.replace("\n", " ").replace("\t", " ")) for style, words in line])
     text.truncate(width, overflow="ellipsis")
     return "".join(_rows(text, width)[:1])

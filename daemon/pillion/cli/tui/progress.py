@@ -1,58 +1,76 @@
-"""The rows above the prompt for the task list, subagents at work, schedules and a worktree."""
+"""The rows above the prompt for the task list, subagents at work, a worktree and schedules."""
 
 from pillion.cli.tui import paint
 from pillion.cli.tui.hunks import Line
-from pillion.client.channel import Live
 from pillion.output import clock
+from pillion.protocol.replies import Live, LiveTask
 
-_MARKS = {"completed": ("green", "✓"), "in_progress": ("cyan", "▸"), "pending": ("dim", "○")}
+_STATUS_MARKS = {"completed": ("green", "✓"), "in_progress": ("cyan", "▸"), "pending": ("dim", "○")}
 _MAX_TASKS = 6
 _MAX_AGENTS = 4
+_MAX_SCHEDULES = 4
 
 
 def rows(live: Live, width: int) -> list[str]:
-    lines = [*_tasks(live), *_agents(live), *_standing(live)]
-    return [*(paint.clipped(line, width) for line in lines), ""] if lines else []
-
-
-def _tasks(live: Live) -> list[Line]:
-    tasks = live.get("tasks", [])
-    if not (left := [task for task in tasks if task["status"] != "completed"]):
+    lines = [*_task_lines(live), *_agent_lines(live), *_worktree_lines(live), *_schedule_lines(live)]
+    if not lines:
         return []
-    shown = tasks if len(tasks) <= _MAX_TASKS else sorted(left, key=lambda task: task["status"])[:_MAX_TASKS]
-    lines: list[Line] = [[("bold", "  Tasks"), ("dim", f"  {len(tasks) - len(left)} of {len(tasks)} done")]]
-    for task in shown:
-        style, mark = _MARKS[task["status"]]
-        owner = f" · {task['owner']}" if task["owner"] not in (None, "lead") else ""
-        waits = f" · after {', '.join(task['blocked_by'])}" if task["blocked_by"] else ""
-        text = task["active_form"] if task["status"] == "in_progress" else ""
-        subject = ("dim" if task["status"] == "completed" else "", text or task["subject"])
-        lines.append([(style, f"  {mark} "), ("dim", f"{task['id']} "), subject, ("dim", owner + waits)])
-    return lines
+    return [*(paint.clipped(line, width) for line in lines), ""]
 
 
-def _agents(live: Live) -> list[Line]:
+def _task_lines(live: Live) -> list[Line]:
+    tasks = live.get("tasks", [])
+    unfinished = [task for task in tasks if task["status"] != "completed"]
+    if not unfinished:
+        return []
+    shown = tasks
+    if len(tasks) > _MAX_TASKS:
+        shown = sorted(unfinished, key=lambda task: task["status"] != "in_progress")[:_MAX_TASKS]
+    heading: Line = [("bold", "  Tasks"), ("dim", f"  {len(tasks) - len(unfinished)} of {len(tasks)} done")]
+    return [heading, *(_task_line(task) for task in shown)]
+
+
+def _task_line(task: LiveTask) -> Line:
+    mark_style, mark = _STATUS_MARKS[task["status"]]
+    text = task["subject"]
+    if task["status"] == "in_progress" and task["active_form"]:
+        text = task["active_form"]
+    text_style = "dim" if task["status"] == "completed" else ""
+    notes = ""
+    if task["owner"] not in (None, "lead"):
+        notes += f" · {task['owner']}"
+    if task["blocked_by"]:
+        notes += f" · after {', '.join(task['blocked_by'])}"
+    return [(mark_style, f"  {mark} "), ("dim", f"{task['id']} "), (text_style, text), ("dim", notes)]
+
+
+def _agent_lines(live: Live) -> list[Line]:
     agents = live.get("agents", [])
-    lines: list[Line] = [
-        [
-            ("magenta", "  ◆ "),
-            ("bold", one["name"]),
-            ("", f" {one['description']}"),
-            ("dim", f" · {one['doing']}" * bool(one["doing"])),
-        ]
-        for one in agents[:_MAX_AGENTS]
-    ]
-    more = f"and {len(agents) - _MAX_AGENTS} more · " * (len(agents) > _MAX_AGENTS)
-    if agents and (more or live["state"] == "idle"):
-        lines.append([("dim", f"    {more}{'esc stops them · ' * (live['state'] == 'idle')}/agents lists all")])
+    lines: list[Line] = []
+    for agent in agents[:_MAX_AGENTS]:
+        doing = f" · {agent['doing']}" if agent["doing"] else ""
+        lines.append([("magenta", "  ◆ "), ("bold", agent["name"]), ("", f" {agent['description']}"), ("dim", doing)])
+    hints = ""
+    if len(agents) > _MAX_AGENTS:
+        hints += f"and {len(agents) - _MAX_AGENTS} more · "
+    if agents and live["state"] == "idle":
+        hints += "esc stops them · "
+    if hints:
+        lines.append([("dim", f"    {hints}/agents lists all")])
     return lines
 
 
-def _standing(live: Live) -> list[Line]:
-    lines: list[Line] = [
-        [("cyan", "  ⑂ "), ("dim", f"in the worktree {name}")] for name in [live.get("worktree")] if name
-    ]
-    for one in live.get("schedules", [])[:_MAX_AGENTS]:
-        when = f"{one['when'] if one['is_recurring'] else 'once'} · next {clock(one['due'])} · /loop stop {one['id']}"
-        lines.append([("cyan", "  ↻ "), ("dim", f"{when} · "), ("", " ".join(one["prompt"][:200].split()))])
+def _worktree_lines(live: Live) -> list[Line]:
+    if name := live.get("worktree"):
+        return [[("cyan", "  ⑂ "), ("dim", f"in the worktree {name}")]]
+    return []
+
+
+def _schedule_lines(live: Live) -> list[Line]:
+    lines: list[Line] = []
+    for schedule in live.get("schedules", [])[:_MAX_SCHEDULES]:
+        when = schedule["when"] if schedule["is_recurring"] else "once"
+        details = f"{when} · next {clock(schedule['due'])} · /loop stop {schedule['id']} · "
+        prompt = " ".join(schedule["prompt"][:200].split())
+        lines.append([("cyan", "  ↻ "), ("dim", details), ("", prompt)])
     return lines

@@ -18,9 +18,12 @@ from prompt_toolkit.utils import get_cwidth
 
 from pillion.cli.tui import hunks
 from pillion.cli.tui.hunk_editor import edit_hunk
-from pillion.cli.tui.hunks import Line, Report
+from pillion.cli.tui.hunks import Line
+from pillion.client.channel import request
 from pillion.client.connection import DaemonConnection, Route
 from pillion.errors import PillionError
+from pillion.protocol import methods
+from pillion.protocol.reviews import AnsweredReview, ReviewChoice, ReviewWithText
 from pillion.text.display import printable
 
 _COLOURS = {"red": "ansired", "green": "ansigreen", "yellow": "ansiyellow", "cyan": "ansicyan"}
@@ -29,26 +32,36 @@ _ANSWER_TIMEOUT = 2.0
 
 
 def _fragments(line: Line) -> StyleAndTextTuples:
-    return [(" ".join(_COLOURS.get(name, name) for name in style.split()), printable(text)) for style, text in line]
+    """A line in prompt_toolkit's terms."""
+    fragments: StyleAndTextTuples = []
+    for style, text in line:
+        toolkit_style = " ".join(_COLOURS.get(name, name) for name in style.split())
+        fragments.append((toolkit_style, printable(text)))
+    return fragments
 
 
 def _wrapped(line: Line, width: int) -> list[Line]:
-    """A long line is folded, never cut: what the user cannot see they cannot judge."""
+    """Wrap a line into rows. It is never cut, since the user must see all of what they accept."""
     rows: list[Line] = [[]]
     room = width
     for style, text in line:
         piece = ""
         for character in printable(text).replace("\t", "    "):
-            if (size := get_cwidth(character)) > room:
+            character_width = get_cwidth(character)
+            if character_width > room:
                 rows[-1].append((style, piece))
                 rows.append([("", " " * _GUTTER)])
-                piece, room = "", width - _GUTTER
-            piece, room = piece + character, room - size
+                piece = ""
+                room = width - _GUTTER
+            piece += character
+            room -= character_width
         rows[-1].append((style, piece))
     return rows
 
 
 class _Body(UIControl):
+    """The middle of the screen. It asks a function for the rows that fit its width and height."""
+
     def __init__(self, rows: Callable[[int, int], list[Line]]) -> None:
         self._rows = rows
 
@@ -61,28 +74,33 @@ class _Body(UIControl):
 
 
 class ReviewScreen:
-    def __init__(self, commands: DaemonConnection, news: DaemonConnection) -> None:
+    """The application that `pillion review` runs.
+
+    It needs two connections. Answers go out on `commands`, while a thread waits on `updates` for the reviews to change.
+    """
+
+    def __init__(self, commands: DaemonConnection, updates: DaemonConnection) -> None:
         self._commands = commands
-        self._news = news
-        self._reviews: list[Report] = []
-        self._id = ""
-        self._index = 0
-        self._scroll = 0
-        self._page = 10
+        self._updates = updates
+        self._reviews: list[ReviewWithText] = []
+        self._review_id = ""
+        self._cursor = 0  # The position of the current hunk in its review's list.
+        self._scroll = 0  # How many rows of the current hunk are above the top of the screen.
+        self._page_height = 10
         self._message = ""
-        self._was_swapped = False
-        self._sending: futures.Future[Report] | None = None
+        self._was_swapped = False  # Another review has taken the shown one's place since the last key.
+        self._pending_answer: futures.Future[AnsweredReview] | None = None
         self._reason = Buffer(multiline=False)
         self._body = Window(_Body(self._rows))
-        asking = Window(
+        reason_line = Window(
             BufferControl(self._reason, input_processors=[BeforeInput("Reject because: ", "bold")]), height=1
         )
-        self._is_asking = Condition(lambda: self._app.layout.has_focus(self._reason))
+        self._is_typing_reason = Condition(lambda: self._app.layout.has_focus(self._reason))
         layout = HSplit(
             [
                 Window(FormattedTextControl(self._header), height=2),
                 self._body,
-                ConditionalContainer(asking, self._is_asking),
+                ConditionalContainer(reason_line, self._is_typing_reason),
                 Window(FormattedTextControl(self._footer), dont_extend_height=True, wrap_lines=True),
             ]
         )
@@ -93,133 +111,152 @@ class ReviewScreen:
         Route.current.on_change = self._app.invalidate
 
     def run(self) -> None:
-        self._take(self._news.call("reviews/next"))
-        self._app.run(
-            pre_run=lambda: threading.Thread(
-                target=self._listen, args=(asyncio.get_running_loop(),), daemon=True
-            ).start()
-        )
+        self._on_reviews(request(self._updates, methods.WAIT_FOR_REVIEWS))
+        self._app.run(pre_run=self._start_listening)
+
+    def _start_listening(self) -> None:
+        threading.Thread(target=self._listen, args=(asyncio.get_running_loop(),), daemon=True).start()
 
     def _listen(self, loop: asyncio.AbstractEventLoop) -> None:
         try:
             while True:
-                loop.call_soon_threadsafe(self._take, self._news.call("reviews/next"))
+                reviews = request(self._updates, methods.WAIT_FOR_REVIEWS)
+                loop.call_soon_threadsafe(self._on_reviews, reviews)
         except PillionError as error:
             loop.call_soon_threadsafe(functools.partial(self._app.exit, exception=error))
         except RuntimeError:  # The screen has closed.
             return
 
     @property
-    def _review(self) -> Report | None:
-        return next((review for review in self._reviews if review["id"] == self._id), None)
+    def _review(self) -> ReviewWithText | None:
+        """The review that is shown."""
+        return next((review for review in self._reviews if review["id"] == self._review_id), None)
 
-    def _take(self, reviews: list[Report]) -> None:
-        shown, self._reviews = self._review, reviews
+    def _on_reviews(self, reviews: list[ReviewWithText]) -> None:
+        shown = self._review
+        self._reviews = reviews
         if shown and self._review is None and any(hunk["state"] == "open" for hunk in shown["hunks"]):
-            # A key that was meant for it must not answer the review that takes its place.
             self._message = f"{shown['name']} was answered elsewhere, or withdrawn."
+            # A key that was meant for that review must not answer the one that takes its place.
             self._was_swapped = bool(reviews)
-            self._stop_asking()
+            self._close_reason()
         if self._review is None and reviews:
-            self._turn_to(reviews[0])
+            self._show_review(reviews[0])
         self._app.invalidate()
 
-    def _turn_to(self, review: Report) -> None:
-        self._id, self._index, self._scroll = review["id"], 0, 0
-        self._seek_open(review)
+    def _show_review(self, review: ReviewWithText) -> None:
+        self._review_id = review["id"]
+        self._cursor = 0
+        self._move_to_open_hunk(review)
 
-    def _seek_open(self, review: Report) -> None:
-        order = [*range(self._index, len(review["hunks"])), *range(self._index)]
-        self._index = next((at for at in order if review["hunks"][at]["state"] == "open"), self._index)
+    def _move_to_open_hunk(self, review: ReviewWithText) -> None:
+        """Move to the first open hunk from the current one on, wrapping round at the end."""
         self._scroll = 0
+        for position in [*range(self._cursor, len(review["hunks"])), *range(self._cursor)]:
+            if review["hunks"][position]["state"] == "open":
+                self._cursor = position
+                return
 
     def _keys(self) -> KeyBindings:
         keys = KeyBindings()
 
-        def bind(names: str, action: Callable[[], object], *, asking: bool = False, answers: bool = False) -> None:
-            def press(_: object) -> None:
-                was_swapped, self._was_swapped, self._message = self._was_swapped, False, ""
-                if was_swapped and answers:
+        def bind(names: str, action: Callable[[], object], *, in_reason: bool = False, answers: bool = False) -> None:
+            """Bind keys for the body or, with `in_reason`, for the line that takes a reason."""
+
+            def on_press(_: object) -> None:
+                was_swapped = self._was_swapped
+                self._was_swapped = False
+                self._message = ""
+                if answers and was_swapped:
                     self._message = "This is another review now, so that key was ignored."
-                elif self._sending and answers:
+                elif answers and self._pending_answer:
                     self._message = "That key was ignored."
                 else:
                     action()
 
+            condition = self._is_typing_reason if in_reason else ~self._is_typing_reason
             for name in names.split():
-                keys.add(name, filter=self._is_asking if asking else ~self._is_asking)(press)
+                keys.add(name, filter=condition)(on_press)
 
         bind("y a", lambda: self._answer("accept"), answers=True)
         bind("n r", lambda: self._answer("reject"), answers=True)
         bind("b", lambda: self._answer("both"), answers=True)
-        bind("Y A", lambda: self._answer("accept", everything=True), answers=True)
-        bind("N R", lambda: self._answer("reject", everything=True), answers=True)
+        bind("Y A", lambda: self._answer("accept", all_hunks=True), answers=True)
+        bind("N R", lambda: self._answer("reject", all_hunks=True), answers=True)
         bind("w", lambda: self._app.layout.focus(self._reason if self._review else self._body))
         bind("e", self._edit, answers=True)
-        bind("j down", lambda: self._step(1))
-        bind("k up", lambda: self._step(-1))
-        bind("tab right l", lambda: self._turn(1))
-        bind("s-tab left h", lambda: self._turn(-1))
-        bind("space pagedown c-d", lambda: self._scroll_by(self._page))
-        bind("pageup c-u", lambda: self._scroll_by(-self._page))
+        bind("j down", lambda: self._move_by_hunks(1))
+        bind("k up", lambda: self._move_by_hunks(-1))
+        bind("tab right l", lambda: self._move_by_reviews(1))
+        bind("s-tab left h", lambda: self._move_by_reviews(-1))
+        bind("space pagedown c-d", lambda: self._scroll_by(self._page_height))
+        bind("pageup c-u", lambda: self._scroll_by(-self._page_height))
         bind("q c-c", lambda: self._app.exit())
-        bind("enter", lambda: self._answer("reject", reason=self._stop_asking()), asking=True, answers=True)
-        bind("escape c-c", self._stop_asking, asking=True)
-        keys.add("<bracketed-paste>", filter=~self._is_asking)(lambda _: None)
+        bind("enter", lambda: self._answer("reject", reason=self._close_reason()), in_reason=True, answers=True)
+        bind("escape c-c", self._close_reason, in_reason=True)
+        keys.add("<bracketed-paste>", filter=~self._is_typing_reason)(lambda _: None)  # A paste must answer nothing.
         return keys
 
-    def _stop_asking(self) -> str:
+    def _close_reason(self) -> str:
+        """Close the line that takes a reason, and return what was typed there."""
         reason = self._reason.text
         self._reason.reset()
         self._app.layout.focus(self._body)
         return reason
 
-    def _step(self, by: int) -> None:
+    def _move_by_hunks(self, step: int) -> None:
         if review := self._review:
-            self._index, self._scroll = min(max(self._index + by, 0), len(review["hunks"]) - 1), 0
+            self._cursor = min(max(self._cursor + step, 0), len(review["hunks"]) - 1)
+            self._scroll = 0
 
-    def _turn(self, by: int) -> None:
+    def _move_by_reviews(self, step: int) -> None:
         if review := self._review:
-            self._turn_to(self._reviews[(self._reviews.index(review) + by) % len(self._reviews)])
+            position = (self._reviews.index(review) + step) % len(self._reviews)
+            self._show_review(self._reviews[position])
 
     def _scroll_by(self, rows: int) -> None:
         self._scroll = max(self._scroll + rows, 0)
 
-    def _answer(self, choice: str, *, everything: bool = False, reason: str = "") -> None:
-        if not (review := self._review):
+    def _answer(self, choice: ReviewChoice, *, all_hunks: bool = False, reason: str = "") -> None:
+        review = self._review
+        if not review:
             return
-        if everything and choice == "accept" and review["kind"] == "conflict":
+        if all_hunks and choice == "accept" and review["kind"] == "conflict":
             self._message = "Accepting replaces your own lines, so a conflict is answered hunk by hunk."
             return
-        hunk = review["hunks"][self._index]
-        which = {} if everything else {"hunk": hunk["index"], "seen": hunk["state"]}
-        params = {"id": review["id"], "choice": choice, "reason": reason, **which}
-        self._sending = sending = self._commands.start("reviews/answer", **params)
-        if futures.wait([sending], _ANSWER_TIMEOUT if Route.current.host else None).done:
-            self._answered(review, sending)
+        hunk = review["hunks"][self._cursor]
+        params: dict[str, object] = {"id": review["id"], "choice": choice, "reason": reason}
+        if not all_hunks:
+            params.update(hunk=hunk["index"], seen=hunk["state"])
+        answer: futures.Future[AnsweredReview] = self._commands.start(methods.ANSWER_REVIEW.name, **params)
+        self._pending_answer = answer
+        timeout = _ANSWER_TIMEOUT if Route.current.host else None
+        if futures.wait([answer], timeout).done:
+            self._on_answered(review, answer)
         else:  # The link is slow or down. The answer goes when it is back, and the screen stays alive meanwhile.
             loop = asyncio.get_running_loop()
-            sending.add_done_callback(lambda _: loop.call_soon_threadsafe(self._answered, review, sending))
+            answer.add_done_callback(lambda _: loop.call_soon_threadsafe(self._on_answered, review, answer))
 
-    def _answered(self, review: Report, sending: futures.Future[Report]) -> None:
-        self._sending = None
+    def _on_answered(self, review: ReviewWithText, answer: futures.Future[AnsweredReview]) -> None:
+        self._pending_answer = None
         self._app.invalidate()
         try:
-            after = sending.result()
+            answered = answer.result()
         except PillionError as error:
             self._message = str(error)
             return
-        for shown, answered in zip(review["hunks"], after["hunks"], strict=True):
-            shown.update(answered)
-        if review["id"] == self._id:
-            self._seek_open(review)
-        if after["status"] != "open":
+        for shown_hunk, answered_hunk in zip(review["hunks"], answered["hunks"], strict=True):
+            shown_hunk.update(answered_hunk)
+        if review["id"] == self._review_id:
+            self._move_to_open_hunk(review)
+        if answered["status"] != "open":
             self._message = f"{review['name']}: {hunks.tally(review)}."
 
     def _edit(self) -> None:
-        if not (review := self._review):
+        review = self._review
+        if not review:
             return
-        hunk = review["hunks"][self._index]
+        hunk = review["hunks"][self._cursor]
 
         def edit() -> None:
             try:
@@ -230,40 +267,55 @@ class ReviewScreen:
         run_in_terminal(edit)
 
     def _header(self) -> StyleAndTextTuples:
-        if not (review := self._review):
+        review = self._review
+        if not review:
             return [("bold", "Nothing to review.")]
-        place = f"  ({self._reviews.index(review) + 1} of {len(self._reviews)})" if len(self._reviews) > 1 else ""
-        return _fragments([*hunks.title(review), ("dim", place)])
+        position = f"  ({self._reviews.index(review) + 1} of {len(self._reviews)})" if len(self._reviews) > 1 else ""
+        return _fragments([*hunks.title(review), ("dim", position)])
 
     def _rows(self, width: int, height: int) -> list[Line]:
-        """The current hunk at the top, and as many after it as fit."""
-        if not (review := self._review):
+        """The rows of the body: the current hunk at the top, and as many after it as fit."""
+        review = self._review
+        if not review:
             return [[("dim", "New reviews appear here as they come.")]]
-        self._page = max(height - 2, 1)
+        self._page_height = max(height - 2, 1)
         rows: list[Line] = []
-        for at in range(self._index, len(review["hunks"])):
-            bar = ("cyan", "▌") if at == self._index else ("", " ")
-            for line in hunks.hunk_lines(review, review["hunks"][at]):
+        for position in range(self._cursor, len(review["hunks"])):
+            is_current = position == self._cursor
+            bar = ("cyan", "▌") if is_current else ("", " ")
+            for line in hunks.hunk_lines(review, review["hunks"][position]):
                 rows += [[bar, *row] for row in _wrapped(line, max(width - 1, 2 * _GUTTER))]
                 if len(rows) > self._scroll + height:
-                    more = "more of this hunk: space scrolls" if at == self._index else "more hunks below"
+                    more = "more of this hunk: space scrolls" if is_current else "more hunks below"
                     return [*rows[self._scroll : self._scroll + height - 1], [("dim", f"  … {more}")]]
-            if at == self._index:
+            if is_current:  # Scrolling stops at the end of the current hunk.
                 self._scroll = min(self._scroll, max(len(rows) - height + 1, 0))
             rows.append([])
         return rows[self._scroll :]
 
     def _footer(self) -> StyleAndTextTuples:
-        review = self._review
-        keys = [("y", "accept"), ("n", "reject"), ("w", "say why"), ("e", "edit")]
-        keys += [("b", "keep both")] if review and review["kind"] == "conflict" else [("Y/N", "all")]
-        keys += [("j/k", "hunk"), ("tab", "file")]
-        if self._is_asking():
-            keys = [("enter", "reject"), ("esc", "cancel")]
-        elif not review:
-            keys = []
-        lines = [Route.current.trouble, self._sending and "Your answer is on its way.", *self._message.split("\n")]
-        fragments: StyleAndTextTuples = [("ansiyellow", printable(line) + "\n") for line in lines if line]
-        for key, meaning in keys + [("q", "quit")] * (not self._is_asking()):
+        messages = [Route.current.trouble]
+        if self._pending_answer:
+            messages.append("Your answer is on its way.")
+        messages += self._message.split("\n")
+        fragments: StyleAndTextTuples = [("ansiyellow", printable(message) + "\n") for message in messages if message]
+        for key, meaning in self._key_hints():
             fragments += [("bold", key), ("", f" {meaning}  ")]
         return fragments
+
+    def _key_hints(self) -> list[tuple[str, str]]:
+        if self._is_typing_reason():
+            return [("enter", "reject"), ("esc", "cancel")]
+        review = self._review
+        if not review:
+            return [("q", "quit")]
+        return [
+            ("y", "accept"),
+            ("n", "reject"),
+            ("w", "say why"),
+            ("e", "edit"),
+            ("b", "keep both") if review["kind"] == "conflict" else ("Y/N", "all"),
+            ("j/k", "hunk"),
+            ("tab", "file"),
+            ("q", "quit"),
+        ]

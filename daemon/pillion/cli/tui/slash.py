@@ -1,16 +1,19 @@
-"""The commands that are typed at the prompt."""
+"""The slash commands that the terminal carries out by itself. Any other is sent to the daemon as a prompt."""
 
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 from pillion.cli.tui.menu import Menu, Option
 from pillion.cli.tui.view import SessionView
-from pillion.client.channel import Channel, Event
+from pillion.client.channel import Channel
 from pillion.client.events import still_counting
 from pillion.errors import PillionError
 from pillion.output import clock
+from pillion.protocol import methods
+from pillion.protocol.events import Event, PromptEvent
+from pillion.protocol.replies import ListedSession, OpenedSession, RewindReply
 
 COMMANDS = {
     "/help": "keys and commands",
@@ -36,56 +39,66 @@ _LABEL_WIDTH = 56
 
 
 class Host(Protocol):
+    """What the commands need of the terminal."""
+
     view: SessionView
-    session: dict[str, Any]
+    session: OpenedSession
     picker: Menu | None
     options: dict[str, object]
 
-    def enter(self, channel: Channel) -> None: ...
-    def offer(self, text: str) -> None: ...
+    def switch_session(self, channel: Channel) -> None: ...
+    def offer_draft(self, text: str) -> None: ...
     def leave(self) -> None: ...
 
 
 def _label(text: str) -> str:
+    """The start of a text, as one short line."""
     line = " ".join(text[: 10 * _LABEL_WIDTH].split())
     return line if len(line) <= _LABEL_WIDTH else f"{line[: _LABEL_WIDTH - 1]}…"
 
 
 class SlashCommands:
+    """Runs the terminal's own commands. One that needs a choice puts up a menu, the host's `picker`."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
 
     def commands(self) -> dict[str, str]:
-        theirs = {
-            f"/{one['name']}": _label(f"{one['hint']}{' · ' * bool(one['hint'])}{one['description']}")
-            for one in self._host.session["commands"]
-        }
-        return COMMANDS | {name: meaning for name, meaning in theirs.items() if name not in COMMANDS}
+        """A description of every command: the terminal's own, and then the session's."""
+        descriptions = dict(COMMANDS)
+        for command in self._host.session["commands"]:
+            name = f"/{command['name']}"
+            if name not in COMMANDS:
+                hint = f"{command['hint']} · " if command["hint"] else ""
+                descriptions[name] = _label(f"{hint}{command['description']}")
+        return descriptions
 
     def run(self, text: str) -> bool:
-        """Whether `text` was one of the terminal's own commands. The daemon has the rest."""
-        if not (found := _COMMAND.fullmatch(text.strip())):
+        """Run `text` if it is one of the terminal's own commands, and return whether it was."""
+        command = _COMMAND.fullmatch(text.strip())
+        if not command:
             return False
-        view, argument = self._host.view, found[2] or ""
-        match found[1]:
+        name, argument = command.groups()
+        view = self._host.view
+        match name:
             case "/help" | "/":
-                view.transcript.table(_KEYS)
-                view.transcript.table(self.commands())
+                view.transcript.add_table(_KEYS)
+                view.transcript.add_table(self.commands())
             case "/model" if argument:
                 self._set_model(argument)
             case "/model":
-                models = [Option(name, partial(self._set_model, name), about) for name, about in _MODELS.items()]
+                models = [Option(model, partial(self._set_model, model), use) for model, use in _MODELS.items()]
                 self._pick("Which model?", models, f"now {view.status.model}; /model ID names any other")
             case "/clear":
                 self._open(self._host.options | {"model": view.status.model, "mode": view.status.mode})
             case "/resume" if argument:
                 self._resume(argument)
             case "/resume":
-                view.errands.call("sessions/list", self._pick_session)
+                view.requests.send(methods.LIST_SESSIONS, then=self._pick_session)
             case "/rewind" if view.status.is_busy:
                 raise PillionError("a turn is running. Interrupt it with Esc first.")
             case "/rewind":
-                view.errands.run(lambda channel: still_counting(channel.log()), self._pick_prompt)
+                view.requests.run(lambda channel: still_counting(channel.log()), then=self._pick_prompt)
             case "/exit" | "/quit":
                 self._host.leave()
             case _:
@@ -93,69 +106,78 @@ class SlashCommands:
         return True
 
     def _pick(self, title: str, options: list[Option], detail: str = "") -> None:
-        def close(then: Callable[[], object] = lambda: None) -> None:
-            self._host.picker = None
-            then()
+        """Show a picker that closes when the user chooses an option or presses Esc."""
 
-        closing = [Option(option.label, partial(close, option.choose), option.detail) for option in options]
-        self._host.picker = Menu(title, closing, detail, back=close)
+        def close() -> None:
+            self._host.picker = None
+
+        def close_and_run(choose: Callable[[], object]) -> None:
+            close()
+            choose()
+
+        closing = [Option(option.label, partial(close_and_run, option.choose), option.detail) for option in options]
+        self._host.picker = Menu(title, closing, detail, on_escape=close)
 
     def _set_model(self, name: str) -> None:
         view = self._host.view
-        view.errands.ask("set", lambda _: view.transcript.say([("dim", f"The model is now {name}.")]), model=name)
+
+        def confirm(_: None) -> None:
+            view.transcript.add_lines([("dim", f"The model is now {name}.")])
+
+        view.requests.send(methods.CHANGE_SETTINGS, then=confirm, id=view.id, model=name)
 
     def _open(self, options: dict[str, object], **which: object) -> None:
-        self._host.enter(Channel.open(options, **which))
+        self._host.switch_session(Channel.open(options, **which))
 
     def _resume(self, name: str) -> None:
         try:
             self._open(self._host.options, resume=name)
         except PillionError as error:
-            self._host.view.transcript.complain(str(error))
+            self._host.view.transcript.add_error(str(error))
 
-    def _pick_session(self, sessions: list[dict[str, Any]]) -> None:
-        options = [
-            Option(
-                _label(session["title"]),
-                partial(self._resume, session["id"]),
-                clock(session["updated"]) + ("" if session["state"] == "idle" else f", {session['state']}"),
-            )
-            for session in sessions
-            if session["title"] and session["id"] != self._host.view.id
-        ]
+    def _pick_session(self, sessions: list[ListedSession]) -> None:
+        options = []
+        for session in sessions:
+            if session["title"] and session["id"] != self._host.view.id:
+                detail = clock(session["updated"])
+                if session["state"] != "idle":
+                    detail += f", {session['state']}"
+                options.append(Option(_label(session["title"]), partial(self._resume, session["id"]), detail))
         if options:
             self._pick("Resume which session?", options)
         else:
-            self._host.view.transcript.complain("this workspace has no other session.")
+            self._host.view.transcript.add_error("this workspace has no other session.")
 
     def _pick_prompt(self, log: list[Event]) -> None:
-        prompts = [event for event in reversed(log) if event["type"] == "prompt"]
-        if prompts:
-            options = [
-                Option(_label(one["text"]), partial(self._pick_extent, one), clock(one["at"])) for one in prompts
-            ]
+        options = [
+            Option(_label(event["text"]), partial(self._pick_what_to_rewind, event), clock(event["at"]))
+            for event in reversed(log)
+            if event["type"] == "prompt"
+        ]
+        if options:
             self._pick("Rewind to before which prompt?", options)
         else:
-            self._host.view.transcript.complain("there is nothing to rewind yet.")
+            self._host.view.transcript.add_error("there is nothing to rewind yet.")
 
-    def _pick_extent(self, prompt: Event) -> None:
-        extents = {
-            "Files and conversation": (True, True),
-            "Conversation only": (False, True),
-            "Files only": (True, False),
-        }
-        options = [Option(label, partial(self._rewind, prompt, *extent)) for label, extent in extents.items()]
+    def _pick_what_to_rewind(self, prompt: PromptEvent) -> None:
+        options = [
+            Option("Files and conversation", partial(self._rewind, prompt, files=True, conversation=True)),
+            Option("Conversation only", partial(self._rewind, prompt, files=False, conversation=True)),
+            Option("Files only", partial(self._rewind, prompt, files=True, conversation=False)),
+        ]
         self._pick("Rewind what?", options, "what shell commands changed stays")
 
-    def _rewind(self, prompt: Event, files: bool, conversation: bool) -> None:
+    def _rewind(self, prompt: PromptEvent, *, files: bool, conversation: bool) -> None:
         view = self._host.view
 
-        def report(outcome: dict[str, Any]) -> None:
+        def report(outcome: RewindReply) -> None:
             lines = [[("dim", f"Restored {name}")] for name in outcome["restored"]]
             lines += [[("yellow", f"Left {kept['name']} alone: {kept['reason']}")] for kept in outcome["kept"]]
             if lines:
-                view.transcript.say(*lines)
+                view.transcript.add_lines(*lines)
             if conversation:
-                self._host.offer(prompt["text"])
+                self._host.offer_draft(prompt["text"])
 
-        view.errands.ask("rewind", report, to=prompt["seq"], files=files, conversation=conversation)
+        view.requests.send(
+            methods.REWIND, then=report, id=view.id, to=prompt["seq"], files=files, conversation=conversation
+        )

@@ -1,16 +1,16 @@
 """The rows around the prompt: what the agent is doing, what it will be given, and what it has used."""
 
 import time
-from typing import Any
 
 from pillion.cli.tui import paint
 from pillion.cli.tui.hunks import Line
-from pillion.client.channel import Event, Live
 from pillion.client.connection import Route
-from pillion.client.events import is_reply
+from pillion.protocol.events import AssistantMessageEvent, Event
+from pillion.protocol.replies import Live, OpenedSession
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_INPUT = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_TOKEN_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+# The style and the label of each permission mode.
 _MODES = {
     "default": ("dim", "asks first"),
     "acceptEdits": ("green", "accepts edits"),
@@ -19,73 +19,82 @@ _MODES = {
     "dontAsk": ("yellow", "never asks"),
     "bypassPermissions": ("bold red", "bypasses permissions"),
 }
-_CYCLE = ("default", "acceptEdits", "plan")
+_MODE_CYCLE = ("default", "acceptEdits", "plan")
 _NEARLY_FULL_PERCENT = 80
 
 
-def _short(number: int) -> str:
+def _abbreviated(number: int) -> str:
     if number < 1000:
         return str(number)
     return f"{number / 1e3:.1f}k" if number < 999_950 else f"{number / 1e6:.1f}M"
 
 
 class Status:
-    def __init__(self, session: dict[str, Any], *, is_whole: bool = True) -> None:
-        self.mode: str = session["mode"]
-        self.model: str = session["model"]
-        self.live: Live = {"state": "idle", "text": "", "selection": None, "questions": []}
-        self._opened_at: int = session["seq"]
-        # Shift+Tab returns to a mode that a flag chose, and never leads into one.
-        self._cycle = _CYCLE if self.mode in _CYCLE else (*_CYCLE, self.mode)
-        self._at_least = "" if is_whole else "≥"
+    """A session's live state, mode, model and usage, and the rows that show them."""
+
+    def __init__(self, session: OpenedSession, *, has_whole_log: bool = True) -> None:
+        self.mode = session["mode"]
+        self.model = session["model"]
+        self.live: Live = {"revision": 0, "state": "idle", "text": "", "selection": None, "questions": []}
+        self._opened_at_seq = session["seq"]
+        # Shift+Tab can return to a mode that a flag chose, but never leads into such a mode otherwise.
+        self._mode_cycle = _MODE_CYCLE if self.mode in _MODE_CYCLE else (*_MODE_CYCLE, self.mode)
+        self._has_whole_log = has_whole_log  # If not, the totals are only lower bounds.
         self._tokens = 0
         self._cost = 0.0
-        self._context = 0
-        self._began: float | None = None
-        self._tools: dict[str, str] = {}
+        self._context_percent = 0
+        self._turn_began: float | None = None
+        self._running_calls: dict[str, str] = {}  # A description of each, by its id.
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.live["state"] != "idle")
+        return self.live["state"] != "idle"
+
+    @property
+    def has_work(self) -> bool:
+        """Whether the session is in a turn, or has subagents at work."""
+        return self.is_busy or bool(self.live.get("agents"))
 
     def next_mode(self) -> str:
-        return self._cycle[(self._cycle.index(self.mode) + 1) % len(self._cycle) if self.mode in self._cycle else 0]
+        cycle = self._mode_cycle
+        if self.mode not in cycle:
+            return cycle[0]
+        return cycle[(cycle.index(self.mode) + 1) % len(cycle)]
 
-    def take(self, event: Event) -> None:
-        if event["type"] in ("prompt", "message"):
-            self._began = self._began or event["at"]
-        if is_reply(event):
-            tokens = sum(event["usage"].get(name) or 0 for name in (*_INPUT, "output_tokens"))
-            self._tokens += tokens
-            self._cost += event["cost_usd"] or 0
-            self._context = round(100 * tokens / event["context_window"]) if event["context_window"] else 0
-        elif event["type"] == "usage":
-            self._tokens += sum(event["usage"].values())
-            self._cost += event["cost_usd"] or 0
-        elif event["type"] == "tool_start":
-            self._tools[event["id"]] = f"{event['name']} {event['subject']}"
-        elif event["type"] == "tool_result":
-            self._tools.pop(event["id"], None)
-        elif event["type"] == "settings" and event["seq"] > self._opened_at:
-            self.mode, self.model = event["mode"], event["model"]
-        elif event["type"] == "turn_end":
-            self._began = None
-            self._tools.clear()
+    def on_event(self, event: Event) -> None:
+        if event["type"] in ("prompt", "message") and not self._turn_began:
+            self._turn_began = event["at"]
+        match event["type"]:
+            case "message" if event["role"] == "assistant":
+                self._count_reply(event)
+            case "usage":
+                self._tokens += sum(event["usage"].values())
+                self._cost += event["cost_usd"] or 0
+            case "tool_start":
+                self._running_calls[event["id"]] = f"{event['name']} {event['subject']}"
+            case "tool_result":
+                self._running_calls.pop(event["id"], None)
+            case "settings" if event["seq"] > self._opened_at_seq:
+                self.mode = event["mode"]
+                self.model = event["model"]
+            case "turn_end":
+                self._turn_began = None
+                self._running_calls.clear()
 
     def spinner(self, width: int) -> str:
+        """The row that says what the turn is doing, and for how long it has run."""
         now = time.time()
-        minutes, seconds = divmod(max(int(now - (self._began or now)), 0), 60)
+        minutes, seconds = divmod(max(int(now - (self._turn_began or now)), 0), 60)
         elapsed = f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
-        doing = ", ".join(self._tools.values()) or ("Writing" if self.live["text"] else "Thinking")
-        doing = next(iter(self.live.get("hooks", ())), doing)
-        after = f"  {elapsed} · esc interrupts"
-        start = paint.clipped(
-            [("cyan", _SPINNER[int(now * 10) % len(_SPINNER)]), ("", f" {doing}")], width - len(after)
-        )
-        return start + paint.clipped([("dim", after)], width)
+        suffix = f"  {elapsed} · esc interrupts"
+        glyph = _SPINNER[int(now * 10) % len(_SPINNER)]
+        activity = paint.clipped([("cyan", glyph), ("", f" {self._activity()}")], width - len(suffix))
+        return activity + paint.clipped([("dim", suffix)], width)
 
-    def chip(self, width: int) -> list[str]:
-        if not (selection := self.live["selection"]):
+    def selection_rows(self, width: int) -> list[str]:
+        """The row for the editor's selection that the next prompt would take along, if there is one."""
+        selection = self.live["selection"]
+        if not selection:
             return []
         if selection.get("withheld"):
             return [paint.clipped([("yellow", f"  ⊘ Selection withheld: {selection['name']}")], width)]
@@ -96,16 +105,41 @@ class Status:
     def footer(self, width: int) -> str:
         if trouble := Route.current.trouble:
             return paint.clipped([("bold yellow", f"  {trouble[0].upper()}{trouble[1:]}")], width)
-        style, mode = _MODES.get(self.mode, ("", self.mode))
-        parts: Line = [("dim", self.model.removeprefix("claude-"))]
-        parts += [("cyan", f"on {Route.current.host}")] if Route.current.host else []
-        if self._tokens:
-            parts.append(("dim", f"{self._at_least}{_short(self._tokens)} tokens"))
-            if self._cost:
-                parts.append(("dim", f"{self._at_least}${self._cost:.{2 if self._cost >= 0.01 else 4}f}"))
-            parts.append(("yellow" if self._context >= _NEARLY_FULL_PERCENT else "dim", f"{self._context}% context"))
-        else:
-            parts.append(("dim", "shift+tab changes mode"))
-        while len(parts) > 1 and 2 + len(mode) + sum(len(text) + 3 for _, text in parts) > width:
-            del parts[0 if self._tokens else -1]
-        return paint.clipped([(style, f"  {mode}"), *(one for part in parts for one in (("dim", " · "), part))], width)
+        mode_style, mode_label = _MODES.get(self.mode, ("", self.mode))
+        items = self._footer_items()
+        # In a narrow terminal, the usage is the last to go. Until there is any usage, the model is.
+        while len(items) > 1 and 2 + len(mode_label) + sum(len(text) + 3 for _, text in items) > width:
+            del items[0 if self._tokens else -1]
+        line: Line = [(mode_style, f"  {mode_label}")]
+        for item in items:
+            line += [("dim", " · "), item]
+        return paint.clipped(line, width)
+
+    def _count_reply(self, reply: AssistantMessageEvent) -> None:
+        tokens = sum(reply["usage"].get(name) or 0 for name in _TOKEN_COUNTS)
+        self._tokens += tokens
+        self._cost += reply["cost_usd"] or 0
+        self._context_percent = round(100 * tokens / reply["context_window"]) if reply["context_window"] else 0
+
+    def _activity(self) -> str:
+        if hooks := self.live.get("hooks"):
+            return hooks[0]
+        if self._running_calls:
+            return ", ".join(self._running_calls.values())
+        return "Writing" if self.live["text"] else "Thinking"
+
+    def _footer_items(self) -> Line:
+        items: Line = [("dim", self.model.removeprefix("claude-"))]
+        if Route.current.host:
+            items.append(("cyan", f"on {Route.current.host}"))
+        if not self._tokens:
+            items.append(("dim", "shift+tab changes mode"))
+            return items
+        at_least = "" if self._has_whole_log else "≥"
+        items.append(("dim", f"{at_least}{_abbreviated(self._tokens)} tokens"))
+        if self._cost:
+            decimals = 2 if self._cost >= 0.01 else 4
+            items.append(("dim", f"{at_least}${self._cost:.{decimals}f}"))
+        context_style = "yellow" if self._context_percent >= _NEARLY_FULL_PERCENT else "dim"
+        items.append((context_style, f"{self._context_percent}% context"))
+        return items

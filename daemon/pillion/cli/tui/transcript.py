@@ -1,13 +1,15 @@
-"""What each event adds to the scrollback. It remembers only the current turn, so no event costs more than the last."""
+"""What each event adds to the terminal's scrollback."""
 
 import itertools
 from collections.abc import Callable
 
 from pillion.cli.tui import hunks, paint
-from pillion.cli.tui.hunks import Line, Report
+from pillion.cli.tui.hunks import Line
 from pillion.cli.tui.stream import Stream
-from pillion.client.channel import Event
-from pillion.client.events import is_reply, reply_text, result_text, retry_text
+from pillion.client.events import reply_text, result_text, retry_text, rewind_text
+from pillion.protocol.events import Event, PromptEvent, QuestionEvent, ToolResultEvent, TurnEndEvent
+from pillion.protocol.reviews import HunkWithText, ReviewWithText
+from pillion.protocol.tools import ToolKind, tool_kind
 from pillion.text.display import count
 
 _ENDINGS = {
@@ -16,7 +18,7 @@ _ENDINGS = {
     "max_budget": "Stopped at --max-budget-usd.",
     "max_tokens": "Stopped at the limit on tokens.",
 }
-_UNDER: Line = [("dim", "  └ ")]
+_OUTCOME_PREFIX: Line = [("dim", "  └ ")]
 _OUTPUT_LINES = 4
 _VERBOSE_LINES = 200
 _DIFF_LINES = 40
@@ -24,168 +26,205 @@ _PROMPT_LINES = 12
 
 
 class Transcript:
+    """Turns events into rows, and holds the rows until `drain` takes them for printing.
+
+    A printed row belongs to the terminal's scrollback and cannot be changed. The transcript therefore remembers only
+    the current turn, and an event costs no more in a long session than in a short one.
+    """
+
     def __init__(self, width: Callable[[], int], *, verbose: bool = False) -> None:
         self._width = width
         self._verbose = verbose
         self._rows: list[str] = []
         self._stream = Stream()
-        self._heading = ""  # The call that the last rows asked about, whose outcome can go beneath them.
-        self._shown: set[str] = set()  # Reviews whose diff is in the scrollback.
+        self._last_asked_call = ""  # If the last rows ask about a call, its id. Its outcome can go beneath them.
+        self._shown_reviews: set[str] = set()  # The ids of the reviews whose diff is in the scrollback.
         self._is_in_turn = False
-        self._refusal = ""  # The last that was shown in this turn, which may also end with it.
-        self.queued: dict[int, str] = {}
+        self._last_refusal = ""  # Why a prompt was refused. The turn may end with the same text, which is shown once.
+        self.queued: dict[int, str] = {}  # The prompts that the model has not been sent yet, by seq.
 
     def drain(self) -> list[str]:
-        rows, self._rows = self._rows, []
+        rows = self._rows
+        self._rows = []
         return rows
 
     def tail(self) -> list[str]:
+        """The rows of the arriving reply that may still change."""
         return self._stream.tail(self._width())
 
     def stream(self, text: str) -> None:
+        """Take the reply so far, and add the rows of it that have become final."""
         if text:
-            self._add(self._stream.feed(text, self._width()))
+            self._add_rows(self._stream.feed(text, self._width()))
 
-    def say(self, *lines: Line) -> None:
-        self._add(["", *(row for line in lines for row in paint.folded([("", "  ")], line, self._width()))])
+    def add_lines(self, *lines: Line) -> None:
+        rows = [""]
+        for line in lines:
+            rows += paint.folded([("", "  ")], line, self._width())
+        self._add_rows(rows)
 
-    def complain(self, message: str) -> None:
-        self.say([("red", message[:1].upper() + message[1:])])
+    def add_error(self, message: str) -> None:
+        self.add_lines([("red", message[:1].upper() + message[1:])])
 
-    def table(self, entries: dict[str, str]) -> None:
-        room = max(map(len, entries)) + 2
-        self._add([""])
+    def add_table(self, entries: dict[str, str]) -> None:
+        name_width = max(len(name) for name in entries) + 2
+        self._add_rows([""])
         for name, meaning in entries.items():
-            self._add(paint.folded([("cyan", f"  {name:{room}}")], [("", meaning)], self._width()))
+            self._add_rows(paint.folded([("cyan", f"  {name:{name_width}}")], [("", meaning)], self._width()))
 
-    def hunk(self, review: Report, hunk: Report) -> None:
-        self._rows += ["", *(row for line in hunks.hunk_lines(review, hunk) for row in self._diff_rows(line))]
+    def add_hunk(self, review: ReviewWithText, hunk: HunkWithText) -> None:
+        self._rows.append("")
+        for line in hunks.hunk_lines(review, hunk):
+            self._rows += self._diff_rows(line)
 
-    def take(self, event: Event) -> None:
+    def on_event(self, event: Event, review: ReviewWithText | None = None) -> None:
+        """Add the rows for an event. `review` is the review that the event names, if there is one."""
         match event["type"]:
-            case "prompt" if event.get("sender"):
-                self._head("cyan", event["sender"], "says")
-                self._output(event["text"], "", from_start=True)
-            case "prompt" if self._is_in_turn:
-                self.queued[event["seq"]] = event["text"]
             case "prompt":
-                self._prompt(event["text"], event.get("by"))
-            case "message" if is_reply(event):
-                self._is_in_turn = True
-                self._add(self._stream.finish(self._width(), reply_text(event)))
+                self._on_prompt(event)
             case "message":
                 self._is_in_turn = True
-                self._unqueue(event["prompts"])
-            case "tool_result" if event["name"] in ("TaskCreate", "TaskUpdate") and not event["is_error"]:
-                if event["summary"].endswith(": completed"):  # The rest shows above the prompt.
-                    self.say([("green", "✓ "), ("dim", event["summary"].removesuffix(": completed"))])
+                if event["role"] == "assistant":
+                    self._add_rows(self._stream.finish(self._width(), reply_text(event)))
+                else:
+                    self._add_queued_prompts(event["prompts"])
             case "tool_result":
-                self._result(event)
+                self._on_result(event, review)
             case "question":
-                self._question(event)
+                self._on_question(event, review)
             case "retry":
-                self._add(self._stream.finish(self._width()))
-                self.say([("yellow", retry_text(event))])
+                self._add_rows(self._stream.finish(self._width()))
+                self.add_lines([("yellow", retry_text(event))])
             case "expansion" if not event["text"]:
-                self._unqueue(event["prompts"])
+                self._add_queued_prompts(event["prompts"])
                 if event["error"]:
-                    self._refusal = event["error"]
-                    self.complain(event["error"])
+                    self._last_refusal = event["error"]
+                    self.add_error(event["error"])
             case "compaction":
-                what = "Summarised the conversation" if event["content"] else "Cleared old results"
-                self.say([("dim", f"{what} to make room. The log keeps everything.")])
+                action = "Summarised the conversation" if event["content"] else "Cleared old results"
+                self.add_lines([("dim", f"{action} to make room. The log keeps everything.")])
             case "output":
-                self.say(*([("", line)] for line in event["text"].split("\n")))
+                lines = [[("", line)] for line in event["text"].split("\n")]
+                self.add_lines(*lines)
             case "notice":
-                self.say([("yellow", event["text"])])
+                self.add_lines([("yellow", event["text"])])
             case "rewind":
-                what = " and ".join(f"the {name}" for name in ("conversation", "files") if event[name])
-                self.say([("yellow", f"Rewound {what}.")])
+                self.add_lines([("yellow", rewind_text(event))])
             case "turn_end":
-                self._end(event)
+                self._on_turn_end(event)
 
-    def _add(self, rows: list[str], heading: str = "") -> None:
+    def _on_prompt(self, event: PromptEvent) -> None:
+        if sender := event.get("sender"):
+            self._add_heading("cyan", sender, "says")
+            self._add_output(event["text"], "", from_start=True)
+        elif self._is_in_turn:
+            self.queued[event["seq"]] = event["text"]
+        else:
+            self._add_prompt(event["text"], event.get("by"))
+
+    def _on_result(self, event: ToolResultEvent, review: ReviewWithText | None) -> None:
+        kind = tool_kind(event["name"])
+        summary = event["summary"]
+        if kind is ToolKind.CHANGE_TASK and not event["is_error"]:
+            if summary.endswith(": completed"):  # Other changes show in the list of tasks above the prompt.
+                self.add_lines([("green", "✓ "), ("dim", summary.removesuffix(": completed"))])
+            return
+
+        if self._last_asked_call != event["id"]:
+            subject, newline, _ = event["subject"].partition("\n")
+            if newline:
+                subject += " …"
+            self._add_heading("red" if event["is_error"] else "green", event["name"], subject)
+        self._last_asked_call = ""
+        style = "red" if event["is_error"] else "dim"
+        self._rows += paint.folded(_OUTCOME_PREFIX, [(style, summary or "Done")], self._width())
+
+        shows_output = self._verbose or kind in (ToolKind.EXECUTE, ToolKind.JOB_OUTPUT)
+        if review:
+            if review["id"] not in self._shown_reviews:
+                self._add_diff(review, None if self._verbose else _DIFF_LINES)
+        elif shows_output and summary != "interrupted":
+            self._add_output(result_text(event).strip("\n"), summary)
+
+    def _on_question(self, event: QuestionEvent, review: ReviewWithText | None) -> None:
+        """Print what the question is about in full. Unlike the menu, the scrollback is never too small for it."""
+        asker = f"{event['agent']}: " if event.get("agent") else ""
+        if event["kind"] == "permission":
+            self._add_heading("yellow", asker + event["tool"], event["subject"], event["id"])
+        elif event["kind"] == "review":
+            self._add_heading("yellow", f"{asker}Change", event["name"], event["id"])
+            if review:
+                self._shown_reviews.add(review["id"])
+                self._add_diff(review, None)
+        elif event["kind"] == "plan":
+            self._add_heading("yellow", "Plan", "", event["id"])
+            self._rows += ["", *paint.markdown(event["plan"], self._width())]
+
+    def _on_turn_end(self, event: TurnEndEvent) -> None:
+        self._add_rows(self._stream.finish(self._width()))
+        if event["outcome"] == "error":
+            if event["text"] != self._last_refusal:
+                self.add_error(event["text"])
+        elif event["outcome"] != "done":
+            self.add_lines([("yellow", _ENDINGS.get(event["outcome"], f"Stopped: {event['text']}"))])
+        for text in self.queued.values():
+            self.add_lines([("dim", f"Not sent: {text}")])
+        self._is_in_turn = False
+        self._last_refusal = ""
+        self._shown_reviews.clear()
+        self.queued.clear()
+
+    def _add_rows(self, rows: list[str], asked_call: str = "") -> None:
         if rows:
             self._rows += rows
-            self._heading = heading
+            self._last_asked_call = asked_call
 
-    def _unqueue(self, prompts: list[int]) -> None:
-        for seq in prompts:
+    def _add_queued_prompts(self, seqs: list[int]) -> None:
+        for seq in seqs:
             if seq in self.queued:
-                self._prompt(self.queued.pop(seq))
+                self._add_prompt(self.queued.pop(seq))
 
-    def _prompt(self, text: str, by: str | None = None) -> None:
+    def _add_prompt(self, text: str, by: str | None = None) -> None:
         self._is_in_turn = True
         lines = text.strip().split("\n")
         body: Line = [("bold", "\n".join(lines[:_PROMPT_LINES]))]
-        body += [("dim", f"\n… {count(more, 'more line')}")] if (more := len(lines[_PROMPT_LINES:])) else []
-        body += [("dim", f"  · {by}")] if by else []
-        self._add(["", *paint.folded([("bold cyan", "> ")], body, self._width())])
+        if len(lines) > _PROMPT_LINES:
+            body.append(("dim", f"\n… {count(len(lines) - _PROMPT_LINES, 'more line')}"))
+        if by:
+            body.append(("dim", f"  · {by}"))
+        self._add_rows(["", *paint.folded([("bold cyan", "> ")], body, self._width())])
 
-    def _head(self, colour: str, name: str, subject: str, heading: str = "") -> None:
-        self._add(["", *paint.folded([(colour, "● ")], [("bold", name), ("", f" {subject}")], self._width())], heading)
+    def _add_heading(self, colour: str, name: str, subject: str, asked_call: str = "") -> None:
+        rows = paint.folded([(colour, "● ")], [("bold", name), ("", f" {subject}")], self._width())
+        self._add_rows(["", *rows], asked_call)
 
-    def _under(self, style: str, text: str) -> None:
-        self._rows += paint.folded(_UNDER, [(style, text)], self._width())
-
-    def _result(self, event: Event) -> None:
-        if self._heading != event["id"]:
-            first, newline, _ = event["subject"].partition("\n")
-            self._head("red" if event["is_error"] else "green", event["name"], first + " …" * bool(newline))
-        self._heading = ""
-        self._under("red" if event["is_error"] else "dim", event["summary"] or "Done")
-        if report := event.get("report"):
-            if report["id"] not in self._shown:
-                self._diff(report, None if self._verbose else _DIFF_LINES)
-        elif (self._verbose or event["name"] in ("Bash", "TaskOutput")) and event["summary"] != "interrupted":
-            self._output(result_text(event).strip("\n"), event["summary"])
-
-    def _output(self, text: str, summary: str, *, from_start: bool = False) -> None:
+    def _add_output(self, text: str, summary: str, *, from_start: bool = False) -> None:
+        """Add the last few lines of a text, or the first few. Lines that only repeat `summary` are left out."""
         lines = [line for line in text.replace("\r\n", "\n").split("\n") if line.rstrip(".") != summary.rstrip(".")]
-        most = _VERBOSE_LINES if self._verbose else _OUTPUT_LINES
-        if len(lines) > most + 1 and from_start:
-            lines = [*lines[:most], f"… {count(len(lines) - most, 'more line')}"]
-        elif len(lines) > most + 1:
-            lines = [f"… {count(len(lines) - most, 'earlier line')}", *lines[-most:]]
+        max_lines = _VERBOSE_LINES if self._verbose else _OUTPUT_LINES
+        left_out = len(lines) - max_lines
+        if left_out > 1:  # A single line would take no more room than the note that it was left out.
+            if from_start:
+                lines = [*lines[:max_lines], f"… {count(left_out, 'more line')}"]
+            else:
+                lines = [f"… {count(left_out, 'earlier line')}", *lines[-max_lines:]]
         self._rows += [paint.clipped([("dim", f"    {line.expandtabs(4)}")], self._width()) for line in lines]
 
-    def _diff(self, review: Report, most: int | None) -> None:
+    def _add_diff(self, review: ReviewWithText, max_lines: int | None) -> None:
         lines = (line for hunk in review["hunks"] for line in hunks.hunk_lines(review, hunk))
-        for line in itertools.islice(lines, most):
-            if line[0][0] != "cyan" or len(review["hunks"]) > 1:  # A lone hunk needs no title.
+        for line in itertools.islice(lines, max_lines):
+            if len(review["hunks"]) > 1 or not hunks.is_hunk_title(line):  # A lone hunk needs no title.
                 self._rows += self._diff_rows(line)
-        if next(lines, None):
-            self._rows += self._diff_rows(
-                [("cyan", ""), ("dim", f"… `pillion review show {review['id']}` has the rest")]
-            )
+        has_more_lines = next(lines, None) is not None
+        if has_more_lines:
+            self._rows += self._title_rows([("dim", f"… `pillion review show {review['id']}` has the rest")])
 
     def _diff_rows(self, line: Line) -> list[str]:
-        if line[0][0] == "cyan":
-            return paint.folded([("", "    ")], [part for part in line if part[1] != "open"], self._width())
-        return paint.folded([("", "  "), *line[:2]], line[2:], self._width())
+        if hunks.is_hunk_title(line):
+            # The state "open" would soon be out of date, and the scrollback cannot be corrected.
+            return self._title_rows([(style, text) for style, text in line if text != "open"])
+        number_and_sign = line[:2]
+        return paint.folded([("", "  "), *number_and_sign], line[2:], self._width())
 
-    def _question(self, event: Event) -> None:
-        """What is being asked about goes to the scrollback whole, where no window is too small for it."""
-        asker = f"{event['agent']}: " if event.get("agent") else ""
-        if event["kind"] == "permission":
-            self._head("yellow", asker + event["tool"], event["subject"], event["id"])
-        elif event["kind"] == "review":
-            self._head("yellow", f"{asker}Change", event["name"], event["id"])
-            if report := event.get("report"):
-                self._shown.add(report["id"])
-                self._diff(report, None)
-        elif event["kind"] == "plan":
-            self._head("yellow", "Plan", "", event["id"])
-            self._rows += ["", *paint.markdown(event["plan"], self._width())]
-
-    def _end(self, event: Event) -> None:
-        self._add(self._stream.finish(self._width()))
-        self._is_in_turn, refusal, self._refusal = False, self._refusal, ""
-        self._shown.clear()
-        if event["outcome"] == "error" and event["text"] != refusal:
-            self.complain(event["text"])
-        elif event["outcome"] not in ("done", "error"):
-            self.say([("yellow", _ENDINGS.get(event["outcome"], f"Stopped: {event['text']}"))])
-        for text in self.queued.values():
-            self.say([("dim", f"Not sent: {text}")])
-        self.queued.clear()
+    def _title_rows(self, line: Line) -> list[str]:
+        return paint.folded([("", "    ")], line, self._width())

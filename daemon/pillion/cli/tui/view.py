@@ -1,50 +1,58 @@
 """One session as one terminal sees it."""
 
-from pillion.cli.tui.feed import Feed
+from pillion.cli.tui.feed import Feed, FeedItem, Post
 from pillion.cli.tui.questions import Questions
-from pillion.cli.tui.request_queue import Post, RequestQueue
+from pillion.cli.tui.request_queue import RequestQueue
 from pillion.cli.tui.status import Status
 from pillion.cli.tui.transcript import Transcript
-from pillion.client.channel import PAGE, Channel, Event, Live, Stopped
+from pillion.client.channel import PAGE, Channel, Stopped
 from pillion.client.events import is_reply
 from pillion.errors import PillionError
+from pillion.protocol.replies import Live
 
 _RECENT_EVENTS = 80
 
 
 class SessionView:
+    """Passes a session's events to the transcript, the status rows and the questions.
+
+    It starts after the seq `after`, or by default with the session's most recent events.
+    """
+
     def __init__(self, channel: Channel, transcript: Transcript, post: Post, after: int | None = None) -> None:
-        session = channel.session
-        start = max(session["seq"] - _RECENT_EVENTS, 0) if after is None else after
+        if after is None:
+            after = max(channel.session["seq"] - _RECENT_EVENTS, 0)
         self.id = channel.id
-        self.is_used = False
+        self.is_used = False  # The session has had a prompt, so it is worth returning to.
         self.transcript = transcript
-        self.status = Status(session, is_whole=not start)
-        self.errands = RequestQueue(channel, post, self.transcript.complain)
-        self.questions = Questions(self.errands, transcript)
-        if start:
-            transcript.say([("dim", f"… `pillion sessions export {self.id[:8]}` has what came before.")])
-        self._feed = Feed(channel.twin(), start, post, self._show, self._lost)
+        self.status = Status(channel.session, has_whole_log=not after)
+        self.requests = RequestQueue(channel, post, transcript.add_error)
+        self.questions = Questions(self.requests, transcript)
+        if after:
+            transcript.add_lines([("dim", f"… `pillion sessions export {self.id[:8]}` has what came before.")])
+        self._feed = Feed(channel.clone(), after, post, self._on_batch, self._on_lost)
 
     def close(self) -> None:
         self._feed.close()
-        self.errands.finish()
+        self.requests.finish()
 
-    def _show(self, events: list[Event], live: Live) -> None:
-        for event in events:
-            self.is_used = self.is_used or event["type"] == "prompt" or is_reply(event)
-            self.transcript.take(event)
-            self.status.take(event)
-            self.questions.take(event)
-        if len(events) < PAGE:  # Otherwise what is live lies beyond events that are yet to come.
+    def _on_batch(self, items: list[FeedItem], live: Live) -> None:
+        for item in items:
+            if item.event["type"] == "prompt" or is_reply(item.event):
+                self.is_used = True
+            self.transcript.on_event(item.event, item.review)
+            self.status.on_event(item.event)
+            self.questions.on_event(item.event, item.review)
+        if len(items) < PAGE:  # After a full page, `live` is ahead of events that are yet to come.
             self.status.live = live
             self.transcript.stream(live["text"])
             self.questions.refresh(live["questions"])
 
-    def _lost(self, error: PillionError) -> None:
-        self.status.live |= {"state": "idle", "selection": None}
+    def _on_lost(self, error: PillionError) -> None:
+        self.status.live["state"] = "idle"
+        self.status.live["selection"] = None
         self.questions.refresh([])
         if isinstance(error, Stopped):
-            self.transcript.say([("yellow", "The daemon has stopped. Your next prompt starts it again.")])
+            self.transcript.add_lines([("yellow", "The daemon has stopped. Your next prompt starts it again.")])
         else:
-            self.transcript.complain(str(error))
+            self.transcript.add_error(str(error))
