@@ -9,7 +9,7 @@ Turns run in the daemon. Everything here is a view of a session's log, and knows
 - `transcript` turns events into rows for the scrollback, with `stream` for a reply that is still arriving.
 - `status`, `progress` and `questions` (with `menu`) make the few rows around the prompt, which `frame` redraws.
 
-`keys`, `slash`, `completion` and `history` handle what the user types. `paint` turns styled text and Markdown into rows.
+`keys`, `slash`, `completion` and `history` handle what the user types. `paint` turns text and Markdown into rows.
 
 `review_screen` is a separate application, with `hunk_editor`. It shares only `hunks`, which lays out a review's lines.
 """

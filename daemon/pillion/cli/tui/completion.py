@@ -6,14 +6,15 @@ import heapq
 import itertools
 import os
 import re
-import subprocess
 import time
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
+from pathlib import Path
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
 from pillion.client.connection import Route
+from pillion.git import GitError, names_in, run_git
 from pillion.text.display import printable
 
 _MENTION = re.compile(r"(?:^|\s)@([^\s@]*)\Z")
@@ -21,17 +22,16 @@ _MAX_FILES = 100_000
 _MAX_SHOWN = 30
 _CACHE_SECONDS = 10.0
 _MAX_WORD_LENGTH = 500
+_GIT_TIMEOUT = 5.0
 
 
 def _list_files() -> list[str]:
     """The files that a mention can name: those that git lists or, outside a repository, those that a walk finds."""
     if Route.current.host:  # The files here are not the session's.
         return []
-    # A repository's config could name a program as its fsmonitor, and nothing of a repository's runs before trust.
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=5, check=True)
-        return os.fsdecode(listed.stdout).split("\0")[:-1][:_MAX_FILES]
+    arguments = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    with contextlib.suppress(GitError):
+        return names_in(run_git(Path(), *arguments, environment=os.environ, timeout=_GIT_TIMEOUT))[:_MAX_FILES]
     return list(itertools.islice(_walk(), _MAX_FILES))
 
 

@@ -246,7 +246,7 @@ class ReviewScreen:
             self._message = str(error)
             return
         for shown_hunk, answered_hunk in zip(review["hunks"], answered["hunks"], strict=True):
-            shown_hunk.update(answered_hunk)
+            shown_hunk.update({**shown_hunk, **answered_hunk})  # The answer has the states, but not the text.
         if review["id"] == self._review_id:
             self._move_to_open_hunk(review)
         if answered["status"] != "open":

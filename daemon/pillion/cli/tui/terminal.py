@@ -177,7 +177,9 @@ class Terminal:
             if not self._slash_commands.run(text):
                 self.view.is_used = True
                 give_back = partial(self.offer_draft, text)
-                self.view.requests.send(methods.SEND_PROMPT, failed=give_back, id=self.view.id, text=text, key=new_key())
+                self.view.requests.send(
+                    methods.SEND_PROMPT, failed=give_back, id=self.view.id, text=text, key=new_key()
+                )
         except PillionError as error:
             self.view.transcript.add_error(str(error))
 
