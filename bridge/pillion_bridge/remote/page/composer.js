@@ -4,7 +4,7 @@ import { button, fill, h, toast } from "./dom.js";
 
 const MODES = { default: "Asks first", acceptEdits: "Accepts edits", plan: "Plans only" };
 const OTHER_MODES = { auto: "Auto mode", dontAsk: "Never asks", bypassPermissions: "Bypasses permissions" };
-const MAX_PROMPT_BYTES = 900_000; // In bytes, within the daemon's limit on a device's message.
+const MAX_PROMPT_BYTES = 900_000; // Within the daemon's limit on a device's message.
 const MAX_HINTS = 6;
 const REFUSED = "pillion.refused";
 

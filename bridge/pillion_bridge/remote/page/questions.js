@@ -9,11 +9,11 @@ function refusing(label, answer, ...consents) {
   return h(".actions.acts", reason, consents, button(label, () => answer("no", { text: reason.value.trim() })));
 }
 
-function permission({ tool, subject, reason, always }, answer) {
+function permission({ tool, subject, reason, always }, answer, root) {
   return [
     h("h2", `Allow ${tool}?`),
     h("pre.subject", subject),
-    reason && h("p.about", sentence(reason)),
+    reason && h("p.about", sentence(reason.replaceAll(`${root}/`, ""))),
     refusing("Deny", answer, button("Allow", () => answer("yes"), "primary")),
     always?.length && h(".acts", button(["Always allow ", h("code", always.join(", "))], () => answer("always"), "quiet")),
   ];
@@ -64,8 +64,7 @@ export function questionCard(app, signal, { id: session, root }, question) {
     if (await app.outbox.send("sessions/answer", { id: session, question: question.id, choice, ...more })) isTaken = true;
     draw();
   };
-  const reason = question.reason?.replaceAll(`${root}/`, "");
-  const parts = CARDS[question.kind]?.({ ...question, reason }, answer) ?? h("p", "This question needs a terminal.");
+  const parts = CARDS[question.kind]?.(question, answer, root) ?? h("p", "This question needs a terminal.");
   const [controls, status] = [h("fieldset", parts), h("p.about", { role: "status" })];
   const card = h("section.card.question", { "aria-label": "Question", tabindex: -1 }, asker, controls, status);
   let isTaken = false;

@@ -192,10 +192,15 @@ export class SessionView {
     this.#composer.showBusy(state !== "idle" || agents.length > 0);
     const calls = state === "running" ? [...this.#running.values()] : [];
     const isThinking = state === "running" && !text && !calls.length;
-    const helpers = agents.map(({ id, name, description }) => ({ id, name, subject: description, isAgent: true }));
-    const doing = [...helpers, ...calls, ...(isThinking ? [{ name: "Thinking" }] : [])];
-    const row = (one) => call("running", one.isAgent ? { ...one, name: h("a", { href: `#session=${one.id}` }, one.name) } : one);
-    redraw(this.#doing, doing, () => doing.map(row));
+    // An agent's `doing` is not shown, and changes too often to redraw for.
+    const subagents = agents.map(({ id, name, description }) => ({ id, name, description }));
+    redraw(this.#doing, [subagents, calls, isThinking], () => [
+      subagents.map(({ id, name, description }) =>
+        call("running", { name: h("a", { href: `#session=${id}` }, name), subject: description }),
+      ),
+      calls.map((event) => call("running", event)),
+      isThinking && call("running", { name: "Thinking" }),
+    ]);
     for (const [id, card] of this.#cards) {
       if (questions.includes(id)) continue;
       if (card.element.contains(document.activeElement)) this.#asked.focus({ preventScroll: true });

@@ -56,6 +56,15 @@ const DRAWERS = {
   },
 };
 
+// This and `outlasts` repeat the daemon's rule, which pillion/protocol/rewind.py explains.
+const LASTING_TYPES = ["settings", "checkpoint", "rewind", "agent", "place"];
+
+/** Whether an event still counts after a rewind of the conversation. */
+function outlasts({ type, seq }, rewind) {
+  if (seq >= rewind.seq || LASTING_TYPES.includes(type)) return true;
+  return seq < (type === "prompt" ? rewind.to : rewind.cut);
+}
+
 export class Transcript {
   element = h(".transcript", { role: "log", "aria-label": "Transcript" });
   #rewinds = [];
@@ -68,15 +77,28 @@ export class Transcript {
     this.element.prepend(...this.#draw(events));
   }
 
+  /** Returns the nodes for these events, and removes the nodes that a rewind among them takes back. */
   #draw(events) {
     const rewinds = events.filter((event) => event.type === "rewind" && event.conversation);
     this.#rewinds.push(...rewinds);
-    const counts = ({ seq }) => !this.#rewinds.some((rewind) => rewind.to <= seq && seq < rewind.seq);
-    if (rewinds.length) [...this.element.children].forEach((node) => counts(node) || node.remove());
-    return events.filter(counts).flatMap((event) => {
-      const node = Object.hasOwn(DRAWERS, event.type) && DRAWERS[event.type](event);
-      return node ? [Object.assign(node, { seq: event.seq })] : [];
-    });
+    if (rewinds.length) {
+      for (const node of [...this.element.children]) {
+        if (!this.#stillCounts(node.drawnEvent)) node.remove();
+      }
+    }
+    const nodes = [];
+    for (const event of events) {
+      if (!Object.hasOwn(DRAWERS, event.type) || !this.#stillCounts(event)) continue;
+      const node = DRAWERS[event.type](event);
+      if (!node) continue;
+      node.drawnEvent = { type: event.type, seq: event.seq };
+      nodes.push(node);
+    }
+    return nodes;
+  }
+
+  #stillCounts(event) {
+    return this.#rewinds.every((rewind) => outlasts(event, rewind));
   }
 }
 

@@ -1,0 +1,3 @@
+from tests.agent.conftest import model, session
+
+__all__ = ["model", "session"]
