@@ -42,9 +42,9 @@ class Parrot(Backend):
     async def _run_turn(self):
         log = self._session.log
         prompt = log.history.queued[0]
-        log.append("message", role="user", content=[], prompts=[prompt["seq"]])
+        log.append({"type": "message", "role": "user", "content": [], "prompts": [prompt["seq"]]})
         answer = await log.ask(prompt["key"], {"kind": "permission", "tool": "Repeat", "subject": prompt["text"]})
-        log.append("turn_end", outcome="done", text=prompt["text"] if answer["choice"] == "yes" else "")
+        log.append({"type": "turn_end", "outcome": "done", "text": prompt["text"] if answer["choice"] == "yes" else ""})
         self._task = None
         self._session.idle()
 

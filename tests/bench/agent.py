@@ -72,7 +72,15 @@ async def events(project):
     table, logs = SessionTable(Database(project.root / "bench.db")), []
 
     def store_and_fetch(log):
-        log.append("tool_result", id=str(uuid.uuid4()), name="Read", content="line\n" * 100, is_error=False)
+        log.append(
+            {
+                "type": "tool_result",
+                "id": str(uuid.uuid4()),
+                "name": "Read",
+                "content": "line\n" * 100,
+                "is_error": False,
+            }
+        )
         assert len(log.after(log.seq - 1)) == 1
 
     for size in (10_000, 100):

@@ -7,7 +7,7 @@ further tagged by `role`, and questions by `kind`.
 Wherever an event has `paths`, that field lists the files whose text the event may quote.
 """
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict, cast
 
 from pillion.protocol.content import AssistantBlock, ResultContent, TokenUsage, UserBlock
 from pillion.protocol.questions import AnswerChoice, ChoicesQuestion, PermissionQuestion, PlanQuestion, ReviewQuestion
@@ -38,6 +38,17 @@ class Denial(TypedDict):
     tool_name: str
     tool_use_id: str
     tool_input: dict[str, object]
+
+
+class NewBackend(TypedDict):
+    """The kind of agent that a session has. This is the log's first event, unless the agent is the built-in one."""
+
+    type: Literal["backend"]
+    agent: str
+
+
+class BackendEvent(Stamp, NewBackend):
+    """A stored `NewBackend`."""
 
 
 class NewPrompt(TypedDict):
@@ -397,7 +408,8 @@ NewQuestion = NewPermissionQuestion | NewReviewQuestion | NewChoicesQuestion | N
 QuestionEvent = PermissionQuestionEvent | ReviewQuestionEvent | ChoicesQuestionEvent | PlanQuestionEvent
 
 NewEvent = (
-    NewPrompt
+    NewBackend
+    | NewPrompt
     | NewExpansion
     | NewOutput
     | NewUserMessage
@@ -421,7 +433,8 @@ NewEvent = (
     | NewTurnEnd
 )
 Event = (
-    PromptEvent
+    BackendEvent
+    | PromptEvent
     | ExpansionEvent
     | OutputEvent
     | UserMessageEvent
@@ -444,3 +457,8 @@ Event = (
     | NoticeEvent
     | TurnEndEvent
 )
+
+
+def quoted_paths(event: Event) -> list[str]:
+    """The `paths` of an event of any type, or an empty list if it has none."""
+    return cast(list[str], event.get("paths", []))

@@ -5,6 +5,7 @@ from enum import Enum
 
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
+from pillion.protocol.replies import FeatureLive, RewindReply, SlashCommand
 from pillion.sessions.client import SessionClient
 
 BUILT_IN_AGENT = "pillion"
@@ -59,7 +60,7 @@ class Backend(ABC):
     def has_running_subagents(self) -> bool:
         return False
 
-    def live(self) -> dict[str, object]:
+    def live(self) -> FeatureLive:
         """More fields for `Session.live`. Call `Log.notify` when these or `live_text` change."""
         return {}
 
@@ -70,7 +71,7 @@ class Backend(ABC):
     def tools(self) -> list[str]:
         return []
 
-    def commands(self) -> list[dict[str, object]]:
+    def commands(self) -> list[SlashCommand]:
         return []
 
     # Clients.
@@ -108,11 +109,8 @@ class Backend(ABC):
         """Stop the turn, and return once it has ended."""
         raise self.unsupported(Capability.INTERRUPT)
 
-    async def rewind(self, to: int, cut: int, *, files: bool, conversation: bool) -> dict[str, object]:
-        """Go back to before the prompt `to`, which the agent first saw at event `cut`, and append a `rewind` event.
-
-        Returns the files that were `restored`, and those that were `kept`.
-        """
+    async def rewind(self, to: int, cut: int, *, files: bool, conversation: bool) -> RewindReply:
+        """Go back to before the prompt `to`, which the agent first saw at `cut`, and append a `rewind` event."""
         raise self.unsupported(Capability.REWIND)
 
     def configure(self, mode: Mode | None, model: str | None) -> None:

@@ -13,8 +13,8 @@ from pillion.tasks import Signal
 from pillion.workspace.registry import Registry
 
 if TYPE_CHECKING:
+    from pillion.protocol.events import Event
     from pillion.sessions.factory import BackendFactory
-    from pillion.sessions.history import Event
     from pillion.sessions.registry import Sessions
     from pillion.sessions.session import Session
 

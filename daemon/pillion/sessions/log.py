@@ -1,13 +1,15 @@
-"""One session's log. An event is committed, and only then does anyone hear of it."""
+"""One session's log. An event is committed to the store before any listener or client is told of it."""
 
 import asyncio
 import json
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import cast
 
 from pillion.errors import PillionError
-from pillion.sessions.history import Event, History
+from pillion.protocol.events import AnswerEvent, Event, NewEvent, NewQuestion
+from pillion.protocol.questions import AnswerChoice, Question
+from pillion.sessions.history import History
 from pillion.store.sessions import SessionTable
 from pillion.tasks import Signal
 
@@ -23,24 +25,30 @@ class Log:
         self.table = table
         self.id = id
         events = self.everything()
-        self.seq = len(events)
+        self.seq = len(events)  # The seq of the last event.
         self.history = self.history_type(events)
         self.revision = time.time_ns() // 1000  # It differs from any that an earlier daemon gave out.
         self.appended: Signal[[Event]] = Signal()
         self._changed = asyncio.Event()
 
     def everything(self) -> list[Event]:
+        """Every event, including those that a rewind has taken back."""
         return [json.loads(body) for body in self.table.events(self.id)]
 
     def after(self, seq: int) -> list[Event]:
-        return [json.loads(body) for body in self.table.events(self.id, seq, _PAGE)] if seq < self.seq else []
+        """The next page of events after `seq`."""
+        if seq >= self.seq:
+            return []
+        return [json.loads(body) for body in self.table.events(self.id, seq, _PAGE)]
 
-    def append(self, type: str, /, **fields: object) -> Event:
-        event: Event = {"seq": self.seq + 1, "at": time.time(), "type": type, **fields}
-        is_busy = type == "prompt" or (self.history.is_busy and type != "turn_end")
+    def append(self, new: NewEvent) -> Event:
+        """Stamp and store an event, add it to the history, and then tell the listeners."""
+        # Every `NewEvent` with a stamp is an `Event`, but mypy cannot unpack one union into another.
+        event = cast(Event, {"seq": self.seq + 1, "at": time.time(), "type": new["type"], **new})
+        is_busy = event["type"] == "prompt" or (self.history.is_busy and event["type"] != "turn_end")
         self.table.append(self.id, event["seq"], json.dumps(event), is_busy=is_busy)
         self.seq += 1
-        if type == "rewind":
+        if event["type"] == "rewind":
             self.history = self.history_type(self.everything())
         else:
             self.history.add(event)
@@ -49,6 +57,7 @@ class Log:
         return event
 
     def notify(self) -> None:
+        """Wake those who wait for a change, either in the log or in the session's live state."""
         self.revision += 1
         self._changed.set()
         self._changed = asyncio.Event()
@@ -56,10 +65,10 @@ class Log:
     async def wait_for_change(self) -> None:
         await self._changed.wait()
 
-    async def ask(self, id: str, question: Mapping[str, object]) -> Event:
-        """The answer. A question that was stored before a restart is not put twice."""
+    async def ask(self, id: str, question: Question) -> AnswerEvent:
+        """Put a question to the user, and wait for the answer. One that was stored before a restart is not repeated."""
         if id not in self.history.questions:
-            self.append("question", id=id, **question)
+            self.append(cast(NewQuestion, {"type": "question", "id": id, **question}))
         while id not in self.history.answers:
             await self.wait_for_change()
         return self.history.answers[id]
@@ -68,14 +77,25 @@ class Log:
         self,
         id: str,
         key: str,
-        choice: str,
+        choice: AnswerChoice,
         text: str = "",
-        answers: Mapping[str, Any] | None = None,
+        answers: Mapping[str, str] | None = None,
         by: str | None = None,
     ) -> None:
+        """Store the answer to a question. The first answer wins, and it may be sent again with the same `key`."""
         if earlier := self.history.answers.get(id):
             if earlier["key"] != key:
                 where = f", on {earlier['by']}" if earlier.get("by") else ""
                 raise PillionError(f"that question was already answered ({earlier['choice']}{where}).")
             return
-        self.append("answer", question=id, key=key, choice=choice, text=text, answers=dict(answers or {}), by=by)
+        self.append(
+            {
+                "type": "answer",
+                "question": id,
+                "key": key,
+                "choice": choice,
+                "text": text,
+                "answers": dict(answers or {}),
+                "by": by,
+            }
+        )

@@ -13,12 +13,13 @@ from pillion.policy.calls import Mode
 from pillion.policy.settings.files import SettingsFiles
 from pillion.policy.settings.layers import own_settings_file
 from pillion.policy.settings.scope import Scope
+from pillion.protocol.events import Event
+from pillion.protocol.replies import SessionState
 from pillion.sessions.backend import BUILT_IN_AGENT, Backend
 from pillion.sessions.client import SessionClient
 from pillion.sessions.clock import Clock
 from pillion.sessions.environments import EnvironmentCache, InheritedEnvironment
 from pillion.sessions.factory import BackendFactory
-from pillion.sessions.history import Event
 from pillion.sessions.log import Log
 from pillion.sessions.options import Options
 from pillion.sessions.schedules.store import ScheduleStore
@@ -63,7 +64,7 @@ class Sessions:
     def loaded(self, id: str) -> Session | None:
         return self._loaded.get(id)
 
-    def state(self, row: SessionRow) -> str:
+    def state(self, row: SessionRow) -> SessionState:
         """A turn that a restart cut short waits for a client, whose environment it needs."""
         return self._loaded[row.id].state if row.id in self._loaded else "waiting" if row.is_busy else "idle"
 
@@ -108,15 +109,15 @@ class Sessions:
         if like:
             self._factory(self.agent_of(like)).finish_fork(Log(self.table, id), like)
         elif agent != BUILT_IN_AGENT:
-            Log(self.table, id).append("backend", agent=agent)
+            Log(self.table, id).append({"type": "backend", "agent": agent})
         return row
 
     def agent_of(self, row: SessionRow) -> str:
         """The name of a session's kind of agent. Any but the built-in one is named by the log's first event."""
         for body in self.table.events(row.id, 0, 1):
-            event = json.loads(body)
+            event: Event = json.loads(body)
             if event["type"] == "backend":
-                return str(event["agent"])
+                return event["agent"]
         return BUILT_IN_AGENT
 
     def attach(self, row: SessionRow, caller: Caller, client: SessionClient) -> tuple[Session, Mode]:

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
+from pillion.protocol.events import QuestionEvent
+from pillion.protocol.questions import AnswerChoice
+from pillion.protocol.replies import Live, RewindReply, SessionState, SlashCommand
+from pillion.protocol.rewind import cut_for, effective
 from pillion.sessions.backend import Backend, Capability
 from pillion.sessions.client import SessionClient
-from pillion.sessions.history import cut_for, effective
 from pillion.sessions.log import Log
 from pillion.store.sessions import SessionRow
 from pillion.tasks import Signal
@@ -19,7 +21,11 @@ from pillion.workspace.view import AgentView
 MakeBackend = Callable[["Session"], Backend]
 
 _MAX_TITLE_LENGTH = 60
-_CHOICES = {"permission": ("yes", "always", "no"), "choices": ("yes", "no"), "plan": ("yes", "always", "no")}
+_CHOICES: dict[str, tuple[AnswerChoice, ...]] = {
+    "permission": ("yes", "always", "no"),
+    "choices": ("yes", "no"),
+    "plan": ("yes", "always", "no"),
+}
 
 
 class Session:
@@ -54,7 +60,7 @@ class Session:
         return self.log.history.is_busy or self.backend.has_running_subagents
 
     @property
-    def state(self) -> str:
+    def state(self) -> SessionState:
         history = self.log.history
         is_stalled = history.is_busy and not self.is_running
         if history.open_questions or is_stalled:
@@ -66,14 +72,14 @@ class Session:
         return self.backend.tools()
 
     @property
-    def commands(self) -> list[dict[str, object]]:
+    def commands(self) -> list[SlashCommand]:
         return self.backend.commands()
 
     async def prepare(self) -> None:
         """Await this before reading `tools` or `commands`."""
         await self.backend.prepare()
 
-    def live(self) -> dict[str, object]:
+    def live(self) -> Live:
         """What clients show besides the log."""
         return {
             "revision": self.log.revision,
@@ -125,7 +131,7 @@ class Session:
 
     def record_prompt(self, text: str, key: str, *, mode: Mode | None = None, by: str | None = None) -> None:
         """Store a prompt that the user typed, which opens a turn if none is open. The first one gives the title."""
-        self.log.append("prompt", text=well_formed(text), key=key, mode=mode, by=by)
+        self.log.append({"type": "prompt", "text": well_formed(text), "key": key, "mode": mode, "by": by})
         if not self.title:
             self.title = " ".join(well_formed(text[:1000]).split())[:_MAX_TITLE_LENGTH]
             self.log.table.describe(self.id, title=self.title)
@@ -137,22 +143,28 @@ class Session:
         self._require(Capability.PROMPT)
         if key not in self.log.history.prompt_keys:
             self.backend.accept_prompt(client)
-            by = client.name if client else None
-            names = [str(path) for path in paths]
-            self.log.append("prompt", text=well_formed(text), key=key, mode=None, by=by, sender=sender, paths=names)
+            self.log.append(
+                {
+                    "type": "prompt",
+                    "text": well_formed(text),
+                    "key": key,
+                    "mode": None,
+                    "by": client.name if client else None,
+                    "sender": sender,
+                    "paths": [str(path) for path in paths],
+                }
+            )
         self.backend.proceed(client)
 
     def answer(
-        self, id: str, key: str, choice: str, text: str, answers: Mapping[str, Any], by: str | None = None
+        self, id: str, key: str, choice: str, text: str, answers: Mapping[str, str], by: str | None = None
     ) -> None:
         self._require(Capability.ANSWER)
         if not (question := self.log.history.questions.get(id)):
             raise PillionError(f"there is no question {id}.")
         if question["kind"] == "review":
             raise PillionError(f"answer review {question['review']} itself.")
-        if choice not in _CHOICES[question["kind"]] or (choice == "always" and not question.get("always", True)):
-            raise PillionError(f"`{choice}` does not answer that question.")
-        self.log.answer(id, key, choice, text, answers, by)
+        self.log.answer(id, key, _valid_choice(question, choice), text, answers, by)
         self.retry()
 
     def retry(self) -> None:
@@ -163,7 +175,7 @@ class Session:
         self._require(Capability.INTERRUPT)
         await self.backend.interrupt()
 
-    async def rewind(self, to: int, *, files: bool, conversation: bool) -> dict[str, object]:
+    async def rewind(self, to: int, *, files: bool, conversation: bool) -> RewindReply:
         self._require(Capability.REWIND)
         async with self._rewinding:
             if self.is_working:
@@ -176,3 +188,14 @@ class Session:
     def _require(self, capability: Capability) -> None:
         if capability not in self.capabilities:
             raise self.backend.unsupported(capability)
+
+
+def _valid_choice(question: QuestionEvent, choice: str) -> AnswerChoice:
+    """Return a client's `choice`, or raise PillionError if the question does not offer it."""
+    offered: tuple[AnswerChoice, ...] = _CHOICES[question["kind"]]
+    if question["kind"] == "permission" and not question.get("always", True):
+        offered = ("yes", "no")  # There is no rule that `always` could save.
+    for candidate in offered:
+        if candidate == choice:
+            return candidate
+    raise PillionError(f"`{choice}` does not answer that question.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy.paths.path_policy import Denial
+from pillion.protocol.replies import LiveSelection
 from pillion.text.buffer import Span, last_line
 from pillion.text.diff import follow
 from pillion.text.display import count
@@ -52,7 +53,7 @@ class ContextReader:
             detail = "that the file is open"
         self._access.record("selection", selected.path, detail)
 
-    def selection_chip(self) -> dict[str, object] | None:
+    def selection_chip(self) -> LiveSelection | None:
         """A label that shows the user which selection would go with the next prompt. The agent never sees it."""
         selection = self._documents.selection
         if not selection or not selection.text:

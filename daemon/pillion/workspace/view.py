@@ -15,6 +15,7 @@ from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path, respelled
 from pillion.policy.paths.path_policy import Denial
 from pillion.policy.settings.scope import Scope
+from pillion.protocol.replies import LiveSelection
 from pillion.tasks import Signal
 from pillion.text.buffer import Span, span_between, span_of_line
 from pillion.text.content import Text, check_size, well_formed
@@ -187,7 +188,7 @@ class AgentView:
         """Note in the audit log that a selection has been sent to the agent."""
         self._context.record_selection(selected)
 
-    def selection_chip(self) -> dict[str, object] | None:
+    def selection_chip(self) -> LiveSelection | None:
         return self._context.selection_chip()
 
     def unsaved_files(self) -> list[str]:

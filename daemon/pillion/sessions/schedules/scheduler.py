@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import respelled
+from pillion.protocol.events import Event
 from pillion.sessions.client import SessionClient
-from pillion.sessions.history import SCHEDULE, Event
+from pillion.sessions.history import SCHEDULE
 from pillion.sessions.options import Options
 from pillion.sessions.schedules import timing
 from pillion.sessions.schedules.store import Schedule, ScheduleStore
