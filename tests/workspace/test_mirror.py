@@ -274,12 +274,12 @@ async def test_typing_and_disk_changes_in_any_order_all_arrive(project, editor, 
 def test_a_write_keeps_its_author_though_nobody_holds_its_text(tmp_path):
     (file := tmp_path / "f.py").write_text("theirs\n")
     disk = Disk(tmp_path)
-    aftermath = WriteVerifier(disk, None, None, None)
-    aftermath.credit(file, "claude-code")
+    verifier = WriteVerifier(disk, None, None, None)
+    verifier.credit(file, "claude-code")
 
-    assert aftermath.author_of(disk.read(file)) == "claude-code"
+    assert verifier.author_of(disk.read(file)) == "claude-code"
     file.write_text("another's\n")
-    assert aftermath.author_of(disk.read(file)) == "disk"
+    assert verifier.author_of(disk.read(file)) == "disk"
 
 
 async def test_a_buffer_whose_name_no_file_could_have_is_served(editor, agent):

@@ -14,16 +14,21 @@ _FLUSH_DELAY = 0.5
 
 @dataclass(frozen=True, slots=True)
 class AuditEntry:
+    """One thing that an agent was given or refused. The field names are also the stored keys."""
+
     agent: str
-    what: str
+    what: str  # The kind of thing, such as "selection" or "diagnostics".
     path: str | None
     detail: str = ""
-    withheld: str | None = None
+    withheld: str | None = None  # Why the agent was refused, if it was.
     at: float = field(default_factory=time.time, compare=False)
 
 
 class AuditLog:
-    """Writes in batches, since a moving selection makes many entries a second."""
+    """A workspace's log, which `pillion sent` shows.
+
+    It is written in batches, since a moving selection makes many entries a second.
+    """
 
     def __init__(self, root: Path, table: SentTable) -> None:
         self._root = root
@@ -34,7 +39,7 @@ class AuditLog:
     def add(self, entry: AuditEntry) -> None:
         if not self._waiting:
             self._tasks.later(_FLUSH_DELAY, self._flush)
-        if self._waiting[-1:] != [entry]:
+        if not self._waiting or self._waiting[-1] != entry:
             self._waiting.append(entry)
 
     def latest(self, count: int) -> list[AuditEntry]:
@@ -47,8 +52,9 @@ class AuditLog:
 
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []
+        if not waiting:
+            return
         try:
-            if waiting:
-                self._table.add(self._root, [json.dumps(asdict(entry)) for entry in waiting])
+            self._table.add(self._root, [json.dumps(asdict(entry)) for entry in waiting])
         except PillionError as error:  # A full disk must not keep a workspace from closing.
             log.warning("%d entries are missing from `pillion sent`: %s", len(waiting), error)

@@ -1,4 +1,8 @@
-"""Diffs that never hold up the event loop. Run as a program, this is the worker for one hard diff."""
+"""Diffs that never hold up the event loop.
+
+An easy diff is done on the spot, and a hard one in a child process. Run as a program, this module is that process: it
+reads both sides from its input, and writes where they differ to its output.
+"""
 
 import asyncio
 import contextlib
@@ -12,15 +16,23 @@ from pillion.text.diff import Change, Lines, diff, quick_diff
 _workers = asyncio.Semaphore(2)
 _LARGE = 1_000_000  # Characters.
 _SLICE = 20_000  # Lines.
-_TURNS_FOR_A_CALL = 8  # From its bytes coming in to its answer going out, a call takes several turns of the loop.
+# From its bytes coming in to its answer going out, a request takes several iterations of the event loop.
+_LOOP_ITERATIONS_PER_REQUEST = 8
 
 
 async def yield_if_large(*sides: Text | Lines | str | None) -> None:
-    """Between two steps on a large text, let whoever waits be served. A small one never waits here."""
-    texts = (side.raw if isinstance(side, Text) else side for side in sides if side)
-    if any(len(text) > (_LARGE if isinstance(text, str) else _SLICE) for text in texts):
-        for _ in range(_TURNS_FOR_A_CALL):
+    """Let waiting requests be served between two steps of work on a large text. For small texts this never yields."""
+    if any(_is_large(side) for side in sides if side):
+        for _ in range(_LOOP_ITERATIONS_PER_REQUEST):
             await asyncio.sleep(0)
+
+
+def _is_large(side: Text | Lines | str) -> bool:
+    if isinstance(side, Text):
+        return len(side.raw) > _LARGE
+    if isinstance(side, str):
+        return len(side) > _LARGE
+    return len(side) > _SLICE
 
 
 async def lines_of(text: Text) -> Lines:
@@ -34,19 +46,21 @@ async def changes_between(old: Lines, new: Lines) -> list[Change]:
     await yield_if_large(old, new)
     changes = quick_diff(old, new)
     if changes is None:
-        changes = [Change(start, end, new[at : at + count]) for start, end, at, count in await _in_worker(old, new)]
+        ranges = await _diff_in_worker(old, new)
+        changes = [Change(start, end, new[new_start : new_start + count]) for start, end, new_start, count in ranges]
     await yield_if_large(old, new)
     return changes
 
 
-async def _in_worker(old: Lines, new: Lines) -> list[tuple[int, int, int, int]]:
+async def _diff_in_worker(old: Lines, new: Lines) -> list[tuple[int, int, int, int]]:
+    """For each change: its start and end in `old`, and its start and number of lines in `new`."""
     async with _workers:
-        # A thread would still hold the GIL.
+        # This is a process, because a thread would still hold the GIL.
         pipe = asyncio.subprocess.PIPE
         worker = await asyncio.create_subprocess_exec(sys.executable, "-Pm", __name__, stdin=pipe, stdout=pipe)
         assert worker.stdin
         try:
-            with contextlib.suppress(ConnectionError):
+            with contextlib.suppress(ConnectionError):  # If the worker has died, its status is reported below.
                 for side, lines in enumerate((old, new)):
                     for start in range(0, len(lines), _SLICE):
                         worker.stdin.write(pickle.dumps((side, "\n".join(lines[start : start + _SLICE]))))
@@ -67,11 +81,12 @@ def _work() -> None:
         while True:
             side, text = pickle.load(sys.stdin.buffer)
             sides[side].extend(text.split("\n"))
-    places, shift = [], 0
+    ranges = []
+    shift = 0
     for change in diff(*sides):
-        places.append((change.start, change.end, change.start + shift, len(change.lines)))
+        ranges.append((change.start, change.end, change.start + shift, len(change.lines)))
         shift += change.growth
-    pickle.dump(places, sys.stdout.buffer)
+    pickle.dump(ranges, sys.stdout.buffer)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,11 @@ from pillion.workspace.buffers.document import Document
 
 
 class Disk:
-    """Takes real paths. While anyone holds a file's `Text`, reading it unchanged gives that same object."""
+    """Reads and writes files by their real paths. A write names the text that it replaces, and fails if that is gone.
+
+    While anyone holds a file's `Text`, reading the file unchanged gives that same object, so `is` tells whether a file
+    has changed.
+    """
 
     def __init__(self, root: Path, buffers_of: Callable[[Path], Iterable[Document]] = lambda _: ()) -> None:
         self._root = root
@@ -25,6 +29,7 @@ class Disk:
         self._stamps: dict[Path, Stamp] = {}
 
     def name(self, path: Path) -> str:
+        """The path as messages show it: relative to the workspace, if it is inside."""
         return str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
 
     def read(self, path: Path, *, like: Text | None = None) -> Text | None:
@@ -35,7 +40,9 @@ class Disk:
         file = self.read_undecoded(path)
         if file is None:
             return None
-        text = (file.read_as(like.encoding) or file) if like else self.decoded(path, file)
+        text = file.read_as(like.encoding) if like else self.decoded(path, file)
+        if text is None:  # The file is no longer valid in the earlier text's encoding.
+            text = file
         if text.is_binary:
             return Text.decode(text.encode(), self.name(path))  # This raises, and names the cause.
         return text
@@ -53,7 +60,7 @@ class Disk:
         return undecoded.read_as(encoding_for(self._buffers_of(path), undecoded)) or undecoded
 
     def empty(self, path: Path) -> Text:
-        """What a new file starts from."""
+        """The empty text that a new file starts from, in the encoding that its editors have reported."""
         text = self.decoded(path, Text(""))
         # Without the byte order mark that only its editor can decide on, UTF-16 would look like a binary file.
         return text if extends_ascii(text.encoding) else Text("")
@@ -69,7 +76,7 @@ class Disk:
             if not stat.S_ISREG(status.st_mode):
                 what = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
                 raise PillionError(f"{self.name(path)} is {what}.")
-            if os.path.realpath(path) != str(path):  # The gate judged the file that was here, not the link's target.
+            if os.path.realpath(path) != str(path):  # The gate checked the file that was here, not a link's target.
                 raise PillionError(f"{self.name(path)} has been replaced by a link to another file.")
             check_size(status.st_size, self.name(path))
             data = path.read_bytes()
@@ -79,10 +86,12 @@ class Disk:
             return None
         except OSError as error:
             raise PillionError(f"cannot read {self.name(path)}: {error.strerror}.") from None
-        text = known if known and known == text else text
-        if len(self._stamps) > 2 * len(self._texts) + 64:
-            self._stamps = {held: self._stamps[held] for held in self._texts}
-        self._texts[path], self._stamps[path] = text, stamp
+        if known and known == text:
+            text = known
+        if len(self._stamps) > 2 * len(self._texts) + 64:  # Drop the stamps of texts that nobody holds any more.
+            self._stamps = {held_path: self._stamps[held_path] for held_path in self._texts}
+        self._texts[path] = text
+        self._stamps[path] = stamp
         return text
 
     def read_to_change(self, path: Path) -> Text | None:
@@ -92,14 +101,15 @@ class Disk:
         return text
 
     def check_writable(self, path: Path) -> None:
-        place = next(place for place in (path, *path.parents) if os.path.exists(place))
+        """Raise if the file is read-only, or if it does not exist and the nearest folder that does is read-only."""
+        nearest = next(candidate for candidate in (path, *path.parents) if os.path.exists(candidate))
         # Root may write anything, but a file marked read-only was marked for a reason.
-        if not place.stat().st_mode & 0o222 or not os.access(place, os.W_OK):
-            what = "read-only" if place == path else "in a read-only folder"
+        if not nearest.stat().st_mode & 0o222 or not os.access(nearest, os.W_OK):
+            what = "read-only" if nearest == path else "in a read-only folder"
             raise PillionError(f"{self.name(path)} is {what}. Make it writable first.")
 
     def replace(self, path: Path, before: Text | None, after: Text | None, *, executable: bool = False) -> None:
-        """Write or delete the file, provided that it still is `before`."""
+        """Change the file to `after`, provided that it still is `before`. None stands for no file."""
 
         def check_unchanged() -> None:
             self.check_writable(path)
@@ -122,16 +132,17 @@ class Disk:
         """Like `replace`, for an undo: the bytes need not be text, and the agent may have made the file read-only."""
 
         def check_unchanged() -> None:
-            now = path.read_bytes() if path.is_file() else None
-            is_elsewhere = Path(os.path.realpath(path)) != path or (now is None and os.path.lexists(path))
-            if is_elsewhere or now != (before.encode() if before else None):
+            current = path.read_bytes() if path.is_file() else None
+            is_behind_link = Path(os.path.realpath(path)) != path
+            is_not_a_file = current is None and os.path.lexists(path)
+            if is_behind_link or is_not_a_file or current != (before.encode() if before else None):
                 raise PillionError(f"{self.name(path)} has changed since, so nothing was done.")
 
         try:
             if after is None and not os.path.lexists(path):
                 return
             if before is None and path.is_dir() and not path.is_symlink() and not any(path.iterdir()):
-                path.rmdir()  # An undone file has left the folder that the agent made in this file's place.
+                path.rmdir()  # The agent put a folder in this file's place, and undoing has emptied it.
             check_unchanged()
             if after is None:
                 path.unlink()

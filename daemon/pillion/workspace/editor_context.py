@@ -1,4 +1,4 @@
-"""What an agent's view gives it of the editor."""
+"""The pieces of editor context that an agent's view gives out."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +8,8 @@ from pillion.text.buffer import Span
 
 @dataclass(frozen=True, slots=True)
 class SelectedText:
+    """A selection in a buffer. With no text, it is only the cursor's position."""
+
     path: str  # A real path, or the URI of a buffer with no file.
     span: Span  # In UTF-16 units.
     text: str
@@ -16,6 +18,8 @@ class SelectedText:
 
 @dataclass(frozen=True, slots=True)
 class OpenFile:
+    """A file that an editor has open."""
+
     path: str
     language: str
     is_dirty: bool
@@ -24,7 +28,9 @@ class OpenFile:
 
 @dataclass(frozen=True, slots=True)
 class Mention:
+    """A file, or some lines of one, that the user has sent to an agent on purpose."""
+
     path: Path
-    lines: tuple[int, int] | None  # First and last, from 0, as they are on disk.
+    lines: tuple[int, int] | None  # The first and last line on disk, counted from 0. None for the whole file.
     excerpt: SelectedText  # Those lines as the buffer has them, for an agent whose protocol has no mentions.
     annotated: SelectedText | None = None  # Those lines with a note from the user, such as a diagnostic.

@@ -1,4 +1,4 @@
-"""Which rules a workspace applies, and to whom."""
+"""The gate: the rules that decide which of a workspace's files agents may see."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,24 +13,30 @@ from pillion.workspace.launched import LaunchedAgents
 
 
 class Gate:
+    """Gathers the rules for an agent: those of its own scopes, and those of the user's editors and commands.
+
+    A scope says where one agent's settings come from: its folder, its config folder and its flags.
+    """
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._files = SettingsFiles()
         self._launched = LaunchedAgents(root)
-        self.claude_folders: list[Path] = []  # Those of the user's editors and commands here.
-        self.open_workspaces: Mapping[Path, Sequence[Path]] = {}  # The `claude_folders` of each, by its root.
+        self.claude_folders: list[Path] = []  # The config folders of the user's editors and commands here.
+        self.open_workspaces: Mapping[Path, Sequence[Path]] = {}  # Each open workspace's `claude_folders`, by root.
 
     def judge(self, scopes: Iterable[Scope] = (), tool: str = "Read") -> PathPolicy:
+        """The rules for a tool, as the settings files have them now."""
         return PathPolicy(
-            self._files, self._root, self._with_users(scopes), tool, other_workspaces=self.open_workspaces
+            self._files, self._root, self._with_user_scopes(scopes), tool, other_workspaces=self.open_workspaces
         )
 
     def expect(self, pid: int, scope: Scope) -> None:
-        """`pillion claude` is about to become an agent with this scope."""
+        """Record that `pillion claude`, as process `pid`, is about to become an agent with this scope."""
         self._launched.add(pid, scope)
 
     def scopes_of(self, pid: int | None) -> list[Scope]:
-        """The scopes of the agent that says it is process `pid`. One that cannot be found may be any launched."""
+        """The scopes of the agent that says it is process `pid`, or if that is not found, of every launched agent."""
         return self._launched.scopes_of(pid)
 
     def is_private(self, path: Path, scopes: Iterable[Scope]) -> bool:
@@ -38,18 +44,19 @@ class Gate:
         return is_secret(path) or self.judge(scopes).denial(path) is not None
 
     def fault(self) -> str | None:
-        """Why everything is withheld, if it is."""
+        """The fault in a settings file that causes everything to be withheld, if there is one."""
         denial = self.judge().denial(self._root)
         return denial.reason if denial and denial.ground is DenialKind.BROKEN else None
 
     def settings_files(self, scopes: Sequence[Scope], paths: Iterable[Path]) -> set[Path]:
-        """Every file, existing or not, that could change a verdict on `paths`."""
+        """Every file, existing or not, that could change whether `paths` are withheld."""
         try:
-            general = layers.general_layers(self._root, self._with_users(scopes))
+            general = layers.general_layers(self._root, self._with_user_scopes(scopes))
         except PillionError:
-            general = layers.general_layers(self._root, self._with_users(()))
+            general = layers.general_layers(self._root, self._with_user_scopes(()))
         sources = {layer.source for layer in general if isinstance(layer.source, Path)}
         return sources | self.judge(scopes).sources(paths)
 
-    def _with_users(self, scopes: Iterable[Scope]) -> list[Scope]:
-        return list(dict.fromkeys([*scopes, *(Scope(claude_folder=folder) for folder in self.claude_folders)]))
+    def _with_user_scopes(self, scopes: Iterable[Scope]) -> list[Scope]:
+        user_scopes = [Scope(claude_folder=folder) for folder in self.claude_folders]
+        return list(dict.fromkeys([*scopes, *user_scopes]))

@@ -31,6 +31,8 @@ _PROCESS_ERRORS = (psutil.Error, OSError, ValueError, OverflowError)
 
 @dataclass(frozen=True, slots=True)
 class _Launch:
+    """One launched agent. The field names are also the stored keys."""
+
     pid: int
     started_at: float
     booted_at: float
@@ -64,14 +66,17 @@ class LaunchedAgents:
         self._save()
 
     def scopes_of(self, pid: int | None) -> list[Scope]:
-        """The scopes of process `pid`. One that cannot be examined may be any of the launched agents."""
+        """The scope of process `pid`, and those of the launches that it descends from.
+
+        A process that cannot be examined may be any of the launched agents, so it gets the scopes of them all.
+        """
         try:
             process = psutil.Process(pid or -1)
-            own = Scope.of(Path(process.cwd()), process.environ(), process.cmdline()[1:])
-            family = {process.pid, *(parent.pid for parent in process.parents())}
+            own_scope = Scope.of(Path(process.cwd()), process.environ(), process.cmdline()[1:])
+            lineage = {process.pid, *(parent.pid for parent in process.parents())}
         except _PROCESS_ERRORS:
             return [launch.scope for launch in self._launches]
-        return [own, *(launch.scope for launch in self._launches if launch.pid in family)]
+        return [own_scope, *(launch.scope for launch in self._launches if launch.pid in lineage)]
 
     @cached_property
     def _launches(self) -> list[_Launch]:
@@ -108,5 +113,5 @@ def _only_deny_rules(value: str) -> str:
     try:
         settings = Settings.parse("the --settings flag", value.encode(errors="replace"))
     except BrokenSettings:
-        return "{"  # Still unreadable, so it still withholds everything.
+        return "{"  # This is unreadable too, so it still withholds everything.
     return json.dumps({"permissions": {"deny": settings.rules(Decision.DENY)}})

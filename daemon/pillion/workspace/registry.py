@@ -1,10 +1,11 @@
-"""The open workspaces."""
+"""The open workspaces, and the watch on their files."""
 
 import asyncio
 import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pillion.policy.paths.identity import real_path_or_same, respelled
 from pillion.store.database import Database
@@ -15,18 +16,29 @@ from pillion.workspace.workspace import Workspace
 
 IDLE_SECONDS = 30 * 60
 _REWATCH_DELAY = 0.01
-_REWATCH_REST = 10  # Times the work of the last, so that opening a thousand files is not a thousand surveys.
+# Each update of the watch waits this many times as long as the last one took, so that opening a thousand files does not
+# cause a thousand updates.
+_REWATCH_REST = 10
+
+
+class _Watched(NamedTuple):
+    """The paths that are watched for one workspace."""
+
+    files: set[Path]
+    settings: set[Path]
 
 
 class Registry:
+    """Opens workspaces on request, closes those that stay idle, and tells each of changes to the files it watches."""
+
     def __init__(self, database: Database, idle_seconds: float = IDLE_SECONDS) -> None:
         self._database = database
         self._idle_seconds = idle_seconds
         self._open: dict[Path, Workspace] = {}
-        self._claude_folders: dict[Path, list[Path]] = {}  # Each open workspace's. Every gate reads this.
-        self._idle: dict[Workspace, asyncio.Task[None]] = {}
-        self._interests: dict[Workspace, tuple[set[Path], set[Path]]] = {}
-        self._above: set[Path] = set()  # Every folder on the way to a file of interest.
+        self._claude_folders: dict[Path, list[Path]] = {}  # By root. Every workspace's gate shares this.
+        self._idle_timers: dict[Workspace, asyncio.Task[None]] = {}
+        self._watched: dict[Workspace, _Watched] = {}
+        self._ancestors: set[Path] = set()  # Every folder on the way to a watched file.
         self._tasks = Tasks()
         self._watcher = Watcher(self._disk_changed)
         self._rewatch_due = False
@@ -50,33 +62,37 @@ class Registry:
         return workspace
 
     def open(self, root: Path, claude_folders: Iterable[Path] = ()) -> Workspace:
+        """The workspace at `root`, opened if need be. The user's settings in `claude_folders` apply to it from now."""
         if root not in self._open:
             root = respelled(root)  # It may come from the store, and the folder may have been renamed since.
         is_new = root not in self._open
-        workspace = self._open[root] = self._open.get(root) or Workspace(root, self._database)
-        folders = self._claude_folders[root] = workspace.gate.claude_folders
-        folders += [folder for folder in claude_folders if folder not in folders]
+        if is_new:
+            self._open[root] = Workspace(root, self._database)
+        workspace = self._open[root]
+        known_folders = workspace.gate.claude_folders
+        self._claude_folders[root] = known_folders
+        known_folders.extend([folder for folder in claude_folders if folder not in known_folders])
         try:
             if is_new:
                 workspace.gate.open_workspaces = self._claude_folders
                 workspace.documents.saved.connect(lambda path: self._share_write(workspace, path, is_ours=False))
                 workspace.written.connect(lambda path: self._share_write(workspace, path, is_ours=True))
                 workspace.interests_changed.connect(self._rewatch_soon)
-                workspace.company_changed.connect(lambda: self._restart_idle_clock(workspace))
+                workspace.company_changed.connect(lambda: self._restart_idle_timer(workspace))
                 workspace.proposals.restore()
             self.opened(workspace)
         except Exception:
             if is_new:
                 self.close(workspace)
             raise
-        self._restart_idle_clock(workspace)
+        self._restart_idle_timer(workspace)
         self._rewatch_soon()
         return workspace
 
     def close(self, workspace: Workspace) -> None:
         del self._open[workspace.root]
         del self._claude_folders[workspace.root]
-        self._restart_idle_clock(workspace)
+        self._restart_idle_timer(workspace)
         self.closed(workspace)
         workspace.close()
         self._rewatch_soon()
@@ -88,20 +104,24 @@ class Registry:
         self._watcher.close()
 
     def _share_write(self, source: Workspace, path: Path, *, is_ours: bool) -> None:
-        """Workspaces can be nested. A save that one hears of must not be credited to an agent at work in another."""
+        """Tell the other workspaces that hold a file of a write to it, so that they credit it to none of their agents.
+
+        Workspaces can be nested, and only one of them hears of a save.
+        """
         for workspace in self:
             if workspace is not source and path.is_relative_to(workspace.root):
                 workspace.capture.disown(path, is_ours=is_ours)
 
-    def _restart_idle_clock(self, workspace: Workspace) -> None:
-        if clock := self._idle.pop(workspace, None):
-            clock.cancel()
+    def _restart_idle_timer(self, workspace: Workspace) -> None:
+        """Start the wait for the workspace to close itself anew, or if it has closed, only stop that wait."""
+        if timer := self._idle_timers.pop(workspace, None):
+            timer.cancel()
         if self._open.get(workspace.root) is workspace:
-            self._idle[workspace] = self._tasks.later(self._idle_seconds, lambda: self._close_if_idle(workspace))
+            self._idle_timers[workspace] = self._tasks.later(self._idle_seconds, lambda: self._close_if_idle(workspace))
 
     def _close_if_idle(self, workspace: Workspace) -> None:
         if workspace.is_in_use:
-            self._restart_idle_clock(workspace)
+            self._restart_idle_timer(workspace)
         else:
             self.close(workspace)
 
@@ -111,40 +131,50 @@ class Registry:
             self._tasks.later(self._rewatch_delay, self._rewatch)
 
     def _rewatch(self) -> None:
+        """Bring the watch up to date with the paths that the workspaces care about."""
         self._rewatch_due = False
-        began, before, self._interests = time.thread_time(), self._interests, {}
+        began = time.thread_time()
+        watched_before = self._watched
+        self._watched = {}
+        self._ancestors = set()
         folders: set[Path] = set()
-        self._above = set()
         for workspace in self:
             files, settings = workspace.watched_paths()
             settings |= {real_path_or_same(path) for path in settings if os.path.islink(path)}
-            self._interests[workspace] = (files, settings)
+            self._watched[workspace] = _Watched(files, settings)
             for parent in {path.parent for path in files | settings}:
-                way = (parent, *parent.parents)
-                self._above.update(way)
-                folders.add(next(folder for folder in way if os.path.isdir(folder)))
-                folders.update(folder for folder in way if folder.is_relative_to(workspace.root))
+                ancestors = (parent, *parent.parents)
+                self._ancestors.update(ancestors)
+                nearest_existing = next(folder for folder in ancestors if os.path.isdir(folder))
+                folders.add(nearest_existing)
+                folders.update(folder for folder in ancestors if folder.is_relative_to(workspace.root))
         is_new_watch = self._watcher.cover(folders)
-        for workspace, (files, settings) in self._interests.items():
-            # For what happened before these files were of interest, or between two watches.
-            known_files, known_settings = (() if is_new_watch else before.get(workspace)) or (set(), set())
-            for path in files - known_files:
+        if is_new_watch:
+            watched_before = {}  # Any file may have changed between the old watch and the new.
+        for workspace, watched in self._watched.items():
+            # A path that was not watched until now may have changed unnoticed.
+            before = watched_before.get(workspace, _Watched(set(), set()))
+            for path in watched.files - before.files:
                 workspace.refresh(path)
-            if settings - known_settings:
+            if watched.settings - before.settings:
                 workspace.refresh_rules()
-        self._rewatch_delay = min(max(_REWATCH_DELAY, _REWATCH_REST * (time.thread_time() - began)), 1.0)
+        rest = _REWATCH_REST * (time.thread_time() - began)
+        self._rewatch_delay = min(max(_REWATCH_DELAY, rest), 1.0)
 
     def _disk_changed(self, paths: set[Path]) -> None:
-        moved = paths & self._above
-        if moved:
+        changed_folders = paths & self._ancestors  # These may have been created, moved or deleted.
+        if changed_folders:
             self._watcher.forget()
             self._rewatch_soon()
 
-        def touched(wanted: set[Path]) -> set[Path]:
-            return (paths & wanted) | {path for path in (wanted if moved else ()) if not moved.isdisjoint(path.parents)}
+        def affected(watched_paths: set[Path]) -> set[Path]:
+            found = paths & watched_paths
+            if changed_folders:
+                found |= {path for path in watched_paths if not changed_folders.isdisjoint(path.parents)}
+            return found
 
-        for workspace, (files, settings) in self._interests.items():
-            for path in touched(files):
+        for workspace, watched in self._watched.items():
+            for path in affected(watched.files):
                 workspace.refresh(path)
-            if touched(settings):
+            if affected(watched.settings):
                 workspace.refresh_rules()

@@ -1,4 +1,4 @@
-"""Which workspace a folder belongs to."""
+"""Finding which workspace a folder belongs to."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,10 +12,13 @@ def find_root(folder: Path, open_roots: Iterable[Path] = ()) -> Path:
     folder = real_path(folder)
     try:
         if not folder.is_dir():
-            raise PillionError(f"{folder} {'is not a folder' if folder.exists() else 'does not exist'}.")
+            problem = "is not a folder" if folder.exists() else "does not exist"
+            raise PillionError(f"{folder} {problem}.")
         upwards = (folder, *folder.parents)
-        top = next((place for place in upwards if (place / ".git").exists()), None)
+        for candidate in upwards:
+            if (candidate / ".git").exists():
+                return candidate
     except OSError as error:
         raise PillionError(f"cannot open {folder}: {error.strerror}.") from None
     known = set(open_roots)
-    return top or next((place for place in upwards if place in known), folder)
+    return next((candidate for candidate in upwards if candidate in known), folder)

@@ -1,4 +1,4 @@
-"""Hearing of changes to a few files, without watching whole trees."""
+"""Noticing changes to a few files, without watching whole trees."""
 
 import asyncio
 import contextlib
@@ -17,23 +17,25 @@ _SECOND_LOOK_MS = 1100
 
 
 class Watcher:
-    """Calls back with changed paths. A change to a folder may mean a change to anything below it.
+    """Watches folders from a thread, and calls `on_change` on the event loop with the paths that changed.
+
+    A change to a folder may mean a change to anything below it.
 
     `watchfiles.awatch` does not say when it has begun to watch, so this uses the class beneath it.
     """
 
     def __init__(self, on_change: Callable[[set[Path]], None]) -> None:
         self._on_change = on_change
-        self._folders: dict[str, int] = {}
+        self._folders: dict[str, int] = {}  # Each watched folder, and its inode number.
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
 
     def cover(self, folders: Iterable[Path]) -> bool:
-        """Watch the entries of these folders alone. Returns whether that took a new watch."""
+        """Watch the direct entries of these folders, and no others. Returns whether that replaced the earlier watch."""
         wanted = {}
         for folder in folders:
             try:
-                str(folder).encode()
+                str(folder).encode()  # The notifier takes only names that are valid UTF-8.
                 wanted[str(folder)] = os.stat(folder).st_ino
             except (OSError, UnicodeError):
                 continue
@@ -43,13 +45,14 @@ class Watcher:
         self._folders = wanted
         if wanted:
             self._stop = threading.Event()
-            arguments = (*_notifier(list(wanted)), list(wanted), self._stop, asyncio.get_running_loop())
+            notifier, is_polling = _notifier(list(wanted))
+            arguments = (notifier, is_polling, list(wanted), self._stop, asyncio.get_running_loop())
             self._thread = threading.Thread(target=self._listen, args=arguments, daemon=True)
             self._thread.start()
         return True
 
     def forget(self) -> None:
-        """A folder made anew can get its old inode number, so the next `cover` must not trust those."""
+        """Make the next `cover` start a new watch. A folder that is made anew can get its old inode number."""
         self._folders = dict.fromkeys(self._folders, -1)
 
     def close(self) -> None:
@@ -70,14 +73,16 @@ class Watcher:
         unsettled = _files_in(folders) if is_polling else set()
         with notifier:
             while not stop.is_set():
+                timeout_ms = _SECOND_LOOK_MS if unsettled else 0  # 0 is no timeout.
                 try:
-                    events = notifier.watch(_MAX_BURST_MS, _QUIET_MS, _SECOND_LOOK_MS if unsettled else 0, stop)
+                    events = notifier.watch(_MAX_BURST_MS, _QUIET_MS, timeout_ms, stop)
                 except RuntimeError:  # A name that is not UTF-8, or a lost event: anything may have changed.
-                    # Polling fails like this at once, each time, beside a link that loops. It must not spin on that.
+                    # Beside a symlink that loops, polling fails at once every time, so wait in order not to spin.
                     if is_polling and stop.wait(_POLL_MS / 1000):
                         return
                     loop.call_soon_threadsafe(self._on_change, {Path("/")})
                     return
+                # On a timeout or a stop, the notifier returns a string in place of a set.
                 changed = {Path(path) for _, path in events} if isinstance(events, set) else set()
                 if (changed or unsettled) and not stop.is_set():
                     loop.call_soon_threadsafe(self._on_change, changed | unsettled)
@@ -98,6 +103,18 @@ def _notifier(folders: list[str]) -> tuple[RustNotify, bool]:
     # watchfiles polls under WSL, where Windows's drives raise no events, or when WATCHFILES_FORCE_POLLING says to.
     is_polling = _default_force_polling(None)
     try:
-        return RustNotify(folders, False, is_polling, _POLL_MS, False, True), is_polling
+        return _start_notifier(folders, is_polling=is_polling), is_polling
     except (OSError, RuntimeError):  # The kernel has no watches left, or a folder has just gone.
-        return RustNotify([name for name in folders if os.path.isdir(name)], False, True, _POLL_MS, False, True), True
+        existing = [folder for folder in folders if os.path.isdir(folder)]
+        return _start_notifier(existing, is_polling=True), True
+
+
+def _start_notifier(folders: list[str], *, is_polling: bool) -> RustNotify:
+    return RustNotify(
+        folders,
+        debug=False,
+        force_polling=is_polling,
+        poll_delay_ms=_POLL_MS,
+        recursive=False,
+        ignore_permission_denied=True,
+    )

@@ -14,6 +14,8 @@ _MAX_EDITS_FOLLOWED = 2000
 
 
 class Severity(enum.IntEnum):
+    """How serious a diagnostic is."""
+
     ERROR = 1
     WARNING = 2
     INFO = 3
@@ -21,16 +23,18 @@ class Severity(enum.IntEnum):
 
 
 class Freshness(enum.StrEnum):
-    """In order of what matters most to say, when sources differ."""
+    """How well some diagnostics describe the current text. Where sources differ, the earliest member wins."""
 
     PENDING = "pending"  # A check of the current text is under way.
-    CHECKED = "checked"  # These describe the current text. None means that it is clean.
-    PARTIAL = "partial"  # These cover some of the text, or an earlier one.
+    CHECKED = "checked"  # They describe the current text, so if there are none, the text is clean.
+    PARTIAL = "partial"  # They cover only part of the text, or an earlier version of it.
     UNCHECKED = "not checked"
 
 
 @dataclass(frozen=True, slots=True)
 class RelatedInformation:
+    """Another place that a diagnostic points to, which may be in another file."""
+
     path: Path
     line: int
     message: str
@@ -44,18 +48,20 @@ class RelatedInformation:
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
+    """One problem in a file."""
+
     span: Span  # In UTF-16 units, as agents count.
     message: str
     severity: Severity = Severity.ERROR
     source: str | None = None
     code: str | None = None
     related: tuple[RelatedInformation, ...] = ()
-    seen_at: float | None = field(default=None, compare=False)  # Set for one that was glimpsed by itself.
+    seen_at: float | None = field(default=None, compare=False)  # Set if it came in a report on part of the file.
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Diagnostics that never change, so that what is derived from them can be kept."""
+    """A list of diagnostics that never changes and is compared by identity, so that it can be a cache's key."""
 
     items: tuple[Diagnostic, ...] = ()
 
@@ -66,66 +72,96 @@ class Batch:
 
 @dataclass(frozen=True, slots=True)
 class FileDiagnostics:
+    """What is known of one file's diagnostics."""
+
     batch: Batch = field(default_factory=Batch)
     freshness: Freshness = Freshness.UNCHECKED
-    version: int | None = None  # Of the text that they describe, as its editor or checker counts.
+    version: int | None = None  # The version of the text that they describe, as its editor or checker counts.
     at: float | None = None
 
     @classmethod
-    def joined(cls, parts: Sequence["FileDiagnostics"]) -> "FileDiagnostics":
-        if len(parts) < 2:
-            return parts[0] if parts else cls()
-        best = min(parts, key=lambda part: list(Freshness).index(part.freshness))
-        return replace(best, batch=Batch(tuple(dict.fromkeys(item for part in parts for item in part.batch.items))))
+    def joined(cls, results: Sequence["FileDiagnostics"]) -> "FileDiagnostics":
+        """Several sources' results for one file as one, without duplicates."""
+        if not results:
+            return cls()
+        if len(results) == 1:
+            return results[0]
+        leading = min(results, key=lambda result: list(Freshness).index(result.freshness))
+        items = dict.fromkeys(item for result in results for item in result.batch.items)
+        return replace(leading, batch=Batch(tuple(items)))
 
 
 class ReportedDiagnostics:
-    """What an editor has said about one file. Edits are noted, and followed only when someone asks."""
+    """What an editor has reported about one file.
+
+    Edits to the buffer are only noted as they happen. The diagnostics are moved through them when someone asks.
+    """
 
     def __init__(self) -> None:
-        self._findings = FileDiagnostics()
-        self._edits: list[tuple[int, int, int]] = []
-        self._edited_at: float | None = None
+        self._reported = FileDiagnostics()
+        self._edits: list[tuple[int, int, int]] = []  # The arguments of `edited`, for the edits not yet followed.
+        self._edited_at: float | None = None  # None if there has been no edit since the last whole report.
 
     @property
     def is_whole(self) -> bool:
         """Whether the editor reports all of the file's diagnostics."""
-        return self._findings.freshness is Freshness.CHECKED
+        return self._reported.freshness is Freshness.CHECKED
 
     def replace(self, items: Sequence[Diagnostic], version: int | None) -> None:
-        self._findings = FileDiagnostics(Batch(tuple(items)), Freshness.CHECKED, version, time.time())
-        self._edits, self._edited_at = [], None
+        """Take a report on the whole file."""
+        self._reported = FileDiagnostics(Batch(tuple(items)), Freshness.CHECKED, version, time.time())
+        self._edits = []
+        self._edited_at = None
 
     def glimpse(self, within: Span, items: Sequence[Diagnostic], version: int) -> None:
-        """Take what the editor says about one part of the file, in place of what it said before."""
-        elsewhere = [
-            known
-            for known in self.now().batch.items
-            if known not in items and not (within[0] < known.span[1] and known.span[0] < within[1])
+        """Take a report on one range of the file, in place of what was known of that range."""
+        combined = [
+            known for known in self.now().batch.items if known not in items and not _overlap(within, known.span)
         ]
-        found = sorted([*elsewhere, *(replace(item, seen_at=time.time()) for item in items)], key=lambda one: one.span)
-        self._findings = (
-            FileDiagnostics(Batch(tuple(found)), Freshness.PARTIAL, version, time.time())
-            if found
-            else FileDiagnostics()
-        )
+        combined += [replace(item, seen_at=time.time()) for item in items]
+        combined.sort(key=lambda item: item.span)
+        if combined:
+            self._reported = FileDiagnostics(Batch(tuple(combined)), Freshness.PARTIAL, version, time.time())
+        else:
+            self._reported = FileDiagnostics()
 
     def edited(self, first: int, before: int, after: int) -> None:
+        """Note that an edit has replaced `before` lines, starting at line `first`, with `after` lines."""
         self._edited_at = time.monotonic()
-        if self._findings.batch.items and (before != after or self._edits[-1:] != [(first, before, after)]):
-            self._edits.append((first, before, after))
-            if len(self._edits) > _MAX_EDITS_FOLLOWED:
-                self._findings, self._edits = replace(self._findings, batch=Batch()), []
+        if not self._reported.batch.items:
+            return
+        edit = (first, before, after)
+        if before == after and self._edits and self._edits[-1] == edit:
+            return  # More typing in the same lines moves nothing.
+        self._edits.append(edit)
+        if len(self._edits) > _MAX_EDITS_FOLLOWED:
+            self._reported = replace(self._reported, batch=Batch())
+            self._edits = []
 
     def now(self) -> FileDiagnostics:
-        """What was said about lines that have been edited since is left out."""
-        items = self._findings.batch.items
-        for edit in self._edits:
-            moved = ((item, after_edit(item.span, *edit)) for item in items)
-            items = tuple(item if span is item.span else replace(item, span=span) for item, span in moved if span)
+        """The diagnostics at their present positions. Those on lines that have been edited since are left out."""
         if self._edits:
-            self._findings, self._edits = replace(self._findings, batch=Batch(items)), []
+            items = self._reported.batch.items
+            for edit in self._edits:
+                items = _after_edit(items, edit)
+            self._reported = replace(self._reported, batch=Batch(items))
+            self._edits = []
         if not self.is_whole or self._edited_at is None:
-            return self._findings
-        is_recent = time.monotonic() - self._edited_at < _RECHECK_TIMEOUT
-        return replace(self._findings, freshness=Freshness.PENDING if is_recent else Freshness.PARTIAL)
+            return self._reported
+        may_report_soon = time.monotonic() - self._edited_at < _RECHECK_TIMEOUT
+        return replace(self._reported, freshness=Freshness.PENDING if may_report_soon else Freshness.PARTIAL)
+
+
+def _overlap(first: Span, second: Span) -> bool:
+    return first[0] < second[1] and second[0] < first[1]
+
+
+def _after_edit(items: Sequence[Diagnostic], edit: tuple[int, int, int]) -> tuple[Diagnostic, ...]:
+    moved = []
+    for item in items:
+        span = after_edit(item.span, *edit)
+        if span is item.span:
+            moved.append(item)
+        elif span:
+            moved.append(replace(item, span=span))
+    return tuple(moved)

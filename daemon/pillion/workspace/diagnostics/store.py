@@ -16,12 +16,14 @@ from pillion.workspace.diagnostics.navigation import NavigationProvider
 
 
 class Checkers(NavigationProvider, Protocol):
+    """The language servers that Pillion runs itself for a workspace."""
+
     @property
     def paths(self) -> Collection[Path]:
         """The files that are being checked."""
 
     def check(self, path: Path) -> list[FileDiagnostics]:
-        """What each checker for the file has found. One that has not seen the current text is given it."""
+        """What each checker for the file has found. A checker that has not seen the current text is sent it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +35,12 @@ class _Unopened:
 
 
 class Diagnostics:
+    """A workspace's diagnostics, with no regard to the gate."""
+
     def __init__(self, documents: Documents) -> None:
         self._documents = documents
         self._unopened: dict[tuple[Editor, Path], _Unopened] = {}
-        self._stirred = asyncio.Event()
+        self._updated = asyncio.Event()
         self.checkers: Checkers | None = None
 
     @property
@@ -48,46 +52,67 @@ class Diagnostics:
     def names(self) -> list[Sequence[Path]]:
         """The names by which each of those files was reported. The last of them is its real path."""
         checked = self.checkers.paths if self.checkers else ()
-        return [*([path] for path in checked), *(unopened.names for unopened in self._unopened.values())]
+        names: list[Sequence[Path]] = [[path] for path in checked]
+        names += [unopened.names for unopened in self._unopened.values()]
+        return names
 
     def report_unopened(self, editor: Editor, path: Path, items: Sequence[Diagnostic]) -> None:
+        """Take an editor's report on a file that it has no buffer for."""
         if items:
-            unopened = self._unopened[editor, path] = _Unopened(spellings(path), ReportedDiagnostics())
+            unopened = _Unopened(spellings(path), ReportedDiagnostics())
+            self._unopened[editor, path] = unopened
             unopened.reported.replace(items, None)
         else:
             self._unopened.pop((editor, path), None)
 
     def forget(self, editor: Editor) -> None:
-        self._unopened = {key: unopened for key, unopened in self._unopened.items() if key[0] is not editor}
+        self._unopened = {
+            (reporter, path): unopened
+            for (reporter, path), unopened in self._unopened.items()
+            if reporter is not editor
+        }
 
     def stir(self) -> None:
-        """Something new is known."""
-        self._stirred.set()
-        self._stirred = asyncio.Event()
+        """Wake whoever waits in `settle`, since new diagnostics have come."""
+        self._updated.set()
+        self._updated = asyncio.Event()
 
     def of(self, path: Path) -> FileDiagnostics:
+        """A file's diagnostics from the best source. Asking starts a checker on the file if one is needed.
+
+        In order, the sources are an editor's report on the whole buffer, the checkers, an editor's reports on parts of
+        the buffer, and editors' reports on the file while it is in no buffer.
+        """
         document = self._documents.latest(path)
         if document and document.reported.is_whole:
-            mirror = self._documents.mirror(document)
-            if mirror:
-                mirror.look()
-            found = document.reported.now()
-            return replace(found, freshness=Freshness.PENDING) if mirror and mirror.ahead else found
+            sync = self._documents.mirror(document)
+            if sync:
+                sync.look()
+            reported = document.reported.now()
+            if sync and sync.ahead:  # The buffer is about to change, and will then be checked again.
+                return replace(reported, freshness=Freshness.PENDING)
+            return reported
         if self.checkers and (checked := self.checkers.check(path)):
             return FileDiagnostics.joined(checked)
         if document:
             return document.reported.now()
-        elsewhere = [unopened.reported.now() for unopened in self._unopened.values() if unopened.names[-1] == path]
+        reports = [unopened.reported.now() for unopened in self._unopened.values() if unopened.names[-1] == path]
+        if not reports:
+            return FileDiagnostics()
         # An editor does not say which text of a closed file its servers saw.
-        return (
-            replace(FileDiagnostics.joined(elsewhere), freshness=Freshness.PARTIAL) if elsewhere else FileDiagnostics()
-        )
+        return replace(FileDiagnostics.joined(reports), freshness=Freshness.PARTIAL)
 
     async def settle(self, paths: Collection[Path], within: float) -> bool:
-        """Wait until nothing is pending for those files, or the time is up. Returns whether it waited at all."""
-        deadline, waited = time.monotonic() + within, False
-        while paths := [path for path in paths if self.of(path).freshness is Freshness.PENDING]:
-            waited = True
-            if not await wait_for_event(self._stirred, deadline - time.monotonic()):
+        """Wait until no check of those files is pending, or the time is up. Returns whether it waited at all."""
+        deadline = time.monotonic() + within
+        has_waited = False
+        pending = self._pending(paths)
+        while pending:
+            has_waited = True
+            if not await wait_for_event(self._updated, deadline - time.monotonic()):
                 break
-        return waited
+            pending = self._pending(pending)
+        return has_waited
+
+    def _pending(self, paths: Collection[Path]) -> list[Path]:
+        return [path for path in paths if self.of(path).freshness is Freshness.PENDING]
