@@ -1,4 +1,4 @@
-"""What the permission rules are asked, and what they answer."""
+"""The question that the permission rules are asked (`Call`), and their answer (`Ruling`)."""
 
 import enum
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from pathlib import Path
 
 
 class Mode(enum.StrEnum):
+    """A session's permission mode, which decides what happens to a call that no rule covers."""
     DEFAULT = "default"
     ACCEPT_EDITS = "acceptEdits"
     PLAN = "plan"
@@ -15,19 +16,22 @@ class Mode(enum.StrEnum):
     BYPASS = "bypassPermissions"
 
 
-MODE_NAMES = {"manual": Mode.DEFAULT} | {mode.value: mode for mode in Mode}  # As files may spell them.
+# Every name that a settings file may use for a mode.
+MODE_NAMES = {"manual": Mode.DEFAULT} | {mode.value: mode for mode in Mode}
 
 
 class Effect(enum.Enum):
-    NONE = enum.auto()  # It touches no file and runs nothing.
+    """The kind of thing that a call does, which decides the rules that apply to it."""
+    NONE = enum.auto()  # The call touches no file and runs nothing.
     READS = enum.auto()
     EDITS = enum.auto()
     RUNS = enum.auto()
-    REACHES = enum.auto()  # It acts on something that we cannot see into, such as a server.
+    REACHES = enum.auto()  # The call acts on something that Pillion cannot inspect, such as a server.
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """One use of a tool, described in the terms that permission rules match."""
     tool: str
     effect: Effect = Effect.NONE
     path: Path | None = None  # Absolute, as the model spelled it: the file or folder that is read or edited.
@@ -38,6 +42,7 @@ class Call:
 
 
 class Decision(enum.StrEnum):
+    """What to do with a call. The values are also the names of the three lists of rules in a settings file."""
     ALLOW = "allow"
     ASK = "ask"
     DENY = "deny"
@@ -45,8 +50,9 @@ class Decision(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Ruling:
+    """The decision on one call, with what is needed to explain it or to ask the user."""
     decision: Decision
     reason: str = ""  # A clause, such as "denied by Bash(rm *) in /app/.claude/settings.json".
     always: tuple[str, ...] = ()  # Allow rules that would spare the user this question. Empty if none could.
     is_firm: bool = False  # Only the user may answer.
-    is_containable: bool = False  # It asks only about what a sandbox would contain.
+    is_containable: bool = False  # The question is only about effects that a sandbox would contain.

@@ -1,4 +1,4 @@
-"""Reasons not to let a call through, and what a mode makes of them."""
+"""The reasons to deny or ask about a call, and how they combine into one ruling."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ from pillion.policy.settings.effective import Rule
 
 @dataclass(frozen=True, slots=True)
 class Concern:
+    """One reason not to let a call through unasked. A call that raises no concern is allowed."""
     decision: Decision
     reason: str
-    always: tuple[str, ...] = ()
-    is_firm: bool = False  # It is asked even when permissions are bypassed.
-    is_containable: bool = False  # A sandbox would contain it.
+    always: tuple[str, ...] = ()  # Allow rules that would remove this concern.
+    is_firm: bool = False  # The user is asked even when permissions are bypassed.
+    is_containable: bool = False  # A sandbox would contain the effect.
 
 
 def deny(reason: str) -> Concern:
@@ -25,12 +26,17 @@ def ask(reason: str, *always: str, is_firm: bool = False, is_containable: bool =
 
 
 def matched(rule: Rule, decision: Decision) -> Concern:
-    """For a deny or ask rule that covers the call."""
-    return deny(f"denied by {rule}") if decision is Decision.DENY else ask(f"{rule} asks first", is_firm=True)
+    """The concern that a deny or ask rule raises when it covers the call."""
+    if decision is Decision.DENY:
+        return deny(f"denied by {rule}")
+    return ask(f"{rule} asks first", is_firm=True)
 
 
 def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:
-    """A question stands in dontAsk mode too, since a hook may answer it. The pipeline refuses one that is left."""
+    """Combine concerns into one ruling. The first denial wins, and the concerns after it are never computed.
+
+    A question remains a question in dontAsk mode, since a hook may answer it. The pipeline refuses the call if none does.
+    """
     questions = []
     for concern in concerns:
         if concern.decision is Decision.DENY:
@@ -39,8 +45,16 @@ def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:
             questions.append(concern)
     if not questions:
         return Ruling(Decision.ALLOW)
-    # What no rule could spare the user is what they most need to hear.
-    reason = min(questions, key=lambda one: (not one.is_firm, bool(one.always))).reason
-    rules = [rule for one in questions for rule in one.always] if all(one.always for one in questions) else []
-    is_firm, is_containable = any(one.is_firm for one in questions), all(one.is_containable for one in questions)
-    return Ruling(Decision.ASK, reason, tuple(dict.fromkeys(rules)), is_firm, is_containable)
+    # The user sees one reason. A firm question matters most, and then one that no allow rule could remove.
+    most_important = min(questions, key=lambda question: (not question.is_firm, bool(question.always)))
+    # "Always allow" is offered only if it would remove every question.
+    rules = []
+    if all(question.always for question in questions):
+        rules = [rule for question in questions for rule in question.always]
+    return Ruling(
+        Decision.ASK,
+        most_important.reason,
+        always=tuple(dict.fromkeys(rules)),
+        is_firm=any(question.is_firm for question in questions),
+        is_containable=all(question.is_containable for question in questions),
+    )

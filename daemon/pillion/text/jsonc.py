@@ -1,4 +1,4 @@
-"""JSON as people save it: with comments, trailing commas, a BOM, or nothing at all."""
+"""Reading JSONC: JSON as people save it, with comments, trailing commas, a BOM, or no content at all."""
 
 import contextlib
 import json
@@ -6,12 +6,14 @@ import re
 from functools import lru_cache
 from typing import Any
 
-# What is not closed matches too. Trying it again from each later character would take quadratic time.
+# A string or comment that is never closed matches too. Otherwise the search would start again from each later
+# character, which takes quadratic time. Strings are matched only to skip them: group 1 is the text to blank out.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*[\s\S]*?\*/)|/\*[\s\S]*")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])")
 _TOKEN = re.compile(rf'{_STRING}|[\[\]{{}},\n]|[^\s\[\]{{}},:"]+')
-_MAX_NAMED_DEPTH = 10
+_MAX_NAMED_DEPTH = 10  # Line numbers are recorded for values down to this depth.
+# The start of each message of Python's JSON parser, and the plainer wording that the user is shown.
 _CAUSES = {
     "Unterminated string": "a string is not closed",
     "Invalid control character": "a string is not closed",
@@ -25,25 +27,29 @@ _CAUSES = {
 
 
 class JsoncError(ValueError):
+    """The text is not valid JSONC. The message gives the line and the cause."""
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
 
 
 def decode(data: bytes) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a BOM. Invalid bytes become U+FFFD."""
     return data.decode(json.detect_encoding(data), "replace")
 
 
 def loads(text: str) -> object:
+    """Parse JSONC. Empty text is an empty object, and the lists or objects under a repeated key are merged."""
     text = blanked(text)
     if not text.strip():
         return {}
-    if (odd := text.find("\ufffd")) >= 0:  # In a comment that does no harm. In a rule it would never match.
-        raise JsoncError(text.count("\n", 0, odd) + 1, "the text is not UTF-8")
+    # An invalid byte does no harm in a comment, but a rule that held one would never match.
+    invalid_at = text.find("\ufffd")
+    if invalid_at >= 0:
+        raise JsoncError(text.count("\n", 0, invalid_at) + 1, "the text is not UTF-8")
     try:
-        return json.loads(text, object_pairs_hook=_pool)
+        return json.loads(text, object_pairs_hook=_merge_repeated_keys)
     except json.JSONDecodeError as error:
-        cause = next((ours for theirs, ours in _CAUSES.items() if error.msg.startswith(theirs)), error.msg)
-        raise JsoncError(error.lineno, cause) from None
+        raise JsoncError(error.lineno, _plain_cause(error.msg)) from None
     except (RecursionError, ValueError):
         raise JsoncError(1, "a value is too large or too deeply nested") from None
 
@@ -54,30 +60,46 @@ def blanked(text: str) -> str:
 
 
 def line_of(text: str, *path: str | int) -> int:
-    """The line of the value at a path of keys and indexes, or else of the nearest thing that holds it."""
-    lines = _lines(text)
-    return next((lines[path[:length]] for length in range(len(path), 0, -1) if path[:length] in lines), 1)
+    """The line of the value at a path of keys and indexes, or else of the nearest object or list that holds it."""
+    lines = _lines_by_path(text)
+    for length in range(len(path), 0, -1):
+        if path[:length] in lines:
+            return lines[path[:length]]
+    return 1
+
+
+def _plain_cause(message: str) -> str:
+    for start, cause in _CAUSES.items():
+        if message.startswith(start):
+            return cause
+    return message
 
 
 @lru_cache(maxsize=4)
-def _lines(text: str) -> dict[tuple[str | int, ...], int]:
+def _lines_by_path(text: str) -> dict[tuple[str | int, ...], int]:
     lines: dict[tuple[str | int, ...], int] = {}
     path: list[str | int] = []
-    line, is_due = 1, False
+    line = 1
+    expects_item = False  # The next token is an object's key, or starts an item of a list.
     for token in _TOKEN.findall(blanked(text)):
         if token == "\n":
             line += 1
             continue
-        if is_due and token not in ("]", "}"):
-            with contextlib.suppress(ValueError):
-                path[-1] = path[-1] + 1 if isinstance(path[-1], int) else str(json.loads(token))
+        if expects_item and token not in ("]", "}"):
+            if isinstance(path[-1], int):
+                path[-1] += 1
+            else:
+                with contextlib.suppress(ValueError):
+                    path[-1] = str(json.loads(token))
             if len(path) <= _MAX_NAMED_DEPTH:
                 lines.setdefault(tuple(path), line)
-        if token in ("[", "{"):
-            path.append(-1 if token == "[" else "")
+        if token == "[":
+            path.append(-1)  # The first item makes this 0.
+        elif token == "{":
+            path.append("")  # The first key replaces this.
         elif token in ("]", "}"):
             del path[-1:]
-        is_due = bool(path) and token in ("[", "{", ",")
+        expects_item = bool(path) and token in ("[", "{", ",")
     return lines
 
 
@@ -85,14 +107,14 @@ def _blank(found: re.Match[str]) -> str:
     return re.sub(r"[^\n]", " ", found[0]) if found[1] else found[0]
 
 
-def _pool(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A repeated key adds to the earlier one, so that a second `deny` list cannot hide the first."""
-    pooled: dict[str, Any] = {}
+def _merge_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build an object in which a repeated key adds to the earlier one, so that a second `deny` cannot hide the first."""
+    merged: dict[str, Any] = {}
     for key, value in pairs:
-        earlier = pooled.get(key)
+        earlier = merged.get(key)
         if isinstance(earlier, list) and isinstance(value, list):
             value = earlier + value
         elif isinstance(earlier, dict) and isinstance(value, dict):
-            value = _pool([*earlier.items(), *value.items()])
-        pooled[key] = value
-    return pooled
+            value = _merge_repeated_keys([*earlier.items(), *value.items()])
+        merged[key] = value
+    return merged

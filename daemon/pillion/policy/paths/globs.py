@@ -24,34 +24,51 @@ _CLASSES = {
 
 @dataclass(frozen=True, slots=True)
 class Glob:
+    """A compiled pattern for paths, with one regular expression for each segment."""
     segments: tuple[re.Pattern[str] | None, ...]  # None is `**`.
     folders_only: bool
 
     @classmethod
     def of(cls, segments: Sequence[str], *, folders_only: bool, ignore_case: bool) -> "Glob":
         flags = re.IGNORECASE if ignore_case else re.NOFLAG
-        return cls(tuple(None if one == "**" else re.compile(_regex(one), flags) for one in segments), folders_only)
+        compiled = tuple(None if segment == "**" else re.compile(_regex(segment), flags) for segment in segments)
+        return cls(compiled, folders_only)
 
     def depths(self, parts: Sequence[str], *, is_folder: bool) -> set[int]:
-        """Each n for which the pattern matches the first n parts of a path."""
+        """Each n for which the pattern matches the first n parts of a path.
+
+        `len(parts)` is a match of the path itself, and a smaller number is a match of a folder above it.
+        """
         reached = {0}
         for segment in self.segments:
             if segment is None:
                 reached = set(range(min(reached), len(parts) + 1))
-            elif not (reached := {n + 1 for n in reached if n < len(parts) and segment.match(parts[n])}):
-                break
-        return reached - {len(parts)} if self.folders_only and not is_folder else reached
+            else:
+                reached = {depth + 1 for depth in reached if depth < len(parts) and segment.match(parts[depth])}
+                if not reached:
+                    break
+        if self.folders_only and not is_folder:
+            reached.discard(len(parts))
+        return reached
 
 
 def opened_braces(text: str) -> list[str]:
-    """`text` with each choice in its first `{a,b}`, or nothing if it has none. Callers limit how far this goes."""
+    """Expand the first `{a,b}` in `text`, giving one string for each choice, or none if there are no such braces.
+
+    Callers repeat this for further braces, and must limit how many strings they make.
+    """
     found = _BRACES.search(text)
-    return [text[: found.start()] + choice + text[found.end() :] for choice in found[1].split(",")] if found else []
+    if not found:
+        return []
+    return [text[: found.start()] + choice + text[found.end() :] for choice in found[1].split(",")]
 
 
 def _regex(segment: str) -> str:
-    """The segment as a glob, or as the very name that it spells: `[id]` is often a real folder."""
-    glob = re.sub(r"\[:(\w+):\]", lambda found: _CLASSES.get(found[1], "!-~"), segment).replace("[^", "[!")
-    glob = re.sub(r"\\(.)", lambda found: f"[{found[1]}]" if found[1] in "*?[" else found[1], glob)
-    spelled = re.sub(r"[\[*?]" if re.search(r"\\[*?]", segment) else r"\[", r"[\g<0>]", segment)
-    return "|".join(map(fnmatch.translate, dict.fromkeys((glob, spelled))))
+    """A regular expression that reads the segment both as a glob and as a plain name: `[id]` is often a real folder."""
+    # fnmatch has no character classes, no `[^...]` and no backslash escapes, so each is rewritten.
+    as_glob = re.sub(r"\[:(\w+):\]", lambda found: _CLASSES.get(found[1], "!-~"), segment).replace("[^", "[!")
+    as_glob = re.sub(r"\\(.)", lambda found: f"[{found[1]}]" if found[1] in "*?[" else found[1], as_glob)
+    has_escaped_wildcard = re.search(r"\\[*?]", segment)
+    literal_characters = r"[\[*?]" if has_escaped_wildcard else r"\["
+    as_name = re.sub(literal_characters, r"[\g<0>]", segment)
+    return "|".join(map(fnmatch.translate, dict.fromkeys((as_glob, as_name))))

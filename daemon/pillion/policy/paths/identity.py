@@ -28,7 +28,7 @@ _MAC_DATA_VOLUME = "/System/Volumes/Data"
 
 
 def spellings(path: Path) -> list[Path]:
-    """`path` as written, then as each symlink on the way is reached. The last is the name that the disk uses.
+    """Every name of `path`: first as written, then as each symlink on the way is reached, and last as the disk has it.
 
     The part of a path that does not exist keeps its spelling.
     """
@@ -37,7 +37,7 @@ def spellings(path: Path) -> list[Path]:
         raise PillionError("a path cannot hold a NUL character.")
     found = [os.path.normpath("/" + written.lstrip("/"))]
     real = ""  # The part that is resolved so far. The root folder is the empty string.
-    rest = list(reversed(path.parts[1:]))
+    rest = list(reversed(path.parts[1:]))  # A stack of the segments that are still to be resolved.
     while rest:
         name = rest.pop()
         if name == "..":
@@ -46,7 +46,7 @@ def spellings(path: Path) -> list[Path]:
         try:
             target = Path(os.readlink(f"{real}/{name}"))
         except OSError as error:
-            exists = error.errno == errno.EINVAL
+            exists = error.errno == errno.EINVAL  # The entry is there, but is not a symlink.
             real += "/" + (name_on_disk(real, name, may_be_link=False) if exists else name)
             continue
         except ValueError:
@@ -79,15 +79,16 @@ def real_path_or_same(path: Path | str) -> Path:
 
 
 def respelled(path: Path) -> Path:
-    """A path that was once real, after any rename that changed only letter case or Unicode form.
+    """The current spelling of a path that was once real, after any rename that changed only case or Unicode form.
 
-    It does not follow a link that has since taken the file's place, because that leads to another file.
+    A symlink that has since taken the file's place is not followed, because it leads to another file.
     """
     folder = real_path_or_same(path.parent)
     if folder != path.parent and folded(str(folder)) != folded(str(path.parent)):
         return path
-    exists = os.path.lexists(folder / path.name)
-    return folder / (name_on_disk(str(folder).rstrip("/"), path.name) if exists else path.name)
+    if not os.path.lexists(folder / path.name):
+        return folder / path.name
+    return folder / name_on_disk(str(folder).rstrip("/"), path.name)
 
 
 def folded(name: str) -> str:
@@ -101,7 +102,8 @@ def name_on_disk(folder: str, name: str, *, may_be_link: bool = True) -> str:
     """How `folder` lists the entry that `name` reaches. The entry must exist."""
     for other in _other_spellings(name):
         # `access` costs a third of `lexists`, but does not see a link whose target is missing.
-        if os.path.lexists(f"{folder}/{other}") if may_be_link else os.access(f"{folder}/{other}", os.F_OK):
+        other_exists = os.path.lexists(f"{folder}/{other}") if may_be_link else os.access(f"{folder}/{other}", os.F_OK)
+        if other_exists:
             try:
                 return _listed_name(folder or "/", name)
             except OSError:  # The folder may be entered but not listed, or the entry has just gone.
@@ -141,7 +143,7 @@ def _listed_name(folder: str, name: str) -> str:
 
 
 def _listing_of(folder: str) -> _Listing:
-    """A listing is kept until its folder changes, or a search would list a folder once for each file in it."""
+    """A folder's entries, cached until it changes. Otherwise a search would list a folder once for each file in it."""
     stamp = Stamp.of(os.stat(folder))
     listing = _listings.get(folder)
     if listing and listing.stamp.vouches_for(stamp):
@@ -149,11 +151,13 @@ def _listing_of(folder: str) -> _Listing:
     if len(_listings) >= _LISTINGS_CACHED:
         _listings.clear()
     names = os.listdir(folder)
-    listing = _listings[folder] = _Listing(stamp, frozenset(names), {folded(name): name for name in names})
+    listing = _Listing(stamp, frozenset(names), {folded(name): name for name in names})
+    _listings[folder] = listing
     return listing
 
 
 def _without_firmlink(real: str) -> str:
+    """The usual name of a path below macOS's data volume, if both names lead to the same place."""
     if not real.startswith(f"{_MAC_DATA_VOLUME}/"):
         return real
     usual = real.removeprefix(_MAC_DATA_VOLUME)

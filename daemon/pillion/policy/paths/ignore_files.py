@@ -17,7 +17,7 @@ NAMES = (".geminiignore", ".cursorignore", ".aiignore", AI_EXCLUDE)
 
 @lru_cache(maxsize=4096)
 def ignore_files_in(folder: Path) -> tuple[Path, ...]:
-    """Where a folder's ignore files may be. They count in any folder, since an editor may have that as its root."""
+    """The paths of a folder's possible ignore files. They count in any folder, since any can be an editor's root."""
     return tuple(folder / name for name in NAMES)
 
 
@@ -27,11 +27,11 @@ def parse_ignore_file(origin: str, data: bytes) -> Settings:
     is_aiexclude = Path(origin).name == AI_EXCLUDE
     if is_aiexclude and not text.strip():  # Google's tools read an empty one as "everything here".
         text = "*"
-    rules = tuple(rule for rule in _rules(origin, text) if not (is_aiexclude and rule.negated))
+    rules = tuple(rule for rule in _parse_lines(origin, text) if not (is_aiexclude and rule.negated))
     return Settings(origin, read_rules=rules)
 
 
-def _rules(origin: str, text: str) -> Iterator[ReadRule]:
+def _parse_lines(origin: str, text: str) -> Iterator[ReadRule]:
     for number, line in enumerate(text.splitlines(), start=1):
         pattern = line.rstrip()
         if pattern.endswith("\\") and pattern != line:  # A backslash keeps the space after it.
@@ -42,16 +42,16 @@ def _rules(origin: str, text: str) -> Iterator[ReadRule]:
             raise BrokenSettings(origin, f"line {number}: it is not UTF-8")
         if len(pattern) > MAX_PATTERN_LENGTH:
             raise BrokenSettings(origin, f"line {number}: a pattern is longer than any path can be")
-        yield _rule(pattern)
+        yield _parse_pattern(pattern)
 
 
-def _rule(pattern: str) -> ReadRule:
+def _parse_pattern(pattern: str) -> ReadRule:
     is_negated = pattern.startswith("!")
     path = pattern.removeprefix("!")
     segments = [segment for segment in path.split("/") if segment not in ("", ".")] or ["*"]
     if "/" not in path.rstrip("/"):  # A bare name matches at any depth.
         segments = ["**", *segments]
-    if segments[-1] == "**":  # It matches what is inside the folder, so `!` can bring a file back.
+    if segments[-1] == "**":  # Match what is in the folder and not the folder, so that `!` can bring a file back.
         segments.append("*")
     glob = Glob.of(segments, folders_only=path.endswith("/"), ignore_case=not is_negated)
     return ReadRule(pattern, Anchor.SOURCE, (glob,), is_negated)

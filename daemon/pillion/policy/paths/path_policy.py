@@ -1,4 +1,9 @@
-"""Verdicts on paths, from every layer of settings at one moment."""
+"""Verdicts on paths, from every layer of settings at one moment.
+
+A path is checked under each of its names, against the rules of every project that holds it. The rules of one settings
+file that start from the same folder form one `_AnchoredRules`. The first of those that denies any name decides, so a
+`!` in one file never lifts a rule in another.
+"""
 
 import contextlib
 import enum
@@ -25,16 +30,18 @@ from pillion.policy.settings.scope import Scope
 
 
 class DenialKind(enum.StrEnum):
-    RULE = "rule"
-    BROKEN = "broken"
-    SECRET = "secret"
-    OUTSIDE = "outside"
-    UNNAMED = "unnamed"
-    IGNORED = "ignored"  # Another tool's ignore file names it.
+    """Why a path is kept from an agent."""
+    RULE = "rule"  # A rule matches the path.
+    BROKEN = "broken"  # A settings file cannot be read, or the path cannot be resolved.
+    SECRET = "secret"  # Files with such a name usually hold secrets.
+    OUTSIDE = "outside"  # The path is outside the workspace.
+    UNNAMED = "unnamed"  # The buffer has no file.
+    IGNORED = "ignored"  # Another tool's ignore file names the path.
 
 
 @dataclass(frozen=True, slots=True)
 class Denial:
+    """The verdict that a path is kept from an agent, with the rule and its source if a rule is the cause."""
     ground: DenialKind
     reason: str
     rule: str | None = None
@@ -42,8 +49,8 @@ class Denial:
 
 
 @dataclass(frozen=True, slots=True)
-class _Anchored:
-    """One source's rules that share a folder."""
+class _AnchoredRules:
+    """The rules of one source that are relative to the same folder."""
 
     origin: str
     folder: str
@@ -65,7 +72,10 @@ class _Anchored:
 class PathPolicy:
     """Decides whether rules keep a path from an agent.
 
-    It remembers what it reads, so make a new one for each message that leaves.
+    `denial` applies the rules alone, and is for a file that was asked for by name. `withheld` is stricter, and is for
+    context that an agent gets unasked. Both return None for a path that may pass.
+
+    A policy caches the settings that it reads, so make a new one for each message that leaves.
     """
 
     def __init__(
@@ -82,61 +92,67 @@ class PathPolicy:
 
         `other_workspaces` gives the root of each open workspace, and the Claude config folders whose rules hold there.
         """
-        self._kind = (tool, decision)
+        self._tool_and_decision = (tool, decision)
         self._files = files
         self._root = root
         self._scopes = scopes
         self._other_workspaces = other_workspaces or {}
         self._projects = Projects(root, self._other_workspaces)
-        self._by_folder: dict[Path, list[_Anchored]] = {}
-        self._by_other_root: dict[Path, list[_Anchored]] = {}
-        self._ignored_by_folder: dict[Path, list[_Anchored]] = {}
+        self._by_folder: dict[Path, list[_AnchoredRules]] = {}
+        self._by_other_root: dict[Path, list[_AnchoredRules]] = {}
+        self._ignored_by_folder: dict[Path, list[_AnchoredRules]] = {}
         self._real_folders: dict[str, str] = {}
 
     def denial(self, path: Path) -> Denial | None:
-        """Why Read rules keep `path` from an agent, if they do. Whatever cannot be judged is denied."""
+        """Why the rules keep `path` from an agent, if they do. A path that cannot be checked is denied."""
         try:
             return self.denial_of(spellings(path))
         except PillionError as error:
-            return _broken(error)
+            return _denial_for_error(error)
 
     def withheld(self, path: Path | None) -> Denial | None:
         """Why `path` stays out of the context that agents get unasked, if it does."""
         try:
             return self.withheld_of(spellings(path) if path else [])
         except PillionError as error:
-            return _broken(error)
+            return _denial_for_error(error)
 
     def denial_of(self, names: Sequence[Path], originals: Sequence[Path] = ()) -> Denial | None:
-        """Like `denial`, for a path's `spellings` as they were at some moment. Its links are not followed again.
+        """Like `denial`, for the names that a file had at some moment. Its symlinks are not followed again.
 
         `originals` are the files that it was a worktree's copy of at that moment. The worktree may have gone since.
         """
         try:
             return self._denial(names, originals)
         except PillionError as error:
-            return _broken(error)
+            return _denial_for_error(error)
 
     def withheld_of(self, names: Sequence[Path], originals: Sequence[Path] = ()) -> Denial | None:
         """Like `withheld`, with the arguments of `denial_of`. A buffer with no file has no names."""
         try:
-            if denial := self._denial(names, originals) or self._first_match(names, originals, self._ignore_patterns):
+            if denial := self._denial(names, originals):
+                return denial
+            if denial := self._first_match(names, originals, self._ignore_patterns):
                 return denial
             if denial := self._withheld_with_no_rule(names):
-                own = self._files.load(layers.own_settings_file())
-                return None if own and not own.withhold_sensitive_files else denial
+                # Only the user's own settings can turn this default off.
+                own_settings = self._files.load(layers.own_settings_file())
+                if own_settings is None or own_settings.withhold_sensitive_files:
+                    return denial
         except PillionError as error:
-            return _broken(error)
+            return _denial_for_error(error)
         return None
 
     def sources(self, paths: Iterable[Path]) -> set[Path]:
         """The files, existing or not, that could change a verdict on `paths`, beyond this workspace's general ones."""
         ignore_files: set[Path] = set()
         found: list[Layer] = []
-        for path in {path.parent: path for path in paths}.values():  # One file speaks for its folder.
+        one_per_folder = {path.parent: path for path in paths}  # The files in a folder all have the same sources.
+        for path in one_per_folder.values():
             for names in ([path], self._projects.originals([path])):
                 place = self._projects.place_of(names)
-                ignore_files.update(*map(ignore_files_in, (self._root, *place.other_roots, *place.folders)))
+                for folder in (self._root, *place.other_roots, *place.folders):
+                    ignore_files.update(ignore_files_in(folder))
                 found += [layer for folder in place.folders for layer in layers.folder_layers(folder)]
                 for root in place.other_roots:
                     with contextlib.suppress(PillionError):  # The verdict itself says what is broken.
@@ -144,16 +160,26 @@ class PathPolicy:
         return ignore_files | {layer.source for layer in found if isinstance(layer.source, Path)}
 
     def patterns(self, folder: Path | None = None) -> Iterator[tuple[str, Glob]]:
-        """What could deny a path, and the folder that it starts from: those of one folder's settings, or the rest."""
-        for anchored in self._of_folder(folder) if folder else self._general:
-            for rule in (rule for rule in anchored.rules if anchored.real and not rule.negated):
+        """Each glob that could deny a path, paired with the real folder that it starts from.
+
+        They come from the settings in `folder`, or from the workspace's general layers if no folder is given.
+        """
+        groups = self._folder_rules(folder) if folder else self._general_rules
+        for anchored in groups:
+            if not anchored.real:
+                continue
+            for rule in anchored.rules:
+                if rule.negated:
+                    continue
+                fixed_folders = rule.literal.split("/")[:-1]
                 for glob in rule.globs:
                     yield anchored.real, glob
-                    if way := rule.literal.split("/")[:-1]:  # A folder on the way may not let itself be listed.
-                        yield os.path.join(anchored.real, *way), replace(glob, segments=glob.segments[len(way) :])
+                    if fixed_folders:  # Start below them too, since a folder on the way may not be listable.
+                        rest = replace(glob, segments=glob.segments[len(fixed_folders) :])
+                        yield os.path.join(anchored.real, *fixed_folders), rest
 
     def _denial(self, names: Sequence[Path], originals: Sequence[Path]) -> Denial | None:
-        return self._first_match(names, originals, self._rules)
+        return self._first_match(names, originals, self._rules_at)
 
     def _withheld_with_no_rule(self, names: Sequence[Path]) -> Denial | None:
         if not names:
@@ -165,51 +191,57 @@ class PathPolicy:
         return None
 
     def _first_match(
-        self, names: Sequence[Path], earlier_originals: Sequence[Path], rules_at: Callable[[Place], list[_Anchored]]
+        self, names: Sequence[Path], earlier_originals: Sequence[Path], rules_at: Callable[[Place], list[_AnchoredRules]]
     ) -> Denial | None:
-        """A file in a worktree is a copy of one in the main checkout, and whatever denies that denies the copy."""
-        # Only secrecy carries over to the user's own worktrees. Being kept from editing the original is their point.
-        is_about_secrecy = self._kind == ("Read", Decision.DENY)
+        """The first denial of a file by the rules that `rules_at` finds for it.
+
+        A file in a worktree is a copy of one in the main checkout, and whatever denies that original denies the copy.
+        """
+        # Only Read denials carry over to the user's own worktrees, which exist so that the original is not edited.
+        is_about_secrecy = self._tool_and_decision == ("Read", Decision.DENY)
         originals = self._projects.originals(names) if is_about_secrecy else originals_of_agents_copies(names)
         for original in dict.fromkeys([*originals, *earlier_originals]):
             place = self._projects.place_of([original])
-            pooled = [anchored for anchored in rules_at(place) if not self._is_fence(anchored, original, place)]
-            if denial := _first_denial(pooled, [original], names[-1]):
+            groups = [anchored for anchored in rules_at(place) if not self._denies_main_checkout(anchored, original, place)]
+            if denial := _first_denial(groups, [original], names[-1]):
                 return denial
-        pooled = rules_at(self._projects.place_of(names))
-        return _first_denial(pooled, names, names[-1]) if names else None
+        groups = rules_at(self._projects.place_of(names))
+        return _first_denial(groups, names, names[-1]) if names else None
 
-    def _is_fence(self, anchored: _Anchored, original: Path, place: Place) -> bool:
-        """Whether these are a worktree's own rules that keep its agent out of the whole main checkout."""
+    def _denies_main_checkout(self, anchored: _AnchoredRules, original: Path, place: Place) -> bool:
+        """Whether these are a worktree's own rules that keep its agent out of the whole main checkout.
+
+        Such rules must not carry over from an original to its copy, or they would deny every file in the worktree.
+        """
         if original.is_relative_to(self._root) or not place.other_roots:
             return False
-        is_own = any(anchored is own for own in self._general)
-        return is_own and anchored.denial(_canonical(place.other_roots[0]) + "/") is not None
+        is_own = any(anchored is own for own in self._general_rules)
+        return is_own and anchored.denial(_nfc(place.other_roots[0]) + "/") is not None
 
-    def _rules(self, place: Place) -> list[_Anchored]:
-        pooled = list(self._general)
+    def _rules_at(self, place: Place) -> list[_AnchoredRules]:
+        groups = list(self._general_rules)
         for root in place.other_roots:
             if root not in self._by_other_root:
                 self._by_other_root[root] = self._anchor_all(self._layers_of_other_root(root))
-            pooled += self._by_other_root[root]
+            groups += self._by_other_root[root]
         for folder in place.folders:
-            pooled += self._of_folder(folder)
-        return pooled
+            groups += self._folder_rules(folder)
+        return groups
 
     def _layers_of_other_root(self, root: Path) -> Sequence[Layer]:
-        """What that project's own workspace goes by. Flags stay with the agent that was given them."""
+        """The layers that another project's own workspace would use. Flags are left out, since each is for one agent."""
         folders = [*(scope.claude_folder for scope in self._scopes), *self._other_workspaces.get(root, ())]
         return layers.general_layers(root, [Scope(claude_folder=folder) for folder in dict.fromkeys(folders)])
 
-    def _ignore_patterns(self, place: Place) -> list[_Anchored]:
-        pooled = []
+    def _ignore_patterns(self, place: Place) -> list[_AnchoredRules]:
+        groups = []
         for folder in (self._root, *place.other_roots, *place.folders):
             if folder not in self._ignored_by_folder:
                 self._ignored_by_folder[folder] = list(self._load_ignore_files(folder))
-            pooled += self._ignored_by_folder[folder]
-        return pooled
+            groups += self._ignored_by_folder[folder]
+        return groups
 
-    def _load_ignore_files(self, folder: Path) -> Iterator[_Anchored]:
+    def _load_ignore_files(self, folder: Path) -> Iterator[_AnchoredRules]:
         for file in filter(self._files.may_have, ignore_files_in(folder)):
             if settings := self._files.load(file, parse_ignore_file):
                 layer = Layer(file, (folder,), (folder,))
@@ -217,49 +249,58 @@ class PathPolicy:
                     yield replace(anchored, ground=DenialKind.IGNORED)
 
     @cached_property
-    def _general(self) -> list[_Anchored]:
+    def _general_rules(self) -> list[_AnchoredRules]:
+        """The rules of the layers that count for every path."""
         found = self._anchor_all(layers.general_layers(self._root, self._scopes))
         if not os.path.isdir(self._root):  # Its buffers are still open, and its rules have gone with it.
             raise PillionError(f"the workspace {self._root} no longer exists")
         return found
 
-    def _of_folder(self, folder: Path) -> list[_Anchored]:
+    def _folder_rules(self, folder: Path) -> list[_AnchoredRules]:
         if folder not in self._by_folder:
             self._by_folder[folder] = self._anchor_all(layers.folder_layers(folder))
         return self._by_folder[folder]
 
-    def _anchor_all(self, found: Iterable[Layer]) -> list[_Anchored]:
-        loaded = [(layer, layer.load(self._files)) for layer in found]
-        return [
-            anchored
-            for layer, settings in loaded
-            if settings
-            for anchored in _anchor(layer, settings.origin, settings.path_rules(*self._kind), self._real_folders)
-        ]
+    def _anchor_all(self, sources: Iterable[Layer]) -> list[_AnchoredRules]:
+        loaded = [(layer, layer.load(self._files)) for layer in sources]
+        groups: list[_AnchoredRules] = []
+        for layer, settings in loaded:
+            if settings:
+                rules = settings.path_rules(*self._tool_and_decision)
+                groups += _anchor(layer, settings.origin, rules, self._real_folders)
+        return groups
 
 
-def _first_denial(pooled: Sequence[_Anchored], names: Sequence[Path], real: Path) -> Denial | None:
-    slash = "/" if pooled and os.path.isdir(real) else ""
+def _first_denial(groups: Sequence[_AnchoredRules], names: Sequence[Path], real: Path) -> Denial | None:
+    # A folder's name must end in a slash. With no rules to match, the system call is saved.
+    slash = "/" if groups and os.path.isdir(real) else ""
     for name in names:
-        text = _canonical(name) + slash
-        for anchored in pooled:
+        text = _nfc(name) + slash
+        for anchored in groups:
             if denial := anchored.denial(text):
                 return denial
     return None
 
 
-def _broken(error: PillionError) -> Denial:
+def _denial_for_error(error: PillionError) -> Denial:
     return Denial(DenialKind.BROKEN, str(error).rstrip("."))
 
 
 def covers(layer: Layer, rules: Sequence[ReadRule], path: Path) -> bool:
     """Whether one of a layer's allow rules matches `path`, as it is spelled."""
-    name = _canonical(path) + ("/" if rules and os.path.isdir(path) else "")
+    name = _nfc(path)
+    if rules and os.path.isdir(path):
+        name += "/"
+    # Allow rules are matched as deny rules are, so a "denial" here is only a match.
     return any(anchored.denial(name) for anchored in _anchor(layer, "", rules, {}))
 
 
-def _anchor(layer: Layer, origin: str, found: Sequence[ReadRule], real_folders: dict[str, str]) -> Iterator[_Anchored]:
-    """`real_folders` remembers where folders are on the disk, since many sources share one."""
+def _anchor(layer: Layer, origin: str, found: Sequence[ReadRule], real_folders: dict[str, str]) -> Iterator[_AnchoredRules]:
+    """Group one layer's rules by the folder that they are relative to.
+
+    Each group is yielded for that folder as written, for its real path, and for the target of each symlink that a rule
+    names. `real_folders` caches the real paths, since many sources share a folder.
+    """
     groups: dict[tuple[Anchor, int], list[ReadRule]] = {}
     for rule in found:
         groups.setdefault((rule.anchor, rule.levels_up), []).append(rule)
@@ -270,10 +311,10 @@ def _anchor(layer: Layer, origin: str, found: Sequence[ReadRule], real_folders: 
                 real_folders[folder] = str(real_path_or_same(folder))
             real = real_folders[folder]
             for name in dict.fromkeys((folder, real)):
-                yield _Anchored(origin, _canonical(name), rules, real=real)
+                yield _AnchoredRules(origin, _nfc(name), rules, real=real)
             for literal in dict.fromkeys(rule.literal for rule in rules if rule.literal and not rule.negated):
                 if target := _link_target(real, literal):
-                    yield _Anchored(origin, _canonical(target), rules, via=literal)
+                    yield _AnchoredRules(origin, _nfc(target), rules, via=literal)
 
 
 def _link_target(real_folder: str, relative: str) -> str | None:
@@ -287,6 +328,7 @@ def _link_target(real_folder: str, relative: str) -> str | None:
 
 
 def anchor_folders(layer: Layer, anchor: Anchor) -> Sequence[Path]:
+    """The folders that a layer's rules with this anchor are relative to."""
     match anchor:
         case Anchor.FILESYSTEM:
             return [Path("/")]
@@ -298,5 +340,5 @@ def anchor_folders(layer: Layer, anchor: Anchor) -> Sequence[Path]:
             return layer.working
 
 
-def _canonical(path: Path | str) -> str:
+def _nfc(path: Path | str) -> str:
     return unicodedata.normalize("NFC", str(path))

@@ -20,23 +20,24 @@ WORKTREES = ".claude/worktrees"
 
 @dataclass(frozen=True, slots=True)
 class _Project:
+    """A repository or an open workspace."""
     folder: str  # As the path that was asked about spells it.
     root: Path  # As the disk spells it.
-    main_checkout: Path | None  # If it is a git worktree.
+    main_checkout: Path | None  # Set if the project is a git worktree.
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
     """Where the settings for a file are, beyond those that its workspace applies to every path."""
 
-    other_roots: tuple[Path, ...]  # Of the other projects that hold the file.
-    folders: tuple[Path, ...]  # Those on the way from any root down to the file.
+    other_roots: tuple[Path, ...]  # The roots of the other projects that hold the file.
+    folders: tuple[Path, ...]  # The folders on the way from any root down to the file.
 
 
 class Projects:
     """Finds the projects around the files of one workspace.
 
-    It remembers what it reads, so it lasts no longer than the `Judge` that owns it.
+    It caches what it reads, so it must last no longer than the `PathPolicy` that owns it.
     """
 
     def __init__(self, root: Path, other_open_roots: Collection[Path]) -> None:
@@ -57,7 +58,7 @@ class Projects:
         """The files in a main checkout that the file with these names is a worktree's copy of."""
         found = originals_of_agents_copies(names)
         for name in map(str, names):
-            for project in self._over(name.rpartition("/")[0]):
+            for project in self._projects_over(name.rpartition("/")[0]):
                 if project.main_checkout:
                     found.append(project.main_checkout / name[len(project.folder) + 1 :])
         return found
@@ -68,30 +69,33 @@ class Projects:
         A worktree's main checkout is left out even if it holds the worktree, because its rules are asked about the
         original instead. People deny their folder of worktrees only to keep an agent from reading everything twice.
         """
-        projects = self._over(folder)
+        projects = self._projects_over(folder)
         main_checkouts = [project.main_checkout for project in projects]
         return [project.root for project in projects if project.root not in main_checkouts]
 
-    def _over(self, folder: str) -> tuple[_Project, ...]:
+    def _projects_over(self, folder: str) -> tuple[_Project, ...]:
+        """The projects that hold a folder, nearest first. Each folder on the way is looked at only once."""
         unknown = []
         while folder not in self._by_folder:
             unknown.append(folder)
             folder = folder.rpartition("/")[0]
         projects = self._by_folder[folder]
         for folder in reversed(unknown):
-            if project := self._at(folder):
+            if project := self._project_at(folder):
                 projects = (project, *projects)
             self._by_folder[folder] = projects
         return projects
 
-    def _at(self, folder: str) -> _Project | None:
+    def _project_at(self, folder: str) -> _Project | None:
         root = self._open_roots.get(folder)
         if not root and not os.access(f"{folder}/.git", os.F_OK):
             return None
         root = root or real_path_or_same(folder)
         if root != self._root and root == real_path_or_same(Path.home()):
-            return None  # Its `.claude` holds the user's own settings, even if it is open or a repository of dotfiles.
-        return _Project(folder, root, _main_checkout(root) if os.path.isfile(f"{folder}/.git") else None)
+            # The home folder's `.claude` holds the user's own settings, even if it is open or a repository of dotfiles.
+            return None
+        main_checkout = _main_checkout(root) if os.path.isfile(f"{folder}/.git") else None
+        return _Project(folder, root, main_checkout)
 
 
 def originals_of_agents_copies(names: Sequence[Path]) -> list[Path]:
@@ -107,11 +111,14 @@ def originals_of_agents_copies(names: Sequence[Path]) -> list[Path]:
 def _main_checkout(worktree: Path) -> Path | None:
     """The checkout that owns a worktree's git folder. A bare repository has none, and a submodule names its own."""
     try:
-        common = real_path_or_same(layers.pointed_to(layers.pointed_to(worktree / ".git", "gitdir:") / "commondir"))
+        git_folder = layers.pointed_to(worktree / ".git", "gitdir:")
+        common = real_path_or_same(layers.pointed_to(git_folder / "commondir"))
         if common.name == ".git":
             return common.parent
-        if (beside := common.parent / ".git").is_file():
-            return common.parent if real_path_or_same(layers.pointed_to(beside, "gitdir:")) == common else None
+        sibling = common.parent / ".git"
+        if sibling.is_file():
+            points_back = real_path_or_same(layers.pointed_to(sibling, "gitdir:")) == common
+            return common.parent if points_back else None
         config = common / "config"
         if config.is_file() and config.stat().st_size <= limits.SETTINGS_BYTES:
             named = re.search(rb"^[ \t]*worktree = (.+)", config.read_bytes(), re.MULTILINE)

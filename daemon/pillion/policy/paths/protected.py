@@ -20,5 +20,6 @@ _NAME = re.compile("|".join(map(fnmatch.translate, NAMES)))
 
 
 def is_protected(path: Path) -> bool:
+    # An agent's worktree is inside `.claude`, but its files are ordinary project files.
     text = f"{path}/".casefold().replace("/.claude/worktrees/", "/")
     return bool(_NAME.match(path.name.casefold())) or any(f"/{folder}/" in text for folder in FOLDERS)

@@ -11,23 +11,29 @@ _MAX_LENGTH = 1000
 
 
 class Wildcard:
+    """A compiled search pattern. Its methods take a relative path as a sequence of segments."""
     def __init__(self, pattern: str, *, floats: bool = False) -> None:
-        """If it `floats`, a pattern with no slash matches at any depth, and commas need no braces."""
+        """With `floats`, a pattern that has no slash matches at any depth, and commas need no braces."""
         if len(pattern) > _MAX_LENGTH:
             raise PillionError(f"a glob may have at most {_MAX_LENGTH} characters.")
+        if floats:
+            pattern = "{" + pattern + ",}"
         self._globs = []
-        for one in _alternatives(f"{{{pattern},}}" if floats else pattern):
-            if segments := [segment for segment in one.strip().split("/") if segment not in ("", ".")]:
-                segments = ["**", *segments] if floats and "/" not in one else segments
-                if segments[-1] == "**":
-                    segments.append("*")  # `a/**` is what is in a folder, never a file named `a`.
-                self._globs.append(Glob.of(segments, folders_only=False, ignore_case=False))
+        for alternative in _alternatives(pattern):
+            segments = [segment for segment in alternative.strip().split("/") if segment not in ("", ".")]
+            if not segments:
+                continue
+            if floats and "/" not in alternative:
+                segments = ["**", *segments]
+            if segments[-1] == "**":
+                segments.append("*")  # `a/**` is what is in a folder, never a file named `a`.
+            self._globs.append(Glob.of(segments, folders_only=False, ignore_case=False))
 
     def matches(self, parts: Sequence[str]) -> bool:
         return any(len(parts) in glob.depths(parts, is_folder=False) for glob in self._globs)
 
     def covers(self, parts: Sequence[str]) -> bool:
-        """Whether it matches the file or a folder above it."""
+        """Whether the pattern matches the file or a folder above it."""
         return any(glob.depths(parts, is_folder=False) for glob in self._globs)
 
     def may_match_below(self, folder: Sequence[str]) -> bool:
@@ -35,7 +41,7 @@ class Wildcard:
 
 
 def split_fixed(pattern: str) -> tuple[str, str]:
-    """The folder that a pattern begins by naming, and the rest."""
+    """Split a pattern into its leading folders that hold no wildcard, and the rest."""
     cut = re.split(r"[*?\[{\\]", pattern, maxsplit=1)[0].rfind("/") + 1
     return pattern[:cut], pattern[cut:]
 
@@ -50,13 +56,14 @@ def _leads_into(glob: Glob, folder: Sequence[str]) -> bool:
 
 
 def _alternatives(pattern: str) -> list[str]:
-    found, waiting = [], [pattern]
-    while waiting:
-        one = waiting.pop()
-        if choices := opened_braces(one):
-            waiting += choices
+    expanded = []
+    pending = [pattern]
+    while pending:
+        candidate = pending.pop()
+        if choices := opened_braces(candidate):
+            pending += choices
         else:
-            found.append(one)
-        if len(found) + len(waiting) > _MAX_ALTERNATIVES:
+            expanded.append(candidate)
+        if len(expanded) + len(pending) > _MAX_ALTERNATIVES:
             raise PillionError("the glob has too many alternatives. Use fewer braces.")
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(expanded))

@@ -1,4 +1,4 @@
-"""One settings file, in Claude Code's format, re-read whenever it changes."""
+"""Parsing one settings file, in Claude Code's format, and caching it until it changes."""
 
 import fnmatch
 import json
@@ -18,27 +18,30 @@ from pillion.policy.paths.rules import ReadRule, parse_path_rules, parse_read_ru
 from pillion.text import jsonc
 
 MAX_PATTERN_LENGTH = 4096
-_SAVE_GAP = 0.5
+_SAVE_GRACE_SECONDS = 0.5  # How long the rules of a file that is missing or empty still hold.
 
 
 class BrokenSettings(PillionError):
+    """A source of rules exists but cannot be read, so nobody can tell what it denies."""
     def __init__(self, origin: str, cause: str) -> None:
-        super().__init__(f"cannot read {origin}{', ' if cause.startswith('line ') else ': '}{cause}.")
+        separator = ", " if cause.startswith("line ") else ": "
+        super().__init__(f"cannot read {origin}{separator}{cause}.")
         self.cause = cause
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    origin: str
-    deny: tuple[object, ...] = ()
-    read_rules: tuple[ReadRule, ...] = ()
+    """The parsed content of one settings file or flag."""
+    origin: str  # The file's path or the flag's name, for messages.
+    deny: tuple[object, ...] = ()  # As written. Items that are not strings are kept, so that `lint` can report them.
+    read_rules: tuple[ReadRule, ...] = ()  # The Read rules among `deny`, parsed in advance for the gate.
     default_mode: str | None = None
     withhold_sensitive_files: bool = True
-    is_lenient: bool = False  # It is not strict JSON.
+    is_lenient: bool = False  # The text has comments or trailing commas, so it is not strict JSON.
     checkers: object = None
     ask: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
-    values: Mapping[str, object] = field(default_factory=dict, hash=False)
+    values: Mapping[str, object] = field(default_factory=dict, hash=False)  # The whole top-level object.
     text: str = field(default="", repr=False)
 
     @property
@@ -53,6 +56,7 @@ class Settings:
         return f"{self.origin}:{jsonc.line_of(self.text, *path)}"
 
     def strings(self, name: str) -> tuple[str, ...]:
+        """The strings in the list `permissions.<name>`."""
         return _strings(self.permissions.get(name))
 
     def rules(self, decision: Decision) -> tuple[str, ...]:
@@ -67,6 +71,7 @@ class Settings:
 
     @classmethod
     def denying(cls, origin: str, deny: list[str]) -> "Settings":
+        """Settings that hold only these deny rules."""
         return cls(origin, tuple(deny), parse_read_rules(deny))
 
     @classmethod
@@ -85,46 +90,57 @@ class Settings:
 
     @classmethod
     def parse(cls, origin: str, data: bytes) -> "Settings":
+        """Read JSONC. A mistake in a setting that protects files raises `BrokenSettings`, and others are let pass."""
         text = jsonc.decode(data)
         try:
-            top = jsonc.loads(text)
+            values = jsonc.loads(text)
         except jsonc.JsoncError as error:
             raise BrokenSettings(origin, str(error)) from None
 
-        def misshapen(key: str, wanted: str) -> BrokenSettings:
-            line = jsonc.line_of(text, *(("permissions", key) if key in ("deny", "ask") else (key,)))
-            return BrokenSettings(origin, f"line {line}: `{key}` must be {wanted}")
+        def wrong_type(*path: str, expected: str) -> BrokenSettings:
+            return BrokenSettings(origin, f"line {jsonc.line_of(text, *path)}: `{path[-1]}` must be {expected}")
 
-        if not isinstance(top, dict):
+        if not isinstance(values, dict):
             raise BrokenSettings(origin, "line 1: settings must be an object in braces")
-        if not isinstance(permissions := top.get("permissions", {}), dict):
-            raise misshapen("permissions", "an object")
-        if not isinstance(deny := permissions.get("deny", []), list):
-            raise misshapen("deny", "a list of rules")
-        if not isinstance(ask := permissions.get("ask", []), list):
-            raise misshapen("ask", "a list of rules")
-        if not isinstance(withhold := top.get("withholdSensitiveFiles", True), bool):
-            raise misshapen("withholdSensitiveFiles", "true or false")
-        for kind in Decision:
-            for at, rule in enumerate(listed if isinstance(listed := permissions.get(kind), list) else ()):
-                if isinstance(rule, str) and len(rule) > MAX_PATTERN_LENGTH and _is_for_paths(rule):
-                    line = jsonc.line_of(text, "permissions", kind, at)
-                    raise BrokenSettings(origin, f"line {line}: a rule for paths is longer than any path can be")
+        permissions = values.get("permissions", {})
+        if not isinstance(permissions, dict):
+            raise wrong_type("permissions", expected="an object")
+        deny = permissions.get("deny", [])
+        if not isinstance(deny, list):
+            raise wrong_type("permissions", "deny", expected="a list of rules")
+        ask = permissions.get("ask", [])
+        if not isinstance(ask, list):
+            raise wrong_type("permissions", "ask", expected="a list of rules")
+        withhold = values.get("withholdSensitiveFiles", True)
+        if not isinstance(withhold, bool):
+            raise wrong_type("withholdSensitiveFiles", expected="true or false")
+        _check_rule_lengths(origin, text, permissions)
+
         mode = permissions.get("defaultMode")
-        mode = mode if isinstance(mode, str) else None
         return cls(
             origin,
-            tuple(deny),
-            parse_read_rules(deny),
-            mode,
-            withhold,
-            jsonc.blanked(text) != text,
-            top.get("checkers"),
-            _strings(ask),
-            _strings(permissions.get("allow")),
-            top,
-            text,
+            deny=tuple(deny),
+            read_rules=parse_read_rules(deny),
+            default_mode=mode if isinstance(mode, str) else None,
+            withhold_sensitive_files=withhold,
+            is_lenient=jsonc.blanked(text) != text,
+            checkers=values.get("checkers"),
+            ask=_strings(ask),
+            allow=_strings(permissions.get("allow")),
+            values=values,
+            text=text,
         )
+
+
+def _check_rule_lengths(origin: str, text: str, permissions: Mapping[str, object]) -> None:
+    for decision in Decision:
+        rules = permissions.get(decision)
+        if not isinstance(rules, list):
+            continue
+        for index, rule in enumerate(rules):
+            if isinstance(rule, str) and len(rule) > MAX_PATTERN_LENGTH and _is_for_paths(rule):
+                line = jsonc.line_of(text, "permissions", decision, index)
+                raise BrokenSettings(origin, f"line {line}: a rule for paths is longer than any path can be")
 
 
 def _is_for_paths(rule: str) -> bool:
@@ -133,34 +149,49 @@ def _is_for_paths(rule: str) -> bool:
 
 
 def _strings(value: object) -> tuple[str, ...]:
-    return tuple(one for one in value if isinstance(one, str)) if isinstance(value, list | tuple) else ()
+    if not isinstance(value, list | tuple):
+        return ()
+    return tuple(item for item in value if isinstance(item, str))
 
 
 class SettingsFiles:
-    """Looks at a file's timestamps on every use, so a new rule holds without waiting for a watcher."""
+    """A cache of parsed settings files.
+
+    It checks a file's timestamps on every use, so a new rule holds without waiting for a watcher.
+    """
 
     def __init__(self) -> None:
-        self._known: dict[Path, tuple[Stamp, Settings]] = {}
-        self._gone_since: dict[Path, float] = {}
+        self._cache: dict[Path, tuple[Stamp, Settings]] = {}
+        self._missing_since: dict[Path, float] = {}
 
     def load(self, path: Path, parse: Callable[[str, bytes], Settings] | None = None) -> Settings | None:
-        """`parse` is for a file that holds rules in another format, in which an empty file may mean something."""
+        """The settings in a file, or None if it is missing or empty. Raises `BrokenSettings` if it cannot be read.
+
+        `parse` is for a file that holds rules in another format. It is given an empty file too, which may mean something.
+        """
         is_link = False
         try:
             status = os.lstat(path)
-            if is_link := stat.S_ISLNK(status.st_mode):
+            is_link = stat.S_ISLNK(status.st_mode)
+            if is_link:
                 status = os.stat(path)
-            known = self._known.get(path)
+            cached = self._cache.get(path)
             stamp = Stamp.of(status)
-            if known and known[0].vouches_for(stamp):
-                return known[1]
+            if cached:
+                cached_stamp, cached_settings = cached
+                if cached_stamp.vouches_for(stamp):
+                    return cached_settings
             if not stat.S_ISREG(status.st_mode):
                 raise BrokenSettings(str(path), "it is not a regular file")
             if status.st_size > limits.SETTINGS_BYTES:
                 raise BrokenSettings(str(path), f"it is larger than {limits.SETTINGS_BYTES // limits.MB} MB")
-            if not (data := path.read_bytes()):
-                return self._while_rewritten(path) or (parse(str(path), data) if parse else None)
-            settings = (parse or Settings.parse)(str(path), data)
+            data = path.read_bytes()
+            if not data:
+                if earlier := self._while_rewritten(path):
+                    return earlier
+                return parse(str(path), data) if parse else None
+            parse = parse or Settings.parse
+            settings = parse(str(path), data)
         except (FileNotFoundError, NotADirectoryError):
             if is_link:
                 raise BrokenSettings(str(path), "it is a link to a file that does not exist") from None
@@ -169,17 +200,24 @@ class SettingsFiles:
             raise BrokenSettings(ascii(str(path)), "no file can have that name") from None
         except OSError as error:
             raise BrokenSettings(str(path), str(error.strerror).lower()) from None
-        self._known[path] = (stamp, settings)
-        self._gone_since.pop(path, None)
+        self._cache[path] = (stamp, settings)
+        self._missing_since.pop(path, None)
         return settings
 
     def may_have(self, path: Path) -> bool:
         """A quick test for a file that rarely exists. Unlike `load`, it takes a broken link for a missing file."""
-        return os.access(path, os.F_OK) or path in self._known
+        return os.access(path, os.F_OK) or path in self._cache
 
     def _while_rewritten(self, path: Path) -> Settings | None:
-        """A file is missing or empty for a moment while it is saved, and its rules must not lapse then."""
-        if path in self._known and time.monotonic() - self._gone_since.setdefault(path, time.monotonic()) > _SAVE_GAP:
-            self._known.pop(path, None)
-            self._gone_since.pop(path, None)
-        return known[1] if (known := self._known.get(path)) else None
+        """The last settings of a file that has only just gone missing or empty.
+
+        A file is in that state for a moment while it is saved, and its rules must not lapse then.
+        """
+        if path in self._cache:
+            now = time.monotonic()
+            missing_since = self._missing_since.setdefault(path, now)
+            if now - missing_since > _SAVE_GRACE_SECONDS:
+                self._cache.pop(path, None)
+                self._missing_since.pop(path, None)
+        cached = self._cache.get(path)
+        return cached[1] if cached else None

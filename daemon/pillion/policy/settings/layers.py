@@ -1,4 +1,4 @@
-"""Which settings count for a path, and where each one's rules are anchored."""
+"""The places where settings may be, and the folders that the path rules in each place are relative to."""
 
 import enum
 import hashlib
@@ -23,7 +23,7 @@ SETTINGS_FOLDERS = (".claude", ".pillion")
 
 
 class Level(enum.IntEnum):
-    """Highest first."""
+    """The precedence of a layer, highest first."""
 
     MANAGED = enum.auto()
     FLAG = enum.auto()
@@ -35,25 +35,26 @@ class Level(enum.IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Layer:
-    """A place where settings may be."""
+    """One source of settings: a file, which may not exist, or the settings that a flag gives."""
 
     source: Path | Settings
-    anchors: tuple[Path, ...]  # What `/p` is relative to.
-    working: tuple[Path, ...]  # What `p` and `./p` are relative to.
+    anchors: tuple[Path, ...]  # The folders that a rule for `/path` is relative to.
+    working: tuple[Path, ...]  # The folders that a rule for `path` or `./path` is relative to.
     level: Level = Level.PROJECT
 
     @property
     def is_repositorys(self) -> bool:
-        """A local file counts too, since a repository can ship one."""
+        """Whether the layer belongs to the repository. A local file does too, since a repository can ship one."""
         return self.level in (Level.LOCAL, Level.PROJECT)
 
     @property
     def is_claudes(self) -> bool:
-        """Whether Claude Code reads it too."""
-        source = self.source
+        """Whether Claude Code reads this layer too."""
         if self.level is Level.SAVED:
             return False
-        return not isinstance(source, Path) or (source.parent.name != ".pillion" and source != own_settings_file())
+        if not isinstance(self.source, Path):
+            return True
+        return self.source.parent.name != ".pillion" and self.source != own_settings_file()
 
     def load(self, files: SettingsFiles) -> Settings | None:
         if not isinstance(self.source, Path):
@@ -63,10 +64,12 @@ class Layer:
 
 
 def own_settings_file() -> Path:
+    """The user's settings file in Pillion's own config folder."""
     return _settings_in(home.config_folder())
 
 
 def saved_settings_file(root: Path) -> Path:
+    """The file in which "always allow" saves the rules for one workspace."""
     digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
     return Path(home.config_folder(), "workspaces", f"{root.name[:40]}-{digest}.json")
 
@@ -84,12 +87,12 @@ def general_layers(root: Path, scopes: Sequence[Scope]) -> tuple[Layer, ...]:
         drop_ins = ()
     except OSError as error:
         raise BrokenSettings(error.filename, str(error.strerror).lower()) from None
-    return _remembered_layers(root, tuple(scopes), MANAGED_FOLDER, PROFILES_FOLDER, drop_ins, home.config_folder())
+    return _cached_layers(root, tuple(scopes), MANAGED_FOLDER, PROFILES_FOLDER, drop_ins, home.config_folder())
 
 
 @lru_cache(maxsize=256)
-def _remembered_layers(*arguments: Any) -> tuple[Layer, ...]:
-    """Where settings may be hardly ever changes, and working it out costs more than looking at them all."""
+def _cached_layers(*arguments: Any) -> tuple[Layer, ...]:
+    """The list of layers hardly ever changes, and building it costs more than checking all of its files."""
     return tuple(_general_layers(*arguments))
 
 
@@ -109,7 +112,8 @@ def _general_layers(
     if profiles:
         for folder in (profiles / pwd.getpwuid(os.getuid()).pw_name, profiles):
             yield Layer(folder / PROFILE_NAME, (managed, *starts), starts, Level.MANAGED)
-    for name in (*(f"managed-settings.d/{name}" for name in sorted(drop_ins, reverse=True)), "managed-settings.json"):
+    drop_in_names = [f"managed-settings.d/{name}" for name in sorted(drop_ins, reverse=True)]
+    for name in (*drop_in_names, "managed-settings.json"):
         yield Layer(managed / name, (managed, *starts), starts, Level.MANAGED)
     for scope in scopes:
         yield from _flag_layers(scope, (scope.start or root,))
@@ -126,9 +130,11 @@ def _general_layers(
 
 @lru_cache(maxsize=4096)
 def folder_layers(folder: Path) -> tuple[Layer, ...]:
-    files = (folder / name / file for name in SETTINGS_FOLDERS for file in ("settings.local.json", "settings.json"))
+    """The layers of one project folder's own `.claude` and `.pillion`."""
     return tuple(
-        Layer(file, (folder,), (folder,), Level.LOCAL if ".local" in file.name else Level.PROJECT) for file in files
+        Layer(folder / settings_folder / name, (folder,), (folder,), level)
+        for settings_folder in SETTINGS_FOLDERS
+        for name, level in (("settings.local.json", Level.LOCAL), ("settings.json", Level.PROJECT))
     )
 
 
@@ -144,14 +150,21 @@ def _flag_layers(scope: Scope, start: tuple[Path]) -> Iterator[Layer]:
 
 
 def pointed_to(file: Path, prefix: str = "") -> Path:
-    """The path in one of git's one-line files. An archive or a command can put a pipe there, which would never end."""
+    """The path in one of git's one-line files, such as a worktree's `.git`.
+
+    Raises ValueError unless that is a small regular file. An archive or a command can put a pipe there, and reading a
+    pipe would never end.
+    """
     if not file.is_file() or file.stat().st_size > limits.SETTINGS_BYTES:
         raise ValueError(file)
     return file.parent / file.read_text().removeprefix(prefix).strip()
 
 
 def main_checkout(root: Path, *, must_be_mutual: bool = False) -> Path:
-    """The checkout that `root` is a git worktree of, or else `root`. Any folder can claim to be one."""
+    """The checkout that `root` is a git worktree of, or else `root`.
+
+    Any folder can claim to be a worktree. With `must_be_mutual`, the checkout must also point back at `root`.
+    """
     try:
         git_folder = pointed_to(root / ".git", "gitdir:")
         if must_be_mutual and real_path_or_same(pointed_to(git_folder / "gitdir")) != root / ".git":

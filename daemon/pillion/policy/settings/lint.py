@@ -1,4 +1,4 @@
-"""Deny and ask rules that look protective and can never match."""
+"""Finding the deny and ask rules that look protective but can never match."""
 
 import os
 import re
@@ -16,8 +16,9 @@ _PATH_RULES_BELONG_TO = {
     "Grep": "Read",
 }
 _TOOLS = ("Read", "Edit", "Write", "Bash", "Glob", "Grep", "WebFetch", "WebSearch", "NotebookEdit", "Agent", "Skill")
-# By their names in lower case and without underscores. The rest are what other agents call these tools.
-_MEANT_TOOLS = {
+# The tool that a misspelled name probably means, by the name in lower case and without underscores.
+# The extra names are what other agents call these tools.
+_INTENDED_TOOLS = {
     **{tool.lower(): tool for tool in _TOOLS},
     **dict.fromkeys(("readfile", "fileread", "view"), "Read"),
     **dict.fromkeys(("editfile", "fileedit", "writefile", "filewrite"), "Edit"),
@@ -28,12 +29,12 @@ _COMMAND_PARAMETER = re.compile(r"command\s*[=:]\s*(?!\*$)(.+)")
 
 
 def dead_rules(layer: Layer, settings: Settings) -> Iterator[tuple[str, str]]:
-    """Each such rule, with why and what to write instead."""
+    """Each rule that can never match, paired with a message that says why and what to write instead."""
     for rules in (settings.deny, settings.ask):
-        yield from _dead_among(rules, layer)
+        yield from _dead_rules_in(rules, layer)
 
 
-def _dead_among(rules: Sequence[object], layer: Layer) -> Iterator[tuple[str, str]]:
+def _dead_rules_in(rules: Sequence[object], layer: Layer) -> Iterator[tuple[str, str]]:
     has_relative_rule = False
     for rule in rules:
         if not isinstance(rule, str):
@@ -42,13 +43,15 @@ def _dead_among(rules: Sequence[object], layer: Layer) -> Iterator[tuple[str, st
         tool, path = split_rule(rule)
         if fault := _fault(rule, tool, path or "", layer, has_relative_rule):
             yield rule, fault
-        has_relative_rule |= tool == "Read" and not (path or "/").startswith(("/", "~/", "!"))
+        if tool == "Read" and path and not path.startswith(("/", "~/", "!")):
+            has_relative_rule = True
 
 
 def _fault(rule: str, tool: str, path: str, layer: Layer, has_relative_rule: bool) -> str | None:
+    """What is wrong with one rule, if anything. `has_relative_rule` says whether a relative Read rule precedes it."""
     if path and tool in _PATH_RULES_BELONG_TO:
         return f"paths are not checked for {tool}. Write {_PATH_RULES_BELONG_TO[tool]}({path})"
-    meant = _MEANT_TOOLS.get(tool.lower().replace("_", ""), tool)
+    meant = _INTENDED_TOOLS.get(tool.lower().replace("_", ""), tool)
     if meant != tool:
         cause = "tool names are case-sensitive" if meant.lower() == tool.lower() else f"there is no tool {tool}"
         return f"{cause}. Write {meant}({path})" if path else f"{cause}. Write {meant}"
@@ -74,24 +77,24 @@ def _fault(rule: str, tool: str, path: str, layer: Layer, has_relative_rule: boo
         return "a backslash does not separate folders. Use /"
     if path[0] == path[-1] and path[0] in "'\"":
         return "the quotes count as part of the name. Leave them out"
-    return _foreign_syntax(tool, path.strip()) or _misplaced(tool, path, layer)
+    return _syntax_fault(tool, path.strip()) or _anchor_fault(tool, path, layer)
 
 
 def _command_fault(pattern: str) -> str | None:
-    if named := _COMMAND_PARAMETER.fullmatch(pattern.strip()):
+    if parameter := _COMMAND_PARAMETER.fullmatch(pattern.strip()):
         return f"a rule does not name the parameter. Write Bash({_unquoted(named[1])})"
     if re.match(r"[\w -]+:\* ", pattern.strip()):
         return f"`:*` works only at the end. Write Bash({pattern.replace(':* ', ' * ')})"
     return None
 
 
-def _foreign_syntax(tool: str, path: str) -> str | None:
+def _syntax_fault(tool: str, path: str) -> str | None:
     """What is wrong with a path that is written in some other notation than gitignore's."""
     if path.startswith("file:///"):
         return f"a rule takes a path, not a URL. Write {tool}({path.removeprefix('file:/')})"
     if path.endswith(":*"):
         return f"`:*` is for commands. Write {tool}({path.removesuffix(':*')}*)"
-    if named := _PATH_PARAMETER.fullmatch(path):
+    if parameter := _PATH_PARAMETER.fullmatch(path):
         return f"a rule does not name the parameter. Write {tool}({_unquoted(named[1])})"
     if re.match(r"[A-Za-z]:/", path):
         return f"a drive letter starts no path here. Under WSL write {tool}(//mnt/{path[0].lower()}{path[2:]})"
@@ -108,9 +111,10 @@ def _unquoted(text: str) -> str:
     return text[1:-1] if text[0] == text[-1] and text[0] in "'\"" else text
 
 
-def _misplaced(tool: str, path: str, layer: Layer) -> str | None:
-    top = re.match(r"/([^/*?\[]+)", path)
-    if not top or any(os.path.exists(anchor / top[1]) for anchor in layer.anchors):
+def _anchor_fault(tool: str, path: str, layer: Layer) -> str | None:
+    """What is wrong with a path whose one leading slash was probably meant as the file system's or project's root."""
+    first_segment = re.match(r"/([^/*?\[]+)", path)
+    if not first_segment or any(os.path.exists(anchor / first_segment[1]) for anchor in layer.anchors):
         return None
     if os.path.exists(f"/{top[1]}"):
         return f"one leading slash means {layer.anchors[0]}. For an absolute path write {tool}(/{path})"

@@ -1,4 +1,4 @@
-"""Whose rules apply: where an agent started, its config folder and its flags."""
+"""The facts about an agent's process that decide which rules apply to it."""
 
 import re
 import shlex
@@ -12,9 +12,10 @@ _RULE_IN_LIST = re.compile(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?")
 
 @dataclass(frozen=True, slots=True)
 class Scope:
+    """Where an agent started, its Claude config folder, and the flags that add rules."""
     start: Path | None = None
     claude_folder: Path | None = None
-    denied: tuple[str, ...] = ()
+    denied: tuple[str, ...] = ()  # The rules of `--disallowedTools`.
     settings: tuple[str, ...] = ()  # Values of `--settings`: paths, or JSON.
 
     @classmethod
@@ -22,15 +23,18 @@ class Scope:
         """The scope of a Claude Code process."""
         arguments = [*shlex.split(environment.get(_FLAGS_VARIABLE, "")), *arguments]
         home = Path(environment.get("HOME") or Path.home())
-        named = environment.get("CLAUDE_CONFIG_DIR") or "~/.claude"
-        folder = home / named[2:] if named.startswith("~/") else start / named
-        lists = flag_values(arguments, "--disallowedTools", "--disallowed-tools", many=True)
-        denied = split_rules(lists)
+        configured = environment.get("CLAUDE_CONFIG_DIR") or "~/.claude"
+        folder = home / configured[2:] if configured.startswith("~/") else start / configured
+        denied = split_rules(flag_values(arguments, "--disallowedTools", "--disallowed-tools", many=True))
         return cls(start, folder, denied, tuple(flag_values(arguments, "--settings")))
 
     def as_variable(self) -> dict[str, str]:
-        """Claude Code overwrites its command line, so its hooks and the daemon read its flags from here."""
-        flags = [f"--disallowedTools={rule}" for rule in self.denied] + [f"--settings={one}" for one in self.settings]
+        """The flags as an environment variable.
+
+        Claude Code overwrites its command line, so its hooks and the daemon read its flags from this variable.
+        """
+        flags = [f"--disallowedTools={rule}" for rule in self.denied]
+        flags += [f"--settings={value}" for value in self.settings]
         return {_FLAGS_VARIABLE: shlex.join(flags)}
 
 
@@ -42,17 +46,18 @@ def split_rules(lists: Sequence[str]) -> tuple[str, ...]:
 def flag_values(arguments: Sequence[str], *names: str, many: bool = False) -> list[str]:
     """Each value given to one of the flags `names`. With `many`, a flag takes values up to the next flag."""
     values = []
-    taking = False
+    expects_value = False
     for argument in arguments:
         if argument == "--":
             break
         name, equals, value = argument.partition("=")
         if name in names:
-            values += [value] if equals else []
-            taking = many or not equals
-        elif taking and not argument.startswith("-"):
+            if equals:
+                values.append(value)
+            expects_value = many or not equals
+        elif expects_value and not argument.startswith("-"):
             values.append(argument)
-            taking = many
+            expects_value = many
         else:
-            taking = False
+            expects_value = False
     return values

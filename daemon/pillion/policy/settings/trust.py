@@ -1,4 +1,4 @@
-"""The workspaces whose own configuration may run programs."""
+"""The record of trusted workspaces: those whose own configuration may run programs and grant rights."""
 
 import json
 import os
@@ -11,37 +11,42 @@ from pillion.errors import PillionError
 from pillion.files import write_atomically
 from pillion.policy.settings import quarantine
 
+# git configuration that can make git run a program: a filter, another file of configuration, or a lazy fetch.
 _NAMES_PROGRAMS = re.compile(rb"\[\s*(filter|include)|promisor|partialclone", re.IGNORECASE)
 
 
-def _file() -> Path:
+def _trust_file() -> Path:
     return Path(home.state_folder(), "trusted.json")
 
 
-def _trusted() -> dict[str, list[str]]:
+def _load_trusted() -> dict[str, list[str]]:
+    """The root of each trusted workspace, with its seals."""
     try:
-        roots = json.loads(_file().read_bytes())
+        roots = json.loads(_trust_file().read_bytes())
     except FileNotFoundError:
         return {}
     except (OSError, ValueError):
         roots = None
-    if not isinstance(roots, dict) or not all(isinstance(one, list) for one in roots.values()):
-        raise PillionError(f"cannot read {_file()}, so no workspace is trusted. Remove it, and trust them again.")
+    if not isinstance(roots, dict) or not all(isinstance(value, list) for value in roots.values()):
+        raise PillionError(f"cannot read {_trust_file()}, so no workspace is trusted. Remove it, and trust them again.")
     return roots
 
 
 def is_trusted(root: Path) -> bool:
-    """Trust is for one workspace. It does not reach a repository that is cloned inside it."""
+    """Whether the user trusts this workspace. Trust does not reach a repository that is cloned inside it."""
     try:
-        return str(root) in _trusted()
+        return str(root) in _load_trusted()
     except PillionError:
         return False
 
 
 def seals(root: Path) -> Collection[str]:
-    """What the user was shown and trusted one by one, because the agent could write the like of it unasked."""
+    """The items of a workspace's configuration that the user was shown and trusted one by one.
+
+    Trusting the workspace is not enough for these, because the agent could write such an item without asking.
+    """
     try:
-        return _trusted().get(str(root), ())
+        return _load_trusted().get(str(root), ())
     except PillionError:
         return ()
 
@@ -49,28 +54,36 @@ def seals(root: Path) -> Collection[str]:
 def set_trust(root: Path, *, trusted: bool, seals: Collection[str] = ()) -> None:
     if trusted:
         quarantine.lift(root)
-    roots = {known: its for known, its in _trusted().items() if known != str(root)}
-    roots |= {str(root): sorted(seals)} if trusted else {}
-    _file().parent.mkdir(0o700, parents=True, exist_ok=True)
-    write_atomically(_file(), json.dumps(roots, indent=2).encode(), mode=0o600)
+    roots = _load_trusted()
+    roots.pop(str(root), None)
+    if trusted:
+        roots[str(root)] = sorted(seals)
+    _trust_file().parent.mkdir(0o700, parents=True, exist_ok=True)
+    write_atomically(_trust_file(), json.dumps(roots, indent=2).encode(), mode=0o600)
 
 
 def may_run_git(root: Path) -> bool:
-    """Even `git status` runs the filters that a repository's config names, and an archive can ship a `.git`."""
+    """Whether it is safe to run git in a workspace.
+
+    Even `git status` runs the filters that a repository's config names, and an archive can ship a `.git`.
+    """
     if quarantine.doubts_git(root):
         return False
     if is_trusted(root):
         return True
     try:
-        own = root / ".git"
-        own = root / os.fsdecode(_content(own)).removeprefix("gitdir:").strip() if os.path.isfile(own) else own
-        common = own / os.fsdecode(_content(own / "commondir")).strip()
-        return not any(_NAMES_PROGRAMS.search(_content(one)) for one in (common / "config", own / "config.worktree"))
+        git_folder = root / ".git"
+        if os.path.isfile(git_folder):  # In a worktree or a submodule, `.git` is a file that names the folder.
+            git_folder = root / os.fsdecode(_read_git_file(git_folder)).removeprefix("gitdir:").strip()
+        common_folder = git_folder / os.fsdecode(_read_git_file(git_folder / "commondir")).strip()
+        configs = (common_folder / "config", git_folder / "config.worktree")
+        return not any(_NAMES_PROGRAMS.search(_read_git_file(config)) for config in configs)
     except (OSError, ValueError):
         return False
 
 
-def _content(file: Path) -> bytes:
+def _read_git_file(file: Path) -> bytes:
+    """The bytes of a file, or none if it is missing. Raises ValueError unless it is a small regular file."""
     if not os.path.lexists(file):
         return b""
     if not file.is_file() or file.stat().st_size > limits.SETTINGS_BYTES:
