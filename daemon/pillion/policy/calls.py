@@ -8,6 +8,7 @@ from pathlib import Path
 
 class Mode(enum.StrEnum):
     """A session's permission mode, which decides what happens to a call that no rule covers."""
+
     DEFAULT = "default"
     ACCEPT_EDITS = "acceptEdits"
     PLAN = "plan"
@@ -22,6 +23,7 @@ MODE_NAMES = {"manual": Mode.DEFAULT} | {mode.value: mode for mode in Mode}
 
 class Effect(enum.Enum):
     """The kind of thing that a call does, which decides the rules that apply to it."""
+
     NONE = enum.auto()  # The call touches no file and runs nothing.
     READS = enum.auto()
     EDITS = enum.auto()
@@ -32,6 +34,7 @@ class Effect(enum.Enum):
 @dataclass(frozen=True, slots=True)
 class Call:
     """One use of a tool, described in the terms that permission rules match."""
+
     tool: str
     effect: Effect = Effect.NONE
     path: Path | None = None  # Absolute, as the model spelled it: the file or folder that is read or edited.
@@ -43,6 +46,7 @@ class Call:
 
 class Decision(enum.StrEnum):
     """What to do with a call. The values are also the names of the three lists of rules in a settings file."""
+
     ALLOW = "allow"
     ASK = "ask"
     DENY = "deny"
@@ -51,6 +55,7 @@ class Decision(enum.StrEnum):
 @dataclass(frozen=True, slots=True)
 class Ruling:
     """The decision on one call, with what is needed to explain it or to ask the user."""
+
     decision: Decision
     reason: str = ""  # A clause, such as "denied by Bash(rm *) in /app/.claude/settings.json".
     always: tuple[str, ...] = ()  # Allow rules that would spare the user this question. Empty if none could.

@@ -10,6 +10,7 @@ from pillion.policy.settings.effective import Rule
 @dataclass(frozen=True, slots=True)
 class Concern:
     """One reason not to let a call through unasked. A call that raises no concern is allowed."""
+
     decision: Decision
     reason: str
     always: tuple[str, ...] = ()  # Allow rules that would remove this concern.
@@ -35,7 +36,7 @@ def matched(rule: Rule, decision: Decision) -> Concern:
 def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:
     """Combine concerns into one ruling. The first denial wins, and the concerns after it are never computed.
 
-    A question remains a question in dontAsk mode, since a hook may answer it. The pipeline refuses the call if none does.
+    A question is kept in dontAsk mode too, since a hook may answer it. The pipeline refuses the call if none does.
     """
     questions = []
     for concern in concerns:

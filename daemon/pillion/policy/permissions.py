@@ -36,6 +36,7 @@ class Permissions:
 
     Every method works from the settings files as they are at that moment, so a change to them holds from the next call.
     """
+
     def __init__(self, root: Path, scope: Scope, grants: Grants) -> None:
         self._root = root
         self._scope = scope

@@ -28,6 +28,7 @@ _CAUSES = {
 
 class JsoncError(ValueError):
     """The text is not valid JSONC. The message gives the line and the cause."""
+
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
 
@@ -108,7 +109,7 @@ def _blank(found: re.Match[str]) -> str:
 
 
 def _merge_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Build an object in which a repeated key adds to the earlier one, so that a second `deny` cannot hide the first."""
+    """Build an object in which a repeated key adds to the earlier one, so a second `deny` cannot hide the first."""
     merged: dict[str, Any] = {}
     for key, value in pairs:
         earlier = merged.get(key)

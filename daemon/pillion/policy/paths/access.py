@@ -27,8 +27,8 @@ def literal(path: Path | str) -> str:
 class Access:
     """Finds the concerns about reading or changing a path, under one session's rules and mode.
 
-    It caches the settings that it reads, so make a new one for each call. In its methods, `is_named` is false for a path
-    that the agent reached without naming it, as through a wildcard.
+    It caches the settings that it reads, so make a new one for each call. In its methods, `is_named` is false for a
+    path that the agent reached without naming it, as through a wildcard.
     """
 
     def __init__(self, book: EffectiveSettings, mode: Mode) -> None:
@@ -126,7 +126,8 @@ class Access:
         """Of the path as written and its real path, those that no allow rule covers. Both need a rule."""
         names = spellings(path)
         rules_by_layer = [
-            (layer, parse_path_rules(settings.allow, tool, allowing=True)) for layer, settings in self._settings.allowing
+            (layer, parse_path_rules(settings.allow, tool, allowing=True))
+            for layer, settings in self._settings.allowing
         ]
         return [
             name

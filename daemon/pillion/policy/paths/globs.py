@@ -25,6 +25,7 @@ _CLASSES = {
 @dataclass(frozen=True, slots=True)
 class Glob:
     """A compiled pattern for paths, with one regular expression for each segment."""
+
     segments: tuple[re.Pattern[str] | None, ...]  # None is `**`.
     folders_only: bool
 

@@ -31,6 +31,7 @@ from pillion.policy.settings.scope import Scope
 
 class DenialKind(enum.StrEnum):
     """Why a path is kept from an agent."""
+
     RULE = "rule"  # A rule matches the path.
     BROKEN = "broken"  # A settings file cannot be read, or the path cannot be resolved.
     SECRET = "secret"  # Files with such a name usually hold secrets.
@@ -42,6 +43,7 @@ class DenialKind(enum.StrEnum):
 @dataclass(frozen=True, slots=True)
 class Denial:
     """The verdict that a path is kept from an agent, with the rule and its source if a rule is the cause."""
+
     ground: DenialKind
     reason: str
     rule: str | None = None
@@ -191,7 +193,10 @@ class PathPolicy:
         return None
 
     def _first_match(
-        self, names: Sequence[Path], earlier_originals: Sequence[Path], rules_at: Callable[[Place], list[_AnchoredRules]]
+        self,
+        names: Sequence[Path],
+        earlier_originals: Sequence[Path],
+        rules_at: Callable[[Place], list[_AnchoredRules]],
     ) -> Denial | None:
         """The first denial of a file by the rules that `rules_at` finds for it.
 
@@ -202,7 +207,9 @@ class PathPolicy:
         originals = self._projects.originals(names) if is_about_secrecy else originals_of_agents_copies(names)
         for original in dict.fromkeys([*originals, *earlier_originals]):
             place = self._projects.place_of([original])
-            groups = [anchored for anchored in rules_at(place) if not self._denies_main_checkout(anchored, original, place)]
+            groups = [
+                anchored for anchored in rules_at(place) if not self._denies_main_checkout(anchored, original, place)
+            ]
             if denial := _first_denial(groups, [original], names[-1]):
                 return denial
         groups = rules_at(self._projects.place_of(names))
@@ -229,7 +236,7 @@ class PathPolicy:
         return groups
 
     def _layers_of_other_root(self, root: Path) -> Sequence[Layer]:
-        """The layers that another project's own workspace would use. Flags are left out, since each is for one agent."""
+        """The layers that another project's own workspace would use. Flags are for one agent, so are left out."""
         folders = [*(scope.claude_folder for scope in self._scopes), *self._other_workspaces.get(root, ())]
         return layers.general_layers(root, [Scope(claude_folder=folder) for folder in dict.fromkeys(folders)])
 
@@ -295,7 +302,9 @@ def covers(layer: Layer, rules: Sequence[ReadRule], path: Path) -> bool:
     return any(anchored.denial(name) for anchored in _anchor(layer, "", rules, {}))
 
 
-def _anchor(layer: Layer, origin: str, found: Sequence[ReadRule], real_folders: dict[str, str]) -> Iterator[_AnchoredRules]:
+def _anchor(
+    layer: Layer, origin: str, found: Sequence[ReadRule], real_folders: dict[str, str]
+) -> Iterator[_AnchoredRules]:
     """Group one layer's rules by the folder that they are relative to.
 
     Each group is yielded for that folder as written, for its real path, and for the target of each symlink that a rule

@@ -21,6 +21,7 @@ WORKTREES = ".claude/worktrees"
 @dataclass(frozen=True, slots=True)
 class _Project:
     """A repository or an open workspace."""
+
     folder: str  # As the path that was asked about spells it.
     root: Path  # As the disk spells it.
     main_checkout: Path | None  # Set if the project is a git worktree.

@@ -22,6 +22,7 @@ _MAX_ALTERNATIVES = 256
 
 class Anchor(enum.Enum):
     """What a rule's path is relative to. Each value is the prefix that selects it, and they are tried in this order."""
+
     FILESYSTEM = "//"
     HOME = "~/"
     SOURCE = "/"  # The folder that the settings file belongs to.
@@ -31,6 +32,7 @@ class Anchor(enum.Enum):
 @dataclass(frozen=True, slots=True)
 class ReadRule:
     """One parsed rule on paths. Edit rules and the lines of ignore files take this form too."""
+
     text: str
     anchor: Anchor
     globs: tuple[Glob, ...]  # The pattern, and each expansion of its braces.

@@ -12,6 +12,7 @@ _MAX_LENGTH = 1000
 
 class Wildcard:
     """A compiled search pattern. Its methods take a relative path as a sequence of segments."""
+
     def __init__(self, pattern: str, *, floats: bool = False) -> None:
         """With `floats`, a pattern that has no slash matches at any depth, and commas need no braces."""
         if len(pattern) > _MAX_LENGTH:

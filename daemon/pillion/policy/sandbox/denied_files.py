@@ -1,19 +1,22 @@
 """Every file on the disk that deny rules cover, for a sandbox, which must be given them by name.
 
-Judging each file of a large tree would take seconds. So the walk carries what is left of each pattern, goes only where
-one can still match, and asks the judges only about a name that completes one.
+Checking each file of a large tree would take seconds. Instead, the walk carries the *remainder* of each pattern: the
+segments that are still to be matched below the current folder. It enters only folders where a remainder can still
+match, and asks the path policies only about a name that completes a pattern.
 """
 
 import os
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from pillion.errors import PillionError
+from pillion.policy.paths.globs import Glob
 from pillion.policy.paths.identity import real_path_or_same
 from pillion.policy.paths.path_policy import DenialKind, PathPolicy
 from pillion.policy.settings import layers
@@ -21,78 +24,143 @@ from pillion.policy.settings.effective import EffectiveSettings
 
 MAX_OUTSIDE = 20_000  # Entries that a `**` is followed through, outside the working directories.
 
-_Rest = tuple[re.Pattern[str] | None, ...]  # What is left of a pattern. None is `**`.
-_ANYWHERE: _Rest = (None, re.compile(r"(?!)"))  # It keeps the walk going, since any folder may have settings.
+_Remainder = tuple[re.Pattern[str] | None, ...]  # None is `**`.
+# A remainder that never completes. It takes the walk through the whole workspace, since any folder may have settings.
+_ANYWHERE: _Remainder = (None, re.compile(r"(?!)"))
 
 
 @dataclass(slots=True)
 class DeniedFiles:
+    """The existing files that a sandboxed command must not read, and those that it must not write."""
+
     unreadable: set[Path] = field(default_factory=set)  # Real paths. A folder stands for all that is in it.
     unwritable: set[Path] = field(default_factory=set)
-    is_whole: bool = True
+    is_whole: bool = True  # False if the walk stopped at `MAX_OUTSIDE`, so that some files may be missing.
 
 
 def take_census(book: EffectiveSettings, working: Sequence[Path], more: Sequence[str] = ()) -> DeniedFiles:
-    """`more` are further deny rules. It reads the disk, so callers keep it off the event loop."""
-    scopes = [replace(book.scope, denied=(*book.scope.denied, *more))]
-    judges = [PathPolicy(book.files, book.root, scopes, tool) for tool in ("Read", "Edit")]
-    census, seen, outside = DeniedFiles(), set(), 0
-    inside = tuple(f"{folder}/" for folder in working)
-    starts: dict[str, set[_Rest]] = {str(book.root): {_ANYWHERE}}
-    for folder, glob in (one for judge in judges for one in judge.patterns()):
-        starts.setdefault(folder, set()).add(glob.segments)
-    waiting = deque((folder, frozenset(rests)) for folder, rests in starts.items())
-    while waiting:
-        folder, rests = waiting.popleft()
-        if _is_shut(folder):
-            census.unreadable.add(_real(folder))
-            continue
+    """Find the files that the session's deny rules cover, and those that the further deny rules in `more` cover.
+
+    `working` are the working directories. This reads the disk, so callers keep it off the event loop.
+    """
+    return _Walk(book, working, more).run()
+
+
+class _Walk:
+    """One breadth-first search for denied files."""
+
+    def __init__(self, effective: EffectiveSettings, working: Sequence[Path], more_rules: Sequence[str]) -> None:
+        scopes = [replace(effective.scope, denied=(*effective.scope.denied, *more_rules))]
+        self._read_policy = PathPolicy(effective.files, effective.root, scopes, "Read")
+        self._edit_policy = PathPolicy(effective.files, effective.root, scopes, "Edit")
+        self._root = str(effective.root)
+        self._working_prefixes = tuple(f"{folder}/" for folder in working)
+        self._denied = DeniedFiles()
+        self._queue: deque[tuple[str, frozenset[_Remainder]]] = deque()
+        self._seen: set[tuple[Path, frozenset[_Remainder]]] = set()  # By real path, since symlinks can form a loop.
+        self._entries_outside = 0
+
+    def run(self) -> DeniedFiles:
+        starts: dict[str, set[_Remainder]] = {self._root: {_ANYWHERE}}
+        for folder, glob in self._patterns():
+            starts.setdefault(folder, set()).add(glob.segments)
+        self._queue.extend((folder, frozenset(remainders)) for folder, remainders in starts.items())
+        while self._queue:
+            self._visit(*self._queue.popleft())
+        return self._denied
+
+    def _patterns(self, folder: Path | None = None) -> list[tuple[str, Glob]]:
+        return [*self._read_policy.patterns(folder), *self._edit_policy.patterns(folder)]
+
+    def _visit(self, folder: str, remainders: frozenset[_Remainder]) -> None:
+        if _is_locked(folder):
+            self._denied.unreadable.add(real_path_or_same(folder))
+            return
         entries = _entries(folder)
-        if _ANYWHERE in rests and (names := [name for name, _ in entries if name in layers.SETTINGS_FOLDERS]):
-            found = {one for judge in judges for one in judge.patterns(Path(folder)) if folder != str(book.root)}
-            rests |= {glob.segments for start, glob in found if start == folder}
-            waiting += [(start, frozenset([glob.segments])) for start, glob in found if start != folder]
-            if found:  # Or a command could lift those rules for the next.
-                census.unwritable.update(_real(Path(folder, name)) for name in names if Path(folder, name).exists())
-        ahead, floating, any_match = _step(rests)
-        if floating and not f"{folder}/".startswith(inside):
-            outside += len(entries)
+        if _ANYWHERE in remainders and folder != self._root:
+            settings_folders = [name for name, _ in entries if name in layers.SETTINGS_FOLDERS]
+            if settings_folders:
+                remainders |= self._add_folder_rules(folder, settings_folders)
+        candidates, floating, matches_any = _prepare(remainders)
+        if floating and not f"{folder}/".startswith(self._working_prefixes):
+            self._entries_outside += len(entries)
+
         for name, is_folder in entries:
-            plain = name if name.isascii() else unicodedata.normalize("NFC", name)
-            if not any_match(plain):
-                if is_folder and floating:
-                    path = os.path.join(folder, name)
-                    if outside <= MAX_OUTSIDE or _is_on_the_way(f"{path}/", inside):
-                        waiting.append((path, floating))
-                    else:
-                        census.is_whole = False
-                continue
-            path = os.path.join(folder, name)
-            left = {rest[1:] for rest in ahead if rest[0] and rest[0].match(plain)}
-            if any(not any(rest) for rest in left) and _judge(Path(path), judges, census):
-                continue
-            onward = frozenset(filter(None, left)) | (floating if is_folder else frozenset())
-            if onward and (is_folder or os.path.isdir(path)) and (key := (_real(path), onward)) not in seen:
-                seen.add(key)
-                waiting.append((path, onward))
-    return census
+            nfc_name = name if name.isascii() else unicodedata.normalize("NFC", name)
+            if matches_any(nfc_name):
+                advanced = {remainder[1:] for remainder in candidates if remainder[0] and remainder[0].match(nfc_name)}
+                self._follow_match(os.path.join(folder, name), advanced, floating, is_folder=is_folder)
+            elif is_folder and floating:
+                path = os.path.join(folder, name)
+                if self._entries_outside <= MAX_OUTSIDE or _is_in_or_above(f"{path}/", self._working_prefixes):
+                    self._queue.append((path, floating))
+                else:
+                    self._denied.is_whole = False
+
+    def _add_folder_rules(self, folder: str, settings_folders: Sequence[str]) -> set[_Remainder]:
+        """Take on the rules in a subfolder's own settings. Returns the patterns that start in that folder."""
+        patterns = set(self._patterns(Path(folder)))
+        starting_here = set()
+        for start, glob in patterns:
+            if start == folder:
+                starting_here.add(glob.segments)
+            else:
+                self._queue.append((start, frozenset([glob.segments])))
+        if patterns:  # Protect those settings, or one command could lift their rules for the next.
+            for name in settings_folders:
+                if Path(folder, name).exists():
+                    self._denied.unwritable.add(real_path_or_same(Path(folder, name)))
+        return starting_here
+
+    def _follow_match(
+        self, path: str, remainders: set[_Remainder], floating: frozenset[_Remainder], *, is_folder: bool
+    ) -> None:
+        """Handle an entry whose name matched a segment. `remainders` are what is left of the patterns that matched."""
+        # A pattern is complete when nothing is left of it, or only `**`.
+        completes_a_pattern = any(not any(remainder) for remainder in remainders)
+        if completes_a_pattern:
+            if self._record_if_denied(Path(path), self._read_policy, self._denied.unreadable):
+                return  # Nothing inside an unreadable folder matters.
+            self._record_if_denied(Path(path), self._edit_policy, self._denied.unwritable)
+        onward = frozenset(remainder for remainder in remainders if remainder)
+        if is_folder:  # A `**` does not follow symlinks, but a segment that matches one does.
+            onward |= floating
+        if onward and (is_folder or os.path.isdir(path)):
+            key = (real_path_or_same(path), onward)
+            if key not in self._seen:
+                self._seen.add(key)
+                self._queue.append((path, onward))
+
+    @staticmethod
+    def _record_if_denied(path: Path, policy: PathPolicy, denied: set[Path]) -> bool:
+        denial = policy.denial(path) if os.path.exists(path) else None
+        if not denial:
+            return False
+        if denial.ground is DenialKind.BROKEN:
+            raise PillionError(f"{denial.reason}.")
+        denied.add(real_path_or_same(path))
+        return True
 
 
-def _is_on_the_way(folder: str, working: tuple[str, ...]) -> bool:
-    return folder.startswith(working) or any(one.startswith(folder) for one in working)
+def _is_in_or_above(folder: str, working_prefixes: tuple[str, ...]) -> bool:
+    return folder.startswith(working_prefixes) or any(prefix.startswith(folder) for prefix in working_prefixes)
 
 
-def _is_shut(folder: str) -> bool:
-    """One command could shut a folder to this walk, and the next open it again."""
+def _is_locked(folder: str) -> bool:
+    """Whether a folder cannot be listed although the user owns it.
+
+    One command could hide a folder from this walk with `chmod`, and the next could open it again.
+    """
     try:
-        return (
-            not os.access(folder, os.R_OK | os.X_OK) and os.path.isdir(folder) and os.stat(folder).st_uid == os.getuid()
-        )
+        if os.access(folder, os.R_OK | os.X_OK):
+            return False
+        return os.path.isdir(folder) and os.stat(folder).st_uid == os.getuid()
     except OSError:
         return False
 
 
 def _entries(folder: str) -> list[tuple[str, bool]]:
+    """The name of each entry, and whether it is a folder. A symlink does not count as a folder."""
     if folder in ("/proc", "/sys"):
         return []
     try:
@@ -102,28 +170,27 @@ def _entries(folder: str) -> list[tuple[str, bool]]:
         return []
 
 
-def _judge(path: Path, judges: Iterable[PathPolicy], census: DeniedFiles) -> bool:
-    """Returns whether it is unreadable, so that nothing in it matters."""
-    for judge, found in zip(judges, (census.unreadable, census.unwritable), strict=True):
-        if os.path.exists(path) and (denial := judge.denial(path)):
-            if denial.ground is DenialKind.BROKEN:
-                raise PillionError(f"{denial.reason}.")
-            found.add(_real(path))
-            return found is census.unreadable
-    return False
+class _Matcher(NamedTuple):
+    """A set of remainders, prepared for matching the entries of a folder."""
+
+    candidates: frozenset[_Remainder]  # Those whose first segment a name is matched against.
+    floating: frozenset[_Remainder]  # Those that start with `**`, and so go on in every subfolder.
+    matches_any: Callable[[str], object]  # One quick test of whether a name matches any candidate.
 
 
 @lru_cache(maxsize=1024)
-def _step(rests: frozenset[_Rest]) -> tuple[frozenset[_Rest], frozenset[_Rest], Callable[[str], object]]:
-    """What a name here is matched against, what goes on below whatever its name, and one test for any match."""
-    ahead = list(rests)
-    for rest in ahead:
-        if rest[0] is None:
-            ahead.append(rest[1:] or (re.compile(""),))
-    firsts = {f"(?{'i' * bool(one.flags & re.IGNORECASE)}:{one.pattern})" for rest in ahead if (one := rest[0])}
-    floating = frozenset(rest for rest in ahead if rest[0] is None)
-    return frozenset(ahead), floating, re.compile("|".join(firsts) or "(?!)").match
-
-
-def _real(path: Path | str) -> Path:
-    return real_path_or_same(path)
+def _prepare(remainders: frozenset[_Remainder]) -> _Matcher:
+    candidates = list(remainders)
+    for remainder in candidates:  # The list grows as the loop runs.
+        if remainder[0] is None:  # `**` may match no folders at all. At a pattern's end, it matches any name.
+            candidates.append(remainder[1:] or (re.compile(""),))
+    first_segments = set()
+    for remainder in candidates:
+        if segment := remainder[0]:
+            flags = "i" if segment.flags & re.IGNORECASE else ""
+            first_segments.add(f"(?{flags}:{segment.pattern})")
+    return _Matcher(
+        candidates=frozenset(candidates),
+        floating=frozenset(remainder for remainder in candidates if remainder[0] is None),
+        matches_any=re.compile("|".join(first_segments) or "(?!)").match,
+    )

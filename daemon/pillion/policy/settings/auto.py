@@ -17,6 +17,7 @@ _GUIDANCE = {
 @dataclass(frozen=True, slots=True)
 class AutoSettings:
     """The configuration of the classifier that answers permission questions in auto mode."""
+
     model: str = ""
     timeout: float = 60.0  # Seconds, for both of the classifier's stages together.
     guidance: tuple[str, ...] = ()

@@ -23,6 +23,7 @@ _KNOWN_CHECKERS = {
 @dataclass(frozen=True, slots=True)
 class CheckerSpec:
     """How to start one language server, and which files it checks."""
+
     name: str
     command: tuple[str, ...]
     extensions: tuple[str, ...]

@@ -24,6 +24,7 @@ _SOURCE_NAMES = {Level.SAVED: "local", Level.LOCAL: "local", Level.PROJECT: "pro
 @dataclass(frozen=True, slots=True)
 class Grants:
     """What a session's flags allow, beyond its settings files."""
+
     allowed: tuple[str, ...] = ()  # Values of `--allowedTools`.
     add_dirs: tuple[Path, ...] = ()
     sources: tuple[str, ...] | None = None  # `--setting-sources`. Deny and ask rules hold from every source.
@@ -32,6 +33,7 @@ class Grants:
 @dataclass(frozen=True, slots=True)
 class Rule:
     """One permission rule, such as `Bash(rm *)`, and the file or flag that it came from."""
+
     text: str
     origin: str
     specifier: str | None  # The text in parentheses, or None if the rule is for the whole tool.
@@ -50,6 +52,7 @@ class EffectiveSettings:
     - `believed` also leaves out an untrusted repository's layers. Use it for whatever grants rights or runs programs.
     - `allowing` has the layers whose allow rules count: `believed`, or only the managed ones if those demand it.
     """
+
     def __init__(
         self,
         files: SettingsFiles,
@@ -124,14 +127,14 @@ class EffectiveSettings:
         return [domain for rule in self.rules(decision, "WebFetch") if (domain := hosts.domain_in(rule.specifier))]
 
     def restriction(self, name: str) -> str | None:
-        """The file that turns on `permissions.<name>`, if one does. Such a setting only restricts, so needs no trust."""
+        """The file that turns on `permissions.<name>`, if any. Such a setting only restricts, so needs no trust."""
         for _, settings in self.loaded:
             if settings.permissions.get(name) in (True, "disable"):
                 return settings.origin
         return None
 
     def working_folders(self) -> Sequence[Path]:
-        """The real paths of the working directories: the root, the start folder, and those that flags or settings add."""
+        """The working directories, as real paths: the root, the start folder, and any that flags or settings add."""
         added = [
             layer.working[0] / os.path.expanduser(name)
             for layer, settings in self.believed

@@ -23,6 +23,7 @@ _SAVE_GRACE_SECONDS = 0.5  # How long the rules of a file that is missing or emp
 
 class BrokenSettings(PillionError):
     """A source of rules exists but cannot be read, so nobody can tell what it denies."""
+
     def __init__(self, origin: str, cause: str) -> None:
         separator = ", " if cause.startswith("line ") else ": "
         super().__init__(f"cannot read {origin}{separator}{cause}.")
@@ -32,6 +33,7 @@ class BrokenSettings(PillionError):
 @dataclass(frozen=True, slots=True)
 class Settings:
     """The parsed content of one settings file or flag."""
+
     origin: str  # The file's path or the flag's name, for messages.
     deny: tuple[object, ...] = ()  # As written. Items that are not strings are kept, so that `lint` can report them.
     read_rules: tuple[ReadRule, ...] = ()  # The Read rules among `deny`, parsed in advance for the gate.
@@ -167,7 +169,7 @@ class SettingsFiles:
     def load(self, path: Path, parse: Callable[[str, bytes], Settings] | None = None) -> Settings | None:
         """The settings in a file, or None if it is missing or empty. Raises `BrokenSettings` if it cannot be read.
 
-        `parse` is for a file that holds rules in another format. It is given an empty file too, which may mean something.
+        `parse` is for a file that holds rules in another format. In those, an empty file may mean something.
         """
         is_link = False
         try:

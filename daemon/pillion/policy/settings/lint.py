@@ -82,7 +82,7 @@ def _fault(rule: str, tool: str, path: str, layer: Layer, has_relative_rule: boo
 
 def _command_fault(pattern: str) -> str | None:
     if parameter := _COMMAND_PARAMETER.fullmatch(pattern.strip()):
-        return f"a rule does not name the parameter. Write Bash({_unquoted(named[1])})"
+        return f"a rule does not name the parameter. Write Bash({_unquoted(parameter[1])})"
     if re.match(r"[\w -]+:\* ", pattern.strip()):
         return f"`:*` works only at the end. Write Bash({pattern.replace(':* ', ' * ')})"
     return None
@@ -95,7 +95,7 @@ def _syntax_fault(tool: str, path: str) -> str | None:
     if path.endswith(":*"):
         return f"`:*` is for commands. Write {tool}({path.removesuffix(':*')}*)"
     if parameter := _PATH_PARAMETER.fullmatch(path):
-        return f"a rule does not name the parameter. Write {tool}({_unquoted(named[1])})"
+        return f"a rule does not name the parameter. Write {tool}({_unquoted(parameter[1])})"
     if re.match(r"[A-Za-z]:/", path):
         return f"a drive letter starts no path here. Under WSL write {tool}(//mnt/{path[0].lower()}{path[2:]})"
     if re.match(r"~[a-z]\w*/", path):
@@ -116,7 +116,7 @@ def _anchor_fault(tool: str, path: str, layer: Layer) -> str | None:
     first_segment = re.match(r"/([^/*?\[]+)", path)
     if not first_segment or any(os.path.exists(anchor / first_segment[1]) for anchor in layer.anchors):
         return None
-    if os.path.exists(f"/{top[1]}"):
+    if os.path.exists(f"/{first_segment[1]}"):
         return f"one leading slash means {layer.anchors[0]}. For an absolute path write {tool}(/{path})"
     if set(layer.anchors).isdisjoint(layer.working):
         return f"here one leading slash means {layer.anchors[0]}. For the project write {tool}(.{path})"

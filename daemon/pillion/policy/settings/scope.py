@@ -13,6 +13,7 @@ _RULE_IN_LIST = re.compile(r"[^\s,(]+(?:\(.*?\)(?=[\s,]|$))?")
 @dataclass(frozen=True, slots=True)
 class Scope:
     """Where an agent started, its Claude config folder, and the flags that add rules."""
+
     start: Path | None = None
     claude_folder: Path | None = None
     denied: tuple[str, ...] = ()  # The rules of `--disallowedTools`.

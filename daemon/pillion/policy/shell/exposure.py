@@ -1,6 +1,6 @@
 """The files whose text a shell command could print, by the analysis that the permission check uses.
 
-The answer depends on no rule and no mode, so it can be kept and judged again under rules that come later.
+The answer depends on no rule and no mode, so it can be stored and checked against rules that are added later.
 """
 
 import functools
@@ -22,7 +22,7 @@ class Exposure:
     """The files that some text may quote, each by every name that it had at the time."""
 
     files: frozenset[str] = frozenset()
-    # Rules denied these before the command ran. It ran anyway because it only mentions them, or the user agreed.
+    # Files that rules denied before the command ran. It ran anyway, because it only mentions them or the user agreed.
     excused: frozenset[str] = frozenset()
     is_complete: bool = True  # False if the text could quote any other file as well.
 
@@ -52,6 +52,7 @@ def exposure_of(command: str, cwd: Path) -> Exposure:
 
 
 def _printable(script: Script) -> Iterator[list[Path] | None]:
+    """The files that each path in the script could print, or None wherever they cannot be known."""
     if script.fault or script.doubt:
         yield None
     for step in script.steps:

@@ -8,30 +8,44 @@ from pillion.policy.shell.words import Word
 
 @dataclass(slots=True)
 class Arguments:
+    """A command's options, each with its value if it has one, and its operands.
+
+    Every method takes a set of options as one string, separated by spaces, such as `"-r -R --recursive"`.
+    """
+
     options: list[tuple[str, Word | None]] = field(default_factory=list)
     operands: list[Word] = field(default_factory=list)
 
     @classmethod
     def of(cls, words: Sequence[Word], valued: str = "") -> "Arguments":
-        """`valued` lists the options that take a value."""
-        found, takes_value, rest = cls(), valued.split(), iter(words)
-        for word in rest:
+        """Split the words after a program's name. `valued` lists the options that take a value."""
+        arguments = cls()
+        takes_value = valued.split()
+        remaining = iter(words)
+        for word in remaining:
             if word.text == "--":
-                found.operands += rest
+                arguments.operands.extend(remaining)
             elif word.text.startswith("--"):
-                name, equals, value = word.text.partition("=")
-                following = next(rest, None) if not equals and name in takes_value else None
-                found.options.append((name, replace(word, text=value) if equals else following))
+                name, equals, attached = word.text.partition("=")
+                if equals:
+                    arguments.options.append((name, replace(word, text=attached)))
+                elif name in takes_value:
+                    arguments.options.append((name, next(remaining, None)))
+                else:
+                    arguments.options.append((name, None))
             elif word.text.startswith("-") and word.text != "-":
-                for index, letter in enumerate(word.text[1:], 2):
-                    if f"-{letter}" in takes_value:
-                        value = word.text[index:]
-                        found.options.append((f"-{letter}", replace(word, text=value) if value else next(rest, None)))
+                # Short options can be grouped. One that takes a value gets the rest of the word, or else the next word.
+                for index in range(1, len(word.text)):
+                    name = f"-{word.text[index]}"
+                    if name in takes_value:
+                        attached = word.text[index + 1 :]
+                        value = replace(word, text=attached) if attached else next(remaining, None)
+                        arguments.options.append((name, value))
                         break
-                    found.options.append((f"-{letter}", None))
+                    arguments.options.append((name, None))
             else:
-                found.operands.append(word)
-        return found
+                arguments.operands.append(word)
+        return arguments
 
     def has(self, names: str) -> bool:
         return any(_is_one_of(name, names) for name, _ in self.options)
@@ -40,9 +54,11 @@ class Arguments:
         return [value for name, value in self.options if value and _is_one_of(name, names)]
 
     def has_only(self, names: str) -> bool:
+        """Whether every option is one of `names`, spelled in full. Unlike `has`, this accepts no abbreviation."""
         return {name for name, _ in self.options} <= set(names.split())
 
 
 def _is_one_of(name: str, names: str) -> bool:
-    """GNU programs and git take any start of a long option for the whole of it."""
-    return any(one.startswith(name) if name.startswith("--") else one == name for one in names.split())
+    if name.startswith("--"):  # GNU programs and git accept any prefix of a long option.
+        return any(candidate.startswith(name) for candidate in names.split())
+    return name in names.split()

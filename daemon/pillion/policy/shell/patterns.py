@@ -18,17 +18,20 @@ _FAMILIES = re.compile(
 
 
 def spelled(words: Sequence[Word]) -> str:
-    """The words, quoted in one way only, so that a rule for two words never covers one with a space in it."""
-    return " ".join(map(_spelled, words))
+    """The words as text, in one standard quoting, so that a rule for two words never covers one word with a space."""
+    return " ".join(map(_quoted, words))
 
 
-def _spelled(word: Word) -> str:
+def _quoted(word: Word) -> str:
     if not word.is_known:
         return word.text if word.text == "…" else f'"{word.text}"'
-    return word.text if word.pattern or re.fullmatch(r"[\w@%+=:,./~^-]+", word.text) else shlex.quote(word.text)
+    if word.pattern or re.fullmatch(r"[\w@%+=:,./~^-]+", word.text):
+        return word.text
+    return shlex.quote(word.text)
 
 
 def matches(specifier: str, command: str) -> bool:
+    """Whether a rule's specifier matches a command's text. `ls:*` means `ls *`, and both match a bare `ls` too."""
     pattern = f"{specifier[:-2]} *" if specifier.endswith(":*") else specifier
     if pattern.endswith(" *") and pattern.count("*") == 1 and command == pattern[:-2]:
         return True
@@ -47,6 +50,7 @@ def forms(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
 
 
 def catches(specifier: str, words: Sequence[Word]) -> bool:
+    """Whether a deny or ask rule matches the command, however the rule or the command is quoted."""
     plain = " ".join(word.text for word in words)
     return (
         matches(specifier, spelled(words))
@@ -56,21 +60,24 @@ def catches(specifier: str, words: Sequence[Word]) -> bool:
 
 
 def might_catch(specifier: str, words: Sequence[Word]) -> bool:
-    """Whether words that are not known yet could make the rule match."""
-    first = next((index for index, word in enumerate(words) if not word.is_known), None)
-    if first is None:
+    """Whether a deny or ask rule could match the command, once its unknown words have their values."""
+    first_unknown = next((index for index, word in enumerate(words) if not word.is_known), None)
+    if first_unknown is None:
         return False
-    known = "".join(f"{word.text} " for word in words[:first])
+    known = "".join(f"{word.text} " for word in words[:first_unknown])
     fixed, star, _ = specifier.replace(":*", " *").partition("*")
     return f"{fixed} ".startswith(known) or (bool(star) and known.startswith(fixed))
 
 
 def exact_rule(command: str) -> tuple[str, ...]:
-    """Nothing if it would allow more than the command, as a star would."""
-    return () if re.search(r"[*\n…]", command) or not command else (f"Bash({command})",)
+    """The allow rule for just this command, or none if a rule would allow more, as one with a star would."""
+    if not command or re.search(r"[*\n…]", command):
+        return ()
+    return (f"Bash({command})",)
 
 
 def family_rule(command: str) -> tuple[str, ...]:
+    """The allow rule for this command with any arguments, such as `Bash(npm test *)`, or none if that is too broad."""
     family = _FAMILIES.match(command)
     if family and command[family.end() : family.end() + 1] in ("", " "):
         return (f"Bash({family[0]} *)",)

@@ -1,4 +1,9 @@
-"""A shell command as the simple commands that it may run, each with the folders that it may run in."""
+"""A shell command as the simple commands that it may run, each with the folders that it may run in.
+
+The syntax tree is walked in the order of execution, carrying the set of folders that the shell may be in. Since a `cd`
+can fail, each node returns two sets: one for its success and one for its failure. In `cd a && x`, `x` runs only in `a`,
+and in `cd a; x` it may run in either folder.
+"""
 
 import os
 import re
@@ -18,17 +23,22 @@ if TYPE_CHECKING:
 Folders = frozenset[Path | None]  # None is a folder that only running the command would tell.
 _Outcome = tuple[Folders, Folders]  # Where the shell may be after success, and after failure.
 
+_Span = tuple[int, int]  # A range of bytes in the command.
+
+_NO_SPAN = (0, 0)
 _MAX_LENGTH = 10_000
 _MAX_FOLDERS = 16
 _MAX_SCRIPTS = 16  # The command, and those inside it through `sh -c` or `eval`.
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _COMMANDS = ("command", "declaration_command", "unset_command")
 _STATEMENTS = (*_COMMANDS, "pipeline", "list", "redirected_statement", "subshell", "compound_statement")
-_OWN_SHELL = ("subshell", "command_substitution", "process_substitution")
+_SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 
 
 @dataclass(slots=True)
 class Step:
+    """One simple command: its words, the variables that it sets, and the files that it redirects from and to."""
+
     folders: Folders
     words: list[Word] = field(default_factory=list)
     assignments: list[str] = field(default_factory=list)
@@ -37,21 +47,23 @@ class Step:
 
 
 class Script:
+    """A parsed shell command. Parsing never raises: if `fault` or `doubt` is set, `steps` may be incomplete."""
+
     def __init__(self, command: str, cwd: Path) -> None:
         self.steps: list[Step] = []
-        self.fault: str | None = None  # Why it cannot be parsed. Its steps are then only those that were found.
-        self.doubt: str | None = None  # What it holds that could hide a step.
-        self._scripts = 0
+        self.fault: str | None = None  # Why the command cannot be parsed, such as "it is too long".
+        self.doubt: str | None = None  # A construct that could hide a step, such as "a function".
+        self._script_count = 0
         try:
-            self._read(command, frozenset([cwd]))
+            self._parse(command, frozenset([cwd]))
         except RecursionError:
             self.fault = "it is nested too deeply"
 
-    def _read(self, command: str, here: Folders) -> _Outcome:
-        self._scripts += 1
-        if len(command) > _MAX_LENGTH or self._scripts > _MAX_SCRIPTS:
+    def _parse(self, command: str, folders: Folders) -> _Outcome:
+        self._script_count += 1
+        if len(command) > _MAX_LENGTH or self._script_count > _MAX_SCRIPTS:
             self.fault = "it is too long"
-            return here, here
+            return folders, folders
         if re.search(r"[\0-\x08\x0b-\x1f\ud800-\udfff]", command):
             self.fault = "it holds control characters"
         source = command.replace("\0", "").encode(errors="replace")
@@ -59,103 +71,117 @@ class Script:
         if top.has_error:
             self.fault = "its syntax is not valid"
         self.doubt = self.doubt or next(syntax.doubts(top, source), None)
-        return self._visit(top, source, here)
+        return self._visit(top, source, folders)
 
-    def _visit(self, node: "Node", source: bytes, here: Folders, redirects: Sequence["Node"] = ()) -> _Outcome:
-        """tree-sitter hangs a redirect on a whole list, so `redirects` are passed down to its last command."""
-        if len(here) > _MAX_FOLDERS:
-            here = frozenset([None])
-        parts = [child for child in node.named_children if child.type != "comment"]
+    def _visit(self, node: "Node", source: bytes, folders: Folders, redirects: Sequence["Node"] = ()) -> _Outcome:
+        """Record the steps in `node`, which starts in one of `folders`.
+
+        tree-sitter attaches a redirect to a whole list, so `redirects` are passed down to the list's last command.
+        """
+        if len(folders) > _MAX_FOLDERS:
+            folders = frozenset([None])
+        children = [child for child in node.named_children if child.type != "comment"]
         match node.type:
-            case "redirected_statement" if parts and parts[0].type not in _REDIRECTS:
-                return self._visit(parts[0], source, here, [*parts[1:], *redirects])
+            case "redirected_statement" if children and children[0].type not in _REDIRECTS:
+                return self._visit(children[0], source, folders, [*children[1:], *redirects])
             case kind if kind in (*_COMMANDS, "redirected_statement", "variable_assignments"):
-                return self._command([*node.children, *redirects], source, here)
+                return self._visit_command([*node.children, *redirects], source, folders)
             case kind if kind in (*_REDIRECTS, "variable_assignment"):
-                return self._command([node, *redirects], source, here)
-            case "list" if len(parts) == 2:
-                passed, failed = self._visit(parts[0], source, here)
-                is_and = any(child.type == "&&" for child in node.children)
-                then = self._visit(parts[1], source, passed if is_and else failed, redirects)
-                return (then[0], then[1] | failed) if is_and else (then[0] | passed, then[1])
+                return self._visit_command([node, *redirects], source, folders)
+            case "list" if len(children) == 2:
+                passed, failed = self._visit(children[0], source, folders)
+                if any(child.type == "&&" for child in node.children):
+                    second_passed, second_failed = self._visit(children[1], source, passed, redirects)
+                    return second_passed, second_failed | failed
+                second_passed, second_failed = self._visit(children[1], source, failed, redirects)
+                return second_passed | passed, second_failed
             case "pipeline":
-                for part in parts:
-                    here = here.union(*self._visit(part, source, here, redirects if part == parts[-1] else ()))
-                return here, here
-            case "negated_command" if len(parts) == 1:
-                passed, failed = self._visit(parts[0], source, here, redirects)
+                for child in children:
+                    own_redirects = redirects if child == children[-1] else ()
+                    folders = folders.union(*self._visit(child, source, folders, own_redirects))
+                return folders, folders
+            case "negated_command" if len(children) == 1:
+                passed, failed = self._visit(children[0], source, folders, redirects)
                 return failed, passed
             case "for_statement" if variable := node.child_by_field_name("variable"):
-                self.steps.append(Step(here, assignments=[f"{syntax.text_of(variable)}={UNKNOWN.text}"]))
+                self.steps.append(Step(folders, assignments=[f"{syntax.text_of(variable)}={UNKNOWN.text}"]))
         if redirects:
-            self._command(redirects, source, here)
-        after = self._in_turn(parts, source, here)
-        if node.type in ("for_statement", "while_statement") and after != here:
+            self._visit_command(redirects, source, folders)
+        after = self._visit_all(children, source, folders)
+        if node.type in ("for_statement", "while_statement") and after != folders:
+            # A loop that changes folder can be anywhere in its later rounds.
             after |= {None}
-            self._in_turn(parts, source, frozenset([None]))
-        return (here, here) if node.type in _OWN_SHELL else (after, after)
+            self._visit_all(children, source, frozenset([None]))
+        return (folders, folders) if node.type in _SUBSHELLS else (after, after)
 
-    def _in_turn(self, parts: Sequence["Node"], source: bytes, here: Folders) -> Folders:
-        for part in parts:
-            here = here.union(*self._visit(part, source, here))
-        return here
+    def _visit_all(self, children: Sequence["Node"], source: bytes, folders: Folders) -> Folders:
+        """Visit nodes that run one after another, whether or not each succeeds. Returns the folders after the last."""
+        for child in children:
+            folders = folders.union(*self._visit(child, source, folders))
+        return folders
 
-    def _command(self, nodes: Sequence["Node"], source: bytes, here: Folders) -> _Outcome:
-        step = Step(here)
-        spans: list[tuple[int, int]] = []
-        later: list[Node] = []
+    def _visit_command(self, nodes: Sequence["Node"], source: bytes, folders: Folders) -> _Outcome:
+        """Record the step that these nodes make up, and the steps of any substitutions inside them."""
+        step = Step(folders)
+        spans: list[_Span] = []  # Where the command's words are.
+        nested_statements: list[Node] = []
         pending = list(reversed(nodes))
         while pending:
             node = pending.pop()
             if node.type in _STATEMENTS:
-                later.append(node)
+                nested_statements.append(node)
             elif node.type == "file_redirect":
                 targets = node.children_by_field_name("destination")
-                self._in_turn(targets, source, here)
-                target, *rest = _joined([one.byte_range for one in targets], source) or [(0, 0)]
+                self._visit_all(targets, source, folders)
+                # tree-sitter takes every word after the operator for a target. All but the first are arguments.
+                target, *rest = _join_split_words([word.byte_range for word in targets], source) or [_NO_SPAN]
                 operator = next((child.type for child in node.children if not child.is_named), ">")
-                if operator.endswith("-"):
+                if operator.endswith("-"):  # `>&-` closes a descriptor, and has no target.
                     rest.insert(0, target)
                 else:
-                    _redirect(step, operator, _words(target, source))
-                spans += [span for span in rest if span != (0, 0)]
+                    _add_redirect(step, operator, _words_at(target, source))
+                spans += [span for span in rest if span != _NO_SPAN]
             elif node.type == "heredoc_redirect":
                 pending += reversed(node.named_children)
             elif node.type in ("herestring_redirect", "heredoc_body"):
-                self._in_turn(node.named_children, source, here)
+                self._visit_all(node.named_children, source, folders)
             elif node.type == "variable_assignment":
-                self._in_turn(node.named_children, source, here)
-                if spans:
+                self._visit_all(node.named_children, source, folders)
+                if spans:  # After the first word it is an argument, as in `export A=1`.
                     spans.append(node.byte_range)
                 else:
                     step.assignments.append(syntax.text_of(node))
             elif node.type not in ("heredoc_start", "heredoc_end", "file_descriptor", "comment"):
-                self._visit(node, source, here)
+                self._visit(node, source, folders)
                 spans.append(node.byte_range)
-        step.words = [word for span in _joined(spans, source) for word in _words(span, source)]
+        step.words = [word for span in _join_split_words(spans, source) for word in _words_at(span, source)]
         self.steps.append(step)
-        outcome = self._outcome(step)
-        if later:
-            after = self._in_turn(later, source, here.union(*outcome))
+        outcome = self._follow(step)
+        if nested_statements:
+            after = self._visit_all(nested_statements, source, folders.union(*outcome))
             return after, after
         return outcome
 
-    def _outcome(self, step: Step) -> _Outcome:
-        here, words = step.folders, unwrapped(step.words)
+    def _follow(self, step: Step) -> _Outcome:
+        """Follow a step that runs an inner script or changes folder, and return where the shell may be afterwards."""
+        folders = step.folders
+        words = unwrapped(step.words)
         if script := inner_script(words):
             if not script.is_known:
                 self.doubt = "a script that is put together as it runs"
-            after = here.union(*self._read(script.text, here))
+            after = folders.union(*self._parse(script.text, folders))
             return after, after
         if words and words[0].text in ("cd", "pushd", "popd"):
-            moved = frozenset(new for old in here for new in _destinations(words, old))
-            return moved if len(words) == len(step.words) else moved | here, here
-        return here, here
+            moved = frozenset(new for old in folders for new in _cd_destinations(words, old))
+            if len(words) != len(step.words):  # Behind a wrapper, `cd` may run in a process of its own.
+                moved |= folders
+            return moved, folders
+        return folders, folders
 
 
-def _joined(spans: Sequence[tuple[int, int]], source: bytes) -> list[tuple[int, int]]:
+def _join_split_words(spans: Sequence[_Span], source: bytes) -> list[_Span]:
     """tree-sitter splits some words that bash does not, such as one with an escaped line break."""
-    joined: list[tuple[int, int]] = []
+    joined: list[_Span] = []
     for start, end in spans:
         if joined and re.fullmatch(rb"(\\[ \t\n])*", source[joined[-1][1] : start]):
             start = joined.pop()[0]
@@ -163,19 +189,25 @@ def _joined(spans: Sequence[tuple[int, int]], source: bytes) -> list[tuple[int, 
     return joined
 
 
-def _words(span: tuple[int, int], source: bytes) -> list[Word]:
-    return read_word(source[span[0] : span[1]].decode(errors="replace"))
+def _words_at(span: _Span, source: bytes) -> list[Word]:
+    start, end = span
+    return read_word(source[start:end].decode(errors="replace"))
 
 
-def _redirect(step: Step, operator: str, targets: Sequence[Word]) -> None:
+def _add_redirect(step: Step, operator: str, targets: Sequence[Word]) -> None:
     for target in targets:
-        if not (operator in (">&", "<&") and re.fullmatch(r"[0-9]+|-", target.text)):
-            (step.outputs if ">" in operator else step.inputs).append(target)
+        if operator in (">&", "<&") and re.fullmatch(r"[0-9]+|-", target.text):
+            continue  # The target is a descriptor, not a file.
+        if ">" in operator:
+            step.outputs.append(target)
+        else:
+            step.inputs.append(target)
 
 
-def _destinations(words: Sequence[Word], old: Path | None) -> list[Path | None]:
+def _cd_destinations(words: Sequence[Word], old: Path | None) -> list[Path | None]:
+    """Where a `cd`, `pushd` or `popd` may lead from the folder `old`."""
     name, *rest = words
-    rest = [one for word in rest for one in expand(word, old)]
+    rest = [match for word in rest for match in expand(word, old)]
     if not rest and name.text == "cd":
         return [Path.home()]
     if len(rest) != 1 or not rest[0].is_known or rest[0].text.startswith(("-", "+")):

@@ -1,4 +1,4 @@
-"""tree-sitter's reading of a shell command, and the places where bash would read it otherwise."""
+"""Parsing a shell command with tree-sitter, and finding the places where bash might read it differently."""
 
 import re
 from collections.abc import Iterator
@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
 _SPACE = re.compile(rb"(?:[ \t\n]|(?<=[ \t])\\\n|\\\n(?=[ \t]))*")
-_ONE_LINE = ("command", "file_redirect", "concatenation", "variable_assignment", "declaration_command")
-_OPAQUE = {
+_SINGLE_LINE_NODES = ("command", "file_redirect", "concatenation", "variable_assignment", "declaration_command")
+# The kinds of node that are not analysed, and what a message calls each.
+_OPAQUE_NODES = {
     "arithmetic_expansion": "arithmetic",
     "c_style_for_statement": "arithmetic",
     "((": "arithmetic",
@@ -41,7 +42,7 @@ def text_of(node: "Node") -> str:
 
 
 def doubts(top: "Node", source: bytes) -> Iterator[str]:
-    """What in the tree could hide a command or a word."""
+    """A description of each construct in the tree that could hide a command or a word."""
     if source[: top.start_byte].strip(b" \t\n") or source[top.end_byte :].strip(b" \t\n"):
         yield "unusual spacing"
     if re.search(rb"\{\w+\}[<>]", source):
@@ -50,14 +51,14 @@ def doubts(top: "Node", source: bytes) -> Iterator[str]:
     while pending:
         node = pending.pop()
         pending += node.children
-        if doubt := _doubt(node, source):
+        if doubt := _doubt_about(node, source):
             yield doubt
 
 
-def _doubt(node: "Node", source: bytes) -> str | None:
+def _doubt_about(node: "Node", source: bytes) -> str | None:
     match node.type:
-        case kind if kind in _OPAQUE:
-            return _OPAQUE[kind]
+        case kind if kind in _OPAQUE_NODES:
+            return _OPAQUE_NODES[kind]
         case "expansion" if not re.fullmatch(r"\$\{\w+\}", text_of(node)):
             return "a parameter expansion"
         case "test_command" if not SIMPLE_TEST.fullmatch(text_of(node)):
@@ -78,28 +79,49 @@ def _doubt(node: "Node", source: bytes) -> str | None:
             return "a here-document that is expanded"
         case "string" | "heredoc_body" | "heredoc_redirect":
             return None
-    edges = [node.start_byte, *(edge for child in node.children for edge in child.byte_range), node.end_byte]
-    for start, end in zip(edges[::2], edges[1::2], strict=True) if node.children else ():
-        gap = source[start:end]
-        if not _SPACE.fullmatch(gap) or (node.type in _ONE_LINE and b"\n" in gap.replace(b"\\\n", b"")):
+    for gap in _gaps(node, source):
+        # tree-sitter skips some characters, and some line breaks, that mean something to bash.
+        if not _SPACE.fullmatch(gap):
+            return "unusual spacing"
+        if node.type in _SINGLE_LINE_NODES and b"\n" in gap.replace(b"\\\n", b""):
             return "unusual spacing"
     return None
 
 
+def _gaps(node: "Node", source: bytes) -> Iterator[bytes]:
+    """The text of a node that belongs to none of its children. A leaf has no gaps."""
+    if not node.children:
+        return
+    position = node.start_byte
+    for child in node.children:
+        yield source[position : child.start_byte]
+        position = child.end_byte
+    yield source[position : node.end_byte]
+
+
 def is_plain_heredoc(node: "Node", source: bytes) -> bool:
-    """Whether it ends on the line where bash would end it, and holds nothing that bash would expand."""
-    parts = {child.type: child for child in node.children}
-    start, end = parts.get("heredoc_start"), parts.get("heredoc_end")
-    if not start or not end or not (opening := re.fullmatch(r"""(['"]?)(\w+)\1""", text_of(start))):
+    """Whether a here-document ends on the line where bash would end it, and holds nothing that bash would expand."""
+    children = {child.type: child for child in node.children}
+    start = children.get("heredoc_start")
+    end = children.get("heredoc_end")
+    if not start or not end:
         return False
-    first, *lines = source[start.end_byte : end.end_byte].decode(errors="replace").split("\n")
-    lines = [line.lstrip("\t") for line in lines] if "<<-" in parts else lines
-    beside = [child for child in node.children if not child.type.startswith("heredoc_")]
-    return (
-        lines[-1:] == [opening[2]]
-        and opening[2] not in lines[:-1]
+    opening = re.fullmatch(r"""(['"]?)(\w+)\1""", text_of(start))
+    if not opening:
+        return False
+    quote, delimiter = opening.groups()
+    rest_of_first_line, *lines = source[start.end_byte : end.end_byte].decode(errors="replace").split("\n")
+    if "<<-" in children:
+        lines = [line.lstrip("\t") for line in lines]
+
+    ends_at_first_delimiter = (
+        lines[-1:] == [delimiter]
+        and delimiter not in lines[:-1]
         and source[end.end_byte : end.end_byte + 1] in (b"", b"\n")
-        and not re.search(r"\\|<<", first)
-        and all(child.end_point.row == start.end_point.row for child in beside)
-        and bool(opening[1] or not re.search(r"[$`\\]", "".join(lines)))
     )
+    other_nodes = [child for child in node.children if not child.type.startswith("heredoc_")]
+    body_starts_on_next_line = not re.search(r"\\|<<", rest_of_first_line) and all(
+        child.end_point.row == start.end_point.row for child in other_nodes
+    )
+    is_literal = bool(quote) or not re.search(r"[$`\\]", "".join(lines))
+    return ends_at_first_delimiter and body_starts_on_next_line and is_literal

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from pillion.policy.shell.words import UNKNOWN, Word
 
-# Each pattern is for the words between the wrapper and its command. With any other flag it is not transparent.
+# Wrappers that change nothing about what their command may do. Each pattern matches the words between the wrapper and
+# its command, with a NUL after each word. With any other flag, the wrapper is not transparent.
 _TRANSPARENT = {
     "timeout": r"((--foreground|--preserve-status|-[ks]\0?\w+|--(kill-after|signal)=\w+)\0)*[\d.]+[smhd]?\0",
     "time": r"(-p\0)?",
@@ -24,16 +25,21 @@ _MAX_STARTS = 32
 
 def unwrapped(words: Sequence[Word]) -> Sequence[Word]:
     """The command without the wrappers that change nothing about what it may do."""
-    while words and (between := _TRANSPARENT.get(words[0].text)) is not None:
-        found = re.match(between, "".join(f"{word.text}\0" for word in words[1:]))
-        rest = words[1 + found[0].count("\0") :] if found else ()
-        if not rest or rest[0].text.startswith("-"):
+    while words and words[0].text in _TRANSPARENT:
+        wrapper = words[0].text
+        options = re.match(_TRANSPARENT[wrapper], "".join(f"{word.text}\0" for word in words[1:]))
+        if not options:
             break
-        words = [*rest, UNKNOWN] if words[0].text == "xargs" else rest
+        option_count = options[0].count("\0")
+        command = words[1 + option_count :]
+        if not command or command[0].text.startswith("-"):
+            break
+        words = [*command, UNKNOWN] if wrapper == "xargs" else command  # xargs adds arguments from its input.
     return words
 
 
 def runs_another(words: Sequence[Word]) -> bool:
+    """Whether the command's arguments hold another command that it runs, as those of `sudo` do."""
     name = os.path.basename(words[0].text)
     if name == "command" and len(words) > 1 and words[1].text in ("-v", "-V"):
         return False
@@ -46,10 +52,10 @@ def possible_commands(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
         return
     yield words
     if runs_another(words):
-        is_fed = any(os.path.basename(word.text) in ("xargs", "find") for word in words)
-        starts = [index for index, word in enumerate(words) if index and not word.text.startswith("-")]
+        gets_more_arguments = any(os.path.basename(word.text) in ("xargs", "find") for word in words)
+        starts = [index for index, word in enumerate(words) if index > 0 and not word.text.startswith("-")]
         for index in starts[:_MAX_STARTS]:
-            yield [*words[index:], UNKNOWN] if is_fed else words[index:]
+            yield [*words[index:], UNKNOWN] if gets_more_arguments else words[index:]
         if len(starts) > _MAX_STARTS:
             yield [UNKNOWN]
 
@@ -62,5 +68,5 @@ def inner_script(words: Sequence[Word]) -> Word | None:
         if os.path.basename(name.text) in _SHELLS:
             for index, word in enumerate(rest):
                 if re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", word.text):
-                    return next((one for one in rest[index:] if not one.text.startswith("-")), None)
+                    return next((script for script in rest[index:] if not script.text.startswith("-")), None)
     return None
