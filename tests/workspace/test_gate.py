@@ -89,10 +89,17 @@ async def test_lifting_a_rule_does_not_send_what_was_selected_under_it(project, 
 
 async def test_a_file_that_is_denied_by_its_link_stays_out_of_the_store(project, editor):
     project.deny("Read(vault.txt)", file="api/.claude/settings.json")
-    (project.root / "api/vault.txt").symlink_to(project.write("conf/dev.cfg", SECRET))
-    await (await editor.open("api/vault.txt")).replace("KEY", "MINE")
-    project.write("conf/dev.cfg", f"THEIRS={CANARY}\n")
-    await project.review("conflict")
+
+    async def conflict_through(link, target, value, count):
+        (project.root / link).symlink_to(project.write(target, f"KEY={value}\n"))
+        await (await editor.open(link)).replace("KEY", "MINE")
+        project.write(target, f"THEIRS={value}\n")
+        await project.review("conflict", count)
+
+    await conflict_through("api/vault.txt", "conf/dev.cfg", CANARY, count=1)
+    # The same conflict through a link that no rule denies is stored, so the store would show a leak.
+    await conflict_through("api/notes.txt", "conf/notes.cfg", "control-8d2a47", count=2)
+    await until(lambda: b"control-8d2a47" in project.world.stored_bytes())
     assert CANARY.encode() not in project.world.stored_bytes()
     assert "conf/dev.cfg has ended" in (await project.run("down")).err
 
