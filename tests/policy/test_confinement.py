@@ -74,7 +74,7 @@ def test_nothing_rides_along_with_an_excluded_command(root):
 
 
 @pytest.mark.slow
-def test_the_census_finds_just_what_the_gate_denies(root):
+def test_the_walk_finds_just_what_the_gate_denies(root):
     names = ("a", "b", "x.key")
     files = [
         root.joinpath(*parts)
@@ -99,7 +99,7 @@ def test_the_census_finds_just_what_the_gate_denies(root):
     agree()
 
 
-def test_the_census_says_when_it_stopped_short_and_never_does_so_in_the_workspace(root, monkeypatch):
+def test_the_walk_says_when_it_stopped_short_and_never_does_so_in_the_workspace(root, monkeypatch):
     monkeypatch.setattr(denied_files, "MAX_OUTSIDE", 1)
     for file in (root / "a/b/c/x.key", Path.home() / "other/deep/x.key"):
         write(file)

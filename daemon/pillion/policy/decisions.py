@@ -33,7 +33,7 @@ def matched(rule: Rule, decision: Decision) -> Concern:
     return ask(f"{rule} asks first", is_firm=True)
 
 
-def settle(concerns: Iterable[Concern], mode: Mode) -> Ruling:
+def combine_concerns(concerns: Iterable[Concern], mode: Mode) -> Ruling:
     """Combine concerns into one ruling. The first denial wins, and the concerns after it are never computed.
 
     A question is kept in dontAsk mode too, since a hook may answer it. The pipeline refuses the call if none does.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy.calls import MODE_NAMES, Call, Decision, Effect, Mode, Ruling
-from pillion.policy.decisions import Concern, ask, deny, matched, settle
+from pillion.policy.decisions import Concern, ask, combine_concerns, deny, matched
 from pillion.policy.paths.access import Access, literal
 from pillion.policy.paths.path_policy import PathPolicy
 from pillion.policy.settings import layers
@@ -17,7 +17,7 @@ from pillion.policy.settings.files import SettingsFiles
 from pillion.policy.settings.layers import Level
 from pillion.policy.settings.saving import save_allow_rules
 from pillion.policy.settings.scope import Scope
-from pillion.policy.shell.commands import Commands
+from pillion.policy.shell.commands import CommandChecker
 from pillion.policy.shell.exposure import Exposure, exposure_of
 
 __all__ = ["Grants", "Permissions"]
@@ -52,7 +52,7 @@ class Permissions:
             effective = self.book()
             if mode is Mode.BYPASS and effective.restriction("disableBypassPermissionsMode"):
                 mode = Mode.DEFAULT
-            ruling = settle(_concerns(effective, call, mode), mode)
+            ruling = combine_concerns(_concerns(effective, call, mode), mode)
         except PillionError as error:
             return Ruling(Decision.DENY, str(error).rstrip("."))
         except (OSError, ValueError) as error:
@@ -184,7 +184,9 @@ def _concerns(effective: EffectiveSettings, call: Call, mode: Mode) -> Iterator[
         case Effect.EDITS if call.path:
             yield from access.change(effective.start / call.path, is_granted=is_granted)
         case Effect.RUNS if call.command is not None:
-            yield from Commands(effective, access, mode, call.tool).concerns(call.command, call.cwd or effective.start)
+            yield from CommandChecker(effective, access, mode, call.tool).concerns(
+                call.command, call.cwd or effective.start
+            )
         case Effect.EDITS | Effect.RUNS:
             yield deny("the call does not say what it would change or run")
         case Effect.NONE | Effect.REACHES:

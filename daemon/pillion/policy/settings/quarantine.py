@@ -50,7 +50,7 @@ def is_doubted(path: Path) -> bool:
     return not is_same_link
 
 
-def doubts_git(root: Path) -> bool:
+def is_git_quarantined(root: Path) -> bool:
     """Whether any of a repository's git configuration is quarantined. git runs the programs that it names."""
     return any(is_doubted(root / name) for name in OF_GIT)
 

@@ -67,7 +67,7 @@ def may_run_git(root: Path) -> bool:
 
     Even `git status` runs the filters that a repository's config names, and an archive can ship a `.git`.
     """
-    if quarantine.doubts_git(root):
+    if quarantine.is_git_quarantined(root):
         return False
     if is_trusted(root):
         return True

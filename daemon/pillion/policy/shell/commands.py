@@ -12,8 +12,8 @@ from pillion.policy.paths.identity import real_path
 from pillion.policy.settings.effective import EffectiveSettings
 from pillion.policy.shell import patterns
 from pillion.policy.shell.effects import CommandEffects, FileAccess, Kind
-from pillion.policy.shell.programs import conduct_of
-from pillion.policy.shell.reach import Reach
+from pillion.policy.shell.programs import effects_of
+from pillion.policy.shell.reach import ReachChecker
 from pillion.policy.shell.script import Script, Step
 from pillion.policy.shell.words import Word, expand
 from pillion.policy.shell.wrappers import possible_commands, runs_another, unwrapped
@@ -27,7 +27,7 @@ _HARMLESS_VARIABLE = re.compile(
 _SHELL_VARIABLE = re.compile(r"(?!\w*proxy|npm_)[a-z][a-z0-9_]*=.*", re.DOTALL)
 
 
-def touches_of(step: Step, folder: Path | None) -> Iterator[tuple[FileAccess, Word]]:
+def file_accesses_of(step: Step, folder: Path | None) -> Iterator[tuple[FileAccess, Word]]:
     """Each path that one step would use, through its arguments or its redirections, and how it would use the path."""
     for effects in _possible_effects(unwrapped(_expanded(step.words, folder))):
         yield from effects.touches
@@ -39,7 +39,7 @@ def _expanded(words: Sequence[Word], folder: Path | None) -> list[Word]:
 
 
 def _possible_effects(words: Sequence[Word]) -> list[CommandEffects]:
-    return [conduct_of(command) for command in possible_commands(words)]
+    return [effects_of(command) for command in possible_commands(words)]
 
 
 def _significant_assignments(step: Step) -> list[str]:
@@ -64,7 +64,7 @@ def _redirections(step: Step, folder: Path | None) -> Iterator[tuple[FileAccess,
             yield touch, word
 
 
-class Commands:
+class CommandChecker:
     """Finds the concerns about running a shell command, under one session's rules and mode."""
 
     def __init__(self, book: EffectiveSettings, access: Access, mode: Mode, tool: str) -> None:
@@ -127,7 +127,7 @@ class Commands:
         is_vouched = self._allows_all or (bool(exact_rule) and text in self._allowed)
         is_approved = is_vouched or self._is_allowed(words, text, text_with_wrappers)
 
-        reach = Reach(self._access, folder, is_approved=is_approved, is_vouched=is_vouched, exact=exact_rule)
+        reach = ReachChecker(self._access, folder, is_approved=is_approved, is_vouched=is_vouched, exact=exact_rule)
         possible_effects = _possible_effects(words)
         for effects in possible_effects:
             for touch, word in effects.touches:
@@ -153,7 +153,7 @@ class Commands:
 
     def _redirection_concerns(self, step: Step, folder: Path | None) -> Iterator[Concern]:
         # A rule for a command says nothing about where its output goes, so only a rule for all commands counts here.
-        reach = Reach(self._access, folder, is_approved=self._allows_all, is_vouched=self._allows_all, exact=())
+        reach = ReachChecker(self._access, folder, is_approved=self._allows_all, is_vouched=self._allows_all, exact=())
         for touch, word in _redirections(step, folder):
             if word.text.startswith(("/dev/tcp/", "/dev/udp/")):
                 yield from self._require_approval(f"a connection to {word.text}", (), is_approved=self._allows_all)
@@ -169,7 +169,7 @@ class Commands:
         """Whether an allow rule matches one of `texts`. No pattern can approve a command that runs another command."""
         if words and (not words[0].is_known or runs_another(words)):
             return False
-        if words and words[0].text == "find" and conduct_of(words).kind is not Kind.READ_ONLY:
+        if words and words[0].text == "find" and effects_of(words).kind is not Kind.READ_ONLY:
             return False
         return any(patterns.matches(specifier, text) for specifier in self._allowed for text in texts)
 

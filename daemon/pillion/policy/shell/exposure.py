@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import spellings
-from pillion.policy.shell.commands import touches_of
+from pillion.policy.shell.commands import file_accesses_of
 from pillion.policy.shell.reach import printable_files
 from pillion.policy.shell.script import Script
 from pillion.policy.subject_paths import named_files
@@ -57,7 +57,7 @@ def _printable(script: Script) -> Iterator[list[Path] | None]:
         yield None
     for step in script.steps:
         for folder in step.folders:
-            for touch, word in touches_of(step, folder):
+            for touch, word in file_accesses_of(step, folder):
                 yield printable_files(touch, word, folder)
 
 

@@ -47,7 +47,7 @@ def subcommand(words: Sequence[Word]) -> Sequence[Word]:
     return words
 
 
-def conduct(words: Sequence[Word]) -> CommandEffects:
+def command_effects(words: Sequence[Word]) -> CommandEffects:
     """What git would do with these arguments."""
     command = subcommand(words)
     if not command:

@@ -98,7 +98,7 @@ _WRITERS = {
 }
 
 
-def conduct_of(words: Sequence[Word]) -> CommandEffects:
+def effects_of(words: Sequence[Word]) -> CommandEffects:
     """What a simple command would do. The first word is the program."""
     name, *rest = words
     effects = _program_effects(os.path.basename(name.text), rest)
@@ -111,7 +111,7 @@ def conduct_of(words: Sequence[Word]) -> CommandEffects:
 def _program_effects(name: str, rest: Sequence[Word]) -> CommandEffects:
     match name:
         case "git":
-            return git.conduct(rest)
+            return git.command_effects(rest)
         case "grep" | "egrep" | "fgrep" | "rg":
             return _search_effects(name, rest)
         case "sed":

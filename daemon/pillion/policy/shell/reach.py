@@ -23,7 +23,7 @@ _GIT_ACCESSES = (FileAccess.TRACKED, FileAccess.COMMITTED)
 
 
 def printable_files(touch: FileAccess, word: Word, cwd: Path | None) -> list[Path] | None:
-    """The files whose text one use of a path could print, or None if they are not known. `Reach` checks the same."""
+    """The files whose text one use of a path could print, or None if unknown. `ReachChecker` checks the same."""
     if touch in (FileAccess.LIST, FileAccess.WRITE, FileAccess.REMOVE) or word.text in _STREAMS:
         return []
     path = _path_of(word, cwd)
@@ -38,7 +38,7 @@ def printable_files(touch: FileAccess, word: Word, cwd: Path | None) -> list[Pat
     return None if files is None or len(files) > _MAX_FILES else files
 
 
-class Reach:
+class ReachChecker:
     """Finds the concerns about the paths of one simple command, run in one folder."""
 
     def __init__(
