@@ -11,9 +11,9 @@ from websockets.server import ServerProtocol
 
 from pillion import limits
 from pillion.rpc import Send
+from pillion_bridge.claude.server import TOKEN_HEADER
 from pillion_bridge.link.path_rewriter import PathRewriter
 from pillion_bridge.mcp.loopback import refusal
-from pillion_bridge.server import TOKEN_HEADER
 
 _MCP = Subprotocol("mcp")
 _HANDSHAKE_TIMEOUT = 30.0
