@@ -41,6 +41,12 @@ class _Roots(Params):
 
 
 class ClaudeSession(McpSession):
+    """One connection from Claude Code.
+
+    Nothing is pushed until the session is ready. That is shortly after the agent has given its process id and its
+    folders, which decide whose rules apply, or after the wait for them has timed out.
+    """
+
     def __init__(self, send: Send, admit: Admit) -> None:
         methods: dict[str, Method[Any]] = {
             "notifications/initialized": Method(Params, self._initialized),
@@ -49,90 +55,106 @@ class ClaudeSession(McpSession):
             "ide_connected": Method(_Connected, self._connected),
         }
         super().__init__(send, admit, methods)
-        self._awaited: dict[str, asyncio.Event] = {}
-        self._stirred = asyncio.Event()
+        self._introductions: dict[str, asyncio.Event] = {}  # What the agent is expected to tell: "roots", "pid".
+        self._wake = asyncio.Event()
         self._mentions: deque[Mention] = deque(maxlen=64)
         self._pushed: SelectedText | None = None
-        self._pushed_in_turn = 0.0
+        self._active_at_when_pushed = 0.0  # The view's `active_at` moves on when the agent starts a turn.
         self._is_ready = False
-        self._was_addressed = False
+        self._was_mentioned = False
 
     def _begin(self, params: Initialize) -> None:
         view = self._view = self._admit(params.clientInfo.name)
         self._tools = Tools(view)
-        expected = {"roots": "roots" in params.capabilities, "pid": params.clientInfo.name == "claude-code"}
-        self._awaited = {what: asyncio.Event() for what, is_expected in expected.items() if is_expected}
-        view.context_changed.connect(self._stirred.set)
-        view.mentioned.connect(self._mention)
+        if "roots" in params.capabilities:
+            self._introductions["roots"] = asyncio.Event()
+        if params.clientInfo.name == "claude-code":
+            self._introductions["pid"] = asyncio.Event()
+        view.context_changed.connect(self._wake.set)
+        view.mentioned.connect(self._queue_mention)
         self._tasks.start(self._push(view))
 
     async def _initialized(self, params: Params) -> None:
-        self._tasks.start(self._greet())
+        self._tasks.start(self._become_ready())
         await self._learn_roots(params)
 
-    async def _greet(self) -> None:
+    async def _become_ready(self) -> None:
         assert self._view
-        began = self._view.active_at
-        for introduction in self._awaited.values():  # Its own rules depend on who and where it is.
+        active_at = self._view.active_at
+        for introduction in self._introductions.values():
             await wait_for_event(introduction, _INTRODUCTION_TIMEOUT)
         for delay in _FIRST_PUSH_DELAYS:
             await asyncio.sleep(delay)
             self._is_ready = True
-            if self._view.active_at == began and not self._was_addressed and self._view.selection():
-                self._pushed = None
-            self._stirred.set()
+            if self._view.active_at == active_at and not self._was_mentioned and self._view.selection():
+                self._pushed = None  # The agent may have dropped the earlier push, so the selection is sent again.
+            self._wake.set()
 
     async def _learn_roots(self, _: Params) -> None:
-        if self._view and "roots" in self._awaited:
+        """Ask for the agent's folders, so that the rules in their settings apply to it."""
+        if self._view and "roots" in self._introductions:
             with contextlib.suppress(RpcError, ValidationError, TimeoutError):
                 async with asyncio.timeout(10):
                     roots = _Roots.model_validate(await self.peer.call("roots/list", {})).roots
-                folders = [unquote(root.uri[7:]) for root in roots if root.uri.startswith("file:///")]
+                uris = [root.uri for root in roots if root.uri.startswith("file:///")]
+                folders = [unquote(uri.removeprefix("file://")) for uri in uris]
                 self._view.add_scopes([Scope(start=Path(folder)) for folder in folders if "\0" not in folder])
-            self._awaited["roots"].set()
+            self._introductions["roots"].set()
 
     async def _connected(self, params: _Connected) -> None:
         if self._view:
             self._view.identify(params.pid)
-        if "pid" in self._awaited:
-            self._awaited["pid"].set()
+        if "pid" in self._introductions:
+            self._introductions["pid"].set()
 
     async def _cancelled(self, params: _Cancelled) -> None:
         self.peer.cancel(params.requestId)
 
-    def _mention(self, mention: Mention) -> None:
+    def _queue_mention(self, mention: Mention) -> None:
         self._mentions.append(mention)
-        self._was_addressed = True
-        self._stirred.set()
+        self._was_mentioned = True
+        self._wake.set()
 
     async def _push(self, view: AgentView) -> None:
-        """Only the latest selection is ever sent, so an agent that reads slowly builds up no queue."""
+        """Send selections and mentions. Only the latest selection is sent, so a slow reader builds up no queue."""
         while True:
-            await self._stirred.wait()
-            self._stirred.clear()
+            await self._wake.wait()
+            self._wake.clear()
             if not self._is_ready:
                 continue
             await self._push_selection(view)
             while self._mentions:
-                if not view.still_offers(mention := self._mentions.popleft()):
-                    continue
-                if mention.annotated:  # It stands in for a bare cursor, so moving about the file keeps it.
-                    self._pushed, self._pushed_in_turn = replace(mention.annotated, text=""), view.active_at
-                    await self.peer.notify("selection_changed", selection_json(mention.annotated))
-                lines = {"lineStart": mention.lines[0], "lineEnd": mention.lines[1]} if mention.lines else {}
-                await self.peer.notify("at_mentioned", {"filePath": str(mention.path), **lines})
+                mention = self._mentions.popleft()
+                if view.still_offers(mention):
+                    await self._push_mention(mention, view)
+
+    async def _push_mention(self, mention: Mention, view: AgentView) -> None:
+        if mention.annotated:
+            # The annotated text goes as a selection. It is recorded as a bare cursor, so that moving about in the
+            # same file does not replace it.
+            self._pushed = replace(mention.annotated, text="")
+            self._active_at_when_pushed = view.active_at
+            await self.peer.notify("selection_changed", selection_json(mention.annotated))
+        params: dict[str, object] = {"filePath": str(mention.path)}
+        if mention.lines:
+            params["lineStart"], params["lineEnd"] = mention.lines
+        await self.peer.notify("at_mentioned", params)
 
     async def _push_selection(self, view: AgentView) -> None:
-        selected, pushed = view.selection(), self._pushed
-        if selected == pushed or (selected and pushed and self._is_old_news(selected, pushed, view)):
+        selected = view.selection()
+        if selected == self._pushed:
             return
-        self._pushed, self._pushed_in_turn = selected, view.active_at
+        if selected and self._pushed and self._is_repeat(selected, self._pushed, view):
+            return
+        self._pushed = selected
+        self._active_at_when_pushed = view.active_at
         if selected:
             view.gave(selected)
         await self.peer.notify("selection_changed", selection_json(selected))
 
-    def _is_old_news(self, selected: SelectedText, pushed: SelectedText, view: AgentView) -> bool:
-        if view.active_at != self._pushed_in_turn:
+    def _is_repeat(self, selected: SelectedText, pushed: SelectedText, view: AgentView) -> bool:
+        """Whether a selection that differs from the last one pushed would still tell the agent nothing new."""
+        if view.active_at != self._active_at_when_pushed:
             # A prompt has used the selection up. One that has merely moved since must not come back with the next.
             return selected.made_at == pushed.made_at
         return selected.path == pushed.path and not selected.text and not pushed.text

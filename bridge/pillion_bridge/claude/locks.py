@@ -24,6 +24,8 @@ class _Content(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Lock:
+    """A lock file as read from disk, whichever IDE wrote it."""
+
     file: Path
     ide: str
     pid: int | None
@@ -35,7 +37,7 @@ class Lock:
 
     @property
     def is_ours(self) -> bool:
-        """Written by this daemon, or by one that has died."""
+        """Whether this daemon wrote the lock, or a Pillion daemon that has died did."""
         return self.ide == IDE_NAME and (self.pid == os.getpid() or not self.is_live)
 
 
@@ -49,6 +51,7 @@ def is_running(pid: int) -> bool:
 
 
 def usual_folder() -> Path:
+    """Claude Code's default config folder, which it searches for locks even when it is set to use another."""
     return Path.home() / ".claude"
 
 
@@ -68,7 +71,10 @@ def read(file: Path) -> Lock | None:
 
 def is_free(file: Path) -> bool:
     """Whether we may write here without replacing another program's lock."""
-    return not os.path.lexists(file) or bool((lock := read(file)) and lock.is_ours)
+    if not os.path.lexists(file):
+        return True
+    lock = read(file)
+    return lock is not None and lock.is_ours
 
 
 def _content(root: Path, token: str) -> bytes:
@@ -97,8 +103,9 @@ def restore(file: Path, root: Path, token: str) -> None:
     if holds(file, content) or not file.parent.parent.is_dir():  # A config folder that was removed stays removed.
         return
     lock = read(file)
-    if not (lock and lock.folders and lock.is_live and lock.pid != os.getpid()):
-        _write(file, content)
+    if lock and lock.folders and lock.is_live and lock.pid != os.getpid():
+        return
+    _write(file, content)
 
 
 def _write(file: Path, content: bytes) -> None:
@@ -120,5 +127,7 @@ def rivals(claude_folders: Iterable[Path], folder: Path, port: int | None) -> It
     for claude_folder in dict.fromkeys([*claude_folders, usual_folder()]):
         for file in sorted((claude_folder / "ide").glob("*.lock")):
             lock = read(file)
-            if lock and lock.is_live and file.stem != str(port) and any(map(folder.is_relative_to, lock.folders)):
+            if lock is None or not lock.is_live or file.stem == str(port):
+                continue
+            if any(folder.is_relative_to(workspace) for workspace in lock.folders):
                 yield lock

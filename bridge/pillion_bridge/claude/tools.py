@@ -24,7 +24,7 @@ _ABOUT_DIAGNOSTICS = (
     "means clean), `pending` (ask again shortly), `partial` (there may be more) or `not checked`. "
     "A file that is not listed was not checked."
 )
-_encoded: weakref.WeakKeyDictionary[Batch, str] = weakref.WeakKeyDictionary()
+_encoded_batches: weakref.WeakKeyDictionary[Batch, str] = weakref.WeakKeyDictionary()
 
 
 class _Camel(Params):
@@ -58,11 +58,11 @@ class _OpenFile(_File):
 
 
 class Tools(Toolset):
-    """One connection's tools. Its diff tabs are its own, whatever their names."""
+    """The tools of one Claude Code connection. It can close only its own diff tabs, whatever their names."""
 
     def __init__(self, view: AgentView) -> None:
         self._view = view
-        self._tabs: dict[asyncio.Future[str | None], str] = {}
+        self._tabs: dict[asyncio.Future[str | None], str] = {}  # Each open review, and the name of its tab.
         tools = {
             "openDiff": Tool(_OpenDiff, self._open_diff, "Ask the user to review a file's new text. Waits for them."),
             "close_tab": Tool(_Tab, self._close_tab, "Withdraw one of your diffs."),
@@ -101,15 +101,21 @@ class Tools(Toolset):
         return ["TAB_CLOSED"]
 
     async def _close_all(self, _: Params) -> list[str]:
-        closed = sum(review.cancel() for review in self._tabs)
+        closed = 0
+        for review in self._tabs:
+            if review.cancel():
+                closed += 1
         self._view.begin_turn()  # Claude Code calls this at the start of each turn.
         return [f"CLOSED_{closed}_DIFF_TABS"]
 
     async def _diagnostics(self, params: _Diagnostics) -> list[str]:
-        found = await self._view.diagnostics(_path(params.uri) if params.uri else None)
+        by_path = await self._view.diagnostics(_path(params.uri) if params.uri else None)
         if params.uri:  # Claude Code drops the answer unless the URI comes back exactly as it was sent.
-            return [f"[{_findings(params.uri, next(iter(found.values()), FileDiagnostics()))}]"]
-        return [f"[{','.join(_findings(_uri(path), findings) for path, findings in found.items())}]"]
+            diagnostics = next(iter(by_path.values()), FileDiagnostics())
+            files = [_encode_file_diagnostics(params.uri, diagnostics)]
+        else:
+            files = [_encode_file_diagnostics(_uri(path), diagnostics) for path, diagnostics in by_path.items()]
+        return [f"[{','.join(files)}]"]
 
     async def _open_file(self, params: _OpenFile) -> list[str]:
         await self._view.show(
@@ -123,9 +129,9 @@ class Tools(Toolset):
 
     async def _selection(self, _: Params) -> list[str]:
         if not (selected := self._view.selection()):
-            return _json({"success": False, "message": "Nothing is selected."})
+            return _json_result({"success": False, "message": "Nothing is selected."})
         self._view.gave(selected)
-        return _json({"success": True, **selection_json(selected), "ageSeconds": _age(selected.made_at)})
+        return _json_result({"success": True, **selection_json(selected), "ageSeconds": _age(selected.made_at)})
 
     async def _open_editors(self, _: Params) -> list[str]:
         tabs = [
@@ -139,26 +145,27 @@ class Tools(Toolset):
             }
             for file in self._view.open_files()
         ]
-        return _json({"tabs": tabs})
+        return _json_result({"tabs": tabs})
 
     async def _folders(self, _: Params) -> list[str]:
         root = str(self._view.root)
         folder = {"name": self._view.root.name, "uri": _uri(root), "path": root}
-        return _json({"success": True, "folders": [folder], "rootPath": root})
+        return _json_result({"success": True, "folders": [folder], "rootPath": root})
 
     async def _check_dirty(self, params: _File) -> list[str]:
         if (is_dirty := self._view.is_dirty(_path(params.file_path))) is None:
             return _not_open(params)
-        return _json({"success": True, "filePath": params.file_path, "isDirty": is_dirty, "isUntitled": False})
+        return _json_result({"success": True, "filePath": params.file_path, "isDirty": is_dirty, "isUntitled": False})
 
     async def _save(self, params: _File) -> list[str]:
         if (saved := await self._view.save(_path(params.file_path))) is None:
             return _not_open(params)
         message = "The file is saved." if saved else "The editor did not save it. Ask the user to."
-        return _json({"success": saved, "filePath": params.file_path, "saved": saved, "message": message})
+        return _json_result({"success": saved, "filePath": params.file_path, "saved": saved, "message": message})
 
 
 def selection_json(selected: SelectedText | None) -> dict[str, object]:
+    """A selection in the shape of `selection_changed`."""
     if selected is None:  # Claude Code ignores a null selection. This is what clears it.
         return {"text": "", "selection": {**_range(((0, 0), (0, 0))), "isEmpty": True}}
     return {
@@ -169,11 +176,11 @@ def selection_json(selected: SelectedText | None) -> dict[str, object]:
     }
 
 
-def _path(named: str) -> Path:
-    """Claude Code writes `file://` before a raw path, and other clients percent-encode it."""
-    if not named.startswith("file://"):
-        return Path(named)
-    raw = named.removeprefix("file://")
+def _path(path_or_uri: str) -> Path:
+    """The path that an agent named. Claude Code writes `file://` before a raw path, and others percent-encode it."""
+    if not path_or_uri.startswith("file://"):
+        return Path(path_or_uri)
+    raw = path_or_uri.removeprefix("file://")
     decoded = unquote(raw, errors="surrogateescape")
     is_raw = " " in raw or not raw.isascii() or os.path.lexists(raw)
     return Path(raw if is_raw else decoded)
@@ -192,33 +199,49 @@ def _age(since: float) -> int:
     return max(0, round(time.time() - since))
 
 
-def _findings(uri: str, findings: FileDiagnostics) -> str:
-    """Encoding thousands of items takes longer than all the rest, so it is done once for each batch."""
-    batch = findings.batch
-    if (items := _encoded.get(batch)) is None:
-        [items] = _json([_diagnostic(item) for item in batch.items])
-        if not any(item.seen_at for item in batch.items):
-            _encoded[batch] = items
-    age = None if findings.at is None else _age(findings.at)
-    [head] = _json({"uri": uri, "status": findings.freshness, "version": findings.version, "ageSeconds": age})
-    return f'{head[:-1]}, "diagnostics": {items}}}'
+def _encode_file_diagnostics(uri: str, diagnostics: FileDiagnostics) -> str:
+    """One file's diagnostics as JSON text.
+
+    Encoding thousands of items takes longer than all the rest, so each batch's text is cached and spliced in.
+    """
+    batch = diagnostics.batch
+    items = _encoded_batches.get(batch)
+    if items is None:
+        items = _encode([_diagnostic_json(item) for item in batch.items])
+        if not any(item.seen_at for item in batch.items):  # An item's age would go stale in the cache.
+            _encoded_batches[batch] = items
+    age = None if diagnostics.at is None else _age(diagnostics.at)
+    head = _encode({"uri": uri, "status": diagnostics.freshness, "version": diagnostics.version, "ageSeconds": age})
+    return head.removesuffix("}") + f', "diagnostics": {items}}}'
 
 
-def _diagnostic(item: Diagnostic) -> dict[str, object]:
-    related = [{"uri": _uri(str(one.path)), "line": one.line, "message": one.message} for one in item.related]
-    optional = {"source": item.source, "code": item.code, "relatedInformation": related}
-    return {
+def _diagnostic_json(item: Diagnostic) -> dict[str, object]:
+    fields: dict[str, object] = {
         "message": item.message,
         "severity": item.severity.name.capitalize(),
         "range": _range(item.span),
-        **{key: value for key, value in optional.items() if value},
-        **({"ageSeconds": _age(item.seen_at)} if item.seen_at else {}),
     }
+    if item.source:
+        fields["source"] = item.source
+    if item.code:
+        fields["code"] = item.code
+    if item.related:
+        fields["relatedInformation"] = [
+            {"uri": _uri(str(related.path)), "line": related.line, "message": related.message}
+            for related in item.related
+        ]
+    if item.seen_at:
+        fields["ageSeconds"] = _age(item.seen_at)
+    return fields
 
 
 def _not_open(params: _File) -> list[str]:
-    return _json({"success": False, "message": f"No editor has {params.file_path} open."})
+    return _json_result({"success": False, "message": f"No editor has {params.file_path} open."})
 
 
-def _json(value: object) -> list[str]:
-    return [json.dumps(value, ensure_ascii=False)]
+def _json_result(value: object) -> list[str]:
+    return [_encode(value)]
+
+
+def _encode(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

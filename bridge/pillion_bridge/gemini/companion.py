@@ -1,4 +1,4 @@
-"""A workspace's listener for Gemini CLI. Until one dials, it is a socket and a file, and nothing is loaded."""
+"""A workspace's listener for Gemini CLI."""
 
 import asyncio
 import contextlib
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class Companion:
+    """Listens on loopback and keeps the discovery files in place. The HTTP server is loaded at the first connection."""
+
     def __init__(self, root: Path, admit: Callable[[str], AgentView]) -> None:
         self._root = root
         self._admit = admit
@@ -30,13 +32,15 @@ class Companion:
         except OSError as error:
             raise PillionError(f"cannot listen on loopback: {error.strerror}.") from None
         self.port: int = self._socket.getsockname()[1]
-        self._files: dict[Path, Path] = {}
+        self._files: dict[Path, Path] = {}  # The discovery file in each temporary folder.
         self._endpoint: Endpoint | None = None
         self._tasks = Tasks()
-        self._tasks.start(self._listen()).add_done_callback(lambda _: self._socket.close())
+        listening = self._tasks.start(self._listen())
+        listening.add_done_callback(lambda _: self._socket.close())
 
     @property
     def file(self) -> Path | None:
+        """The first discovery file that still exists."""
         return next((file for file in self._files.values() if file.exists()), None)
 
     def publish(self, temporary: Path) -> None:
@@ -73,18 +77,23 @@ class Companion:
             from pillion_bridge.gemini.session import GeminiSession
 
             self._endpoint = Endpoint(self._token, lambda send: GeminiSession(send, self._admit, self._find_process))
-        self._tasks.start(self._endpoint.serve(reader, writer)).add_done_callback(lambda _: writer.close())
+        serving = self._tasks.start(self._endpoint.serve(reader, writer))
+        serving.add_done_callback(lambda _: writer.close())
 
     async def _find_process(self, client_port: int) -> tuple[int, Path] | None:
         return await asyncio.to_thread(_gemini_at, client_port, self.port)
 
 
 def _gemini_at(client_port: int, port: int) -> tuple[int, Path] | None:
-    """Gemini CLI says neither who nor where it is, but its end of the connection does."""
+    """The id and working directory of the Gemini CLI that is connected from `client_port`.
+
+    Gemini CLI reports neither, so its process is found by its end of the connection.
+    """
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
-            if process.uids().real == os.getuid() and any("gemini" in word for word in process.cmdline()):
-                links = process.net_connections("tcp")
-                if any(one.raddr and (one.laddr.port, one.raddr.port) == (client_port, port) for one in links):
+            if process.uids().real != os.getuid() or not any("gemini" in word for word in process.cmdline()):
+                continue
+            for connection in process.net_connections("tcp"):
+                if connection.raddr and (connection.laddr.port, connection.raddr.port) == (client_port, port):
                     return process.pid, Path(process.cwd())
     return None

@@ -1,4 +1,4 @@
-"""Gemini CLI's diffs. A call returns at once, and the verdict follows as a notification."""
+"""Gemini CLI's diff tools. A call returns at once, and the user's answer follows as a notification."""
 
 import asyncio
 import json
@@ -22,6 +22,8 @@ class _Open(_Close):
 
 
 class Diffs(Toolset):
+    """The tools of one Gemini CLI session. A file has one open diff at most, so a new one withdraws the last."""
+
     def __init__(self, view: AgentView, notify: Callable[[str, object], Awaitable[None]], tasks: Tasks) -> None:
         super().__init__(
             {
@@ -35,19 +37,19 @@ class Diffs(Toolset):
         self._reviews: dict[str, asyncio.Task[None]] = {}
 
     async def _open(self, params: _Open) -> list[str]:
-        named = params.filePath
-        if not self._view.holds(Path(named)):
-            # After an error from us, a yes in its terminal fails too. After silence, that prompt works.
-            self._view.warn(f"Answer {self._view.name} in its terminal:", f"{named} is outside the workspace.")
+        file_path = params.filePath
+        if not self._view.holds(Path(file_path)):
+            # After an error result, a yes in Gemini CLI's terminal fails too. With no answer, its own prompt works.
+            self._view.warn(f"Answer {self._view.name} in its terminal:", f"{file_path} is outside the workspace.")
             return []
         try:
-            check_room_for_diff(len(self._reviews.keys() - {named}))
-            proposed = await self._view.check_proposal(Path(named), params.newContent)
+            check_room_for_diff(len(self._reviews.keys() - {file_path}))
+            proposed = await self._view.check_proposal(Path(file_path), params.newContent)
         except PillionError as error:
-            self._refused(error)
+            self._warn_of_refusal(error)
             raise
-        self._withdraw(named)
-        self._reviews[named] = self._tasks.start(self._review(named, proposed))
+        self._withdraw(file_path)
+        self._reviews[file_path] = self._tasks.start(self._review(file_path, proposed))
         return []
 
     async def _close(self, params: _Close) -> list[str]:
@@ -55,22 +57,23 @@ class Diffs(Toolset):
         # The user has answered in the terminal. On a yes, any content here would be written in place of what they saw.
         return [json.dumps({"content": None})]
 
-    def _refused(self, error: PillionError) -> None:
+    def _warn_of_refusal(self, error: PillionError) -> None:
         self._view.warn(f"{self._view.name} was refused its change:", str(error))
 
-    def _withdraw(self, named: str) -> None:
-        if review := self._reviews.pop(named, None):
+    def _withdraw(self, file_path: str) -> None:
+        if review := self._reviews.pop(file_path, None):
             review.cancel()
 
-    async def _review(self, named: str, proposed: Text) -> None:
+    async def _review(self, file_path: str, proposed: Text) -> None:
         try:
-            text = await self._view.review(Path(named), proposed, carries_answers=False)
+            text = await self._view.review(Path(file_path), proposed, carries_answers=False)
         except PillionError as error:
             text = None
-            self._refused(error)
-        del self._reviews[named]
+            self._warn_of_refusal(error)
+        del self._reviews[file_path]
         if text is None:
-            await self._notify("ide/diffRejected", {"filePath": named})
-        else:
-            # Gemini CLI reads empty content as "write all that you proposed".
-            await self._notify("ide/diffAccepted", {"filePath": named, "content": text or "\n" * bool(proposed.raw)})
+            await self._notify("ide/diffRejected", {"filePath": file_path})
+            return
+        if not text and proposed.raw:
+            text = "\n"  # Gemini CLI reads empty content as "write all that you proposed".
+        await self._notify("ide/diffAccepted", {"filePath": file_path, "content": text})

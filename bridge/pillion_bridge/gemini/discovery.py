@@ -12,15 +12,19 @@ from pillion.files import holds, write_atomically
 from pillion_bridge.claude.locks import is_running
 
 _IDE = {"name": "pillion", "displayName": "Pillion"}
-_NAME = re.compile(r"gemini-ide-server-(\d{1,9})-\d+\.json")
+_NAME = re.compile(r"gemini-ide-server-(?P<pid>\d{1,9})-\d+\.json")
 
 
 def temporary_folder() -> Path:
-    """As Node finds it, in this process's environment."""
-    return Path(next(filter(None, map(os.environ.get, ("TMPDIR", "TMP", "TEMP"))), "/tmp")).absolute()
+    """The temporary folder that Node would choose in this process's environment."""
+    for variable in ("TMPDIR", "TMP", "TEMP"):
+        if folder := os.environ.get(variable):
+            return Path(folder).absolute()
+    return Path("/tmp")
 
 
 def publish(temporary: Path, root: Path, port: int, token: str) -> Path:
+    """Write a workspace's discovery file under a temporary folder, unless it is already right. Return its path."""
     if os.pathsep in str(root):
         raise PillionError(f"Gemini CLI cannot connect in {root}: it reads `{os.pathsep}` as the end of a path.")
     folder = _folder(temporary)
@@ -39,9 +43,10 @@ def publish(temporary: Path, root: Path, port: int, token: str) -> Path:
 
 
 def sweep(temporary: Path) -> None:
-    """Remove what a Pillion that crashed left behind. Gemini CLI never does."""
+    """Remove the discovery files of Pillion daemons that crashed. Gemini CLI never removes any."""
     for file in _folder(temporary).glob("gemini-ide-server-*.json"):
-        if (name := _NAME.fullmatch(file.name)) and not is_running(int(name[1])):
+        match = _NAME.fullmatch(file.name)
+        if match and not is_running(int(match["pid"])):
             with contextlib.suppress(OSError, ValueError, AttributeError):
                 if file.is_file() and json.loads(file.read_bytes()).get("ideInfo") == _IDE:
                     file.unlink()

@@ -13,12 +13,15 @@ from pillion_bridge.mcp.session import Admit, McpSession
 from pillion_bridge.mcp.toolset import Initialize
 
 NAME = "gemini-cli"
-_UNNAMED = "streamable-http-client"  # What Gemini CLI calls itself.
+_GENERIC_NAME = "streamable-http-client"  # What Gemini CLI calls itself.
 _DEBOUNCE = 0.05
 
 
 class GeminiSession(McpSession):
-    """`find_process` gives the id and folder of the process that dialled from a port."""
+    """One connection from Gemini CLI.
+
+    `find_process` returns the id and working directory of the process that connected from a port.
+    """
 
     def __init__(
         self,
@@ -35,7 +38,7 @@ class GeminiSession(McpSession):
             self._tasks.start(self._push(self._view, client_port))
 
     def _begin(self, params: Initialize) -> None:
-        self._view = self._admit(params.clientInfo.name.replace(_UNNAMED, NAME))
+        self._view = self._admit(params.clientInfo.name.replace(_GENERIC_NAME, NAME))
         self._tools = Diffs(self._view, self.peer.notify, self._tasks)
 
     async def _list_tools(self, params: Params) -> object:
@@ -44,15 +47,16 @@ class GeminiSession(McpSession):
         return listing
 
     async def _push(self, view: AgentView, client_port: int) -> None:
-        """Only the latest context is ever sent, so an agent that reads slowly builds up no queue."""
+        """Send context updates. Only the latest is ever sent, so an agent that reads slowly builds up no queue."""
         context = Context(view)
         if self._find_process and (found := await self._find_process(client_port)):
-            view.pid = found[0]
-            view.add_scopes([Scope(start=found[1])])
+            pid, folder = found
+            view.pid = pid
+            view.add_scopes([Scope(start=folder)])
         await self._has_listed.wait()  # Gemini CLI drops notifications until it has asked for the tools.
         while True:
-            context.stirred.clear()
-            if (files := context.news()) is not None:
+            context.changed.clear()
+            if (files := context.next_update()) is not None:
                 await self.peer.notify("ide/contextUpdate", {"workspaceState": {"openFiles": files}})
             await asyncio.sleep(_DEBOUNCE)
-            await context.stirred.wait()
+            await context.changed.wait()

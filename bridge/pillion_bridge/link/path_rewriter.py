@@ -1,4 +1,7 @@
-"""Stands between an agent at the far end and its session here, so that each hears only paths of its own."""
+"""Stands between an agent at the far end and its session here, so that each sees only paths of its own machine.
+
+Inward means from the agent to the session, and outward means from the session to the agent.
+"""
 
 import json
 from collections.abc import Awaitable, Callable
@@ -19,34 +22,42 @@ Recheck = Callable[[], Awaitable[bool]]  # Whether an answer from here would sti
 
 @dataclass(frozen=True, slots=True)
 class LinkContext:
+    """What all the sessions on one link share."""
+
     paths: PathMap
     admit: Admit
-    pid: int  # Of `pillion link`. A process id from the far end would name some stranger here.
+    pid: int  # Of `pillion link`. A process id from the far end would name an unrelated process here.
     compare: Callable[[AgentView, Path], Awaitable[Recheck | None]]  # Raises if the file differs between the ends.
 
 
 @dataclass(slots=True)
 class _Call:
-    said: dict[str, str] = field(default_factory=dict)  # By local name. Agents want a name back just as they sent it.
+    """What is kept of a tool call until its answer goes out."""
+
+    # The agent's own spelling of each path, by local name. Agents want a path back just as they sent it.
+    spellings: dict[str, str] = field(default_factory=dict)
     recheck: Recheck | None = None
 
 
 class _Refused(Exception):
-    """Its text is the reply."""
+    """A call that must not reach the session. The exception's text is the encoded reply."""
 
 
 class PathRewriter:
-    """It has the shape of a session, and is its own peer."""
+    """Wraps a session and rewrites the messages in both directions.
 
-    def __init__(self, kind: type[ClaudeSession | GeminiSession], send: Send, ends: LinkContext) -> None:
+    A transport uses it in place of the session. It is also its own `peer`, through `receive` and `answer`.
+    """
+
+    def __init__(self, session_class: type[ClaudeSession | GeminiSession], send: Send, link: LinkContext) -> None:
         self.peer = self
         self._send = send
-        self._ends = ends
-        self._paths = ends.paths
+        self._link = link
+        self._paths = link.paths
         self._view: AgentView | None = None
-        self._calls: dict[str, _Call] = {}  # By request.
-        self._diffs: dict[str, _Call] = {}  # Gemini's, by local name. Their verdicts come as notifications.
-        self._session = kind(self._pass_on, self._admit)
+        self._calls: dict[str, _Call] = {}  # By the `repr` of the request's id.
+        self._diffs: dict[str, _Call] = {}  # Gemini's, by local name. Their answers go out as notifications.
+        self._session = session_class(self._send_outward, self._admit)
 
     def close(self) -> None:
         self._session.close()
@@ -66,93 +77,108 @@ class PathRewriter:
             reply = await self._session.peer.answer(await self._inward(data))
         except _Refused as refused:
             return str(refused)
-        return reply and await self._outward(reply)
+        return await self._outward(reply) if reply else reply
 
-    async def _pass_on(self, message: str) -> None:
+    async def _send_outward(self, message: str) -> None:
         await self._send(await self._outward(message))
 
     def _admit(self, name: str) -> AgentView:
-        self._view = self._ends.admit(name)
-        self._view.identify(self._ends.pid)
+        self._view = self._link.admit(name)
+        self._view.identify(self._link.pid)
         return self._view
 
     async def _inward(self, data: str | bytes) -> str | bytes:
         try:
             message = json.loads(data)
         except (ValueError, RecursionError):
-            return data  # The peer has the words for that.
+            return data  # The session's peer reports the error.
         match message:
             case {"method": "tools/call", "params": {"arguments": dict(arguments)} as params}:
                 try:
-                    self._calls[repr(message.get("id"))] = await self._take_call(params.get("name"), arguments)
+                    self._calls[repr(message.get("id"))] = await self._map_call(params.get("name"), arguments)
                 except PillionError as error:
                     reply = {"jsonrpc": "2.0", "id": message.get("id"), "result": self._refusal(params, error)}
                     raise _Refused(json.dumps(reply)) from None
             case {"method": "notifications/cancelled", "params": {"requestId": cancelled}}:
                 self._calls.pop(repr(cancelled), None)
             case {"method": "ide_connected"}:
-                message["params"] = {"pid": self._ends.pid}
+                message["params"] = {"pid": self._link.pid}
             case {"result": {"roots": list(roots)} as result}:
-                result["roots"] = [{"uri": self._start(root)} for root in roots]
+                result["roots"] = [{"uri": self._map_root(root)} for root in roots]
             case _:
                 return data
         return json.dumps(message)
 
-    async def _take_call(self, tool: object, arguments: dict[str, object]) -> _Call:
+    async def _map_call(self, tool: object, arguments: dict[str, object]) -> _Call:
+        """Rewrite a call's paths in place. For a diff, also check that the file is the same at both ends."""
         call = _Call()
 
-        def inward(named: str) -> str:
-            call.said[mapped := self._paths.inward(named)] = named
-            return mapped
+        def inward(far_name: str) -> str:
+            local_name = self._paths.inward(far_name)
+            call.spellings[local_name] = far_name
+            return local_name
 
-        arguments.update(map_path_fields({key: one for key, one in arguments.items() if isinstance(one, str)}, inward))
+        strings = {key: value for key, value in arguments.items() if isinstance(value, str)}
+        arguments.update(map_path_fields(strings, inward))
         is_gemini = isinstance(self._session, GeminiSession)
-        if isinstance(named := arguments.get("filePath" if is_gemini else "old_file_path"), str) and self._view:
-            if tool == "openDiff":
-                call.recheck = await self._ends.compare(self._view, local_path(named))
-            if tool == "closeDiff":
-                self._diffs.pop(named, None)
-            elif tool == "openDiff" and is_gemini:
-                self._diffs[named] = call
+        file = arguments.get("filePath" if is_gemini else "old_file_path")
+        if not isinstance(file, str) or not self._view:
+            return call
+        if tool == "openDiff":
+            call.recheck = await self._link.compare(self._view, local_path(file))
+            if is_gemini:
+                self._diffs[file] = call
+        elif tool == "closeDiff":
+            self._diffs.pop(file, None)
         return call
 
     def _refusal(self, params: dict[str, object], error: PillionError) -> dict[str, object]:
+        """The tool result for a call that was refused here."""
         if not isinstance(self._session, GeminiSession):
             return {"content": [{"type": "text", "text": str(error)}], "isError": True}
-        # After an error, Gemini CLI fails the edit even if the user says yes in its terminal. So it hears of none.
-        nothing = [{"type": "text", "text": json.dumps({"content": None})}]
-        return {"content": nothing if params.get("name") == "closeDiff" else [], "isError": False}
+        # After an error, Gemini CLI fails the edit even if the user says yes in its terminal. So it is sent none.
+        if params.get("name") == "closeDiff":
+            return {"content": [{"type": "text", "text": json.dumps({"content": None})}], "isError": False}
+        return {"content": [], "isError": False}
 
-    def _start(self, root: Any) -> str:
+    def _map_root(self, root: Any) -> str:
+        """The local URI of one of the agent's folders. One that cannot be mapped counts as the workspace's root."""
         try:
             return self._paths.inward(root["uri"])
         except (PillionError, LookupError, TypeError, AttributeError):
             return self._paths.here.as_uri()
 
     async def _outward(self, encoded: str) -> str:
-        """An accepted diff is the whole file as it is here, so it leaves only if the far end's is no newer."""
-        message, call = json.loads(encoded), _Call()
+        """Rewrite a message for the agent.
+
+        An accepted diff carries the whole file as it is here. If the far end's copy has changed meanwhile, the
+        acceptance becomes a rejection, so that the agent does not overwrite that change.
+        """
+        message = json.loads(encoded)
+        call = _Call()
         if "method" not in message:
             call = self._calls.pop(repr(message.get("id")), call)
         match message:
-            case {"method": "ide/diffAccepted" | "ide/diffRejected" as method, "params": {"filePath": named}}:
-                call = self._diffs.pop(named, call)
+            case {"method": "ide/diffAccepted" | "ide/diffRejected" as method, "params": {"filePath": file}}:
+                call = self._diffs.pop(file, call)
                 if method == "ide/diffAccepted" and call.recheck and not await call.recheck():
-                    message |= {"method": "ide/diffRejected", "params": {"filePath": named}}
+                    message |= {"method": "ide/diffRejected", "params": {"filePath": file}}
             case {"result": {"content": [{"text": "FILE_SAVED"} as verdict, contents]}}:
                 if call.recheck and not await call.recheck():
-                    verdict["text"], contents["text"] = "DIFF_REJECTED", ""
+                    verdict["text"] = "DIFF_REJECTED"
+                    contents["text"] = ""
             case {"result": {"isError": True}} | {"error": _}:
-                self._diffs = {named: one for named, one in self._diffs.items() if one is not call}
+                self._diffs = {file: diff for file, diff in self._diffs.items() if diff is not call}
 
-        def outward(named: str) -> str:
-            return call.said.get(named) or self._paths.outward(named)
+        def outward(local_name: str) -> str:
+            return call.spellings.get(local_name) or self._paths.outward(local_name)
 
-        match message := map_path_fields(message, outward):
-            # A reviewed file's text comes as the second of two blocks, and is never touched.
+        message = map_path_fields(message, outward)
+        match message:
+            # A result of one block is JSON or prose. A reviewed file's text is the second of two, and is never touched.
             case {"result": {"content": [{"text": str(text)} as block]}}:
                 try:
                     block["text"] = json.dumps(map_path_fields(json.loads(text), outward), ensure_ascii=False)
                 except ValueError:
-                    block["text"] = self._paths.in_words(text)
+                    block["text"] = self._paths.outward_in_prose(text)
         return json.dumps(message)

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
+from http import HTTPStatus
 
 from websockets import Subprotocol
 from websockets.frames import Frame, Opcode
-from websockets.http11 import Request
+from websockets.http11 import Request, Response
 from websockets.server import ServerProtocol
 
 from pillion import limits
@@ -20,45 +21,57 @@ _HANDSHAKE_TIMEOUT = 30.0
 
 
 async def serve_websocket(
-    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, token: str, begin: Callable[[Send], PathRewriter]
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, token: str, open_session: Callable[[Send], PathRewriter]
 ) -> None:
-    wire = ServerProtocol(
+    """Do the handshake, with the same checks as on this machine, and then feed each message to a new session."""
+    protocol = ServerProtocol(
         select_subprotocol=lambda _, offered: _MCP if _MCP in offered else None, max_size=limits.MESSAGE_BYTES
     )
 
     async def flush() -> None:
-        for data in wire.data_to_send():
-            writer.write(data) if data else writer.close()
+        for data in protocol.data_to_send():
+            if data:
+                writer.write(data)
+            else:  # Empty bytes are the library's signal to close.
+                writer.close()
         with contextlib.suppress(ConnectionError):
             await writer.drain()
 
     async def send(message: str) -> None:
         if not writer.is_closing():
-            wire.send_text(message.encode())
+            protocol.send_text(message.encode())
             await flush()
 
-    async def read(patience: float | None) -> bytes:
-        async with asyncio.timeout(patience):
+    async def read(timeout: float | None) -> bytes:
+        async with asyncio.timeout(timeout):
             return await reader.read(limits.MB)
 
-    agent, parts = None, []
+    def respond_to(request: Request) -> Response:
+        port = writer.get_extra_info("sockname")[1]
+        if refused := refusal(port, token, TOKEN_HEADER, request.headers.get_all):
+            status, cause = refused
+            return protocol.reject(status, f"pillion: {cause}.\n")
+        return protocol.accept(request)
+
+    session: PathRewriter | None = None
+    fragments = []
     try:
-        while data := await read(None if agent else _HANDSHAKE_TIMEOUT):
-            wire.receive_data(data)
+        while data := await read(None if session else _HANDSHAKE_TIMEOUT):
+            protocol.receive_data(data)
             await flush()
-            for event in wire.events_received():
+            for event in protocol.events_received():
                 if isinstance(event, Request):
-                    port = writer.get_extra_info("sockname")[1]
-                    refused = refusal(port, token, TOKEN_HEADER, event.headers.get_all)
-                    response = wire.reject(refused[0], f"pillion: {refused[1]}.\n") if refused else wire.accept(event)
-                    wire.send_response(response)
-                    agent = begin(send) if response.status_code == 101 else None
+                    response = respond_to(event)
+                    protocol.send_response(response)
+                    if response.status_code == HTTPStatus.SWITCHING_PROTOCOLS:
+                        session = open_session(send)
                     await flush()
-                elif agent and isinstance(event, Frame) and event.opcode in (Opcode.TEXT, Opcode.BINARY, Opcode.CONT):
-                    parts.append(event.data)
+                elif session and isinstance(event, Frame) and event.opcode in (Opcode.TEXT, Opcode.BINARY, Opcode.CONT):
+                    fragments.append(event.data)
                     if event.fin:
-                        message, parts = b"".join(parts), []
-                        await agent.receive(message)
+                        message = b"".join(fragments)
+                        fragments.clear()
+                        await session.receive(message)
     finally:
-        if agent:
-            agent.close()
+        if session:
+            session.close()

@@ -9,14 +9,20 @@ log = logging.getLogger("pillion")
 
 
 def refusal(port: int, secret: str, header: str, values: Callable[[str], list[str]]) -> tuple[HTTPStatus, str] | None:
-    """Why a request is turned away, if it is. `values` gives all that it has for a header's name."""
-    secrets = values(header)
+    """The status and reason with which to refuse a request, or None to serve it.
+
+    The request must have `secret` in `header`. `values` returns all of the request's values for a header's name.
+    """
+    offered = values(header)
     if values("Origin"):
-        status, cause = HTTPStatus.FORBIDDEN, "web pages may not connect"
+        status = HTTPStatus.FORBIDDEN
+        cause = "web pages may not connect"
     elif values("Host") not in ([f"127.0.0.1:{port}"], [f"localhost:{port}"]):
-        status, cause = HTTPStatus.FORBIDDEN, "the Host header must name this loopback port"
-    elif len(secrets) != 1 or not hmac.compare_digest(secrets[0].encode(errors="replace"), secret.encode()):
-        status, cause = HTTPStatus.UNAUTHORIZED, f"{header} must hold the token from the discovery file"
+        status = HTTPStatus.FORBIDDEN
+        cause = "the Host header must name this loopback port"
+    elif len(offered) != 1 or not hmac.compare_digest(offered[0].encode(errors="replace"), secret.encode()):
+        status = HTTPStatus.UNAUTHORIZED
+        cause = f"{header} must hold the token from the discovery file"
     else:
         return None
     log.warning("port %d refused a connection: %s", port, cause)

@@ -9,10 +9,12 @@ from pillion.tasks import Tasks
 from pillion.workspace.view import AgentView
 from pillion_bridge.mcp.toolset import Call, Initialize, Toolset
 
-Admit = Callable[[str], AgentView]
+Admit = Callable[[str], AgentView]  # Admits an agent of that name to the workspace.
 
 
 class McpSession(abc.ABC):
+    """One agent's MCP connection. It has no view and no tools until `initialize`, when a subclass supplies both."""
+
     def __init__(self, send: Send, admit: Admit, own_methods: Mapping[str, Method[Any]]) -> None:
         self._admit = admit
         self._view: AgentView | None = None
@@ -37,7 +39,7 @@ class McpSession(abc.ABC):
 
     @abc.abstractmethod
     def _begin(self, params: Initialize) -> None:
-        """Admit the agent, and give it its tools."""
+        """Admit the agent, and set `_view` and `_tools`. Only the first `initialize` calls this."""
 
     async def _initialize(self, params: Initialize) -> object:
         if self._view is None:

@@ -17,7 +17,12 @@ from pillion.rpc import Method, Params, Peer
 
 log = logging.getLogger("pillion")
 
-BAD_GREETING, NOT_PAIRED, BAD_CODE, OTHER_PROTOCOL = 4400, 4401, 4403, 4426  # Close codes.
+# The WebSocket's close codes.
+BAD_GREETING = 4400
+NOT_PAIRED = 4401
+BAD_CODE = 4403
+OTHER_PROTOCOL = 4426
+
 _GREETING_TIMEOUT = 10.0
 _MAX_GREETING_LENGTH = 1000
 _READING_TIMEOUT = 120.0
@@ -26,6 +31,8 @@ _MAX_IN_FLIGHT = 8  # Each may hold a reply that the device has not read.
 
 @dataclass(frozen=True, slots=True)
 class DeviceSession:
+    """An admitted device: the methods that it may call, and what to call when its connection ends."""
+
     name: str
     view_only: bool
     methods: Mapping[str, Method[Any]]
@@ -33,11 +40,13 @@ class DeviceSession:
 
 
 class Authenticator(Protocol):
+    """What a connection needs from the daemon's list of paired devices."""
+
     def pair(self, code: str, name: str) -> str:
-        """A new device's token."""
+        """Exchange a pairing code for a new device's token. Raise if the code is not valid."""
 
     def admit(self, token: str, cut: Callable[[], None]) -> DeviceSession | None:
-        """`cut` is called if the device is revoked before it leaves."""
+        """Admit the device that has this token, if any does. `cut` is called if it is revoked before it leaves."""
 
 
 class _Greeting(Params):
@@ -60,9 +69,11 @@ class _Cancel(Params):
 
 
 class DeviceConnection:
-    def __init__(self, link: ServerConnection, door: Authenticator) -> None:
-        self._link = link
-        self._door = door
+    """One browser's WebSocket. It serves no request until the greeting is accepted, and none once it is revoked."""
+
+    def __init__(self, websocket: ServerConnection, authenticator: Authenticator) -> None:
+        self._websocket = websocket
+        self._authenticator = authenticator
         self._methods: dict[str, Method[Any]] = {
             "ping": Method(Params, self._ping),
             "cancel": Method(_Cancel, self._cancel),
@@ -73,71 +84,75 @@ class DeviceConnection:
 
     async def run(self) -> None:
         with contextlib.suppress(ConnectionClosed):
-            if welcomed := await self._greet():
-                guest, welcome = welcomed
+            if admitted := await self._authenticate():
+                device, welcome = admitted
                 self.is_admitted = True
-                self._methods |= guest.methods
+                self._methods |= device.methods
                 self._listening = asyncio.create_task(self._listen(welcome))
-                # With every request waiting, nothing reads, so the end of the link is watched for apart.
-                closed = asyncio.create_task(self._link.wait_closed())
+                # Nothing reads while the most requests allowed are waiting, so the close is watched for separately.
+                closed = asyncio.create_task(self._websocket.wait_closed())
                 try:
                     await asyncio.wait([self._listening, closed], return_when=asyncio.FIRST_COMPLETED)
                 finally:
                     closed.cancel()
                     self._stop()
-                    guest.leave()
-                await self._turn_away(NOT_PAIRED, "this device was revoked.")
+                    device.leave()
+                # A connection that is still open here was stopped because its device was revoked.
+                await self._close_with(NOT_PAIRED, "this device was revoked.")
 
     def _stop(self) -> None:
-        """At once, so that nothing which it has sent already is acted on."""
+        """Stop serving at once, so that nothing which the device has already sent is acted on."""
         self._peer.close()
         if self._listening:
             self._listening.cancel()
 
-    async def _greet(self) -> tuple[DeviceSession, _Welcome] | None:
+    async def _authenticate(self) -> tuple[DeviceSession, _Welcome] | None:
+        """Read the greeting and admit its device. If that fails, close the connection with the reason."""
         try:
             async with asyncio.timeout(_GREETING_TIMEOUT):
-                greeting = _Greeting.model_validate_json((await self._link.recv())[:_MAX_GREETING_LENGTH])
+                message = await self._websocket.recv()
+                greeting = _Greeting.model_validate_json(message[:_MAX_GREETING_LENGTH])
         except (TimeoutError, ValidationError):
-            await self._turn_away(BAD_GREETING, "the first message must be a greeting.")
+            await self._close_with(BAD_GREETING, "the first message must be a greeting.")
             return None
         if greeting.protocol != dial.PROTOCOL:
-            await self._turn_away(OTHER_PROTOCOL, f"Pillion is now version {__version__}. Load the page again.")
+            await self._close_with(OTHER_PROTOCOL, f"Pillion is now version {__version__}. Load the page again.")
             return None
         try:
-            new = None if greeting.code is None else self._door.pair(greeting.code, greeting.name)
+            new_token = None if greeting.code is None else self._authenticator.pair(greeting.code, greeting.name)
         except PillionError as error:
-            await self._turn_away(BAD_CODE, str(error))
+            await self._close_with(BAD_CODE, str(error))
             return None
-        if not (guest := self._door.admit(new or greeting.token or "", self._stop)):
-            await self._turn_away(NOT_PAIRED, "this device is not paired, or was revoked.")
+        device = self._authenticator.admit(new_token or greeting.token or "", self._stop)
+        if device is None:
+            await self._close_with(NOT_PAIRED, "this device is not paired, or was revoked.")
             return None
-        return guest, _Welcome(name=guest.name, view_only=guest.view_only, token=new)
+        return device, _Welcome(name=device.name, view_only=device.view_only, token=new_token)
 
-    async def _turn_away(self, code: int, reason: str) -> None:
+    async def _close_with(self, code: int, reason: str) -> None:
         if not self.is_admitted:
             log.warning("the page refused a connection with code %d", code)
         try:
             async with asyncio.timeout(_GREETING_TIMEOUT):
-                await self._link.close(code, reason.encode()[:120].decode(errors="ignore"))
+                await self._websocket.close(code, reason.encode()[:120].decode(errors="ignore"))
         finally:
-            self._link.transport.abort()
+            self._websocket.transport.abort()
 
     async def _listen(self, welcome: _Welcome) -> None:
         with contextlib.suppress(ConnectionClosed):
             await self._send(welcome.model_dump_json())
-            async for message in self._link:
+            async for message in self._websocket:
                 await self._peer.receive(message)
 
     async def _send(self, message: str) -> None:
         try:
             async with asyncio.timeout(_READING_TIMEOUT):
-                await self._link.send(message)
+                await self._websocket.send(message)
         except (TimeoutError, ConnectionClosed):
-            self._link.transport.abort()
+            self._websocket.transport.abort()
 
     async def _ping(self, _: Params) -> None:
-        """A browser's script cannot see WebSocket pings."""
+        """Answer the page's heartbeat. A browser's script cannot see the WebSocket's own pings."""
 
     async def _cancel(self, params: _Cancel) -> None:
         self._peer.cancel(params.id)

@@ -18,6 +18,8 @@ _MISS_WINDOW_SECONDS = 60.0
 
 @dataclass(frozen=True, slots=True)
 class Offer:
+    """A pairing code that has not been used, and the name and rights of the device that it will pair."""
+
     code: str
     name: str | None
     view_only: bool
@@ -25,9 +27,10 @@ class Offer:
 
 
 class Pairings:
-    """Misses count for all callers together, since behind a proxy they all have one address.
+    """The pairing codes that are on offer, with a limit on wrong guesses.
 
-    The clock is the wall's: a monotonic one stands still while a laptop sleeps.
+    Wrong guesses count for all callers together, since behind a proxy they all have one address. Expiry goes by the
+    wall clock, since a monotonic one stands still while a laptop sleeps.
     """
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
@@ -36,15 +39,17 @@ class Pairings:
         self._misses: list[float] = []
 
     def offer(self, name: str | None, seconds: float, *, view_only: bool) -> str:
+        """Make a code that is valid for `seconds`, and return it in groups of four characters."""
         code = "".join(secrets.choice(_ALPHABET) for _ in range(_CODE_LENGTH))
         self._offers.append(Offer(code, name, view_only, self._clock() + seconds))
         self._misses = []  # The user is at the machine, and a stranger's guesses must not lock them out.
-        return "-".join(code[at : at + 4] for at in range(0, _CODE_LENGTH, 4))
+        return "-".join(code[start : start + 4] for start in range(0, _CODE_LENGTH, 4))
 
     def redeem(self, typed: str) -> Offer:
+        """Use up the offer that has this code. Case, dashes, spaces and lookalike letters do not matter."""
         now = self._clock()
         self._offers = [offer for offer in self._offers if offer.expires > now]
-        self._misses = [at for at in self._misses if now - at < _MISS_WINDOW_SECONDS]
+        self._misses = [missed_at for missed_at in self._misses if now - missed_at < _MISS_WINDOW_SECONDS]
         if len(self._misses) >= _MAX_MISSES:
             raise PillionError("too many wrong codes. Wait a minute, or run `pillion remote` for a new one.")
         code = re.sub(r"[\s-]", "", typed).upper().translate(_LOOKALIKES).encode(errors="replace")

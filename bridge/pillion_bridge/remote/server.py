@@ -36,49 +36,54 @@ _HEARTBEAT = 20.0
 
 
 class PageServer:
-    def __init__(self, site: Site, door: Authenticator) -> None:
-        self._door = door
+    """The HTTP and WebSocket server for one `Site`. It is listening as soon as it has been made."""
+
+    def __init__(self, site: Site, authenticator: Authenticator) -> None:
+        self._authenticator = authenticator
         self._tls = None
-        public = site.public
+        public = site.public  # This raises for an invalid URL, before anything is opened.
         if site.scheme == "https":
             from pillion_bridge.remote.tls import tls_for
 
             self._tls = tls_for(site)
-        self._certified = self._tls.names if self._tls else []
+        self._certificate_names = self._tls.names if self._tls else []
         # Read now, so that an upgrade cannot leave this daemon serving the next one's page.
         self._files = {f"/{file.name}": file.read_bytes() for file in _PAGE.iterdir() if file.suffix in _TYPES}
         self._socket = site.listen()
         self.site = site.model_copy(update={"port": self._socket.getsockname()[1]})
         self._public_url = f"{site.public_url}".rstrip("/") if public else None
-        self._visits: dict[DeviceConnection, ServerConnection] = {}  # The oldest comes first.
+        self._connections: dict[DeviceConnection, ServerConnection] = {}  # The oldest comes first.
         self._server: asyncio.Server | None = None
         self._tasks = Tasks()
         self._tasks.start(self._serve())
 
     @property
     def url(self) -> str:
-        host = bracketed([*self._certified, *self.site.addresses()][0])
-        return f"{self._public_url or f'{self.site.scheme}://{host}:{self.site.port}'}/"
+        """The address to open on a device."""
+        if self._public_url:
+            return f"{self._public_url}/"
+        hosts = self._certificate_names or self.site.addresses()
+        return f"{self.site.scheme}://{bracketed(hosts[0])}:{self.site.port}/"
 
     @property
     def fingerprint(self) -> str | None:
         return self._tls.fingerprint if self._tls else None
 
     def close(self) -> None:
-        """The port is free when this returns."""
+        """Drop every connection and stop listening. The port is free when this returns."""
         self._tasks.cancel()
         if self._server:
             self._server.close()
         self._socket.close()
-        for link in self._visits.values():
-            link.transport.abort()
+        for websocket in self._connections.values():
+            websocket.transport.abort()
 
     async def _serve(self) -> None:
         server = await serve(
-            self._converse,
+            self._serve_device,
             sock=self._socket,
             ssl=self._tls.context if self._tls else None,
-            process_request=self._answer,
+            process_request=self._handle_request,
             max_size=limits.MB,
             max_queue=2,
             ping_interval=_HEARTBEAT,
@@ -94,28 +99,34 @@ class PageServer:
         finally:
             server.close()
 
-    def _answer(self, _: ServerConnection, request: Request) -> Response | None:
-        headers, path = request.headers, request.path.partition("?")[0]
-        if cause := self.site.refusal(headers.get_all("Host"), headers.get_all("Origin"), self._certified):
+    def _handle_request(self, _: ServerConnection, request: Request) -> Response | None:
+        """Answer an HTTP request, or return None to let it become the WebSocket."""
+        headers = request.headers
+        if cause := self.site.refusal(headers.get_all("Host"), headers.get_all("Origin"), self._certificate_names):
             log.warning("the page refused a request: %s", cause)
             return _response(HTTPStatus.FORBIDDEN, f"pillion: {cause}.\n".encode())
+        path = request.path.partition("?")[0]
         if path == "/socket":
             return None
-        if (name := "/index.html" if path == "/" else path) not in self._files:
+        if path == "/":
+            path = "/index.html"
+        if path not in self._files:
             return _response(HTTPStatus.NOT_FOUND, b"pillion: there is no such page.\n")
-        return _response(HTTPStatus.OK, self._files[name], _TYPES[Path(name).suffix])
+        return _response(HTTPStatus.OK, self._files[path], _TYPES[Path(path).suffix])
 
-    async def _converse(self, link: ServerConnection) -> None:
-        strangers = [its for visit, its in self._visits.items() if not visit.is_admitted]
-        for oldest in strangers[:-_MAX_UNAUTHENTICATED]:  # So those who never greet cannot keep a device out.
-            oldest.transport.abort()
-        self._visits[visit := DeviceConnection(link, self._door)] = link
+    async def _serve_device(self, websocket: ServerConnection) -> None:
+        # The oldest are dropped, so that connections which never send a greeting cannot keep a device out.
+        unauthenticated = [other for other in self._connections if not other.is_admitted]
+        for oldest in unauthenticated[:-_MAX_UNAUTHENTICATED]:
+            self._connections[oldest].transport.abort()
+        connection = DeviceConnection(websocket, self._authenticator)
+        self._connections[connection] = websocket
         try:
-            await visit.run()
+            await connection.run()
         finally:
-            del self._visits[visit]
+            del self._connections[connection]
 
 
 def _response(status: HTTPStatus, body: bytes, type: str = "text/plain") -> Response:
-    about = {"Content-Type": f"{type}; charset=utf-8", "Content-Length": str(len(body))}
-    return Response(status, status.phrase, Headers(_HEADERS | about), body)
+    content_headers = {"Content-Type": f"{type}; charset=utf-8", "Content-Length": str(len(body))}
+    return Response(status, status.phrase, Headers(_HEADERS | content_headers), body)

@@ -23,6 +23,8 @@ _MARGIN = datetime.timedelta(days=1)
 
 @dataclass(frozen=True, slots=True)
 class Tls:
+    """A loaded certificate, with the fingerprint that the user compares on a device."""
+
     context: ssl.SSLContext
     fingerprint: str
     names: list[str]  # Those that the user's own certificate is for.
@@ -33,9 +35,9 @@ def tls_for(site: Site) -> Tls:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         certificate = x509.load_pem_x509_certificate(file.read_bytes())
-        context.load_cert_chain(file, site.key, password="")  # Or OpenSSL would ask for one, on no terminal.
+        context.load_cert_chain(file, site.key, password="")  # Without a password, OpenSSL would prompt for one.
     except (ssl.SSLError, ValueError):
-        files = " and ".join(map(str, filter(None, (file, site.key))))
+        files = f"{file} and {site.key}" if site.key else str(file)
         raise PillionError(f"cannot use {files}: expected a PEM certificate and its unencrypted key.") from None
     except OSError as error:
         raise PillionError(f"cannot read {error.filename or site.key}: {error.strerror}.") from None
@@ -52,8 +54,12 @@ def _names_in(certificate: x509.Certificate) -> list[str]:
 
 
 def _own_certificate(site: Site) -> Path:
-    """It is kept even when the machine's addresses change, since devices have been told to trust this very one."""
-    file, now = Path(home.state_folder(), "secrets", "page.pem"), datetime.datetime.now(datetime.UTC)
+    """The file with Pillion's self-signed certificate and its key, made anew only if it is missing or about to expire.
+
+    It is kept even when the machine's addresses change, since devices have been told to trust this very one.
+    """
+    file = Path(home.state_folder(), "secrets", "page.pem")
+    now = datetime.datetime.now(datetime.UTC)
     with contextlib.suppress(OSError, ValueError):
         if x509.load_pem_x509_certificate(file.read_bytes()).not_valid_after_utc > now + _MARGIN:
             return file

@@ -66,6 +66,8 @@ class _Show(Arguments):
 
 
 class ModelTools(Toolset):
+    """The tools of one `pillion mcp` process. Mentions are queued until the model next calls `editor_context`."""
+
     def __init__(self, view: AgentView) -> None:
         self._view = view
         self._edits = Edits(view)
@@ -89,27 +91,32 @@ class ModelTools(Toolset):
     async def _context(self, _: Params) -> list[str]:
         view = self._view
         view.begin_turn()
-        parts = [f"Workspace: {view.root}"]
+        sections = [f"Workspace: {view.root}"]
         if selected := view.selection():
             view.gave(selected)
-        parts.append(_place(selected, "Selected", "The cursor is in") if selected else "Nothing is selected.")
+            sections.append(_describe_place(selected, "Selected", "The cursor is in"))
+        else:
+            sections.append("Nothing is selected.")
         while self._mentions:
-            if view.still_offers(mention := self._mentions.popleft()):
-                parts.append(_place(mention.excerpt, "The user sent you", "The user sent you"))
-        files = [f"{file.path}{' (unsaved)' * file.is_dirty}" for file in view.open_files()]
+            mention = self._mentions.popleft()
+            if view.still_offers(mention):
+                sections.append(_describe_place(mention.excerpt, "The user sent you", "The user sent you"))
+        files = [f"{file.path} (unsaved)" if file.is_dirty else file.path for file in view.open_files()]
         if len(files) > _MAX_FILES:
             files[_MAX_FILES:] = [f"and {len(files) - _MAX_FILES} more"]
-        parts.append("\n".join(["Open files, the latest first:", *files]) if files else "No file is open.")
-        if waiting := self._edits.unheard():
-            parts.append(f"Call await_review for your reviews: {', '.join(waiting)}.")
-        return [well_formed("\n\n".join(parts))]
+        sections.append("\n".join(["Open files, the latest first:", *files]) if files else "No file is open.")
+        if waiting := self._edits.unreported():
+            sections.append(f"Call await_review for your reviews: {', '.join(waiting)}.")
+        return [well_formed("\n\n".join(sections))]
 
     async def _read(self, params: _Read) -> list[str]:
         reading = await self._edits.read(Path(params.path))
-        lines, first = body(reading.text.lines) if reading.text.raw else [], params.first_line
+        lines = body(reading.text.lines) if reading.text.raw else []
+        first = params.first_line
         if first > max(len(lines), 1):
             raise PillionError(f"{params.path} has only {count(len(lines), 'line')}.")
-        shown, room = list[str](), _MAX_ANSWER_LENGTH
+        shown: list[str] = []
+        room = _MAX_ANSWER_LENGTH
         for line in lines[first - 1 : first - 1 + min(params.line_count, _MAX_LINES)]:
             if shown and len(line) > room:
                 break
@@ -119,7 +126,8 @@ class ModelTools(Toolset):
         self._view.record("text", str(reading.path), f"lines {first}-{last}")
         extent = f"lines {first}-{last} of {len(lines)}" if lines else "empty"
         head = f"{reading.path}, {extent}, {'with unsaved changes' if reading.is_unsaved else 'as on disk'}"
-        head += f" (go on with first_line {last + 1})" * (last < len(lines))
+        if last < len(lines):
+            head += f" (go on with first_line {last + 1})"
         return [well_formed("\n".join([f"{head}:", *shown]))]
 
     async def _diagnostics(self, params: _Which) -> list[str]:
@@ -134,12 +142,13 @@ class ModelTools(Toolset):
         return ["Shown."]
 
 
-def _place(selected: SelectedText, with_text: str, without: str) -> str:
-    first, last = selected.span[0][0] + 1, last_line(selected.span) + 1
+def _describe_place(selected: SelectedText, lead_with_text: str, lead_without_text: str) -> str:
+    first = selected.span[0][0] + 1
     if not selected.text:
-        return f"{without} {selected.path}, line {first}."
-    cut = "\n… [cut: read_buffer has the rest]" * (len(selected.text) > _MAX_SELECTION_LENGTH)
+        return f"{lead_without_text} {selected.path}, line {first}."
+    last = last_line(selected.span) + 1
+    text = selected.text[:_MAX_SELECTION_LENGTH]
+    if len(selected.text) > _MAX_SELECTION_LENGTH:
+        text += "\n… [cut: read_buffer has the rest]"
     age = max(0, round(time.time() - selected.made_at))
-    return (
-        f"{with_text} {selected.path}, lines {first}-{last}, {age} s ago:\n{selected.text[:_MAX_SELECTION_LENGTH]}{cut}"
-    )
+    return f"{lead_with_text} {selected.path}, lines {first}-{last}, {age} s ago:\n{text}"
