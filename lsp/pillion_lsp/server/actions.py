@@ -93,7 +93,7 @@ class Actions:
         workspace.documents.focus(document)
         span = convert.clamped(document.buffer, convert.unclamped(params.range), encoding)
         text = document.buffer.slice(span)
-        # In some editors a bare cursor is a range of one character.
+        # A range of one character counts as a bare cursor.
         selection = Selection(document, span, text) if len(text.replace("\r\n", "\n")) > 1 else None
         revision = document.buffer.revision
         reported = from_typed(params.context.diagnostics, document.buffer, encoding)
