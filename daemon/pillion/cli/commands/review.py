@@ -2,14 +2,13 @@
 
 import sys
 from argparse import Namespace
-from typing import Any
 
 from pillion.cli.arguments.ssh_flags import connect
 from pillion.cli.tui import hunks
 from pillion.client.connection import DaemonConnection, refuse_under_agent
 from pillion.errors import PillionError
 from pillion.output import complain, say, say_json
-from pillion.protocol.reviews import ReviewReport
+from pillion.protocol.reviews import AnsweredReview, ReviewReport, ReviewWithText
 from pillion.text.display import count
 
 
@@ -34,7 +33,7 @@ def listing(args: Namespace) -> None:
         _print_summary(review)
 
 
-def _print_summary(review: Any) -> None:
+def _print_summary(review: ReviewReport) -> None:
     kind = review["kind"] if review["status"] == "open" else f"{review['kind']}, {review['status']}"
     turns = dict.fromkeys(hunk["turn"] for hunk in review["hunks"] if hunk["turn"])
     details = hunks.tally(review) + "".join(f"  turn {turn}" for turn in turns)
@@ -49,7 +48,7 @@ def _print_summary(review: Any) -> None:
 
 def show(args: Namespace) -> None:
     refuse_under_agent("reading reviews")
-    review = connect(args).call("reviews/show", id=args.id)
+    review: ReviewWithText = connect(args).call("reviews/show", id=args.id)
     if args.json:
         say_json(review)
         return
@@ -62,7 +61,7 @@ def show(args: Namespace) -> None:
 
 def redo(args: Namespace) -> None:
     refuse_under_agent("answering reviews")
-    review = connect(args).call("reviews/redo", id=args.id, hunk=args.hunk)
+    review: ReviewReport = connect(args).call("reviews/redo", id=args.id, hunk=args.hunk)
     say(f"{review['name']}: {hunks.tally(review)}.")
 
 
@@ -107,7 +106,9 @@ def answer(args: Namespace) -> int:
         raise PillionError("--all would reach every workspace of that machine. Name a review, or a --turn.")
     if args.id is None:
         return _answer_many(args)
-    review = connect(args).call("reviews/answer", id=args.id, choice=args.choice, hunk=args.hunk, reason=args.why)
+    review: AnsweredReview = connect(args).call(
+        "reviews/answer", id=args.id, choice=args.choice, hunk=args.hunk, reason=args.why
+    )
     if args.json:
         say_json(review)
     else:

@@ -4,28 +4,30 @@ import json
 from argparse import Namespace
 
 from pillion.cli.arguments.ssh_flags import connect
-from pillion.client.channel import Event
-from pillion.client.connection import refuse_under_agent
+from pillion.client.connection import DaemonConnection, refuse_under_agent
 from pillion.client.events import is_reply, reply_text, still_counting
 from pillion.output import clock, say, say_json
+from pillion.protocol.events import Event
+from pillion.protocol.replies import ListedSession, ReadReply
 
-_STATES = {"running": "green", "waiting": "yellow"}
+_STATE_STYLES = {"running": "green", "waiting": "yellow"}
 
 
 def listing(args: Namespace) -> None:
-    sessions = connect(args).call("sessions/list", all=args.all)
-    is_everywhere = args.all or "ssh" in args
+    sessions: list[ListedSession] = connect(args).call("sessions/list", all=args.all)
     if args.json:
         say_json(sessions)
         return
+    is_everywhere = args.all or "ssh" in args
     if not sessions:
         say("No sessions yet." if is_everywhere else "No sessions in this workspace. `--all` lists the others'.")
-    times = [clock(session["updated"]) for session in sessions]
-    for session, time in zip(sessions, times, strict=True):
+        return
+    time_width = len(clock(sessions[-1]["updated"]))  # The oldest comes last, and only older times have a date.
+    for session in sessions:
         say(
             ("bold", session["id"][:8]),
-            (_STATES.get(session["state"], "dim"), f"  {session['state']:7}"),
-            ("dim", f"  {time:{len(times[-1])}}  "),
+            (_STATE_STYLES.get(session["state"], "dim"), f"  {session['state']:7}"),
+            ("dim", f"  {clock(session['updated']):{time_width}}  "),
             session["title"] or ("dim", "no prompt yet"),
             ("dim", f"  {session['cwd']}" if is_everywhere else ""),
         )
@@ -33,29 +35,41 @@ def listing(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     refuse_under_agent("reading sessions")
-    link, events = connect(args), list[Event]()
-    while (page := link.call("sessions/read", id=args.id, after=len(events)))["events"]:
-        events += page["events"]
+    title, events = _read_log(connect(args), args.id)
     if args.json:
         for event in events:
             print(json.dumps(event))
         return
-    say(f"# {page['title']}")
+    say(f"# {title}")
     for event in still_counting(events):
         if text := _markdown(event):
-            for line in f"\n{text}".split("\n"):
+            say()
+            for line in text.split("\n"):
                 say(line)
 
 
+def _read_log(connection: DaemonConnection, session: str) -> tuple[str, list[Event]]:
+    """Read a session's title and all of its events, a page at a time."""
+    events: list[Event] = []
+    while True:
+        page: ReadReply = connection.call("sessions/read", id=session, after=len(events))
+        if not page["events"]:
+            return page["title"], events
+        events += page["events"]
+
+
 def _markdown(event: Event) -> str:
+    """An event as Markdown, or an empty string if the export leaves the event out."""
     if is_reply(event):
         return reply_text(event)
     if event["type"] == "prompt":
         return "\n".join(f"> {line}" for line in event["text"].strip().split("\n"))
     if event["type"] == "tool_result":
-        return f"- **{event['name']}** `{' '.join(event['subject'].split())}`: {event['summary']}"
+        subject = " ".join(event["subject"].split())
+        return f"- **{event['name']}** `{subject}`: {event['summary']}"
     if event["type"] == "turn_end" and event["outcome"] != "done":
-        return f"*Ended: {event['text'] if event['outcome'] == 'error' else event['outcome']}*"
+        cause = event["text"] if event["outcome"] == "error" else event["outcome"]
+        return f"*Ended: {cause}*"
     return ""
 
 
