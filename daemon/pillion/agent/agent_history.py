@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable
 from pillion.agent.conversation import Conversation
 from pillion.agent.model.reply import Block
 from pillion.agent.prompts import prompt_block
-from pillion.sessions.history import Event, History, is_news
+from pillion.protocol.events import Event
+from pillion.sessions.history import History, is_news
 from pillion.sessions.log import Log
 
 

@@ -202,7 +202,7 @@ class BuiltInBackend(Backend):
         new_mode = mode or history.session_mode
         new_model = resolve_model(model) if model else history.model
         if new_mode != current_mode or new_model != history.model:
-            self._log.append("settings", mode=new_mode, model=new_model)
+            self._log.append({"type": "settings", "mode": new_mode, "model": new_model})
 
     def _attach_to_lead(self, client: SessionClient) -> None:
         history = self._log.history
@@ -236,7 +236,7 @@ class BuiltInBackend(Backend):
         if denied := now_denied(view, self._log.history.held, "earlier text"):
             names = ", ".join(sorted(map(view.files.name, denied)))
             text = f"This session already holds text from {names}, which a rule now denies. A new session would not."
-            self._log.append("notice", text=text)
+            self._log.append({"type": "notice", "text": text})
 
     def _end_bypass_if_left(self, client: SessionClient) -> None:
         """Bypass ends with the client that asked for it, or with that client's last turn."""
@@ -328,7 +328,9 @@ class BuiltInBackend(Backend):
     async def rewind(self, to: int, cut: int, *, files: bool, conversation: bool) -> dict[str, object]:
         restored, kept = await self.context.checkpoints.restore(cut) if files else ([], [])
         kept_paths = [file["path"] for file in kept]
-        self._log.append("rewind", to=to, cut=cut, files=files, conversation=conversation, kept=kept_paths)
+        self._log.append(
+            {"type": "rewind", "to": to, "cut": cut, "files": files, "conversation": conversation, "kept": kept_paths}
+        )
         self.context.reader.forget()
         if restored and not conversation:
             self.context.remind_model(f"The user has undone your recent changes to {', '.join(restored)}.")

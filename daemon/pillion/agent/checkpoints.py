@@ -22,7 +22,7 @@ class Checkpoints:
             text and (_UNSTORED if is_private else self._log.table.keep(self._log.id, text.encode()))
             for text in (before, after)
         ]
-        self._log.append("checkpoint", path=str(path), before=hashes[0], after=hashes[1])
+        self._log.append({"type": "checkpoint", "path": str(path), "before": hashes[0], "after": hashes[1]})
 
     async def restore(self, since: int) -> tuple[list[str], list[dict[str, str]]]:
         """Undo the changes made since an event, the latest first. Returns the files restored, and those kept."""

@@ -14,7 +14,8 @@ from pillion.agent.prompt_expansion import expand_prompts
 from pillion.agent.prompts import MESSAGE_WITHHELD, RESULT_WITHHELD, prompt_block
 from pillion.agent.reminder_builder import ReminderBuilder
 from pillion.errors import PillionError
-from pillion.sessions.history import Event, is_news
+from pillion.protocol.events import Event
+from pillion.sessions.history import is_news
 from pillion.sessions.sources import is_any_denied
 
 _GO_ON = {
@@ -113,20 +114,24 @@ class Loop:
         unsent = "\n".join(prompt["text"] for prompt in waiting)
         if unsent and outcome != "interrupted" and history.replies:
             paths = [name for prompt in waiting for name in prompt.get("paths", ())]
-            self._log.append("notice", text=f"The turn ended before this was sent: {unsent}", paths=paths)
+            self._log.append(
+                {"type": "notice", "text": f"The turn ended before this was sent: {unsent}", "paths": paths}
+            )
         if outcome == "interrupted":
             self._context.remind_model("The user interrupted your last turn.")
         self._log.append(
-            "turn_end",
-            outcome=outcome,
-            text=text,
-            paths=history.refusal_paths if error == history.refusal else [],
-            turns=history.replies,
-            cost_usd=history.cost,
-            usage=dict(history.usage),
-            denials=history.denials,
-            api_seconds=self._api_seconds,
-            stop_reason=reply["stop_reason"] if reply else None,
+            {
+                "type": "turn_end",
+                "outcome": outcome,
+                "text": text,
+                "paths": history.refusal_paths if error == history.refusal else [],
+                "turns": history.replies,
+                "cost_usd": history.cost,
+                "usage": dict(history.usage),
+                "denials": history.denials,
+                "api_seconds": self._api_seconds,
+                "stop_reason": reply["stop_reason"] if reply else None,
+            }
         )
         self._api_seconds = 0.0
 
@@ -143,7 +148,17 @@ class Loop:
         if content or is_new:
             seqs = [prompt["seq"] for prompt in prompts]
             names = [*map(str, paths), *(name for prompt in prompts for name in prompt.get("paths", ()))]
-            self._log.append("message", role="user", content=content, prompts=seqs, paths=names, told=told, **offer)
+            self._log.append(
+                {
+                    "type": "message",
+                    "role": "user",
+                    "content": content,
+                    "prompts": seqs,
+                    "paths": names,
+                    "told": told,
+                    **offer,
+                }
+            )
 
     async def _checked_result(self, id: str) -> Block:
         """A result as the model may have it now. It can have waited for a later call's question to be answered."""
@@ -173,7 +188,7 @@ class Loop:
         content = _keepable(reply)
         if (unique := _with_new_ids(content, history.call_ids)) != content:
             self._pipeline.discard_early()
-        self._log.append("message", role="assistant", **asdict(reply) | {"content": unique})
+        self._log.append({"type": "message", "role": "assistant", **(asdict(reply) | {"content": unique})})
 
     def _progress(self, progress: Progress) -> None:
         match progress:
@@ -185,7 +200,7 @@ class Loop:
             case Retrying():
                 self._live_text = ""
                 self._pipeline.discard_early()
-                self._log.append("retry", **asdict(progress))
+                self._log.append({"type": "retry", **asdict(progress)})
 
 
 def _keepable(reply: Reply) -> list[Block]:

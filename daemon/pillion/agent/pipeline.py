@@ -137,7 +137,7 @@ class Pipeline:
             prepared = await self._admit(call)
             subject = prepared.subject
             must_ask = await self._get_permission(prepared)
-            self._log.append("tool_start", id=call["id"], name=call["name"], subject=subject)
+            self._log.append({"type": "tool_start", "id": call["id"], "name": call["name"], "subject": subject})
             result = await (self._early.pop(call["id"], None) or self._execute(prepared, must_ask=must_ask))
             self._done.append((prepared, result := await self._after(prepared, result)))
         except PillionError as error:
@@ -171,7 +171,7 @@ class Pipeline:
             try:
                 self._place.permissions.remember(ruling.always)
             except (PillionError, OSError) as error:
-                self._log.append("notice", text=f"The rule was not saved: {error}")
+                self._log.append({"type": "notice", "text": f"The rule was not saved: {error}"})
         return False
 
     async def _with_features(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
@@ -204,7 +204,7 @@ class Pipeline:
             return await self._log.ask(prepared.id, question)
 
         def set_mode(mode: Mode) -> None:
-            self._log.append("settings", mode=mode, model=self._log.history.model)
+            self._log.append({"type": "settings", "mode": mode, "model": self._log.history.model})
 
         def check_again() -> None:
             if (ruling := self._rule(prepared)).decision is Decision.DENY:
@@ -252,17 +252,19 @@ class Pipeline:
             half = _MAX_RESULT_LENGTH // 2
             text = f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
         self._log.append(
-            "tool_result",
-            id=call["id"],
-            name=call["name"],
-            subject=subject,
-            content=[text_block(text), *result.media] if result.media else defused(text),
-            is_error=result.is_error,
-            summary=result.summary,
-            review=result.review,
-            paths=[str(path) for path in result.paths],
-            denied=denied,
-            cwd=str(self._place.cwd),
+            {
+                "type": "tool_result",
+                "id": call["id"],
+                "name": call["name"],
+                "subject": subject,
+                "content": [text_block(text), *result.media] if result.media else defused(text),
+                "is_error": result.is_error,
+                "summary": result.summary,
+                "review": result.review,
+                "paths": [str(path) for path in result.paths],
+                "denied": denied,
+                "cwd": str(self._place.cwd),
+            }
         )
         if result.on_kept:
             result.on_kept()

@@ -6,7 +6,7 @@ import re
 from pillion.agent.features.base import AgentContext, Command
 from pillion.agent.features.skills.feature import Skills
 from pillion.errors import PillionError
-from pillion.sessions.history import Event
+from pillion.protocol.events import Event
 
 _COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
 
@@ -32,11 +32,25 @@ async def expand_prompts(context: AgentContext) -> list[Event]:
             text = await _expand(context, prompt["text"])
         except PillionError as error:
             context.log.append(
-                "expansion", prompts=[prompt["seq"]], text=None, error=str(error), paths=_quoted(context)
+                {
+                    "type": "expansion",
+                    "prompts": [prompt["seq"]],
+                    "text": None,
+                    "error": str(error),
+                    "paths": _quoted(context),
+                }
             )
         else:
             if text != prompt["text"]:
-                context.log.append("expansion", prompts=[prompt["seq"]], text=text, error=None, paths=_quoted(context))
+                context.log.append(
+                    {
+                        "type": "expansion",
+                        "prompts": [prompt["seq"]],
+                        "text": text,
+                        "error": None,
+                        "paths": _quoted(context),
+                    }
+                )
     return list(context.log.history.queued)
 
 

@@ -59,7 +59,7 @@ class ReminderBuilder:
         lines = f"#L{mention.lines[0] + 1}-{mention.lines[1] + 1}" if mention.lines else ""
         self._mentions.append(mention)
         name = self._view.files.name(mention.path)
-        self._context.log.append("notice", text=f"{name}{lines} goes with your next prompt.")
+        self._context.log.append({"type": "notice", "text": f"{name}{lines} goes with your next prompt."})
 
     async def reminders(
         self, prompts: Sequence[str], *, is_new: bool
@@ -154,7 +154,12 @@ class ReminderBuilder:
         log = self._context.log
         ruling = self._place.permissions.decide(Call("Read", Effect.READS, path), log.history.mode)
         if ruling.decision is not Decision.ALLOW:
-            log.append("notice", text=f"{self._view.files.name(path)} was not attached: the agent may not read it.")
+            log.append(
+                {
+                    "type": "notice",
+                    "text": f"{self._view.files.name(path)} was not attached: the agent may not read it.",
+                }
+            )
             raise PillionError("not allowed")
         result = await self._context.reader.text(path, offset, limit)
         if result.on_kept:

@@ -17,7 +17,7 @@ from pillion.agent.turn import Turn
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Ruling
-from pillion.sessions.history import Event
+from pillion.protocol.events import Event
 from pillion.sessions.options import Options
 from pillion.sessions.sources import all_names
 
@@ -140,7 +140,7 @@ class AgentContext:
         return name in self.toolbox.all() and not self.place.permissions.removed([name])
 
     def move(self, cwd: Path, worktree: str | None) -> None:
-        self.log.append("place", cwd=str(cwd), worktree=worktree)
+        self.log.append({"type": "place", "cwd": str(cwd), "worktree": worktree})
         self.place.cwd = cwd
 
     def remember_names(self, names: Mapping[Path, list[Path]]) -> None:
@@ -163,16 +163,24 @@ class AgentContext:
         if text not in self._warned_once:
             if once:
                 self._warned_once.add(text)
-            self.log.append("notice", text=text, paths=list(map(str, paths)))
+            self.log.append({"type": "notice", "text": text, "paths": list(map(str, paths))})
 
     def emit_output(self, text: str, paths: Sequence[Path] = ()) -> None:
         """Give the user a command's output, as plain lines. `paths` are the files that it quotes."""
-        self.log.append("output", text=text, paths=list(map(str, self.names_of(paths))))
+        self.log.append({"type": "output", "text": text, "paths": list(map(str, self.names_of(paths)))})
 
     async def consult(self, request: Request, purpose: str) -> Reply:
         """A request outside the conversation. Its cost counts towards the turn's."""
         reply = await self.client.reply(request, self._turn.environment, lambda _: None)
-        self.log.append("usage", purpose=purpose, model=reply.model, usage=asdict(reply.usage), cost_usd=reply.cost_usd)
+        self.log.append(
+            {
+                "type": "usage",
+                "purpose": purpose,
+                "model": reply.model,
+                "usage": asdict(reply.usage),
+                "cost_usd": reply.cost_usd,
+            }
+        )
         return reply
 
 

@@ -15,7 +15,8 @@ from pillion.agent.model.reply import Reply, Request
 from pillion.agent.prompts import text_block
 from pillion.errors import PillionError
 from pillion.policy.settings.auto import AutoSettings
-from pillion.sessions.history import Event, effective
+from pillion.protocol.events import Event
+from pillion.protocol.rewind import effective
 from pillion.sessions.log import Log
 
 _MAX_CALL_LENGTH = 60_000  # The call in question is never cut, since the harm could be in the part left out.

@@ -7,7 +7,7 @@ from pillion.agent.features.base import AgentContext, Feature, ToolCall
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Mode, Ruling
 from pillion.policy.settings.auto import auto_settings, disabled_by
-from pillion.sessions.history import Event
+from pillion.protocol.events import Event
 
 if TYPE_CHECKING:
     from pillion.agent.features.auto.classifier import Classifier
@@ -65,4 +65,4 @@ class AutoMode(Feature):
 
     def _record(self, prepared: ToolCall, decision: Decision, reason: str, stage: str | None = None) -> None:
         call = {"id": prepared.id, "name": prepared.tool.name, "subject": prepared.subject}
-        self.context.log.append("verdict", **call, decision=decision, stage=stage, reason=reason)
+        self.context.log.append({"type": "verdict", **call, "decision": decision, "stage": stage, "reason": reason})

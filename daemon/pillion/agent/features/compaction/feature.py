@@ -115,7 +115,15 @@ class Compaction(Feature):
         context = self.context
         before = self._talk.tokens(context.system)
         context.log.append(
-            "compaction", trigger=trigger, tokens=before, window=window, masked=masked, content=content, kept=kept
+            {
+                "type": "compaction",
+                "trigger": trigger,
+                "tokens": before,
+                "window": window,
+                "masked": masked,
+                "content": content,
+                "kept": kept,
+            }
         )
         context.reader.fade()
         for feature in context.features:

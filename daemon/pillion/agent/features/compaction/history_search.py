@@ -11,7 +11,8 @@ from pydantic import Field
 from pillion.agent.features.base import Feature, FeatureTool
 from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
-from pillion.sessions.history import Event, effective
+from pillion.protocol.events import Event
+from pillion.protocol.rewind import effective
 from pillion.sessions.sources import is_any_denied
 from pillion.text.display import count
 

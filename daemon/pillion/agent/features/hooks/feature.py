@@ -13,7 +13,7 @@ from pillion.agent.tools.base import Result
 from pillion.config.item import LoadStatus
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Ruling
-from pillion.sessions.history import Event
+from pillion.protocol.events import Event
 from pillion.tasks import Tasks
 
 _MAX_STOPS_BLOCKED = 8

@@ -14,7 +14,7 @@ from pathlib import Path
 from pillion import home
 from pillion.agent.features.hooks import handlers
 from pillion.config.hooks import Hook
-from pillion.sessions.history import Event
+from pillion.protocol.events import Event
 from pillion.sessions.log import Log
 
 _SHELLS_OWN = ("_", "PWD", "OLDPWD", "SHLVL", "CLAUDE_PROJECT_DIR")

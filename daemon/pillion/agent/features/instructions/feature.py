@@ -10,7 +10,8 @@ from pillion.agent.tools.base import Result
 from pillion.config import keys
 from pillion.config.instructions import Instruction, instructions
 from pillion.policy.paths.identity import real_path
-from pillion.sessions.history import Event, effective
+from pillion.protocol.events import Event
+from pillion.protocol.rewind import effective
 
 _TOPIC = "instructions:"
 _SHARE = 0.25  # Of the window. They return after each compaction, so more could leave it no room to make.

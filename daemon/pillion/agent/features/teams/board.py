@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
 from pillion.errors import PillionError
-from pillion.sessions.history import LEAD, Event
+from pillion.protocol.events import Event
+from pillion.sessions.history import LEAD
 from pillion.sessions.log import Log
 from pillion.sessions.sources import WITHHELD
 
@@ -114,4 +115,4 @@ class Board:
         return found
 
     def _store(self, task: Task) -> None:
-        self._log.append("task", **asdict(task))
+        self._log.append({"type": "task", **asdict(task)})

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pillion.agent.features.teams.board import Board
 from pillion.agent.features.teams.forwarding import withdraw_questions
-from pillion.sessions.history import Event
+from pillion.protocol.events import Event
 from pillion.sessions.log import Log
 from pillion.store.sessions import SessionRow
 
@@ -54,7 +54,9 @@ def part_from_original(log: Log, original: SessionRow) -> None:
     """A fork takes along neither the agents of the original nor its worktree."""
     for member in map(Member.of, list(log.history.agents.values())):
         if member.status != "stopped":
-            log.append("agent", **asdict(replace(member, status="stopped")))
+            log.append({"type": "agent", **asdict(replace(member, status="stopped"))})
             withdraw_questions(member.id, log)
             Board(log).free(member.name)
-    log.append("fork", of=original.id, worktree=None, cwd=None if log.history.worktree else log.history.cwd)
+    log.append(
+        {"type": "fork", "of": original.id, "worktree": None, "cwd": None if log.history.worktree else log.history.cwd}
+    )

@@ -13,7 +13,8 @@ from pillion.agent.features.teams.board import Board
 from pillion.agent.features.teams.forwarding import forward, match_questions, withdraw_questions
 from pillion.agent.features.teams.member import Member, Run, Status
 from pillion.errors import PillionError
-from pillion.sessions.history import LEAD, SCHEDULE, Event, is_news
+from pillion.protocol.events import Event
+from pillion.sessions.history import LEAD, SCHEDULE, is_news
 from pillion.sessions.options import Options
 from pillion.sessions.session import Session
 from pillion.sessions.sources import now_denied
@@ -195,7 +196,7 @@ class Team:
             raise PillionError(f"{MAX_RUNNING} agents are running, which is the limit. Wait for one to end.")
 
     def _record(self, member: Member) -> None:
-        self._log.append("agent", **asdict(member))
+        self._log.append({"type": "agent", **asdict(member)})
 
     def _began(self, member: Member, child: TeamAgent) -> None:
         def stop() -> None:

@@ -12,7 +12,7 @@ from pillion.agent.features.telemetry.outbox import Outbox
 from pillion.agent.features.telemetry.records import Record
 from pillion.agent.features.tool_search import unwrapped
 from pillion.errors import PillionError
-from pillion.sessions.history import Event
+from pillion.protocol.events import Event
 
 
 class Telemetry(Feature):

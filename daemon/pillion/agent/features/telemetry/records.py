@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pillion.agent.features.telemetry.config import Config
 from pillion.agent.model.reply import Block
-from pillion.sessions.history import Event
+from pillion.protocol.events import Event
 
 _REDACTED = "<REDACTED>"
 _MAX_TEXT_LENGTH = 60_000
