@@ -29,7 +29,7 @@ class Daemon:
         daemon = cls()
         daemon._process = await asyncio.create_subprocess_exec(
             sys.executable,
-            *("-m", "tests.load.daemon"),
+            *("-m", "tests.stress.load.daemon"),
             cwd=CHECKOUT,
             env=world.env,
             stdin=asyncio.subprocess.DEVNULL,

@@ -15,8 +15,8 @@ from pillion.service.handlers.sessions import SessionHandlers
 from pillion_bridge.claude.tools import Tools
 from pillion_lsp.protocol import messages
 from pillion_lsp.server import plugin
-from tests.promises import ledger
-from tests.promises.ledger import accepted, keeps, shape
+from tests.contracts import ledger
+from tests.contracts.ledger import accepted, keeps, shape
 
 
 def grammar(parser, at):

@@ -3,8 +3,8 @@ import subprocess
 import sys
 import time
 
-from tests.bench.figures import medians, report, report_ratio
 from tests.kit.hooked import Hooked
+from tests.stress.bench.figures import medians, report, report_ratio
 
 
 async def capture(project):

@@ -4,10 +4,10 @@ import statistics
 import time
 
 from pillion.limits import FILE_BYTES
-from tests.bench.core import source_code, with_edits
-from tests.bench.figures import report, report_ratio
 from tests.kit.waiting import until
-from tests.load.crowd import helper
+from tests.stress.bench.core import source_code, with_edits
+from tests.stress.bench.figures import report, report_ratio
+from tests.stress.load.crowd import helper
 
 _ROUNDS = 5
 _CLAUDE_CODES_PATIENCE = 0.5

@@ -14,7 +14,7 @@ from pillion.text.content import Text
 from pillion.workspace.diff_worker import changes_between
 from pillion.workspace.review.model import hunks_making
 from pillion_lsp.framing import encode
-from tests.bench.figures import medians, report, report_ratio
+from tests.stress.bench.figures import medians, report, report_ratio
 
 
 def source_code(size):

@@ -6,12 +6,12 @@ import time
 from pathlib import Path
 
 from pillion.limits import MB
-from tests.bench.core import source_code, with_edits
-from tests.bench.figures import medians, report_ratio
 from tests.kit.agent import Agent
 from tests.kit.programs import CHECKOUT, program
 from tests.kit.terminal import Terminal
 from tests.kit.waiting import until
+from tests.stress.bench.core import source_code, with_edits
+from tests.stress.bench.figures import medians, report_ratio
 
 HAS_MARKS = "#vim.api.nvim_buf_get_extmarks(0, vim.api.nvim_create_namespace('pillion'), 0, -1, { limit = 1 }) > 0"
 HAS_DIFF = "vim.iter(vim.api.nvim_list_wins()):any(function(window) return vim.wo[window].diff end)"

@@ -6,8 +6,8 @@ import functools
 import tempfile
 from pathlib import Path
 
-from tests.bench import agent, capture, core, growth, hooks, peer, remote
 from tests.kit.world import Project, World
+from tests.stress.bench import agent, capture, core, growth, hooks, peer, remote
 
 MEASURES = {
     "hunks": core.hunks,

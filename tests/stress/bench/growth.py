@@ -7,12 +7,12 @@ from pathlib import Path
 import psutil
 
 from pillion.limits import MB
-from tests.bench.figures import report
 from tests.kit.client import Client
 from tests.kit.hooked import Hooked
 from tests.kit.model import Model, calls, says
 from tests.kit.waiting import until
 from tests.kit.world import Project, World
+from tests.stress.bench.figures import report
 
 _LEAST_MEMORY = 2 * MB  # Below this, the allocator's own habits decide.
 _LEAST_TIME = 0.01

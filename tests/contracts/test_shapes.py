@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from tests.contracts.ledger import accepted, keeps, shape
 from tests.kit.cast import use
 from tests.kit.device import Device
 from tests.kit.model import calls, fails, says
 from tests.kit.waiting import until
-from tests.promises.ledger import accepted, keeps, shape
 
 pytestmark = [pytest.mark.slow, pytest.mark.alone]
 

@@ -8,11 +8,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench.figures import missed
 from tests.kit.world import World
-from tests.load import measures
-from tests.load.crowd import Crowd, Size
-from tests.load.daemon import Daemon
+from tests.stress.bench.figures import missed
+from tests.stress.load import measures
+from tests.stress.load.crowd import Crowd, Size
+from tests.stress.load.daemon import Daemon
 
 MEASURES = {"diff": measures.diff, "soak": measures.soak}
 

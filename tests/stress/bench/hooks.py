@@ -4,11 +4,11 @@ import json
 import sys
 from pathlib import Path
 
-from tests.bench.figures import report
 from tests.kit.client import Client
 from tests.kit.model import Model, calls, extends, says
+from tests.stress.bench.figures import report
 
-SERVER = Path(__file__).parents[1] / "kit/mcp_server.py"
+SERVER = Path(__file__).parents[2] / "kit/mcp_server.py"
 OFFERED = 200
 
 

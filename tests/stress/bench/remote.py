@@ -4,10 +4,10 @@ import json
 import sqlite3
 import time
 
-from tests.bench.figures import medians, report_ratio
 from tests.kit.client import Client
 from tests.kit.device import Device
 from tests.kit.model import Model
+from tests.stress.bench.figures import medians, report_ratio
 
 MISSED = 10
 

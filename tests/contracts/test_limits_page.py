@@ -1,6 +1,6 @@
 import re
 
-from tests.limits.page import constants, figures
+from tests.contracts.limits_page import constants, figures
 
 _IS_A_LIMIT = re.compile(r"MOST_|LONGEST|LARGEST|WIDEST|DEEPEST|_BYTES$|KEEP_")
 # These only shorten what is shown, pace some work or size a cache. By module, or by name in any module.

@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from tests.faults.simulation import sabotage
 from tests.kit.agent import Refusal
 from tests.kit.model import calls, says
 from tests.kit.waiting import until
+from tests.stress.faults.simulation import sabotage
 
 pytestmark = pytest.mark.slow
 TEXT = "one\n" + "pass\n" * 8 + "two\n"

@@ -9,10 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.faults.ledger import Violation
-from tests.faults.simulation import SABOTAGES, Simulation, sabotage
 from tests.kit.model import Model
 from tests.kit.world import Project, World
+from tests.stress.faults.ledger import Violation
+from tests.stress.faults.simulation import SABOTAGES, Simulation, sabotage
 
 
 async def main(args):

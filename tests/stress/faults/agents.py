@@ -6,9 +6,9 @@ import os
 
 from websockets.exceptions import WebSocketException
 
-from tests.faults.ledger import CANARY, words
-from tests.faults.lines import Terminal
 from tests.kit.agent import Agent, Refusal
+from tests.stress.faults.ledger import CANARY, words
+from tests.stress.faults.lines import Terminal
 
 _CUT = (ConnectionError, WebSocketException)
 

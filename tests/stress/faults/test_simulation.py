@@ -1,7 +1,7 @@
 import pytest
 
-from tests.faults.ledger import Violation
-from tests.faults.simulation import Simulation, sabotage
+from tests.stress.faults.ledger import Violation
+from tests.stress.faults.simulation import Simulation, sabotage
 
 pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.timeout(600)]
 

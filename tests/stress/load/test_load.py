@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.bench.core import source_code, with_edits
 from tests.kit.waiting import until
-from tests.load.crowd import Crowd, Size
-from tests.load.daemon import Daemon
-from tests.load.measures import beside_a_diff
+from tests.stress.bench.core import source_code, with_edits
+from tests.stress.load.crowd import Crowd, Size
+from tests.stress.load.daemon import Daemon
+from tests.stress.load.measures import beside_a_diff
 
 pytestmark = [pytest.mark.slow, pytest.mark.alone]
 

@@ -10,12 +10,12 @@ from pillion.limits import MB
 from pillion.sessions.log import Log
 from pillion.store.database import Database
 from pillion.store.sessions import SessionRow, SessionTable
-from tests.bench.figures import medians, report, report_ratio
 from tests.kit.client import Client
 from tests.kit.island import Island
 from tests.kit.model import Model, says
 from tests.kit.programs import program
 from tests.kit.real import Claude
+from tests.stress.bench.figures import medians, report, report_ratio
 
 
 async def beside_claude_code(project):

@@ -4,10 +4,10 @@ import pytest
 
 from pillion.policy.settings.trust import is_trusted
 from pillion.store.database import MIGRATIONS, Database
+from tests.contracts import stored
+from tests.contracts.ledger import HERE, IS_RECORDING
 from tests.kit.device import Device
 from tests.kit.model import calls, says
-from tests.promises import stored
-from tests.promises.ledger import HERE, IS_RECORDING
 
 pytestmark = [pytest.mark.slow, pytest.mark.alone]
 

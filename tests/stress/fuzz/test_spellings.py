@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.fuzz.adapters import ADAPTERS
-from tests.fuzz.maze import CANARY, ROOT, Maze
 from tests.kit.model import Model
 from tests.kit.mutants import SEED
 from tests.kit.volume import folds_names
 from tests.kit.waiting import until
+from tests.stress.fuzz.adapters import ADAPTERS
+from tests.stress.fuzz.maze import CANARY, ROOT, Maze
 
 pytestmark = [pytest.mark.slow, pytest.mark.alone, pytest.mark.both_volumes, pytest.mark.timeout(600)]
 STEPS = 30

@@ -11,13 +11,13 @@ import re
 from collections import deque
 from pathlib import Path
 
-from tests.faults.agents import Outsider, Unasked
-from tests.faults.ledger import CANARY, Ledger, Violation, words
-from tests.faults.lines import Phone, Terminal
-from tests.faults.sitters import Sitter, obey
-from tests.faults.typist import Typist
 from tests.kit.client import Refused
 from tests.kit.waiting import until
+from tests.stress.faults.agents import Outsider, Unasked
+from tests.stress.faults.ledger import CANARY, Ledger, Violation, words
+from tests.stress.faults.lines import Phone, Terminal
+from tests.stress.faults.sitters import Sitter, obey
+from tests.stress.faults.typist import Typist
 
 SABOTAGES = ("merge", "gate", "consent", "store")
 _AUDIT_EVERY = 50

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.faults.ledger import CANARY, words
+from tests.stress.faults.ledger import CANARY, words
 
 
 class Typist:

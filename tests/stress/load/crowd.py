@@ -32,7 +32,7 @@ async def helper(project, module, *arguments):
     """One of this folder's programs, and the first line that it prints."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", f"tests.load.{module}", *map(str, arguments)),
+        *(sys.executable, "-m", f"tests.stress.load.{module}", *map(str, arguments)),
         cwd=CHECKOUT,
         env=project.world.env,
         stdin=pipe,
