@@ -237,7 +237,7 @@ MOVED_MODULES = {
     "pillion.workspace.differ": "pillion.workspace.diff_worker",
     "pillion.workspace.document": "pillion.workspace.buffers.document",
     "pillion.workspace.documents": "pillion.workspace.buffers.documents",
-    "pillion.workspace.editor": "pillion.workspace.buffers.editor",
+    "pillion.workspace.editor": "pillion.workspace.buffers.document",
     "pillion.workspace.findings": "pillion.workspace.diagnostics.model",
     "pillion.workspace.flight": "pillion.workspace.buffers.pending_edit",
     "pillion.workspace.mirror": "pillion.workspace.buffers.buffer_sync",

@@ -191,11 +191,11 @@ class FileEditing:
     async def _with_disk_changes(self, document: Document) -> list[str]:
         """The buffer's lines as they will be once it has caught up with the disk."""
         lines = document.buffer.lines
-        sync = self._documents.mirror(document)
+        sync = self._documents.sync_of(document)
         if not sync:
             return lines
-        sync.look()
-        newer_on_disk = sync.ahead
+        sync.check_file()
+        newer_on_disk = sync.unmerged_lines
         if not newer_on_disk or document.base is None:
             return lines
         merged = await merge_texts(body(document.base), body(lines), body(newer_on_disk))
@@ -236,15 +236,15 @@ class FileEditing:
     async def _merge_into_buffer(self, review: Review, wanted: list[str]) -> bool:
         """Merge the accepted text into the buffer as it is now. Returns whether that has opened a conflict."""
         document = self._documents.latest(review.path)
-        sync = self._documents.mirror(document) if document else None
+        sync = self._documents.sync_of(document) if document else None
         if not document or not sync:
             raise PillionError(f"the buffer was closed, so nothing changed. Review {review.id} has the edit.")
-        await sync.settled()
+        await sync.wait_for_pending_edit()
         revision = document.buffer.revision
         lines = list(body(document.buffer.lines))
         merged = await merge_texts(body(review.anchor.lines), lines, body(wanted))
         if merged.changes:
-            await sync.put(merged.changes, revision)
+            await sync.apply_edit(merged.changes, revision)
         if merged.conflicts:
             open_proposal_conflict(
                 self._reviews, self._notices, self._disk, review, lines, merged.conflicts, document=document

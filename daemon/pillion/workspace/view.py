@@ -22,9 +22,8 @@ from pillion.text.content import Text, check_size, well_formed
 from pillion.text.display import count
 from pillion.workspace.agent_access import AgentAccess
 from pillion.workspace.audit_log import AuditEntry, AuditLog
-from pillion.workspace.buffers.document import Document
+from pillion.workspace.buffers.document import Document, Editor
 from pillion.workspace.buffers.documents import Documents
-from pillion.workspace.buffers.editor import Editor
 from pillion.workspace.context_reader import ContextReader
 from pillion.workspace.diagnostics.model import FileDiagnostics
 from pillion.workspace.diagnostics.navigation import Navigation

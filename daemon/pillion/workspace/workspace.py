@@ -14,9 +14,8 @@ from pillion.tasks import Signal
 from pillion.text.display import printable
 from pillion.workspace.audit_log import AuditLog
 from pillion.workspace.buffers.buffer_sync import MergeConflict
-from pillion.workspace.buffers.document import Document
+from pillion.workspace.buffers.document import Document, Editor
 from pillion.workspace.buffers.documents import Documents
-from pillion.workspace.buffers.editor import Editor
 from pillion.workspace.diagnostics.store import Diagnostics
 from pillion.workspace.disk import Disk
 from pillion.workspace.gate import Gate
@@ -70,7 +69,9 @@ class Workspace:
         self.proposals.wrote.connect(self.wrote)
         self.capture.paths_changed.connect(self.interests_changed)
         self.documents.saved.connect(self.capture.disown)
-        self.documents.saved.connect(self.documents.look)  # Other editors may reload before the watcher reports it.
+        self.documents.saved.connect(
+            self.documents.check_file
+        )  # Other editors may reload before the watcher reports it.
         self.documents.changed_on_disk.connect(self.capture.changed_under_buffer)
 
     def close(self) -> None:
@@ -162,8 +163,8 @@ class Workspace:
     def refresh(self, path: Path) -> None:
         """Have every part look at a file again, since it may have changed on disk."""
         self.reviews.follow_rename(path)
-        self.proposals.write_verifier.look(path)
-        self.documents.look(path)
+        self.proposals.write_verifier.check_file(path)
+        self.documents.check_file(path)
         self.capture.noticed(respelled(path))
 
     def wrote(self, path: Path) -> None:

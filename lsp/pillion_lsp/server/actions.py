@@ -109,7 +109,7 @@ class Actions:
             commands += hunks.hunk_commands(placed.review, placed.hunk)
         if not has_plugin or hunks_here:
             commands += hunks.review_commands(workspace.reviews.of(document.path))
-        buffer_sync = workspace.documents.mirror(document)
+        buffer_sync = workspace.documents.sync_of(document)
         if buffer_sync and buffer_sync.is_stalled:
             commands.append(types.Command("Load changes from disk", messages.LOAD_COMMAND, arguments=[document.uri]))
         commands += self._session.prompts.commands(workspace)
@@ -170,7 +170,7 @@ class Actions:
 
     async def _load(self, arguments: list[Any]) -> None:
         workspace, document = self._session.require(*validate(tuple[str], arguments))
-        if buffer_sync := workspace.documents.mirror(document):
+        if buffer_sync := workspace.documents.sync_of(document):
             buffer_sync.load_now()
 
 

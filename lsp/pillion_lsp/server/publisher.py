@@ -163,7 +163,7 @@ class Publisher:
         for workspace in self._workspaces():
             for placed in await hunks_to_draw(workspace, path, document):
                 diagnostics.append(hunks.diagnostic(placed.review, placed.hunk, self._range_of(placed, document)))
-            buffer_sync = workspace.documents.mirror(document) if document else None
+            buffer_sync = workspace.documents.sync_of(document) if document else None
             if buffer_sync and buffer_sync.is_stalled:
                 severity = types.DiagnosticSeverity.Warning
                 diagnostics.append(types.Diagnostic(_TOP_OF_FILE, _STALLED_MESSAGE, severity, source=DISK_SOURCE))

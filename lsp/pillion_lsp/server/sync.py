@@ -41,7 +41,7 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
         if not (found := session.find(uri)):
             return None
         workspace, document = found
-        return workspace.documents.mirror(document)
+        return workspace.documents.sync_of(document)
 
     def buffer_sync_for_save(uri: str) -> BufferSync | None:
         """Resolve the buffer's name again first, since the editor writes to wherever that name leads now."""
@@ -58,7 +58,7 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
         has_new_encoding = document.reported_encoding not in (None, document.encoding)
         may_have_reloaded = has_new_encoding or (document.is_base_guessed and not document.is_dirty)
         if may_have_reloaded and (buffer_sync := buffer_sync_of(document.uri)):
-            buffer_sync.look()
+            buffer_sync.check_file()
 
     @server.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:

@@ -54,7 +54,7 @@ class MergeConflict:
     conflicts: list[Change]
     saved_over: bool = False
     earlier: Lines | None = None  # What the disk held before `source`.
-    form: Text | None = None  # The replaced file, if the lines are the file's own and not the buffer's.
+    replaced_file: Text | None = None  # The replaced file, if the lines are the file's own and not the buffer's.
 
 
 async def merge_texts(base: Lines, ours: Lines, theirs: Lines) -> Merge:
@@ -83,15 +83,14 @@ class BufferSync:
         self._tasks = Tasks()
         self._recoveries = Tasks()  # These outlive the buffer, since `:wq` closes it straight after the save.
         self._disk_state = DiskSyncState(
-            document, self._path, disk, lambda wait: self._tasks.later(wait + 0.01, self.look)
+            document, self._path, disk, lambda wait: self._tasks.later(wait + 0.01, self.check_file)
         )
         self._editing = asyncio.Lock()
         self._has_work = asyncio.Event()
         self._idle = asyncio.Event()  # Nothing more can be merged into the buffer for now.
         self._misapplied: MisappliedEdit | None = None
-        self._versions: deque[UnmergedDiskText] = deque(
-            maxlen=_VERSIONS_REMEMBERED
-        )  # What the disk has held since the base.
+        # What the disk has held since the base.
+        self._versions: deque[UnmergedDiskText] = deque(maxlen=_VERSIONS_REMEMBERED)
         self._changed_at = 0.0  # When the file last changed.
         self._edited_at = 0.0  # When the buffer last changed.
         self._misses = 0  # Edits that the editor accepted and that never showed as they were sent.
@@ -105,14 +104,14 @@ class BufferSync:
         self._tasks.cancel()
 
     @property
-    def ahead(self) -> Lines | None:
+    def unmerged_lines(self) -> Lines | None:
         """The file's lines, if they hold a change that is still to be merged."""
-        return self._disk_state.ahead
+        return self._disk_state.unmerged_lines
 
-    def look(self) -> None:
+    def check_file(self) -> None:
         """Read the file again, and start a merge if it has changed."""
         unmerged = self._disk_state.unmerged
-        if not self._disk_state.look():
+        if not self._disk_state.check_file():
             return
         if unmerged and unmerged.is_readable:
             self._versions.append(unmerged)
@@ -121,14 +120,14 @@ class BufferSync:
         self._has_work.set()
         if not os.path.exists(self._path):
             self._notices.warn(f"{self._name} was deleted on disk.", "Your buffer is untouched.")
-        elif not self._disk_state.source or (self._disk_state.unmerged and not self.ahead):
+        elif not self._disk_state.source or (self._disk_state.unmerged and not self.unmerged_lines):
             self._ask_to_reload()
 
     def before_save(self) -> None:
         # The editor has told of its earlier saves by now. So if the disk is like an earlier state of the buffer,
         # someone else has written that, and this save is about to replace it.
         self._document.buffer.forget_past()
-        self.look()
+        self.check_file()
         self._disk_state.expect_save()
 
     def after_save(self) -> None:
@@ -142,7 +141,7 @@ class BufferSync:
             self.pending_edit = None
         if self.pending_edit and (misapplied := self.pending_edit.observe(body(self._document.buffer.lines))):
             self._misapplied = misapplied
-        if self.pending_edit or self.ahead:
+        if self.pending_edit or self.unmerged_lines:
             self._has_work.set()
 
     def notice_reload(self) -> None:
@@ -151,7 +150,7 @@ class BufferSync:
         The file may have changed once more by the time that we hear of it. If the reload were then taken for typing,
         the next save would drop whatever that last change had put back.
         """
-        self.look()
+        self.check_file()
         disk_state = self._disk_state
         while self._versions and self._versions[0].base is not disk_state.base:
             self._versions.popleft()
@@ -164,10 +163,10 @@ class BufferSync:
     def load_now(self) -> None:
         """Merge the disk's changes because the user has asked for them, even if the loop has stalled."""
         self._user_asked = True
-        self.look()
+        self.check_file()
         self._has_work.set()
 
-    async def settled(self) -> None:
+    async def wait_for_pending_edit(self) -> None:
         """Wait, but not for long, until no other edit is on its way."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2), self._editing:
@@ -175,13 +174,13 @@ class BufferSync:
 
     async def catch_up(self) -> None:
         """Wait, but not for long, until the buffer shows what is on disk now."""
-        self.look()
-        if self.ahead or self._editing.locked():
+        self.check_file()
+        if self.unmerged_lines or self._editing.locked():
             self._idle.clear()
             self._has_work.set()
             await wait_for_event(self._idle, _CATCH_UP_TIMEOUT)
 
-    async def put(self, changes: list[Change], revision: int) -> None:
+    async def apply_edit(self, changes: list[Change], revision: int) -> None:
         """Make an edit that the user chose, to the buffer as it was at `revision`."""
         if _has_lone_cr(changes):
             raise PillionError(f"an editor cannot be sent these lines of {self._name}. See `pillion review show`.")
@@ -203,7 +202,7 @@ class BufferSync:
             found = await find_overwrite(unmerged.base_file, unmerged.source, unmerged.saved_file or Text(""))
             if found.lost:
                 conflict = MergeConflict(
-                    self._document, unmerged.source, found.saved, found.lost, True, form=found.replaced
+                    self._document, unmerged.source, found.saved, found.lost, True, replaced_file=found.replaced
                 )
                 self._on_conflict(conflict)
             return
@@ -216,10 +215,10 @@ class BufferSync:
             self._on_conflict(MergeConflict(self._document, unmerged.source, saved, lost, saved_over=True))
 
     def _time_to_wait(self) -> float:
-        if not (ahead := self.ahead):
+        if not (unmerged := self.unmerged_lines):
             return 0
         ready_at = max(self._changed_at, self._edited_at) + self._document.editor.typing_pause
-        if is_prefix(ahead, self._disk_state.base):  # `command > file` empties a file, and then fills it.
+        if is_prefix(unmerged, self._disk_state.base):  # `command > file` empties a file, and then fills it.
             ready_at = max(ready_at, self._changed_at + _REFILL_DELAY)
         return ready_at - time.monotonic()
 
@@ -231,7 +230,7 @@ class BufferSync:
                 await wait_for_event(self._has_work, wait)
             self._has_work.clear()
             stalled = False
-            if self.ahead or self._misapplied:
+            if self.unmerged_lines or self._misapplied:
                 async with self._editing:
                     try:
                         stalled = not await self._merge_once()
@@ -251,7 +250,7 @@ class BufferSync:
         base = disk_state.base
         source = disk_state.source
         misapplied = self._misapplied
-        theirs = self.ahead or base
+        theirs = self.unmerged_lines or base
         shown = ours = body(buffer.lines)
         if misapplied:  # Reverse the damage first, and keep whatever was typed since.
             ours = apply(shown, (await merge_texts(misapplied.after, shown, misapplied.before)).changes)
@@ -307,7 +306,7 @@ class BufferSync:
         buffer = self._document.buffer
         revision = buffer.revision
         pending_edit = self.pending_edit = PendingEdit(body(buffer.lines), changes, on_landing)
-        makes_safe = timeout is None and bool(self.ahead) and self._disk_state.is_safe_once_merged
+        makes_safe = timeout is None and bool(self.unmerged_lines) and self._disk_state.is_safe_once_merged
         accepted = await self._document.editor.apply(self._document, changes, final_newline, makes_safe=makes_safe)
         if not changes:
             pending_edit.observe(pending_edit.target)

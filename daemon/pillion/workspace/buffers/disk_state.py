@@ -132,7 +132,7 @@ class DiskSyncState:
         return self._document.base
 
     @property
-    def ahead(self) -> Lines | None:
+    def unmerged_lines(self) -> Lines | None:
         """The disk's lines, if they have changed in a way that the buffer could show and does not yet."""
         return self.unmerged.lines if self.unmerged and self.unmerged.is_readable else None
 
@@ -150,7 +150,7 @@ class DiskSyncState:
                 return False
         return not self.is_guess
 
-    def look(self) -> bool:
+    def check_file(self) -> bool:
         """Read the file again. Returns whether the file, or the way that we decode it, has changed."""
         document = self._document
         source = self._read()
@@ -279,7 +279,7 @@ class DiskSyncState:
         """Remember what a save at this moment would replace."""
         unmerged = self.unmerged
         if self.is_guess and self.source:
-            lines = self.ahead or self._decoder.lines_of(self.source)
+            lines = self.unmerged_lines or self._decoder.lines_of(self.source)
             unmerged = (
                 self._as_undecodable(self.source) if lines is None else UnmergedDiskText(None, lines, self.source)
             )

@@ -1,9 +1,10 @@
-"""One buffer in one editor, and what is attached to places in it."""
+"""One buffer in one editor, what is attached to places in it, and what a workspace needs from that editor."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import spellings
@@ -11,9 +12,9 @@ from pillion.policy.paths.path_policy import Denial, PathPolicy
 from pillion.policy.paths.projects import Projects
 from pillion.text.buffer import Buffer, Span, to_units
 from pillion.text.content import Text, body
-from pillion.text.diff import Lines
-from pillion.workspace.buffers.editor import Editor
+from pillion.text.diff import Change, Lines
 from pillion.workspace.diagnostics.model import ReportedDiagnostics
+from pillion.workspace.notices import Notice
 
 # Each result that `spellings` has given for one buffer, with the files that it was then a worktree's copy of.
 Names = dict[tuple[Path, ...], list[Path]]
@@ -26,7 +27,7 @@ class Document:
     buffer still holds the old file's text, so the buffer remembers every name that it has had, and the gate judges all.
     """
 
-    def __init__(self, editor: Editor, uri: str, spelled: Path | None, text: str, version: int) -> None:
+    def __init__(self, editor: "Editor", uri: str, spelled: Path | None, text: str, version: int) -> None:
         self.editor = editor
         self.uri = uri
         self.spelled = spelled
@@ -91,3 +92,38 @@ class Selection:
     span: Span
     text: str
     made_at: float = field(default_factory=time.time)
+
+
+class Editor(Protocol):
+    """What a workspace needs from the editor that holds a buffer. The language server implements it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def prompts_on_edit(self) -> bool:
+        """Whether an edit after a disk change would stop the user with a question."""
+
+    @property
+    def typing_pause(self) -> float:
+        """How long typing must have paused before an edit can be sent without disturbing the user."""
+
+    async def apply(
+        self, document: Document, changes: Sequence[Change], final_newline: bool | None, *, makes_safe: bool
+    ) -> bool:
+        """Ask for an edit to the document as it is now. False means refused; True proves nothing.
+
+        With `makes_safe`, the buffer will then hold all that is on disk.
+        """
+
+    async def reveal(self, path: Path, span: Span | None, *, take_focus: bool) -> bool: ...
+
+    async def save(self, document: Document) -> bool: ...
+
+    def tell(self, notice: Notice) -> None: ...
+
+    def merged(self, document: Document, *, edited: bool, conflicts: bool) -> None:
+        """The buffer has caught up with the disk, though the editor may still think it out of date."""
+
+    def keep_base(self, document: Document) -> None:
+        """Hold the document's base somewhere that outlives the daemon."""

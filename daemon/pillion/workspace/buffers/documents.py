@@ -51,7 +51,7 @@ class Documents:
     def of(self, path: Path) -> list[Document]:
         return self._by_path.get(path, [])
 
-    def mirror(self, document: Document) -> BufferSync | None:
+    def sync_of(self, document: Document) -> BufferSync | None:
         return self._syncs.get(document)
 
     def add(self, document: Document) -> None:
@@ -121,7 +121,7 @@ class Documents:
         if selection != self.selection:
             self.select(selection)
         self.follow_name(document)  # An editor's reload comes as an edit.
-        if sync := self.mirror(document):
+        if sync := self.sync_of(document):
             sync.notice_reload()
         self.edited(document)
 
@@ -133,23 +133,23 @@ class Documents:
             self.selection = selection
             self.selection_changed()
 
-    def look(self, path: Path) -> None:
+    def check_file(self, path: Path) -> None:
         """Have every buffer of this file read it again."""
         for document in self.of(path):
             self.follow_name(document)
-            if sync := self.mirror(document):
-                sync.look()
-                if sync.ahead:
+            if sync := self.sync_of(document):
+                sync.check_file()
+                if sync.unmerged_lines:
                     self.changed_on_disk(path)
 
     def ahead_of(self, document: Document) -> list[str] | None:
         """The disk's lines, if they have changed under a clean buffer that does not show it yet."""
-        sync = self.mirror(document)
+        sync = self.sync_of(document)
         if sync is None:
             return None
-        sync.look()
-        if sync.ahead and not document.is_dirty:
-            return sync.ahead
+        sync.check_file()
+        if sync.unmerged_lines and not document.is_dirty:
+            return sync.unmerged_lines
         return None
 
     def _shows_file(self, document: Document, path: Path) -> bool:

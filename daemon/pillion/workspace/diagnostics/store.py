@@ -9,8 +9,8 @@ from typing import Protocol
 
 from pillion.policy.paths.identity import spellings
 from pillion.tasks import wait_for_event
+from pillion.workspace.buffers.document import Editor
 from pillion.workspace.buffers.documents import Documents
-from pillion.workspace.buffers.editor import Editor
 from pillion.workspace.diagnostics.model import Diagnostic, FileDiagnostics, Freshness, ReportedDiagnostics
 from pillion.workspace.diagnostics.navigation import NavigationProvider
 
@@ -85,11 +85,11 @@ class Diagnostics:
         """
         document = self._documents.latest(path)
         if document and document.reported.is_whole:
-            sync = self._documents.mirror(document)
+            sync = self._documents.sync_of(document)
             if sync:
-                sync.look()
+                sync.check_file()
             reported = document.reported.now()
-            if sync and sync.ahead:  # The buffer is about to change, and will then be checked again.
+            if sync and sync.unmerged_lines:  # The buffer is about to change, and will then be checked again.
                 return replace(reported, freshness=Freshness.PENDING)
             return reported
         if self.checkers and (checked := self.checkers.check(path)):

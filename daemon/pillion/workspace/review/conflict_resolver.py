@@ -60,7 +60,7 @@ class ConflictResolver:
                 await put_back(self._disk, review.path, review.original_text, changes_to)
                 self._wrote(review.path)
             return
-        self._documents.look(review.path)
+        self._documents.check_file(review.path)
         if sync := self._buffer_for(review, hunk)[1]:
             await sync.catch_up()
         document, sync = self._buffer_for(review, hunk)  # The buffer may have closed during the wait.
@@ -82,7 +82,7 @@ class ConflictResolver:
 
     def _buffer_for(self, review: Review, hunk: Hunk) -> tuple[Document | None, BufferSync | None]:
         document = min(self._documents.of(review.path), key=lambda other: _distance(other, review, hunk), default=None)
-        return document, self._documents.mirror(document) if document else None
+        return document, self._documents.sync_of(document) if document else None
 
     async def _resolve_in_buffer(
         self, review: Review, hunk: Hunk, choice: Choice, document: Document, sync: BufferSync
@@ -97,16 +97,16 @@ class ConflictResolver:
             if file and (file.is_utf8 or file.encoding != UTF8):  # Otherwise only the editor can encode the lines.
                 await self._resolve_on_disk(review, hunk, choice, document)
                 return
-        if sync.ahead and document.base is not None:
+        if sync.unmerged_lines and document.base is not None:
             result = apply(lines, changes)
-            pending = await merge_texts(body(document.base), result, body(sync.ahead))
+            pending = await merge_texts(body(document.base), result, body(sync.unmerged_lines))
             if not _chosen_lines(hunk, choice).intersection(result).issubset(apply(result, pending.changes)):
                 raise PillionError(
                     f"{self._disk.name(review.path)} has changed on disk, and its buffer does not show that yet. "
                     "Load the changes there, then answer again."
                 )
         if changes:
-            await sync.put(changes, revision)
+            await sync.apply_edit(changes, revision)
 
     async def _resolve_on_disk(self, review: Review, hunk: Hunk, choice: Choice, document: Document | None) -> None:
         file = self._disk.read_known_as(review.path, review.file_encoding)

@@ -33,7 +33,7 @@ def open_conflict(
         Kind.CONFLICT,
         Text("\n".join(conflict.lines)),
         hunks_making(conflict.lines, conflict.conflicts),
-        original_text=conflict.form,
+        original_text=conflict.replaced_file,
         document=conflict.document,
         file_encoding=conflict.document.encoding or UTF8,
         made_in=origin,

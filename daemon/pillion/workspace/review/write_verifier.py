@@ -92,7 +92,7 @@ class WriteVerifier:
         self._tasks.start(self._run(watch))
         self.paths_changed()
 
-    def look(self, path: Path) -> None:
+    def check_file(self, path: Path) -> None:
         """Read the file again, since it may have changed."""
         for watch in self._watches_of(path):
             watch.wake.set()
