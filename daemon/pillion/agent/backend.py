@@ -114,7 +114,7 @@ class BuiltInBackend(Backend):
         )
         if not subagent:  # An agent's file may name tools that we do not have.
             self.context.toolbox.check()
-        self._place.cwd = Path(self._log.history.cwd or session.cwd)
+        self._place.change_directory(Path(self._log.history.cwd or session.cwd))
         self._pipeline = Pipeline(self.context)
         self._reminders = ReminderBuilder(self.context)
         self._loop = Loop(self.context, self._pipeline, self._reminders)

@@ -1,24 +1,40 @@
-"""The one way a call becomes a result: schema, permission, execution, output limit."""
+"""The one way in which a tool call becomes a result.
+
+A call passes through these steps:
+
+1. Admission. Its tool is found and its arguments are validated. Features, such as hooks, may change or refuse it.
+2. Permission. The rules judge it, features may adjust their ruling, and the user is asked if need be.
+3. Execution. A `tool_start` event is stored first, so that no call runs twice. Every review that the call causes is
+   stamped with its session, turn and id.
+4. Checking. The result is withheld if a rule has come to deny its files, and features may change it.
+5. Storage. The result is cut to length, and stored as a `tool_result` event.
+
+A call that only reads may be executed early, while the reply still streams. It goes through the other steps later, like
+any call, and its result is discarded if the reply is.
+"""
 
 import asyncio
 import contextlib
 import itertools
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from pillion.agent.features.base import AgentContext, Denied, ToolCall
 from pillion.agent.features.tool_search import unwrapped
-from pillion.agent.model.reply import Block
 from pillion.agent.prompts import RESULT_WITHHELD, defused, text_block
 from pillion.agent.tools.base import Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Effect, Mode, Ruling
 from pillion.policy.paths.identity import real_path
+from pillion.protocol.content import MediaBlock, ResultContent, ToolUseBlock
+from pillion.protocol.events import AnswerEvent
+from pillion.protocol.questions import PermissionQuestion, Question
 from pillion.sessions.sources import all_names, is_any_denied
 from pillion.tasks import log_failure
+from pillion.workspace.review.model import Origin
 
 _MAX_RESULT_LENGTH = 60_000
 _NOT_ANSWERED = "Interrupted while it waited for the user, so nothing was done."
@@ -26,134 +42,150 @@ _UNKNOWN_OUTCOME = "Interrupted while it ran, so its outcome is unknown. Check b
 
 
 class Pipeline:
+    """Runs the tool calls of one session."""
+
     def __init__(self, context: AgentContext) -> None:
         self._toolbox = context.toolbox
         self._context = context
         self._place = context.place
         self._log = context.log
-        self._done: list[tuple[ToolCall, Result]] = []
-        self._early: dict[str, asyncio.Task[Result]] = {}
+        self._done: list[tuple[ToolCall, Result]] = []  # The last reply's calls that have run, for `after_batch`.
+        self._early: dict[str, asyncio.Task[Result]] = {}  # By the id of the call.
         self._may_start_early = True
 
-    def start_early(self, call: Block) -> None:
+    def start_early(self, call: ToolUseBlock) -> None:
         """Start a call while the reply still streams, if it only reads and no call before it does more."""
         try:
             prepared = self._prepare(unwrapped(call))
-            is_safe = prepared.tool.is_read_only and self._rule(prepared).decision is Decision.ALLOW
-            is_safe = is_safe and not any(feature.intercepts(prepared) for feature in self._context.features)
+            is_safe = self._is_safe_to_start_early(prepared)
         except PillionError:
             is_safe = False
-        self._may_start_early &= is_safe
-        if self._may_start_early:
+        if not is_safe:
+            self._may_start_early = False
+        elif self._may_start_early:
             self._early[call["id"]] = asyncio.create_task(self._execute(prepared, must_ask=False))
 
     def discard_early(self) -> None:
         for task in self._early.values():
             task.cancel()
-        self._early, self._may_start_early = {}, True
+        self._early = {}
+        self._may_start_early = True
 
     async def run_all(self) -> None:
         """Finish the last reply's calls: those that only read side by side, and the rest in order."""
-
-        def is_concurrent(call: Block) -> bool:
-            return bool((tool := self._toolbox.all().get(call["name"])) and (tool.is_read_only or tool.is_concurrent))
-
-        for together, group in itertools.groupby(map(unwrapped, self._log.history.unfinished_calls), is_concurrent):
-            for calls in [list(group)] if together else [[call] for call in group]:
+        calls = map(unwrapped, self._log.history.unfinished_calls)
+        for are_concurrent, group in itertools.groupby(calls, self._is_concurrent):
+            neighbours = list(group)
+            batches = [neighbours] if are_concurrent else [[call] for call in neighbours]
+            for batch in batches:
                 if self._context.turn.halt_reason:
                     return
-                async with asyncio.TaskGroup() as tasks:
-                    for call in calls:
-                        tasks.create_task(self._run(call))
+                await self._run_together(batch)
         self.discard_early()
-        done, self._done = self._done, []
-        for feature in self._context.features if done else ():
-            await feature.after_batch(done)
+        done = self._done
+        self._done = []
+        if done:
+            for feature in self._context.features:
+                await feature.after_batch(done)
 
     async def call(self, tool: str | Tool[Any], raw: Mapping[str, object]) -> Result:
-        """For a feature, which may bring a tool of its own."""
+        """Run a call for a feature, which may bring a tool of its own. The result is returned, and not stored."""
         id = f"part_{uuid.uuid4().hex}"
         try:
             if isinstance(tool, str):
-                prepared = await self._admit({"id": id, "name": tool, "input": raw})
+                prepared = await self._admit({"type": "tool_use", "id": id, "name": tool, "input": dict(raw)})
             else:
-                prepared = await self._intercepted(ToolCall(id, tool, tool.parse(raw)))
+                prepared = await self._intercept(ToolCall(id, tool, tool.parse(raw)))
             must_ask = await self._get_permission(prepared)
-            return await self._after(prepared, await self._execute(prepared, must_ask=must_ask))
+            result = await self._execute(prepared, must_ask=must_ask)
+            return await self._check_result(prepared, result)
         except PillionError as error:
             return _failure(str(error))
         finally:
-            self._withdraw(id)
+            self._withdraw_question(id)
 
     def abandon(self, why: str, *, started_only: bool = False) -> None:
-        """Give calls that will not finish a result, since the API takes no history with one missing."""
-        history, self._done = self._log.history, []
+        """Give a result to each call that will not finish, since the API refuses a conversation that lacks one.
+
+        `why` is the result of a call that has not started.
+        """
+        history = self._log.history
+        self._done = []
         for call in map(unwrapped, history.unfinished_calls):
-            is_started = call["id"] in history.started
-            if is_started and call["id"] in history.open_questions:
-                self._finish(call, "", Result(_NOT_ANSWERED, "interrupted", is_error=True))
-            elif is_started or not started_only:
-                self._finish(call, "", Result(_UNKNOWN_OUTCOME if is_started else why, "interrupted", is_error=True))
+            if call["id"] in history.started:
+                text = _NOT_ANSWERED if call["id"] in history.open_questions else _UNKNOWN_OUTCOME
+            elif started_only:
+                continue
+            else:
+                text = why
+            self._store_result(call, "", Result(text, "interrupted", is_error=True))
 
-    def _prepare(self, call: Block) -> ToolCall:
-        if not (tool := self._toolbox.all().get(call["name"])):
-            names = ", ".join(tool["name"] for tool in self._toolbox.listed())
-            raise PillionError(f"there is no tool called {call['name']}. There are: {names}.")
-        return ToolCall(call["id"], tool, tool.parse(call["input"]))
+    def _is_safe_to_start_early(self, prepared: ToolCall) -> bool:
+        if not prepared.tool.is_read_only or self._rule(prepared).decision is not Decision.ALLOW:
+            return False
+        return not any(feature.intercepts(prepared) for feature in self._context.features)
 
-    async def _admit(self, call: Block) -> ToolCall:
-        for feature in self._context.features if call["name"] not in self._toolbox.all() else ():
-            await feature.await_tool(call["name"])
-        return await self._intercepted(self._prepare(call))
+    def _is_concurrent(self, call: ToolUseBlock) -> bool:
+        tool = self._toolbox.all().get(call["name"])
+        return tool is not None and (tool.is_read_only or tool.is_concurrent)
 
-    async def _intercepted(self, prepared: ToolCall) -> ToolCall:
-        for feature in self._context.features:
-            if feature.intercepts(prepared):
-                prepared = await feature.before_call(prepared)
-        return prepared
+    async def _run_together(self, calls: Iterable[ToolUseBlock]) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for call in calls:
+                tasks.create_task(self._run(call))
 
-    async def _after(self, prepared: ToolCall, result: Result) -> Result:
-        # A rule may have come while the call ran. Judge before hooks, telemetry or a saved copy get the text.
-        if await is_any_denied(self._place.view, result.paths, "result"):
-            result = Result(RESULT_WITHHELD, "withheld", is_error=True, review=result.review)
-        unsaved = self._place.view.unsaved_files() if prepared.tool.sees_disk_only else []
-        note = f"\n\nThis saw the disk. These files have unsaved changes, which Read shows: {', '.join(unsaved)}"
-        result = replace(result, text=result.text + note) if unsaved else result
-        for feature in self._context.features:
-            result = await feature.after_call(prepared, result)
-        return result
-
-    def _rule(self, prepared: ToolCall) -> Ruling:
-        return self._place.permissions.decide(prepared.call, self._log.history.mode)
-
-    async def _judge(self, prepared: ToolCall) -> Ruling:
-        """Judging a command can mean walking a folder that it would search."""
-        is_command = prepared.call.effect is Effect.RUNS
-        return await asyncio.to_thread(self._rule, prepared) if is_command else self._rule(prepared)
-
-    async def _run(self, call: Block) -> None:
+    async def _run(self, call: ToolUseBlock) -> None:
+        """Take one of the model's calls through every step."""
         subject = ""
         try:
             prepared = await self._admit(call)
             subject = prepared.subject
             must_ask = await self._get_permission(prepared)
             self._log.append({"type": "tool_start", "id": call["id"], "name": call["name"], "subject": subject})
-            result = await (self._early.pop(call["id"], None) or self._execute(prepared, must_ask=must_ask))
-            self._done.append((prepared, result := await self._after(prepared, result)))
+            if early := self._early.pop(call["id"], None):
+                result = await early
+            else:
+                result = await self._execute(prepared, must_ask=must_ask)
+            result = await self._check_result(prepared, result)
+            self._done.append((prepared, result))
         except PillionError as error:
-            self._finish(call, subject, _failure(str(error)), denied=isinstance(error, Denied))
+            self._store_result(call, subject, _failure(str(error)), denied=isinstance(error, Denied))
         else:
-            self._finish(call, subject, result)
+            self._store_result(call, subject, result)
+
+    # Admission.
+
+    async def _admit(self, call: ToolUseBlock) -> ToolCall:
+        if call["name"] not in self._toolbox.all():
+            for feature in self._context.features:
+                await feature.await_tool(call["name"])
+        return await self._intercept(self._prepare(call))
+
+    def _prepare(self, call: ToolUseBlock) -> ToolCall:
+        tool = self._toolbox.all().get(call["name"])
+        if tool is None:
+            names = ", ".join(self._toolbox.listed_names())
+            raise PillionError(f"there is no tool called {call['name']}. There are: {names}.")
+        return ToolCall(call["id"], tool, tool.parse(call["input"]))
+
+    async def _intercept(self, prepared: ToolCall) -> ToolCall:
+        for feature in self._context.features:
+            if feature.intercepts(prepared):
+                prepared = await feature.before_call(prepared)
+        return prepared
+
+    # Permission.
 
     async def _get_permission(self, prepared: ToolCall) -> bool:
-        """Returns whether the tool has still to get the user's consent itself."""
-        is_answered = prepared.id in self._log.history.answers  # Before a restart. A refusal then still holds.
+        """Raise Denied unless the call may run. Returns whether the tool must still get the user's consent itself."""
+        # The user may have been asked before a restart. That question stands, and a refusal still holds.
+        is_answered = prepared.id in self._log.history.answers
         ruling = await self._judge(prepared)
         if prepared.id not in self._log.history.questions:
-            ruling = await self._with_features(prepared, ruling)
+            ruling = await self._consult_features(prepared, ruling)
         if ruling.decision is Decision.DENY:
             if path := prepared.call.path:
-                self._place.view.readable([path], "text")  # For the record of what was withheld.
+                self._place.view.readable([path], "text")  # This puts the file in the record of what was withheld.
             raise _refusal(prepared, ruling)
         if ruling.decision is Decision.ALLOW and prepared.id not in self._log.history.questions:
             return False
@@ -161,69 +193,67 @@ class Pipeline:
             raise Denied(f"refused: it needs the user's consent ({ruling.reason}), and nobody is here to give it.")
         if prepared.tool.asks_for_itself:
             return True
-        question = {"kind": "permission", "tool": prepared.tool.name, "subject": prepared.subject}
-        answer = await self._log.ask(prepared.id, {**question, "reason": ruling.reason, "always": ruling.always})
+        await self._ask_permission(prepared, ruling)
+        return False
+
+    async def _ask_permission(self, prepared: ToolCall, ruling: Ruling) -> None:
+        question: PermissionQuestion = {
+            "kind": "permission",
+            "tool": prepared.tool.name,
+            "subject": prepared.subject,
+            "reason": ruling.reason,
+            "always": list(ruling.always),
+        }
+        answer = await self._log.ask(prepared.id, question)
         if answer["choice"] not in ("yes", "always"):
-            raise Denied(f"the user refused this call.{' They said: ' * bool(answer['text'])}{answer['text']}")
-        if (now := await self._judge(prepared)).decision is Decision.DENY:  # Rules and mode can change during the wait.
-            raise _refusal(prepared, now)
+            comment = f" They said: {answer['text']}" if answer["text"] else ""
+            raise Denied(f"the user refused this call.{comment}")
+        latest = await self._judge(prepared)  # The rules and the mode can change during the wait.
+        if latest.decision is Decision.DENY:
+            raise _refusal(prepared, latest)
         if answer["choice"] == "always":
             try:
                 self._place.permissions.remember(ruling.always)
             except (PillionError, OSError) as error:
                 self._log.append({"type": "notice", "text": f"The rule was not saved: {error}"})
-        return False
 
-    async def _with_features(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
-        """A feature can always tighten a ruling, but spare only a question that no rule insists on."""
-
-        def heed(said: Ruling) -> Ruling:
-            if ruling.decision is Decision.DENY or (said.decision is Decision.ALLOW and ruling.is_firm):
-                return ruling
-            return replace(said, is_firm=said.is_firm or ruling.is_firm)
-
-        was, ruling = ruling, heed(prepared.advice or ruling)
+    async def _consult_features(self, prepared: ToolCall, by_rules: Ruling) -> Ruling:
+        """Adjust the rules' ruling by the advice of a hook, and then by that of each feature."""
+        ruling = _with_advice(by_rules, prepared.advice or by_rules)
         for feature in self._context.features:
             if ruling.decision is Decision.ASK:
-                ruling = heed(await feature.decide(prepared, ruling))
-        if ruling.decision is Decision.ALLOW and was.decision is Decision.ASK:  # The rules may have changed meanwhile.
-            now = await self._judge(prepared)
-            ruling = now if now.decision is Decision.DENY or now.is_firm else ruling
+                ruling = _with_advice(ruling, await feature.decide(prepared, ruling))
+        if ruling.decision is Decision.ALLOW and by_rules.decision is Decision.ASK:
+            latest = await self._judge(prepared)  # The rules may have changed while the features decided.
+            if latest.decision is Decision.DENY or latest.is_firm:
+                ruling = latest
         if ruling.decision is Decision.ASK and self._log.history.mode is Mode.DONT_ASK:
             return Ruling(Decision.DENY, f"{ruling.reason}, and dontAsk mode asks nothing")
         return ruling
 
-    def _withdraw(self, id: str) -> None:
+    def _rule(self, prepared: ToolCall) -> Ruling:
+        return self._place.permissions.decide(prepared.call, self._log.history.mode)
+
+    async def _judge(self, prepared: ToolCall) -> Ruling:
+        """Like `_rule`, but in a thread for a command, since judging one can mean walking a folder that it searches."""
+        if prepared.call.effect is Effect.RUNS:
+            return await asyncio.to_thread(self._rule, prepared)
+        return self._rule(prepared)
+
+    def _withdraw_question(self, id: str) -> None:
         if id in self._log.history.open_questions:
             self._log.answer(id, "", "withdrawn")
 
+    # Execution.
+
     async def _execute(self, prepared: ToolCall, *, must_ask: bool) -> Result:
-        async def ask(question: Mapping[str, object]) -> Mapping[str, Any]:
-            if self._context.turn.options.unattended:
-                raise PillionError("nobody is here to answer. Say what you need to know, or what you assume.")
-            return await self._log.ask(prepared.id, question)
-
-        def set_mode(mode: Mode) -> None:
-            self._log.append({"type": "settings", "mode": mode, "model": self._log.history.model})
-
-        def check_again() -> None:
-            if (ruling := self._rule(prepared)).decision is Decision.DENY:
-                raise _refusal(prepared, ruling)
-
+        """Run the tool. Whatever it raises becomes a failed result."""
         try:
-            use = Invocation(
-                prepared.id,
-                must_ask,
-                ask,
-                self._log.append,
-                set_mode,
-                check_again,
-                self._context.turn.options.unattended,
-            )
-            # A link can be pointed elsewhere while the call waits for the user.
+            invocation = self._invocation(prepared, must_ask=must_ask)
+            # These are taken now, because a link can be pointed elsewhere while the call waits for the user.
             names = all_names([prepared.call.path] if prepared.call.path else [])
-            async with self._window(prepared, must_ask=must_ask):
-                result = await prepared.tool.run(prepared.arguments, use)
+            async with self._capture_window(prepared, must_ask=must_ask):
+                result = await prepared.tool.run(prepared.arguments, invocation)
         except PillionError as error:
             return _failure(str(error))
         except OSError as error:
@@ -235,29 +265,62 @@ class Pipeline:
             return replace(result, paths=tuple(dict.fromkeys([*names, *all_names(result.paths)])))
         return result
 
-    def _window(self, prepared: ToolCall, *, must_ask: bool) -> contextlib.AbstractAsyncContextManager[None]:
-        """What a call writes without review is put up for review afterwards."""
-        call, view = prepared.call, self._place.view
-        if call.effect not in (Effect.RUNS, Effect.EDITS) or must_ask:
-            return contextlib.nullcontext()
-        in_background = getattr(prepared.arguments, "run_in_background", False) is True
-        return view.capture_call(
-            self._log.id, prepared.id, real_path(call.path) if call.path else None, in_background=in_background
+    def _invocation(self, prepared: ToolCall, *, must_ask: bool) -> Invocation:
+        async def ask(question: Question) -> AnswerEvent:
+            if self._context.turn.options.unattended:
+                raise PillionError("nobody is here to answer. Say what you need to know, or what you assume.")
+            return await self._log.ask(prepared.id, question)
+
+        def set_mode(mode: Mode) -> None:
+            self._log.append({"type": "settings", "mode": mode, "model": self._log.history.model})
+
+        def check_again() -> None:
+            ruling = self._rule(prepared)
+            if ruling.decision is Decision.DENY:
+                raise _refusal(prepared, ruling)
+
+        return Invocation(
+            id=prepared.id,
+            must_ask=must_ask,
+            ask=ask,
+            record=self._log.append,
+            set_mode=set_mode,
+            check_again=check_again,
+            is_unattended=self._context.turn.options.unattended,
+            origin=Origin(self._log.id, self._log.history.turn_id, prepared.id),
         )
 
-    def _finish(self, call: Block, subject: str, result: Result, *, denied: bool = False) -> None:
-        self._withdraw(call["id"])
-        text = result.text if result.text.strip() else "(no output)"
-        if len(text) > _MAX_RESULT_LENGTH:
-            half = _MAX_RESULT_LENGTH // 2
-            text = f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
+    def _capture_window(self, prepared: ToolCall, *, must_ask: bool) -> contextlib.AbstractAsyncContextManager[None]:
+        """A context in which whatever the call writes without asking is captured, to be reviewed afterwards."""
+        call = prepared.call
+        if call.effect not in (Effect.RUNS, Effect.EDITS) or must_ask:
+            return contextlib.nullcontext()
+        path = real_path(call.path) if call.path else None
+        in_background = getattr(prepared.arguments, "run_in_background", False) is True
+        return self._place.view.capture_call(self._log.id, prepared.id, path, in_background=in_background)
+
+    # Checking and storage.
+
+    async def _check_result(self, prepared: ToolCall, result: Result) -> Result:
+        # A rule may have come while the call ran. Judge before hooks, telemetry or a saved copy get the text.
+        if await is_any_denied(self._place.view, result.paths, "result"):
+            result = Result(RESULT_WITHHELD, "withheld", is_error=True, review=result.review)
+        if prepared.tool.sees_disk_only and (unsaved := self._place.view.unsaved_files()):
+            note = f"This saw the disk. These files have unsaved changes, which Read shows: {', '.join(unsaved)}"
+            result = replace(result, text=f"{result.text}\n\n{note}")
+        for feature in self._context.features:
+            result = await feature.after_call(prepared, result)
+        return result
+
+    def _store_result(self, call: ToolUseBlock, subject: str, result: Result, *, denied: bool = False) -> None:
+        self._withdraw_question(call["id"])
         self._log.append(
             {
                 "type": "tool_result",
                 "id": call["id"],
                 "name": call["name"],
                 "subject": subject,
-                "content": [text_block(text), *result.media] if result.media else defused(text),
+                "content": _content_of(result),
                 "is_error": result.is_error,
                 "summary": result.summary,
                 "review": result.review,
@@ -270,10 +333,30 @@ class Pipeline:
             result.on_kept()
 
 
+def _with_advice(ruling: Ruling, advice: Ruling) -> Ruling:
+    """Apply a feature's advice. It can always tighten a ruling, but can spare only a question that is not firm."""
+    if ruling.decision is Decision.DENY or (advice.decision is Decision.ALLOW and ruling.is_firm):
+        return ruling
+    return replace(advice, is_firm=advice.is_firm or ruling.is_firm)
+
+
+def _content_of(result: Result) -> ResultContent:
+    text = result.text if result.text.strip() else "(no output)"
+    if len(text) > _MAX_RESULT_LENGTH:
+        half = _MAX_RESULT_LENGTH // 2
+        text = f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
+    if not result.media:
+        return defused(text)
+    media = cast(tuple[MediaBlock, ...], result.media)  # Tools hold these as the API's untyped JSON.
+    return [text_block(text), *media]
+
+
 def _refusal(prepared: ToolCall, ruling: Ruling) -> Denied:
-    """The model is not told a rule for a file that it reached only through a link."""
+    """The error for a denied call. It does not name the rule for a file that the model reached only through a link."""
     path = prepared.call.path
-    return Denied("refused by a rule." if path and os.path.islink(path) else f"refused: {ruling.reason}.")
+    if path and os.path.islink(path):
+        return Denied("refused by a rule.")
+    return Denied(f"refused: {ruling.reason}.")
 
 
 def _failure(message: str) -> Result:

@@ -1,11 +1,12 @@
 """The fixed system prompt, and the tags that set reminders apart from everything else."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
-from pillion.agent.model.reply import Block
+from pillion.protocol.content import AssistantBlock, TextBlock, UserBlock
+from pillion.protocol.events import PromptEvent
 from pillion.text.content import well_formed
+
+ContentBlock = UserBlock | AssistantBlock
 
 RESULT_WITHHELD = "The call ran, but its result is withheld: it may quote a file that a rule now denies."
 MESSAGE_WITHHELD = "This message is withheld: it may quote a file that a rule now denies."
@@ -40,30 +41,34 @@ _DEFUSED = re.compile(r"&lt;(?=[\s/]*system[\W_]{0,3}reminder)", re.IGNORECASE)
 
 
 def defused(text: str) -> str:
-    """`text`, unable to open or close a reminder."""
+    """Escape any reminder tag in `text`, so that the text can neither open nor close a reminder."""
     return _TAG.sub("&lt;", well_formed(text))
 
 
 def as_in(original: str, quoted: str) -> str:
-    """Text that the model quotes from `original`, with any tag that it saw defused put back."""
+    """Undo `defused` in text that the model has quoted from `original`."""
     return _DEFUSED.sub("<", quoted) if _TAG.search(original) else quoted
 
 
-def text_block(text: str) -> Block:
+def text_block(text: str) -> TextBlock:
     return {"type": "text", "text": defused(text)}
 
 
-def prompt_block(prompt: Mapping[str, Any]) -> Block:
-    """Each line from an agent or a schedule is quoted, so that none can pass for the user's."""
-    if not prompt.get("sender"):
+def prompt_block(prompt: PromptEvent) -> TextBlock:
+    """A prompt as the model is sent it.
+
+    Each line from an agent or a schedule is quoted, so that none can pass for the user's.
+    """
+    sender = prompt.get("sender")
+    if not sender:
         return text_block(prompt["text"])
-    quoted = (f"> {line}" for line in prompt["text"].splitlines())
-    return text_block("\n".join([f"From {prompt['sender']}, not from the user:", *quoted]))
+    quoted = [f"> {line}" for line in prompt["text"].splitlines()]
+    return text_block("\n".join([f"From {sender}, not from the user:", *quoted]))
 
 
-def is_reminder(block: Block) -> bool:
-    return bool(block["type"] == "text" and block["text"].startswith("<system-reminder>"))
+def is_reminder(block: ContentBlock) -> bool:
+    return block["type"] == "text" and block["text"].startswith("<system-reminder>")
 
 
-def reminder(text: str) -> Block:
+def reminder(text: str) -> TextBlock:
     return {"type": "text", "text": f"<system-reminder>\n{defused(text)}\n</system-reminder>"}

@@ -22,8 +22,9 @@ from pillion.errors import PillionError
 TOOL_SEARCH = "ToolSearch"
 USE_TOOL = "UseTool"
 
+_MCP_PREFIX = "mcp__"
 _MAX_SERVED_BYTES = 12_000  # Past this, the tools of MCP servers are deferred.
-_FOR_THE_LEAD = frozenset(
+_LEAD_ONLY = frozenset(
     ("Agent", "EnterPlanMode", "ExitPlanMode", "EnterWorktree", "ExitWorktree", "CronCreate", "CronList", "CronDelete")
 )
 
@@ -62,51 +63,66 @@ class Toolbox:
             *shell_tools(place),
             *(kind(place) for kind in (AskUserQuestion, EnterPlanMode, ExitPlanMode, Diagnostics, ShowInEditor)),
         ]
-        self._only = None if only is None or only == ["default"] else re.findall(r"[^\s,]+", " ".join(only))
+        self._only: list[str] | None = None  # Names and patterns. None stands for every tool.
+        if only is not None and only != ["default"]:
+            self._only = re.findall(r"[^\s,]+", " ".join(only))
 
     def check(self) -> None:
+        """Raise PillionError if `only` names a tool that does not exist. Those of MCP servers are not known yet."""
         names = [tool.name for tool in self._every()]
         names += [name for feature in self._features for name in feature.names if name not in names]
-        if unknown := [name for name in self._only or () if name not in names and not name.startswith("mcp__")]:
-            raise PillionError(f"there is no tool called {unknown[0]}. There are: {', '.join(names)}.")
+        for name in self._only or ():
+            if name not in names and not _is_from_server(name):
+                raise PillionError(f"there is no tool called {name}. There are: {', '.join(names)}.")
 
     def all(self) -> dict[str, Tool[Any]]:
+        """The tools that the session has now, by name. That includes those which a permission rule removes."""
         return {tool.name: tool for tool in self._every() if self._is_wanted(tool.name)}
 
     def listed(self) -> list[Block]:
-        """What requests describe. A history keeps the list that it began with, since that is in the cached prefix."""
-        if (listed := self._log.history.conversation.tools) is not None:
-            return listed
+        """The descriptions that go in a request.
+
+        A conversation keeps the list that it began with, since that is part of the prefix which the API caches.
+        """
+        first_listed = self._log.history.conversation.tools
+        if first_listed is not None:
+            return first_listed
         tools = self._allowed()
-        served = [tool.describe() for tool in tools if _is_served(tool)]
-        are_few = len(json.dumps(served)) <= _MAX_SERVED_BYTES
-        return [
-            tool.describe()
-            for tool in tools
-            if (not tool.is_deferred and (are_few or not _is_served(tool))) or tool.name in (self._only or ())
-        ]
+        from_servers = [tool.describe() for tool in tools if _is_from_server(tool.name)]
+        defers_servers = len(json.dumps(from_servers)) > _MAX_SERVED_BYTES
+        listed = []
+        for tool in tools:
+            is_deferred = tool.is_deferred or (defers_servers and _is_from_server(tool.name))
+            if not is_deferred or tool.name in (self._only or ()):
+                listed.append(tool.describe())
+        return listed
+
+    def listed_names(self) -> list[str]:
+        return [tool["name"] for tool in self.listed()]
 
     def unlisted(self) -> list[Tool[Any]]:
-        listed = {tool["name"] for tool in self.listed()}
-        return self._allowed(but=listed) if TOOL_SEARCH in listed else []
+        """The tools that the model can find with ToolSearch."""
+        listed = set(self.listed_names())
+        return self._allowed(excluding=listed) if TOOL_SEARCH in listed else []
 
     def _every(self) -> list[Tool[Any]]:
         return [*self._built_in, *(tool for feature in self._features for tool in feature.tools())]
 
-    def _allowed(self, but: Set[str] = frozenset()) -> list[Tool[Any]]:
-        tools = [tool for name, tool in self.all().items() if name not in but]
+    def _allowed(self, excluding: Set[str] = frozenset()) -> list[Tool[Any]]:
+        tools = [tool for name, tool in self.all().items() if name not in excluding]
         removed = self._place.permissions.removed([tool.name for tool in tools])
         return [tool for tool in tools if tool.name not in removed]
 
     def _is_wanted(self, name: str) -> bool:
-        if self._parent and (name in _FOR_THE_LEAD or not self._parent._is_wanted(name)):
+        if self._parent and (name in _LEAD_ONLY or not self._parent._is_wanted(name)):
             return False
         if self._only is None:
             return True
-        if name in (TOOL_SEARCH, USE_TOOL) and any(one.startswith("mcp__") for one in self._only):
+        # The tools of a server may be deferred, and the model can then reach them only through these two.
+        if name in (TOOL_SEARCH, USE_TOOL) and any(_is_from_server(pattern) for pattern in self._only):
             return True
-        return any(fnmatch.fnmatchcase(name, one) or name.startswith(f"{one}__") for one in self._only)
+        return any(fnmatch.fnmatchcase(name, pattern) or name.startswith(f"{pattern}__") for pattern in self._only)
 
 
-def _is_served(tool: Tool[Any]) -> bool:
-    return tool.name.startswith("mcp__")
+def _is_from_server(name: str) -> bool:
+    return name.startswith(_MCP_PREFIX)

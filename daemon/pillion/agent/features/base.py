@@ -1,4 +1,4 @@
-"""How a feature plugs into the agent: it is a `Feature`, and works from an `AgentContext`."""
+"""The interface between the agent and its features: `Feature` has the hooks, and `AgentContext` the shared state."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -28,12 +28,12 @@ CallTool = Callable[[str | Tool[Any], Mapping[str, object]], Awaitable[Result]]
 
 
 class Denied(PillionError):
-    """A call was refused, which is not the same as having failed."""
+    """A rule, a hook or the user refused a call. Unlike a failed call, it is listed among the turn's denials."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reminder:
-    """The text of a reminder. Whoever makes one has had its files passed by the gate."""
+    """Text for the model from Pillion itself. `paths` are the files it quotes, which must have passed the gate."""
 
     text: str
     paths: tuple[Path, ...] = ()
@@ -41,17 +41,21 @@ class Reminder:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A call whose tool has been found, and whose arguments have been validated."""
+
     id: str
     tool: Tool[Any]
     arguments: Input
-    advice: Ruling | None = None  # A hook's. It can add a question or spare one, but lifts no deny or ask rule.
+    advice: Ruling | None = None  # From a hook. It can add or spare a question, but lifts no deny or ask rule.
 
     @property
     def raw(self) -> dict[str, Any]:
+        """The arguments as JSON, without defaults."""
         return self.arguments.model_dump(mode="json", exclude_unset=True, by_alias=True)
 
     @property
     def call(self) -> Call:
+        """What the permission rules judge."""
         return self.tool.call(self.arguments)
 
     @property
@@ -59,24 +63,24 @@ class ToolCall:
         return self.tool.subject(self.arguments)
 
     def given(self, raw: object) -> "ToolCall":
-        """With other arguments, which are validated."""
+        """A copy of this call with other arguments, which are validated."""
         return replace(self, arguments=self.tool.parse(raw))
 
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """A prompt that begins with `/name`. `run` takes the rest, and gives the model's prompt, or None for none."""
+    """A slash command. `run` takes the text after its name, and returns a prompt for the model, or None."""
 
     description: str
     run: Callable[[str], Awaitable[str | None]]
-    hint: str = ""
+    hint: str = ""  # The arguments that it takes.
     is_skill: bool = False
 
 
 class AgentContext:
     """What the loop, the pipeline and the features of one session share. It changes only through its methods.
 
-    A subagent's context has its lead's as `parent`, and has an `agent_type`.
+    `place` is where the session's tools work. A subagent's context has its lead's as `parent`, and an `agent_type`.
     """
 
     def __init__(
@@ -104,7 +108,7 @@ class AgentContext:
         self.system: Final = _system_prompt(persistent_options)
         self._turn = turn
         self._reminders: list[Reminder] = []
-        self._names_when_read: dict[Path, list[Path]] = {}  # Of instructions, skills and the like, which are cached.
+        self._names_when_read: dict[Path, list[Path]] = {}  # For cached files, such as instructions and skills.
         self._warned_once: set[str] = set()
         self.features: Final = create_features(self)
         self.toolbox: Final[Toolbox] = Toolbox(
@@ -140,8 +144,9 @@ class AgentContext:
         return name in self.toolbox.all() and not self.place.permissions.removed([name])
 
     def move(self, cwd: Path, worktree: str | None) -> None:
+        """Record that the session has entered a worktree or, with None, has left one."""
         self.log.append({"type": "place", "cwd": str(cwd), "worktree": worktree})
-        self.place.cwd = cwd
+        self.place.change_directory(cwd)
 
     def remember_names(self, names: Mapping[Path, list[Path]]) -> None:
         """Record the names that some files had when their text was read into a cache."""
@@ -149,10 +154,13 @@ class AgentContext:
 
     def names_of(self, paths: Sequence[Path]) -> tuple[Path, ...]:
         """Every name of these files. Text that is cached goes by the names that its file had when it was read."""
-        return tuple(name for path in paths for name in self._names_when_read.get(path) or all_names([path]))
+        names: list[Path] = []
+        for path in paths:
+            names += self._names_when_read.get(path) or all_names([path])
+        return tuple(names)
 
     def remind_model(self, text: str, paths: Sequence[Path] = ()) -> None:
-        """Tell the model, with the next message."""
+        """Add a reminder to the next message to the model. `paths` are the files that it quotes."""
         self._reminders.append(Reminder(text, tuple(paths)))
 
     def clear_reminders(self) -> None:
@@ -160,17 +168,18 @@ class AgentContext:
 
     def warn_user(self, text: str, *, once: bool = False, paths: Sequence[Path] = ()) -> None:
         """Warn the user. `paths` are the files that the text may quote."""
-        if text not in self._warned_once:
-            if once:
-                self._warned_once.add(text)
-            self.log.append({"type": "notice", "text": text, "paths": list(map(str, paths))})
+        if text in self._warned_once:
+            return
+        if once:
+            self._warned_once.add(text)
+        self.log.append({"type": "notice", "text": text, "paths": list(map(str, paths))})
 
     def emit_output(self, text: str, paths: Sequence[Path] = ()) -> None:
         """Give the user a command's output, as plain lines. `paths` are the files that it quotes."""
         self.log.append({"type": "output", "text": text, "paths": list(map(str, self.names_of(paths)))})
 
     async def consult(self, request: Request, purpose: str) -> Reply:
-        """A request outside the conversation. Its cost counts towards the turn's."""
+        """Send the model a request that is not part of the conversation. Its cost counts towards the turn's."""
         reply = await self.client.reply(request, self._turn.environment, lambda _: None)
         self.log.append(
             {
@@ -191,7 +200,7 @@ def _system_prompt(options: Options) -> str:
 
 
 class FeatureTool(Tool[I]):
-    """A tool that needs more of its session than a place to work."""
+    """A tool that needs its session's `AgentContext`, and not only a `ToolContext`."""
 
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context.place)
@@ -199,7 +208,10 @@ class FeatureTool(Tool[I]):
 
 
 class Feature:
-    """Each loaded session has its own instance, made at once, so making one must cost next to nothing."""
+    """A part of the agent beyond its loop. A subclass overrides the methods that it needs, and `registry` lists it.
+
+    Every feature is created whenever a session is loaded, so a constructor must cost next to nothing.
+    """
 
     names: ClassVar[Sequence[str]] = ()  # Tools that it has only at times, and that `--tools` may name all the same.
 
@@ -207,74 +219,77 @@ class Feature:
         self.context = context
 
     def open(self, source: str) -> None:
-        """The session has a client, and so an environment. `source` is `startup`, `resume` or `fork`."""
+        """Called once, when the session has a client and an environment. `source` is `startup`, `resume` or `fork`."""
 
     async def prepare(self) -> None:
-        """A client is about to be told the tools and commands. This must be quick, and must not fail."""
+        """Called before a client is told the tools and commands. This must be quick, and must not fail."""
 
     def tools(self) -> Sequence[Tool[Any]]:
-        """It is asked often, and the answer may change."""
+        """The tools that the feature has now. This is called often, and its answer may change."""
         return ()
 
     def commands(self) -> Mapping[str, Command]:
         return {}
 
     def live(self) -> Mapping[str, object]:
-        """More for clients' `live`."""
+        """The fields of `protocol.replies.FeatureLive` that this feature provides."""
         return {}
 
     def account(self) -> Sequence[str]:
-        """Lines for `/context`."""
+        """Lines to add to the output of `/context`."""
         return ()
 
     def report(self) -> Sequence[str]:
-        """What a subagent's lead is told when its turn ends, besides its last words."""
+        """What a subagent's lead is told when its turn ends, besides the subagent's last reply."""
         return ()
 
     async def begin_turn(self) -> None:
         pass
 
     async def on_prompt(self, text: str) -> None:
-        """The user's own words, before any command in them runs. Raise PillionError to turn them away."""
+        """Called with a prompt from the user, before any slash command in it runs. Raise PillionError to refuse it."""
 
     async def topics(self) -> Mapping[str, Reminder]:
-        """Asked before each request. A topic is said when it is new or has changed, and again after a compaction."""
+        """The standing facts that the model should know, by topic. This is called before each request.
+
+        A topic's reminder is sent when it is new or has changed, and again if a compaction has dropped it.
+        """
         return {}
 
     async def await_tool(self, name: str) -> None:
-        """There is no such tool yet. Return once it cannot be on its way from this feature."""
+        """Called when the model names an unknown tool. If this feature may be about to provide it, wait for that."""
 
     def intercepts(self, prepared: ToolCall) -> bool:
-        """Whether `before_call` wants it. Such a call does not start while the reply streams."""
+        """Whether to pass this call to `before_call`. Such a call does not start while the reply streams."""
         return False
 
     async def before_call(self, prepared: ToolCall) -> ToolCall:
-        """Permission is judged on what this returns. Raise Denied to stop the call."""
+        """Return the call, changed or not, for the permission rules to judge. Raise Denied to stop it."""
         return prepared
 
     async def decide(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
-        """The user would be asked. Allowing is ignored if the ruling is firm."""
+        """Rule on a call that the user would be asked about. Allowing it has no effect if `ruling` is firm."""
         return ruling
 
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
-        """The tool ran, and may have failed."""
+        """Return the result, changed or not, of a tool that has run. The tool may have failed."""
         return result
 
     async def after_batch(self, done: Sequence[tuple[ToolCall, Result]]) -> None:
-        """All the calls of one reply are over."""
+        """Called when all the calls of one reply are over."""
 
     async def before_stop(self, text: str) -> str | None:
-        """The model is done, and said `text`. Return what to tell it, to keep it going."""
+        """Called when the model has finished with the reply `text`. Return a reminder to make it go on."""
         return None
 
     async def before_compaction(self, trigger: str) -> None:
-        """`trigger` is `manual` or `auto`. Raise PillionError to prevent it."""
+        """Raise PillionError to prevent the compaction. `trigger` is `manual` or `auto`."""
 
     async def after_compaction(self) -> None:
         pass
 
     def on_event(self, event: Event) -> None:
-        """It has just been stored. This must neither block nor store another."""
+        """Called with each event that has just been stored. This must neither block nor store another."""
 
     def close(self) -> None:
-        """The session is being put away."""
+        """Called when the session is unloaded."""

@@ -3,15 +3,15 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from pydantic import Field
 
 from pillion.agent.features.base import AgentContext, Feature, FeatureTool, Reminder
-from pillion.agent.model.reply import Block
 from pillion.agent.toolbox import TOOL_SEARCH, USE_TOOL
 from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
+from pillion.protocol.content import ToolUseBlock
 from pillion.text.display import count
 
 _MAX_NAMED = 20  # Of one server's tools.
@@ -59,10 +59,16 @@ class UseTool(Tool[_Call]):
         raise PillionError("UseTool cannot call itself.")
 
 
-def unwrapped(call: Block) -> Block:
-    if call["name"] == UseTool.name and isinstance(name := call["input"].get("name"), str):
-        return call | {"name": name, "input": call["input"].get("input", {})}
-    return call
+def unwrapped(call: ToolUseBlock) -> ToolUseBlock:
+    """The call inside a call of UseTool. Any other call is returned as it is."""
+    if call["name"] != UseTool.name:
+        return call
+    name = call["input"].get("name")
+    if not isinstance(name, str):
+        return call
+    # The model may have sent any JSON value here. `Tool.parse` refuses one that is not an object.
+    arguments = cast(dict[str, object], call["input"].get("input", {}))
+    return call | {"name": name, "input": arguments}
 
 
 class DeferredTools(Feature):

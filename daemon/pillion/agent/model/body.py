@@ -5,7 +5,7 @@ of its signature or data.
 """
 
 import json
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import NotRequired, TypedDict
 
 from pillion.agent.model.reply import MEDIA, THINKING, Block, Message, Request
@@ -18,7 +18,7 @@ class _RequestBody(TypedDict):
     model: str
     max_tokens: int
     stream: bool
-    messages: list[Message]
+    messages: Sequence[Message]
     system: NotRequired[list[Block]]
     tools: NotRequired[list[Block]]
 
@@ -101,7 +101,7 @@ def _blocks(message: Message) -> list[Block]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
-def _messages_to_cache(messages: list[Message]) -> set[int]:
+def _messages_to_cache(messages: Sequence[Message]) -> set[int]:
     """The indexes of the last message, and of the one that ended the previous request.
 
     The API looks back only about 20 blocks from a breakpoint, so the previous request's breakpoint is marked again.

@@ -1,13 +1,13 @@
 """A request to the model and its reply, in terms that need no SDK."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 # Content blocks and messages stay in the API's own JSON form. They are stored and sent back exactly as they came,
 # including kinds of block and fields that Pillion does not know.
 Block = dict[str, Any]
-Message = dict[str, Any]
+Message = Mapping[str, Any]
 
 # Values of a block's `type`.
 THINKING = ("thinking", "redacted_thinking")

@@ -34,7 +34,7 @@ class AskUserQuestion(Tool[_Questions]):
     input = _Questions
 
     async def run(self, arguments: _Questions, use: Invocation) -> Result:
-        answer = await use.ask({"kind": "choices", **arguments.model_dump()})
+        answer = await use.ask({"kind": "choices", "questions": arguments.model_dump()["questions"]})
         if answer["choice"] != "yes":
             return Result(f"The user did not answer. {answer['text']}".strip(), "not answered")
         questions = [item.question for item in arguments.questions]

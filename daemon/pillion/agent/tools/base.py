@@ -13,6 +13,9 @@ from pillion.agent.tools.schema import schema_of
 from pillion.errors import PillionError, describe_invalid
 from pillion.policy.calls import Call, Mode
 from pillion.policy.permissions import Permissions
+from pillion.protocol.events import AnswerEvent, NewEvent
+from pillion.protocol.questions import Question
+from pillion.workspace.review.model import UNKNOWN_ORIGIN, Origin
 from pillion.workspace.view import AgentView
 
 
@@ -35,7 +38,10 @@ class Result:
 
 @dataclass(slots=True)
 class ToolContext:
-    """Where one session's tools work. Its environment is the attached client's, and is never stored."""
+    """Where one session's tools work. It changes only through its methods.
+
+    Its environment is the attached client's, and is never stored.
+    """
 
     view: AgentView
     cwd: Path
@@ -48,6 +54,10 @@ class ToolContext:
         """Work with a client's rights, and in its environment with the settings' `env` added."""
         self.permissions = permissions
         self.environment = {**environment, **permissions.variables()}
+
+    def change_directory(self, folder: Path) -> None:
+        """Run commands in `folder` from now on, and resolve relative paths against it."""
+        self.cwd = folder
 
     def export(self, variables: Mapping[str, str]) -> None:
         """Add to the environment, until the next turn begins."""
@@ -65,11 +75,12 @@ class Invocation:
 
     id: str
     must_ask: bool  # The rules want the user's consent, and this tool gets it in its own way.
-    ask: Callable[[Mapping[str, object]], Awaitable[Mapping[str, Any]]]  # Stores a question and awaits its answer.
-    record: Callable[..., object]  # Stores an event: `record(type, **fields)`.
+    ask: Callable[[Question], Awaitable[AnswerEvent]]  # Stores a question and awaits its answer.
+    record: Callable[[NewEvent], object]  # Appends an event to the session's log.
     set_mode: Callable[[Mode], None]
     check_again: Callable[[], None] = lambda: None  # Raises if the rules or the mode have come to refuse the call.
     is_unattended: bool = False
+    origin: Origin = UNKNOWN_ORIGIN  # The stamp for any review that the call makes.
 
 
 I = TypeVar("I", bound=Input)  # noqa: E741

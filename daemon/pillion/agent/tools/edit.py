@@ -21,6 +21,7 @@ from pillion.agent.tools.read import Known, Reader
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.policy.paths.identity import real_path
+from pillion.protocol.questions import AnswerChoice
 from pillion.text.content import Text, well_formed
 from pillion.text.display import count
 from pillion.text.notebook import Malformed, Notebook, is_notebook
@@ -167,13 +168,22 @@ def manner_of(
     real = real_path(path)
 
     def on_asked(review: Review) -> None:
-        use.record("question", id=use.id, kind="review", review=review.id, name=place.view.files.name(real))
+        name = place.view.files.name(real)
+        use.record({"type": "question", "id": use.id, "kind": "review", "review": review.id, "name": name})
 
     def on_answered(review: Review) -> None:
-        use.record("answer", question=use.id, key="", choice=_choice(review), text="", answers={})
+        choice = _choice(review)
+        use.record({"type": "answer", "question": use.id, "key": "", "choice": choice, "text": "", "answers": {}})
         use.check_again()
 
-    return WriteOptions(use.must_ask, is_executable, on_asked, on_answered, partial(checkpoints.take, path, real))
+    return WriteOptions(
+        asks=use.must_ask,
+        executable=is_executable,
+        on_question=on_asked,
+        on_answer=on_answered,
+        before_write=partial(checkpoints.take, path, real),
+        origin=use.origin,
+    )
 
 
 def _refuse_notebook(path: Path, known: Known | None) -> None:
@@ -184,7 +194,7 @@ def _refuse_notebook(path: Path, known: Known | None) -> None:
             raise PillionError(f"{path} is a notebook. Change its cells with NotebookEdit.")
 
 
-def _choice(review: Review) -> str:
+def _choice(review: Review) -> AnswerChoice:
     """The outcome of a review, as the answer to its question in the session's log."""
     if review.in_state(State.OPEN):
         return "withdrawn"

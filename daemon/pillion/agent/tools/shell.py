@@ -119,9 +119,9 @@ class Bash(Tool[BashInput]):
         elif not any(map(real_path_or_same(folder).is_relative_to, self._allowed_roots)):
             problem = "is outside the workspace"
         else:
-            self.place.cwd = folder
+            self.place.change_directory(folder)
             return ""
-        self.place.cwd = self._initial_cwd if os.path.isdir(self._initial_cwd) else self.place.view.root
+        self.place.change_directory(self._initial_cwd if os.path.isdir(self._initial_cwd) else self.place.view.root)
         return well_formed(f"{folder} {problem}, so the working directory is now {self.place.cwd}.")
 
 
