@@ -419,20 +419,20 @@ def test_a_file_that_cannot_take_a_rule_is_left_alone(shop, saved):
 
 @given(st.lists(st.sampled_from([*" \n\\'\"`$(){}[]<>|&;#*~,=é\0", "cd ", "cat ", "<<E", "\nE", "sh -c ", "x"])))
 @example(["'"])
+@example(["x", "=", "$"])
 @example(["cat ", "<<E"])
 def test_no_text_hides_the_command_that_follows_it(pieces):
     text = "".join(pieces)
     assume("<<<" not in text)  # tree-sitter lets a here-string's word be on a later line, where bash refuses to run.
-    assume(not text.rstrip(" \n\\").endswith("$"))  # The next test records this known gap.
     script = Script(text + "\n\nrm last", Path("/nowhere"))
     found = [[word.text for word in step.words] for step in script.steps]
     assert ["rm", "last"] in found or script.fault or script.doubt
 
 
-@pytest.mark.xfail(strict=True, reason="tree-sitter takes the word after a lone `$` for a variable's name")
-def test_a_dollar_sign_at_the_end_of_a_line_does_not_hide_the_next_command(shop):
+@pytest.mark.parametrize("start", ["x=$\n", "x=$ ", "x=$\t", "x=$ \\\n", "echo $\n", "x=a$\n\n", "export x=$\n"])
+def test_a_lone_dollar_sign_does_not_hide_the_next_command(shop, start):
     shop.settings("user", allow=["Bash"], deny=["Bash(rm *)"])
-    assert shop.bash("x=$\nrm a.py").decision != "allow"
+    assert shop.bash(f"{start}rm a.py").decision != "allow"
 
 
 def test_plain_text_is_parsed_without_a_doubt():

@@ -61,6 +61,9 @@ def _doubt_about(node: "Node", source: bytes) -> str | None:
             return _OPAQUE_NODES[kind]
         case "expansion" if not re.fullmatch(r"\$\{\w+\}", text_of(node)):
             return "a parameter expansion"
+        case "simple_expansion" if re.search(r"\$[\s\\]", text_of(node)):
+            # To bash this `$` is plain text, but tree-sitter takes the next word for the name of a variable.
+            return "unusual spacing"
         case "test_command" if not SIMPLE_TEST.fullmatch(text_of(node)):
             return "a test"
         case "command_substitution" if re.match(r"\s*\$?`.*[\\`#'\"].*`", text_of(node), re.DOTALL):
