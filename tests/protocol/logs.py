@@ -129,6 +129,7 @@ EVERY_EVENT = numbered(
     event("agent", **_AGENT, kind="general", is_teammate=False, is_isolated=False, status="running"),
     event("place", cwd="/app/side", worktree="side"),
     event("notice", text="a warning"),
+    event("backend", agent="parrot"),
     event("question", id="q0", kind="plan", plan="An earlier plan"),
     event("answer", question="q0", key="k", choice="no", text="too risky", answers={}, by="phone"),
     end("error", "the model is away."),
