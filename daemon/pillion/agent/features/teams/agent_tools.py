@@ -22,14 +22,17 @@ from pillion.config.skills import named, skill_text, skills
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Mode
 from pillion.policy.settings.effective import EffectiveSettings
+from pillion.protocol.replies import FeatureLive, LiveAgent
 from pillion.sessions.history import LEAD
 from pillion.sessions.options import Options
 
 _MAX_DESCRIPTION_LENGTH = 400
 _MAX_MESSAGE_LENGTH = 100_000
-_FOR_TEAMMATES = ("SendMessage", "TaskCreate", "TaskGet", "TaskUpdate", "TaskList")
+# A teammate gets these even if its type of agent lists other tools.
+_TEAMMATE_TOOLS = ("SendMessage", "TaskCreate", "TaskGet", "TaskUpdate", "TaskList")
 
 
+# The inputs have no docstrings, because pydantic would put those in the schemas that the model is sent.
 class AgentInput(Input):
     model_config = ConfigDict(extra="ignore")
     description: str = Field(description="A few words")
@@ -49,6 +52,8 @@ class SendMessageInput(Input):
 
 
 class Agent(FeatureTool[AgentInput]):
+    """The tool that starts a subagent, and waits for its report unless it runs in the background."""
+
     name = "Agent"
     description = (
         "Give a task to a subagent, which has a context of its own and returns only its result. It sees nothing of "
@@ -70,47 +75,74 @@ class Agent(FeatureTool[AgentInput]):
         return f"{arguments.name or arguments.subagent_type}: {arguments.description}"
 
     async def run(self, arguments: AgentInput, use: Invocation) -> Result:
-        context, id = self._context, str(uuid.uuid4())
-        kind, skill_texts, files = await asyncio.to_thread(self._look_up, arguments.subagent_type, id)
-        is_teammate = arguments.name is not None
-        name = self._team.free_name(arguments.name or re.sub(r"[^\w-]+", "-", kind.name)[:32], exactly=is_teammate)
-        description = " ".join(arguments.description.split())[:80]
-        if arguments.isolation and context.log.history.worktree:
-            raise PillionError("you are in a worktree, which your subagents share. Leave it first, or drop isolation.")
-        is_isolated = bool(arguments.isolation or kind.in_worktree) and not context.log.history.worktree
-        member = Member(id, name, kind.name, description, is_teammate, is_isolated)
-        tools = None if kind.tools is None else [*kind.tools, *_FOR_TEAMMATES * is_teammate]
-        prompts = (briefing(name, is_teammate=is_teammate), kind.prompt, *skill_texts)
-        options = Options(
-            tools=tools,
-            disallowed_tools=list(kind.disallowed_tools),
-            append_system_prompt="\n\n".join(filter(None, prompts)),
-        )
-        model = arguments.model or kind.model or context.model
+        context = self._context
+        id = str(uuid.uuid4())
+        agent_type, skill_texts, files = await asyncio.to_thread(self._look_up, arguments.subagent_type, id)
+        member = self._new_member(id, agent_type, arguments)
+        options = _options_for(member, agent_type, skill_texts)
+        model = arguments.model or agent_type.model or context.model
         run = self._team.start(member, options, model, arguments.prompt, [*context.turn.brief_paths, *files])
-        if arguments.run_in_background or kind.background or is_teammate:
+        if arguments.run_in_background or agent_type.background or member.is_teammate:
             return Result(
-                f"{name} has started, and will report by message.", f"In the background: pillion attach {id[:8]}"
+                f"{member.name} has started, and will report by message.", f"In the background: pillion attach {id[:8]}"
             )
         run.is_awaited = True
         try:
             await run.finished.wait()
         finally:
             run.stop()
-        return Result(run.report, run.report.strip().partition("\n")[0][:200], run.is_failure, paths=run.paths)
+        summary = run.report.strip().partition("\n")[0][:200]
+        return Result(run.report, summary, run.is_failure, paths=run.paths)
+
+    def _new_member(self, id: str, agent_type: AgentType, arguments: AgentInput) -> Member:
+        is_teammate = arguments.name is not None
+        stem = arguments.name or re.sub(r"[^\w-]+", "-", agent_type.name)[:32]
+        name = self._team.free_name(stem, exactly=is_teammate)
+        description = " ".join(arguments.description.split())[:80]
+        worktree = self._context.log.history.worktree
+        if arguments.isolation and worktree:
+            raise PillionError("you are in a worktree, which your subagents share. Leave it first, or drop isolation.")
+        is_isolated = bool(arguments.isolation or agent_type.in_worktree) and not worktree
+        return Member(id, name, agent_type.name, description, is_teammate, is_isolated)
 
     def _look_up(self, name: str, session: str) -> tuple[AgentType, list[str], list[Path]]:
         """The type of agent, the texts of its skills, and the names of the files that all those came from."""
-        types = known_types(book := self.place.permissions.book())
-        if not (kind := types.get(name) or {one.casefold(): its for one, its in types.items()}.get(name.casefold())):
+        book = self.place.permissions.book()
+        types = known_types(book)
+        by_folded_name = {key.casefold(): value for key, value in types.items()}
+        agent_type = types.get(name) or by_folded_name.get(name.casefold())
+        if not agent_type:
             raise PillionError(f"there is no type of agent called {name}. There are: {', '.join(types)}.")
-        texts = [text for skill in kind.skills if (text := skill_text(book, skill, session))]
-        found = skills(book)[0] if texts else {}
-        files = [kind.file, *(skill.file for name in kind.skills if (skill := named(found, name)))]
-        return kind, texts, [name for file in files if file for name in book.names_read.get(file, [file])]
+        texts = []
+        for skill_name in agent_type.skills:
+            if text := skill_text(book, skill_name, session):
+                texts.append(text)
+        files = [agent_type.file] if agent_type.file else []
+        if texts:
+            known_skills, _ = skills(book)
+            for skill_name in agent_type.skills:
+                if skill := named(known_skills, skill_name):
+                    files.append(skill.file)
+        return agent_type, texts, [path for file in files for path in book.names_read.get(file, [file])]
+
+
+def _options_for(member: Member, agent_type: AgentType, skill_texts: Sequence[str]) -> Options:
+    tools = None
+    if agent_type.tools is not None:
+        tools = list(agent_type.tools)
+        if member.is_teammate:
+            tools += _TEAMMATE_TOOLS
+    prompts = (briefing(member.name, is_teammate=member.is_teammate), agent_type.prompt, *skill_texts)
+    return Options(
+        tools=tools,
+        disallowed_tools=list(agent_type.disallowed_tools),
+        append_system_prompt="\n\n".join(filter(None, prompts)),
+    )
 
 
 class SendMessage(FeatureTool[SendMessageInput]):
+    """The tool with which agents message each other, and with which the lead shuts one down."""
+
     name = "SendMessage"
     description = "Send a message to a teammate or an earlier subagent, which wakes it; or broadcast; or shut one down."
     input = SendMessageInput
@@ -124,80 +156,103 @@ class SendMessage(FeatureTool[SendMessageInput]):
         return f"{arguments.to}: {'shut down' if arguments.shutdown else arguments.message}"
 
     async def run(self, arguments: SendMessageInput, use: Invocation) -> Result:
-        team, context = self._team, self._context
-        sender = team.name_of(context)
+        sender = self._team.name_of(self._context)
         if arguments.shutdown and sender != LEAD:
             raise PillionError("only the lead can shut an agent down.")
         if not (arguments.shutdown or arguments.message.strip()):
             raise PillionError("the message is empty.")
-        everyone = [LEAD, *(one.name for one in team.members if one.is_teammate and one.status != "stopped")]
-        names = [name for name in (everyone if arguments.to == "*" else [team.address(arguments.to)]) if name != sender]
+        names = [name for name in self._addressees(arguments.to) if name != sender]
         if not names:
             raise PillionError("there is nobody else to send that to.")
         for name in names:
             if arguments.shutdown:
-                team.shut_down(name)
+                self._team.shut_down(name)
             else:
-                team.send(context, name, arguments.message)
-        done = f"{'Shut down' if arguments.shutdown else 'Sent to'} {', '.join(names)}"
-        return Result(f"{done}.", done)
+                self._team.send(self._context, name, arguments.message)
+        verb = "Shut down" if arguments.shutdown else "Sent to"
+        summary = f"{verb} {', '.join(names)}"
+        return Result(f"{summary}.", summary)
+
+    def _addressees(self, to: str) -> list[str]:
+        if to != "*":
+            return [self._team.address(to)]
+        teammates = [member for member in self._team.members if member.is_teammate and member.status != "stopped"]
+        return [LEAD, *(member.name for member in teammates)]
 
 
 class Agents(Feature):
+    """Offers the Agent and SendMessage tools and `/agents`, and tells the lead what types of agent there are."""
+
     def __init__(self, context: AgentContext, team: Team) -> None:
         super().__init__(context)
         self._team = team
-        self._agent, self._send = Agent(context, team), SendMessage(context, team)
-        self._types = ""
+        self._tools: list[Tool[Any]] = [Agent(context, team), SendMessage(context, team)]
+        self._types_listing = ""
 
     def tools(self) -> Sequence[Tool[Any]]:
-        is_alone = self.context.parent and not self._team.member(self.context.log.id).is_teammate
-        return [] if is_alone else [self._agent, self._send]
+        if self.context.parent and not self._team.member(self.context.log.id).is_teammate:
+            return []
+        return self._tools
 
     def commands(self) -> Mapping[str, Command]:
         return {"agents": Command("list this session's subagents, and the types that there are", self._list)}
 
-    def live(self) -> Mapping[str, object]:
-        team = self._team
-        return {
-            "agents": [
-                {"id": one.id, "name": one.name, "description": one.description, "doing": team.doing(one)}
-                for one in ([] if self.context.parent else team.running)
-            ]
-        }
+    def live(self) -> FeatureLive:
+        if self.context.parent:
+            return {"agents": []}
+        agents: list[LiveAgent] = [
+            {"id": member.id, "name": member.name, "description": member.description, "doing": self._team.doing(member)}
+            for member in self._team.running
+        ]
+        return {"agents": agents}
 
     async def begin_turn(self) -> None:
         types = await look(self.context, _find_types) if self.context.has_tool(Agent.name) else None
-        files = offered(self.context, [kind.file for kind in types or () if kind.file], "types of agent")
-        self._types = _describe([kind for kind in types if not kind.file or kind.file in files]) if types else ""
+        if not types:
+            self._types_listing = ""
+            return
+        files = offered(self.context, _files_of(types), "types of agent")
+        visible = [agent_type for agent_type in types if not agent_type.file or agent_type.file in files]
+        self._types_listing = _describe(visible)
 
     async def topics(self) -> Mapping[str, Reminder]:
         if not self.context.parent:
-            return {"types of agent": Reminder(self._types)}
-        is_planning = self.context.log.history.mode is Mode.PLAN
-        return {"mode": Reminder("You can look, and change nothing.")} if is_planning else {}
+            return {"types of agent": Reminder(self._types_listing)}
+        if self.context.log.history.mode is Mode.PLAN:
+            return {"mode": Reminder("You can look, and change nothing.")}
+        return {}
 
     async def before_stop(self, text: str) -> str | None:
         """A turn that nobody will follow up, or that has a budget, lasts until its subagents have reported."""
-        context, options = self.context, self.context.turn.options
+        options = self.context.turn.options
         is_bounded = options.unattended or options.max_turns or options.max_tokens or options.max_budget_usd
-        while is_bounded and not context.parent and self._team.running and not context.log.history.queued:
-            await context.log.wait_for_change()
+        if is_bounded and not self.context.parent:
+            while self._team.running and not self.context.log.history.queued:
+                await self.context.log.wait_for_change()
         return None
 
     async def _list(self, _: str) -> None:
-        lines = [f"{one.id[:8]}  {one.status:11}  {one.name}: {one.description}" for one in self._team.members]
-        joining = ["`pillion attach ID` joins one.", ""] if lines else []
+        lines = [
+            f"{member.id[:8]}  {member.status:11}  {member.name}: {member.description}" for member in self._team.members
+        ]
+        if lines:
+            lines += ["`pillion attach ID` joins one.", ""]
         types = await look(self.context, _find_types) or []
-        self.context.emit_output(
-            "\n".join([*lines, *joining, _describe(types)]), [kind.file for kind in types if kind.file]
-        )
+        lines.append(_describe(types))
+        self.context.emit_output("\n".join(lines), _files_of(types))
 
 
 def _find_types(book: EffectiveSettings) -> tuple[list[AgentType], list[Item]]:
     return list(known_types(book).values()), []
 
 
+def _files_of(types: Sequence[AgentType]) -> list[Path]:
+    return [agent_type.file for agent_type in types if agent_type.file]
+
+
 def _describe(types: Sequence[AgentType]) -> str:
-    lines = (f"- {kind.name}: {' '.join(kind.description.split())[:_MAX_DESCRIPTION_LENGTH]}" for kind in types)
-    return "\n".join(["Types of agent:", *lines])
+    lines = ["Types of agent:"]
+    for agent_type in types:
+        description = " ".join(agent_type.description.split())[:_MAX_DESCRIPTION_LENGTH]
+        lines.append(f"- {agent_type.name}: {description}")
+    return "\n".join(lines)

@@ -1,21 +1,22 @@
 """The task list that a session shares with its subagents. No change awaits anything, so a claim is atomic."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
 
 from pillion.errors import PillionError
-from pillion.protocol.events import Event
+from pillion.protocol.events import NewTask, TaskEvent, TaskStatus
 from pillion.sessions.history import LEAD
 from pillion.sessions.log import Log
 from pillion.sessions.sources import WITHHELD
 
 MAX_TASKS = 1000
-Status = Literal["pending", "in_progress", "completed", "deleted"]
+Status = TaskStatus
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
+    """One item of the task list, as its latest `task` event describes it."""
+
     id: str
     subject: str
     description: str = ""
@@ -23,17 +24,43 @@ class Task:
     status: Status = "pending"
     owner: str | None = None
     blocked_by: list[str] = field(default_factory=list)
-    metadata: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, object] = field(default_factory=dict)
     writers: list[str] = field(default_factory=list)  # The agents who wrote any of its text.
     paths: list[str] = field(default_factory=list)  # The files that they had read by then, which it may quote.
 
     @classmethod
-    def of(cls, event: Event) -> "Task":
-        return cls(**{one.name: event[one.name] for one in fields(cls) if one.name in event})
+    def of(cls, event: TaskEvent) -> "Task":
+        return cls(
+            id=event["id"],
+            subject=event["subject"],
+            description=event["description"],
+            active_form=event["active_form"],
+            status=event["status"],
+            owner=event["owner"],
+            blocked_by=event["blocked_by"],
+            metadata=event["metadata"],
+            writers=event.get("writers", []),
+            paths=event.get("paths", []),
+        )
+
+    def to_event(self) -> NewTask:
+        return {
+            "type": "task",
+            "id": self.id,
+            "subject": self.subject,
+            "description": self.description,
+            "active_form": self.active_form,
+            "status": self.status,
+            "owner": self.owner,
+            "blocked_by": self.blocked_by,
+            "metadata": self.metadata,
+            "writers": self.writers,
+            "paths": self.paths,
+        }
 
     @property
     def texts(self) -> tuple[object, ...]:
-        """Every part in which an agent can write what it likes."""
+        """The fields in which an agent can write free text."""
         return self.subject, self.description, self.active_form, self.metadata
 
     def written_by(self, writer: str, held: Iterable[str]) -> "Task":
@@ -46,6 +73,8 @@ class Task:
 
 
 class Board:
+    """Reads and changes the tasks in a lead's log, and enforces who may change which."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
 
@@ -59,6 +88,7 @@ class Board:
         return Task.of(event)
 
     def blockers(self, task: Task) -> list[str]:
+        """The ids of the unfinished tasks that this one waits for."""
         tasks = self._log.history.tasks
         return [id for id in task.blocked_by if tasks[id]["status"] in ("pending", "in_progress")]
 
@@ -67,7 +97,7 @@ class Board:
         subject: str,
         description: str,
         active_form: str,
-        metadata: dict[str, Any],
+        metadata: dict[str, object],
         writer: str = LEAD,
         held: Iterable[str] = (),
     ) -> Task:
@@ -79,40 +109,54 @@ class Board:
         return task
 
     def update(self, wanted: Task, actor: str, blocks: Iterable[str] = ()) -> Task:
-        """All of it is done, or none. Only the lead may touch a task that is another's, or finished."""
-        was, waiting = self.get(wanted.id), [self.get(id) for id in blocks]
-        if actor != LEAD and was.owner not in (None, actor):
-            raise PillionError(f"task {was.id} belongs to {was.owner}. Take another.")
+        """Replace a task with `wanted`, and make the tasks `blocks` wait for it. A refused update stores nothing."""
+        current = self.get(wanted.id)
+        dependents = [self.get(id) for id in blocks]
+        if actor != LEAD and current.owner not in (None, actor):
+            raise PillionError(f"task {current.id} belongs to {current.owner}. Take another.")
         if actor != LEAD and wanted.owner not in (None, actor):
             raise PillionError("only the lead can give a task to another.")
-        if wanted.status == was.status == "in_progress" and wanted == was and was.owner != actor and not waiting:
-            raise PillionError(f"task {was.id} belongs to {was.owner}. Set its owner to take it over.")
-        if actor != LEAD and was.status == "completed" and wanted.status == "in_progress":
-            raise PillionError(f"task {was.id} is completed. Take another.")
-        if wanted.id in (before := self._all_before(wanted)) or any(one.id in {wanted.id, *before} for one in waiting):
-            raise PillionError(f"task {was.id} would have to wait for itself.")
-        if wanted.status != was.status and wanted.status in ("in_progress", "completed"):
+        # A claim on a task that is already in progress changes nothing, and must not seem to have succeeded.
+        is_repeated_claim = current.status == "in_progress" and wanted == current and not dependents
+        if is_repeated_claim and current.owner != actor:
+            raise PillionError(f"task {current.id} belongs to {current.owner}. Set its owner to take it over.")
+        if actor != LEAD and current.status == "completed" and wanted.status == "in_progress":
+            raise PillionError(f"task {current.id} is completed. Take another.")
+        if self._would_wait_for_itself(wanted, dependents):
+            raise PillionError(f"task {current.id} would have to wait for itself.")
+        if wanted.status != current.status and wanted.status in ("in_progress", "completed"):
             if blockers := self.blockers(wanted):
-                raise PillionError(f"task {was.id} has to wait for {', '.join(blockers)}.")
+                raise PillionError(f"task {current.id} has to wait for {', '.join(blockers)}.")
             wanted = replace(wanted, owner=wanted.owner or actor)
-        for other in waiting:
-            self._store(replace(other, blocked_by=list(dict.fromkeys([*other.blocked_by, wanted.id]))))
+        for dependent in dependents:
+            blocked_by = list(dict.fromkeys([*dependent.blocked_by, wanted.id]))
+            self._store(replace(dependent, blocked_by=blocked_by))
         self._store(wanted)
         return wanted
 
     def free(self, owner: str) -> list[str]:
-        held = [task for task in self.all() if task.owner == owner and task.status != "completed"]
-        for task in held:
+        """Make an agent's unfinished tasks pending and unowned again, and return their ids."""
+        unfinished = [task for task in self.all() if task.owner == owner and task.status != "completed"]
+        for task in unfinished:
             self._store(replace(task, owner=None, status="pending"))
-        return [task.id for task in held]
+        return [task.id for task in unfinished]
 
-    def _all_before(self, task: Task) -> set[str]:
-        found, left = set[str](), list(task.blocked_by)
-        while left:
-            if (id := left.pop()) not in found:
+    def _would_wait_for_itself(self, task: Task, dependents: Iterable[Task]) -> bool:
+        prerequisites = self._prerequisites(task)
+        if task.id in prerequisites:
+            return True
+        return any(dependent.id == task.id or dependent.id in prerequisites for dependent in dependents)
+
+    def _prerequisites(self, task: Task) -> set[str]:
+        """The ids of every task that this one waits for, directly or through others."""
+        found: set[str] = set()
+        unvisited = list(task.blocked_by)
+        while unvisited:
+            id = unvisited.pop()
+            if id not in found:
                 found.add(id)
-                left += self._log.history.tasks[id]["blocked_by"]
+                unvisited += self._log.history.tasks[id]["blocked_by"]
         return found
 
     def _store(self, task: Task) -> None:
-        self._log.append({"type": "task", **asdict(task)})
+        self._log.append(task.to_event())

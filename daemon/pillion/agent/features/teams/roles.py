@@ -1,32 +1,37 @@
-"""The types of subagent that need no file, and what every subagent is told of its place."""
+"""The built-in types of agent, and the briefing that every subagent gets in its system prompt."""
 
 from pillion.config.agents import AgentType, agent_types
 from pillion.policy.calls import Mode
 from pillion.policy.settings.effective import EffectiveSettings
 
 GENERAL = "general-purpose"
-_CHANGING = ("Write", "Edit", "NotebookEdit")
+_EDITING_TOOLS = ("Write", "Edit", "NotebookEdit")
 _BUILT_IN = (
     AgentType(GENERAL, "Any task of several steps, with all your tools.", ""),
     AgentType(
         "Explore",
         "Finds things in the code, and changes nothing. Say how thorough to be.",
         "Search widely, then read what matters. Report the answer, with path:line for each claim, and not your route.",
-        disallowed_tools=_CHANGING,
+        disallowed_tools=_EDITING_TOOLS,
         mode=Mode.PLAN,
     ),
     AgentType(
         "Plan",
         "Studies the code and designs a change, and changes nothing.",
         "Learn how the code does similar things. Report ordered steps, the files that each touches, and the risks.",
-        disallowed_tools=_CHANGING,
+        disallowed_tools=_EDITING_TOOLS,
         mode=Mode.PLAN,
     ),
 )
 
 
 def known_types(book: EffectiveSettings | None) -> dict[str, AgentType]:
-    return {kind.name: kind for kind in _BUILT_IN} | (agent_types(book)[0] if book else {})
+    """The types of agent by name. A type that a file defines replaces a built-in one of the same name."""
+    types = {agent_type.name: agent_type for agent_type in _BUILT_IN}
+    if book:
+        from_files, _ = agent_types(book)
+        types.update(from_files)
+    return types
 
 
 def briefing(name: str, *, is_teammate: bool) -> str:

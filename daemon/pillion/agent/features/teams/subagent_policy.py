@@ -20,15 +20,21 @@ UNSUPPORTED = {
     Capability.REWIND: "a subagent cannot be rewound. Rewinding the session that started it undoes its edits too.",
 }
 _USUAL_TURNS = 200
+# From the mode that allows least to the one that allows most.
 _BY_RIGHTS = (Mode.PLAN, Mode.DONT_ASK, Mode.DEFAULT, Mode.ACCEPT_EDITS, Mode.AUTO, Mode.BYPASS)
 
 
 def mode_under(leads: Mode, wanted: Mode | None) -> Mode:
-    """An agent's file can lower its mode. It can turn on neither questions that are off, nor the classifier."""
+    """The mode of a subagent whose type asks for `wanted`, while its lead is in the mode `leads`.
+
+    A type of agent can only lower the mode. It cannot turn on questions that are off, or auto mode's classifier.
+    """
     if wanted is None or leads is Mode.DONT_ASK:
         return leads
-    lesser = min(leads, wanted, key=_BY_RIGHTS.index)
-    return Mode.DEFAULT if lesser is Mode.AUTO and leads is not Mode.AUTO else lesser
+    lower = min(leads, wanted, key=_BY_RIGHTS.index)
+    if lower is Mode.AUTO and leads is not Mode.AUTO:
+        return Mode.DEFAULT
+    return lower
 
 
 @dataclass(frozen=True, slots=True)
