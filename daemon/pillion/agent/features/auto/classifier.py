@@ -1,6 +1,7 @@
-"""Auto mode's judge. It is shown what the user said and what the agent called, and nothing that a tool returned.
+"""Asks a model whether a call may run. That model sees the user's words and the agent's calls, but no tool's result.
 
-Text planted in a file or a page reaches the agent in a result, and comes out in its prose. Neither gets here.
+Text that is planted in a file or a web page reaches the agent in a result, and may come out again in the agent's prose.
+The classifier is shown neither, so such text cannot instruct it.
 """
 
 import asyncio
@@ -8,6 +9,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from pillion.agent.features.base import AgentContext, ToolCall
 from pillion.agent.features.tool_search import unwrapped
@@ -15,8 +17,9 @@ from pillion.agent.model.reply import Reply, Request
 from pillion.agent.prompts import text_block
 from pillion.errors import PillionError
 from pillion.policy.settings.auto import AutoSettings
+from pillion.protocol.content import ToolUseBlock
 from pillion.protocol.events import Event
-from pillion.protocol.rewind import effective
+from pillion.protocol.rewind import outlasts
 from pillion.sessions.log import Log
 
 _MAX_CALL_LENGTH = 60_000  # The call in question is never cut, since the harm could be in the part left out.
@@ -59,31 +62,82 @@ class Repeated(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """The classifier's answer on one call."""
+
     is_allowed: bool
-    stage: str
+    stage: str  # `quick` or `reasoned`.
     reason: str
 
 
+@dataclass(frozen=True, slots=True)
+class _UserText:
+    """A prompt, or the user's words in answer to a question."""
+
+    line: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Call:
+    """One of the agent's calls."""
+
+    id: str
+    line: str
+    key: int  # Calls with the same tool and arguments have the same key.
+
+
+@dataclass(frozen=True, slots=True)
+class _Refusal:
+    """The user or the classifier has refused a call."""
+
+    call_id: str
+    is_by_user: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _SentPrompts:
+    """The agent's model has been sent the prompts with these seqs."""
+
+    seqs: list[int]
+
+
+_Fact = _UserText | _Call | _Refusal | _SentPrompts
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    """A fact, and the event that it came from."""
+
+    event: Event  # Only its `type`, `seq` and `at` are kept, since a message can be large.
+    fact: _Fact
+
+
 class Classifier:
+    """Judges the calls of one session. For a subagent it reads the lead's log too, which has the user's words."""
+
     def __init__(self, context: AgentContext) -> None:
         self._context = context
-        contexts = [context]
-        while parent := contexts[0].parent:
-            contexts.insert(0, parent)
-        self._records = [_Record(one.log) for one in contexts]
+        self._transcripts = [_Transcript(context.log)]  # The lead's comes first.
+        while context.parent:
+            context = context.parent
+            self._transcripts.insert(0, _Transcript(context.log))
 
     async def judge(self, prepared: ToolCall, concern: str, settings: AutoSettings) -> Verdict:
-        """Raises PillionError if there is no clear answer."""
+        """Judge a call that no rule settles, for the reason `concern`.
+
+        Raises Repeated if the user has just refused the same call, and PillionError if there is no clear answer.
+        """
         place = self._context.place
         about = {"cwd": str(place.cwd), "workspace": str(place.view.root), "no rule settles it because": concern}
         pending = _line(pending=prepared.tool.name, input=_without_prose(prepared.tool.name, prepared.raw), **about)
         if len(pending) > _MAX_CALL_LENGTH:
             raise PillionError("the call is too long to judge")
-        events = [event for record in self._records for event in await record.events()]
-        events.sort(key=lambda event: event["at"])
-        if _was_refused(events, prepared.id):
+        entries: list[_Entry] = []
+        for transcript in self._transcripts:
+            entries += await transcript.entries()
+        entries.sort(key=lambda entry: entry.event["at"])
+        if _was_refused(entries, prepared.id):
             raise Repeated
-        shown = "\n".join([*_lines(events, prepared.id), pending])
+        shown = "\n".join([*_lines([entry.fact for entry in entries], prepared.id), pending])
         try:
             async with asyncio.timeout(settings.timeout):
                 quick = await self._ask(shown, _QUICK, 2048, settings)
@@ -97,85 +151,113 @@ class Classifier:
             raise PillionError("its answer was unclear")
         return Verdict(found[2] == "ALLOW", "reasoned", found[1].strip().rstrip(".")[:500])
 
-    async def _ask(self, shown: str, wish: str, max_tokens: int, settings: AutoSettings) -> Reply:
-        """`max_tokens` leaves room to think, which some models always do."""
-        context, brief = self._context, "\n\n".join([_BRIEF, *settings.guidance])
-        asking = [{"role": "user", "content": [text_block(shown), text_block(wish)]}]
-        model = settings.model or self._records[0].log.history.model  # Not one that a repository's skill chose.
-        return await context.consult(
-            Request(model, brief, (), asking, context.turn.options.fallback_model, max_tokens), "auto"
-        )
+    async def _ask(self, shown: str, instruction: str, max_tokens: int, settings: AutoSettings) -> Reply:
+        """`max_tokens` must leave room to think, which some models always do."""
+        system = "\n\n".join([_BRIEF, *settings.guidance])
+        messages = [{"role": "user", "content": [text_block(shown), text_block(instruction)]}]
+        # The turn's model is not used, since a repository's skill may have chosen it.
+        model = settings.model or self._transcripts[0].log.history.model
+        request = Request(model, system, (), messages, self._context.turn.options.fallback_model, max_tokens)
+        return await self._context.consult(request, "auto")
 
 
-class _Record:
+class _Transcript:
     """The part of one log that the classifier may see. Each event is read once."""
 
     def __init__(self, log: Log) -> None:
         self.log = log
         self._seq = 0
-        self._kept: list[Event] = []
+        self._entries: list[_Entry] = []
 
-    async def events(self) -> list[Event]:
+    async def entries(self) -> list[_Entry]:
         while page := self.log.after(self._seq):
             self._seq = page[-1]["seq"]
-            self._kept += [
-                {name: one[name] for name in ("seq", "at", "type")} | kept for one in page for kept in self._keep(one)
-            ]
+            for event in page:
+                self._add(event)
             await asyncio.sleep(0)
         # A prompt that the agent's model has not been sent may be one that a hook turns away, for a secret in it.
-        events = effective(self._kept)
-        sent = {seq for event in events for seq in event.get("prompts", ())}
-        return [event for event in events if event["type"] != "prompt" or event["seq"] in sent]
+        sent: set[int] = set()
+        for entry in self._entries:
+            if isinstance(entry.fact, _SentPrompts):
+                sent.update(entry.fact.seqs)
+        return [entry for entry in self._entries if entry.event["type"] != "prompt" or entry.event["seq"] in sent]
 
-    def _keep(self, event: Event) -> Iterator[Event]:
-        match event["type"]:
-            case "rewind":
-                yield event
-            case "prompt" if not event.get("sender"):
-                yield {"said": _line(user=event["text"])}
-            case "answer":
-                yield from [{"refused": event["question"]}] * (event["choice"] == "no")
-                if said := event["text"] or list(event["answers"].values()):
-                    yield {"said": _line(user=said, answering=event["question"])}
-            case "verdict" if event["decision"] == "deny":
-                yield {"refused": event["id"]}
-            case "message" if event["role"] == "user":
-                yield {"prompts": event["prompts"]}
-            case "message" if event["role"] == "assistant":
-                for call in (unwrapped(block) for block in event["content"] if block["type"] == "tool_use"):
-                    given = _without_prose(call["name"], call["input"])
-                    if len(text := json.dumps(given, ensure_ascii=False)) > _MAX_EARLIER_CALL_LENGTH:
-                        given = f"{text[:_MAX_EARLIER_CALL_LENGTH]} [cut short]"
-                    line = _line(call=call["name"], id=call["id"], input=given)
-                    yield {"id": call["id"], "call": line, "key": hash((call["name"], text))}
+    def _add(self, event: Event) -> None:
+        if event["type"] == "rewind" and event["conversation"]:
+            self._entries = [entry for entry in self._entries if outlasts(entry.event, event)]
+        for fact in _facts_in(event):
+            # These fields are all that this module and `outlasts` read of the event from here on.
+            header = cast(Event, {"type": event["type"], "seq": event["seq"], "at": event["at"]})
+            self._entries.append(_Entry(header, fact))
 
 
-def _lines(events: Sequence[Event], pending: str) -> Iterator[str]:
-    """All that the user said, since a limit holds however long ago it was set, and the latest calls."""
-    if sum(len(event.get("said", "")) for event in events) > _MAX_USER_TEXT_LENGTH:
+def _facts_in(event: Event) -> Iterator[_Fact]:
+    if event["type"] == "prompt" and not event.get("sender"):
+        yield _UserText(_line(user=event["text"]))
+    elif event["type"] == "answer":
+        if event["choice"] == "no":
+            yield _Refusal(event["question"], is_by_user=True)
+        if words := event["text"] or list(event["answers"].values()):
+            yield _UserText(_line(user=words, answering=event["question"]))
+    elif event["type"] == "verdict" and event["decision"] == "deny":
+        yield _Refusal(event["id"], is_by_user=False)
+    elif event["type"] == "message" and event["role"] == "user":
+        yield _SentPrompts(event["prompts"])
+    elif event["type"] == "message" and event["role"] == "assistant":
+        for block in event["content"]:
+            if block["type"] == "tool_use":
+                yield _call_of(block)
+
+
+def _call_of(block: ToolUseBlock) -> _Call:
+    call = unwrapped(dict(block))
+    arguments = _without_prose(call["name"], call["input"])
+    text = json.dumps(arguments, ensure_ascii=False)
+    if len(text) > _MAX_EARLIER_CALL_LENGTH:
+        arguments = f"{text[:_MAX_EARLIER_CALL_LENGTH]} [cut short]"
+    line = _line(call=call["name"], id=call["id"], input=arguments)
+    return _Call(call["id"], line, key=hash((call["name"], text)))
+
+
+def _lines(facts: Sequence[_Fact], pending: str) -> Iterator[str]:
+    """The lines that come before the call with the id `pending`.
+
+    They have only the latest calls, but all that the user said, since a limit holds however long ago it was set.
+    """
+    if sum(len(fact.line) for fact in facts if isinstance(fact, _UserText)) > _MAX_USER_TEXT_LENGTH:
         raise PillionError("your messages in this session are too long to show it")
-    calls = [event["id"] for event in events if "call" in event]
-    shown = set(calls[: calls.index(pending) if pending in calls else None][-_MAX_EARLIER_CALLS:])
-    for event in events:
-        if "said" in event or ("call" in event and event["id"] in shown):
-            yield event.get("said") or event["call"]
-        elif event.get("refused") in shown:
-            yield _line(refused=event["refused"], by="the user" if event["type"] == "answer" else "you")
+    call_ids = [fact.id for fact in facts if isinstance(fact, _Call)]
+    if pending in call_ids:
+        call_ids = call_ids[: call_ids.index(pending)]
+    shown = set(call_ids[-_MAX_EARLIER_CALLS:])
+    for fact in facts:
+        if isinstance(fact, _UserText) or (isinstance(fact, _Call) and fact.id in shown):
+            yield fact.line
+        elif isinstance(fact, _Refusal) and fact.call_id in shown:
+            yield _line(refused=fact.call_id, by="the user" if fact.is_by_user else "you")
 
 
-def _was_refused(events: Sequence[Event], pending: str) -> bool:
-    since = max((at for at, event in enumerate(events) if event["type"] == "prompt"), default=0)
-    keys = {event["id"]: event["key"] for event in events if "call" in event}
-    refused = [event["refused"] for event in events[since:] if event["type"] == "answer" and "refused" in event]
-    return pending in keys and keys[pending] in map(keys.get, refused)
+def _was_refused(entries: Sequence[_Entry], pending: str) -> bool:
+    """Whether the user has refused a call just like the one with the id `pending`, since their last prompt."""
+    keys: dict[str, int] = {}
+    refused: list[str] = []
+    for entry in entries:
+        if entry.event["type"] == "prompt":
+            refused = []
+        elif isinstance(entry.fact, _Call):
+            keys[entry.fact.id] = entry.fact.key
+        elif isinstance(entry.fact, _Refusal) and entry.fact.is_by_user:
+            refused.append(entry.fact.call_id)
+    return pending in keys and any(keys.get(id) == keys[pending] for id in refused)
 
 
 def _without_prose(tool: str, given: object) -> object:
+    """A call's arguments without Bash's `description`, in which the agent could argue its case."""
     if tool == "Bash" and isinstance(given, dict):
         return {name: value for name, value in given.items() if name != "description"}
     return given
 
 
 def _line(**fields: object) -> str:
-    """As JSON, text in a call cannot pass for a line of the user's."""
+    """One line of JSON. Every kind of line break is escaped, so text in a call cannot pass for the user's line."""
     return re.sub("[\x85\u2028\u2029]", r"\\n", json.dumps(fields, ensure_ascii=False))

@@ -1,7 +1,7 @@
 """Auto mode: a model answers the questions that the rules leave open."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pillion.agent.features.base import AgentContext, Feature, ToolCall
 from pillion.errors import PillionError
@@ -17,16 +17,20 @@ _MAX_DENIALS = 20
 
 
 class AutoMode(Feature):
+    """Puts a call to the classifier in place of the user, and records each decision as a `verdict` event."""
+
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         self._classifier: Classifier | None = None
-        self._in_a_row = self._in_all = 0
+        self._denials_in_a_row = 0
+        self._denials = 0
 
     def on_event(self, event: Event) -> None:
-        """The counts start again once the user has had a say."""
+        """Reset the counts of denials when the user sends a prompt or allows a call."""
         is_prompt = event["type"] == "prompt" and not event.get("sender")
         if is_prompt or (event["type"] == "answer" and event["choice"] in ("yes", "always")):
-            self._in_a_row = self._in_all = 0
+            self._denials_in_a_row = 0
+            self._denials = 0
 
     async def decide(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
         if self.context.log.history.mode is not Mode.AUTO or ruling.is_firm:
@@ -37,32 +41,44 @@ class AutoMode(Feature):
         if origin := disabled_by(book):
             self.context.warn_user(f"{origin} turns auto mode off, so you are asked as in the default mode.", once=True)
             return ruling
-        if self._in_a_row >= _MAX_DENIALS_IN_A_ROW or self._in_all >= _MAX_DENIALS:
-            return self._hand_over(prepared, ruling, f"auto mode has refused {self._in_all} calls, and now asks")
+        if self._denials_in_a_row >= _MAX_DENIALS_IN_A_ROW or self._denials >= _MAX_DENIALS:
+            return self._ask_user(prepared, ruling, f"auto mode has refused {self._denials} calls, and now asks")
         self._classifier = self._classifier or Classifier(self.context)
         try:
             verdict = await self._classifier.judge(prepared, ruling.reason, auto_settings(book))
         except Repeated:
-            return self._hand_over(prepared, ruling, "you refused this call before")
+            return self._ask_user(prepared, ruling, "you refused this call before")
         except PillionError as error:
             cause = str(error).partition("\n")[0].rstrip(".")
-            return self._hand_over(prepared, ruling, f"auto mode's classifier failed: {cause}")
+            return self._ask_user(prepared, ruling, f"auto mode's classifier failed: {cause}")
         if self.context.log.history.mode is not Mode.AUTO or disabled_by(self.context.place.permissions.book()):
-            return self._hand_over(prepared, ruling, "auto mode was turned off meanwhile")
+            return self._ask_user(prepared, ruling, "auto mode was turned off meanwhile")
         if verdict.is_allowed:
-            self._record(prepared, Decision.ALLOW, verdict.reason, verdict.stage)
-            self._in_a_row = 0
+            self._record(prepared, "allow", verdict.reason, verdict.stage)
+            self._denials_in_a_row = 0
             return Ruling(Decision.ALLOW, verdict.reason)
-        self._record(prepared, Decision.DENY, verdict.reason, verdict.stage)
-        self._in_a_row, self._in_all = self._in_a_row + 1, self._in_all + 1
+        self._record(prepared, "deny", verdict.reason, verdict.stage)
+        self._denials_in_a_row += 1
+        self._denials += 1
         return Ruling(Decision.DENY, f"auto mode blocked it: {verdict.reason}")
 
-    def _hand_over(self, prepared: ToolCall, ruling: Ruling, why: str) -> Ruling:
-        self._record(prepared, Decision.ASK, why)
+    def _ask_user(self, prepared: ToolCall, ruling: Ruling, why: str) -> Ruling:
+        self._record(prepared, "ask", why)
         if prepared.tool.asks_for_itself:  # A review has no place for the reason.
             self.context.warn_user(f"You are asked because {why}.")
         return replace(ruling, reason=f"{ruling.reason}, and {why}")
 
-    def _record(self, prepared: ToolCall, decision: Decision, reason: str, stage: str | None = None) -> None:
-        call = {"id": prepared.id, "name": prepared.tool.name, "subject": prepared.subject}
-        self.context.log.append({"type": "verdict", **call, "decision": decision, "stage": stage, "reason": reason})
+    def _record(
+        self, prepared: ToolCall, decision: Literal["allow", "ask", "deny"], reason: str, stage: str | None = None
+    ) -> None:
+        self.context.log.append(
+            {
+                "type": "verdict",
+                "id": prepared.id,
+                "name": prepared.tool.name,
+                "subject": prepared.subject,
+                "decision": decision,
+                "stage": stage,
+                "reason": reason,
+            }
+        )

@@ -13,25 +13,28 @@ from pillion.agent.tools.base import Result
 from pillion.config.item import LoadStatus
 from pillion.errors import PillionError
 from pillion.policy.calls import Decision, Ruling
-from pillion.protocol.events import Event
+from pillion.protocol.events import Event, QuestionEvent
+from pillion.protocol.replies import FeatureLive
 from pillion.tasks import Tasks
 
 _MAX_STOPS_BLOCKED = 8
 
 
 class Hooks(Feature):
+    """Fires the hook events of one session, acts on their verdicts, and offers `/hooks`."""
+
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         self._runner = Runner(context)
         self._tasks = Tasks()
         self._starting: asyncio.Task[None] | None = None
-        self._halt_at_start = ""
-        self._exported: dict[str, str] = {}
-        self._stops_blocked = 0
-        self._trigger = ""
+        self._halt_at_start = ""  # Why a SessionStart hook wants the next turn to end.
+        self._exported: dict[str, str] = {}  # The variables that SessionStart hooks have exported.
+        self._stops_blocked = 0  # How many times in a row a hook has kept the agent going.
+        self._compaction_trigger = ""
 
     def adopt(self, hooks: Mapping[str, object], file: str) -> None:
-        """Those in the frontmatter of a trusted file, for as long as the session is loaded."""
+        """Add the hooks in a trusted file's frontmatter. They last for as long as the session is loaded."""
         if hooks:
             self._runner.adopted[file] = hooks
 
@@ -39,14 +42,14 @@ class Hooks(Feature):
         if parent := self.context.parent:
             self._runner.adopted |= parent.feature(Hooks)._runner.adopted
             self._exported = parent.feature(Hooks)._exported
-        if kind := self.context.agent_type:
-            self.adopt(kind.hooks, str(kind.file))
+        if agent_type := self.context.agent_type:
+            self.adopt(agent_type.hooks, str(agent_type.file))
         self._starting = self._tasks.start(self._start(source))
 
     def commands(self) -> Mapping[str, Command]:
         return {"hooks": Command("list the hooks, and those that were left out", self._list)}
 
-    def live(self) -> Mapping[str, object]:
+    def live(self) -> FeatureLive:
         return {"hooks": [hook.status or f"{hook.event} hook" for hook in self._runner.running]}
 
     async def begin_turn(self) -> None:
@@ -62,14 +65,15 @@ class Hooks(Feature):
         self._stops_blocked = 0
         if text.strip() == "/hooks":  # It must work even when a hook turns every prompt away.
             return
-        if block := (await self._fire("UserPromptSubmit", prompt=text)).block:
-            raise PillionError(f"a hook turned the prompt away: {block}")
+        verdict = await self._fire("UserPromptSubmit", prompt=text)
+        if verdict.block:
+            raise PillionError(f"a hook turned the prompt away: {verdict.block}")
 
     def intercepts(self, prepared: ToolCall) -> bool:
         return bool(self._runner.matching("PreToolUse", prepared.tool.name))
 
     async def before_call(self, prepared: ToolCall) -> ToolCall:
-        verdict = await self._about("PreToolUse", prepared)
+        verdict = await self._fire_for_call("PreToolUse", prepared)
         if reason := verdict.block or verdict.halt:
             raise Denied(f"refused by a hook: {reason}")
         if verdict.input is not None:
@@ -79,22 +83,26 @@ class Hooks(Feature):
                 raise Denied(f"not run, because a hook changed it to {error}") from None
         if verdict.questions:
             return replace(prepared, advice=Ruling(Decision.ASK, "; ".join(verdict.questions), is_firm=True))
-        return replace(prepared, advice=Ruling(Decision.ALLOW)) if verdict.is_allowed else prepared
+        if verdict.is_allowed:
+            return replace(prepared, advice=Ruling(Decision.ALLOW))
+        return prepared
 
     async def decide(self, prepared: ToolCall, ruling: Ruling) -> Ruling:
-        verdict = await self._about("PermissionRequest", prepared)
+        verdict = await self._fire_for_call("PermissionRequest", prepared)
         if reason := verdict.block or verdict.halt:
             return Ruling(Decision.DENY, f"a hook said no: {reason.rstrip('.')}")
-        if verdict.input not in (None, call_fields(prepared)["tool_input"]):  # What it allows is another call.
+        if verdict.input not in (None, call_fields(prepared)["tool_input"]):  # The hook allowed a different call.
             self.context.warn_user("A PermissionRequest hook cannot change a call's input. PreToolUse can.", once=True)
             return ruling
-        return Ruling(Decision.ALLOW) if verdict.is_allowed and not verdict.questions else ruling
+        if verdict.is_allowed and not verdict.questions:
+            return Ruling(Decision.ALLOW)
+        return ruling
 
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         if result.is_error:
-            verdict = await self._about("PostToolUseFailure", prepared, error=result.text, is_interrupt=False)
+            verdict = await self._fire_for_call("PostToolUseFailure", prepared, error=result.text, is_interrupt=False)
         else:
-            verdict = await self._about("PostToolUse", prepared, tool_response=response(prepared, result))
+            verdict = await self._fire_for_call("PostToolUse", prepared, tool_response=response(prepared, result))
         if verdict.output is not None and verdict.output != result.text:
             result = replace(result, text=verdict.output, summary="changed by a hook", media=())
         if verdict.block:
@@ -105,19 +113,12 @@ class Hooks(Feature):
     async def after_batch(self, done: Sequence[tuple[ToolCall, Result]]) -> None:
         if found := self._runner.matching("PostToolBatch"):
             calls = [call_fields(prepared) | {"tool_response": result.text} for prepared, result in done]
-            verdict = self._heeded(await self._runner.run(found, tool_calls=calls))
+            verdict = self._apply_halt(await self._runner.run(found, tool_calls=calls))
             if verdict.block:
                 self.context.turn.halt(f"a hook ended the turn: {verdict.block}", override=True)
 
     async def before_stop(self, text: str) -> str | None:
-        fields: dict[str, object] = {"stop_hook_active": bool(self._stops_blocked), "last_assistant_message": text}
-        if not (kind := self.context.agent_type):
-            verdict = await self._fire("Stop", None, **fields)
-        elif found := self._runner.matching("SubagentStop", kind.name):
-            transcript = str(self._runner.files.transcript())
-            verdict = self._heeded(await self._runner.run(found, **fields, agent_transcript_path=transcript))
-        else:
-            return None
+        verdict = await self._fire_stop(text)
         if not verdict.block or verdict.halt:
             return None
         if self._stops_blocked == _MAX_STOPS_BLOCKED:
@@ -130,12 +131,14 @@ class Hooks(Feature):
         return f"The user's hook does not let you stop yet:\n{verdict.block}"
 
     async def before_compaction(self, trigger: str) -> None:
-        self._trigger = trigger
-        if block := (await self._fire("PreCompact", trigger, trigger=trigger, custom_instructions="")).block:
-            raise PillionError(f"a hook prevented the compaction: {block}")
+        self._compaction_trigger = trigger
+        verdict = await self._fire("PreCompact", trigger, trigger=trigger, custom_instructions="")
+        if verdict.block:
+            raise PillionError(f"a hook prevented the compaction: {verdict.block}")
 
     async def after_compaction(self) -> None:
-        self._show(await self._fire("PostCompact", self._trigger, trigger=self._trigger))
+        trigger = self._compaction_trigger
+        self._show_blocks(await self._fire("PostCompact", trigger, trigger=trigger))
         if not self.context.agent_type:
             await self._start("compact")
 
@@ -149,37 +152,55 @@ class Hooks(Feature):
         outliving.start(self._end())
 
     async def _fire(self, event: str, name: str | None = None, /, **fields: object) -> Verdict:
-        return self._heeded(await self._runner.run(self._runner.matching(event, name), **fields))
+        """Run the hooks of an event. If there is a `name`, their matchers must match it."""
+        return self._apply_halt(await self._runner.run(self._runner.matching(event, name), **fields))
 
-    async def _about(self, event: str, call: ToolCall, /, **fields: object) -> Verdict:
+    async def _fire_for_call(self, event: str, call: ToolCall, /, **fields: object) -> Verdict:
         if found := self._runner.matching(event, call.tool.name, call):
-            return self._heeded(await self._runner.run(found, **call_fields(call), **fields))
+            return self._apply_halt(await self._runner.run(found, **call_fields(call), **fields))
         return Verdict()
 
-    def _heeded(self, verdict: Verdict) -> Verdict:
+    async def _fire_stop(self, text: str) -> Verdict:
+        fields: dict[str, object] = {"stop_hook_active": bool(self._stops_blocked), "last_assistant_message": text}
+        agent_type = self.context.agent_type
+        if not agent_type:
+            return await self._fire("Stop", None, **fields)
+        if found := self._runner.matching("SubagentStop", agent_type.name):
+            transcript = str(self._runner.files.transcript())
+            return self._apply_halt(await self._runner.run(found, **fields, agent_transcript_path=transcript))
+        return Verdict()
+
+    def _apply_halt(self, verdict: Verdict) -> Verdict:
         if verdict.halt:
             self.context.turn.halt(verdict.halt)
         return verdict
 
-    def _show(self, verdict: Verdict) -> None:
-        """For an event that cannot be blocked."""
+    def _show_blocks(self, verdict: Verdict) -> None:
+        """Show the user what hooks object to, after an event that cannot be blocked."""
         for text in verdict.blocks:
             self.context.warn_user(f"A hook says: {text}")
 
     async def _start(self, source: str) -> None:
-        context, runner = self.context, self._runner
+        context = self.context
+        runner = self._runner
         if context.agent_type:
-            self._show(await runner.run(runner.matching("SubagentStart", context.agent_type.name)))
+            self._show_blocks(await runner.run(runner.matching("SubagentStart", context.agent_type.name)))
         elif found := runner.matching("SessionStart", source):
-            self._show(verdict := await runner.run(found, source=source, model=context.log.history.model))
+            verdict = await runner.run(found, source=source, model=context.log.history.model)
+            self._show_blocks(verdict)
             self._halt_at_start = verdict.halt if source != "compact" else ""
             self._exported |= await runner.files.exported(found[0], runner.environment("SessionStart"))
 
-    async def _notify(self, question: Event) -> None:
+    async def _notify(self, question: QuestionEvent) -> None:
         kind = "elicitation_dialog" if question["kind"] == "choices" else "permission_prompt"
-        need = f"needs your permission to use {question['tool']}" if "tool" in question else "is waiting for you"
+        if question["kind"] == "permission":
+            need = f"needs your permission to use {question['tool']}"
+        else:
+            need = "is waiting for you"
         found = self._runner.matching("Notification", kind)
-        self._show(await self._runner.run(found, message=f"Pillion {need}", title="Pillion", notification_type=kind))
+        self._show_blocks(
+            await self._runner.run(found, message=f"Pillion {need}", title="Pillion", notification_type=kind)
+        )
 
     async def _end(self) -> None:
         try:
@@ -190,10 +211,12 @@ class Hooks(Feature):
 
     async def _list(self, _: str) -> None:
         lines = []
-        for item in self._runner.read(self.context.place.permissions.book())[1]:
+        _, items = self._runner.read(self.context.place.permissions.book())
+        for item in items:
             state = "waits for `pillion trust`" if item.standing is LoadStatus.UNTRUSTED else item.remark
-            place = item.origin.removeprefix(f"{self.context.place.view.root}/")
-            lines += [f"{item.name}  {item.runs}".rstrip(), f"  {': '.join(filter(None, (place, state)))}"]
+            origin = item.origin.removeprefix(f"{self.context.place.view.root}/")
+            lines.append(f"{item.name}  {item.runs}".rstrip())
+            lines.append("  " + ": ".join(filter(None, (origin, state))))
         self.context.emit_output(
             "\n".join(lines) or "There are no hooks. They go under `hooks` in .claude/settings.json."
         )

@@ -7,40 +7,45 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from pillion import home
 from pillion.agent.features.hooks import handlers
 from pillion.config.hooks import Hook
+from pillion.protocol.content import ToolResultBlock
 from pillion.protocol.events import Event
 from pillion.sessions.log import Log
 
-_SHELLS_OWN = ("_", "PWD", "OLDPWD", "SHLVL", "CLAUDE_PROJECT_DIR")
+# The shell or the hook's runner sets these, so a change in one of them is not an export.
+_AUTOMATIC_VARIABLES = ("_", "PWD", "OLDPWD", "SHLVL", "CLAUDE_PROJECT_DIR")
 
 
 @functools.cache
 def swept_folder() -> Path:
-    """The first call removes what a daemon that was killed left there."""
-    shutil.rmtree(folder := home.run_file("hooks"), ignore_errors=True)
+    """The folder for every session's hook files. The first call removes what a killed daemon left in it."""
+    folder = home.run_file("hooks")
+    shutil.rmtree(folder, ignore_errors=True)
     return Path(folder)
 
 
 class Files:
+    """One session's transcript and exports file, in a private folder that is made when a hook first runs."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
         self._folder = swept_folder() / secrets.token_hex(8)
-        self._written = 0
+        self._written = 0  # The seq of the last event that the transcript covers.
 
     def transcript(self) -> Path:
-        """The conversation so far, in the JSON lines that Claude Code keeps."""
+        """Bring the transcript up to date, and return its path. It has the JSON lines that Claude Code keeps."""
         file = self._folder / f"{self._log.id}.jsonl"
         with contextlib.suppress(OSError):  # Few hooks read it, and a full disk must not keep a guard from running.
             home.make_private(str(self._folder))
             with open(file, "a") as opened:
                 while page := self._log.after(self._written):
-                    opened.writelines(f"{json.dumps(line)}\n" for event in page for line in self._lines(event))
+                    opened.writelines(map(self._transcript_line, page))
                     self._written += len(page)
         return file
 
@@ -50,27 +55,51 @@ class Files:
         return self._folder / "exports.sh"
 
     async def exported(self, beside: Hook, environment: Mapping[str, str]) -> dict[str, str]:
+        """Source and delete the exports file, as the hook `beside` would be run. Return the variables that it set."""
         if not os.path.isfile(self.exports):
             return {}
-        reading = replace(beside, command='. "$CLAUDE_ENV_FILE" >/dev/null; env -0', args=None, url="", timeout=30)
-        outcome = await handlers.run(reading, b"", environment)
+        reader = replace(beside, command='. "$CLAUDE_ENV_FILE" >/dev/null; env -0', args=None, url="", timeout=30)
+        outcome = await handlers.run(reader, b"", environment)
         self.exports.unlink(missing_ok=True)
-        pairs = (one.partition("=") for one in outcome.out.split("\0") if one)
-        return {name: value for name, _, value in pairs if environment.get(name) != value and name not in _SHELLS_OWN}
+        variables = {}
+        for entry in outcome.out.split("\0"):
+            name, _, value = entry.partition("=")
+            if entry and environment.get(name) != value and name not in _AUTOMATIC_VARIABLES:
+                variables[name] = value
+        return variables
 
     def remove(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _lines(self, event: Event) -> Iterator[dict[str, object]]:
-        match event:
-            case {"type": "prompt"}:
-                message = {"role": "user", "content": event["text"]}
-            case {"type": "message", "role": "assistant"}:
-                message = {key: event[key] for key in ("id", "role", "model", "content", "stop_reason", "usage")}
-            case {"type": "tool_result"}:
-                block = {"type": "tool_result", "tool_use_id": event["id"], "content": event["content"]}
-                message = {"role": "user", "content": [block | {"is_error": event["is_error"]}]}
-            case _:
-                return
+    def _transcript_line(self, event: Event) -> str:
+        """The event as a line of the transcript, or an empty string if it is not part of the conversation."""
+        message = _message_of(event)
+        if not message:
+            return ""
         at = datetime.datetime.fromtimestamp(event["at"], datetime.UTC).isoformat(timespec="milliseconds")
-        yield {"type": message["role"], "message": message, "sessionId": self._log.id, "timestamp": f"{at[:-6]}Z"}
+        timestamp = f"{at.removesuffix('+00:00')}Z"
+        line = {"type": message["role"], "message": message, "sessionId": self._log.id, "timestamp": timestamp}
+        return f"{json.dumps(line)}\n"
+
+
+def _message_of(event: Event) -> dict[str, object] | None:
+    if event["type"] == "prompt":
+        return {"role": "user", "content": event["text"]}
+    if event["type"] == "message" and event["role"] == "assistant":
+        return {
+            "id": event["id"],
+            "role": event["role"],
+            "model": event["model"],
+            "content": event["content"],
+            "stop_reason": event["stop_reason"],
+            "usage": event["usage"],
+        }
+    if event["type"] == "tool_result":
+        block: ToolResultBlock = {
+            "type": "tool_result",
+            "tool_use_id": event["id"],
+            "content": event["content"],
+            "is_error": event["is_error"],
+        }
+        return {"role": "user", "content": [block]}
+    return None

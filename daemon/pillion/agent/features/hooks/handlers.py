@@ -16,9 +16,9 @@ from pillion.tasks import Tasks, wait_for_event
 _TIMEOUTS = {"UserPromptSubmit": 30, "SessionEnd": 1.5}
 _USUAL_TIMEOUT = 600
 _MAX_OUTPUT_LENGTH = limits.FILE_BYTES  # `updatedInput` can hold a whole file.
-_TOO_MUCH = f"it gave more than {_MAX_OUTPUT_LENGTH // limits.MB} MB of output"
-_LAST_WORDS = 0.2
-_SURVIVOR_CHECK = 1.0
+_TOO_MUCH_OUTPUT = f"it gave more than {_MAX_OUTPUT_LENGTH // limits.MB} MB of output"
+_DRAIN_SECONDS = 0.2  # How long to wait for output after a command exits. Its children may keep the pipes open.
+_SURVIVOR_POLL_SECONDS = 1.0
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 
 # Work that the end of a session must not cut short, such as what a hook started with `&`. It ends with the daemon.
@@ -27,6 +27,8 @@ outliving = Tasks()
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """The exit status and output of one hook. A successful HTTP request has status 0, and its body as `out`."""
+
     status: int = 0
     out: str = ""
     err: str = ""
@@ -34,10 +36,13 @@ class Outcome:
 
 
 async def run(hook: Hook, event: bytes, environment: Mapping[str, str]) -> Outcome:
+    """Run a hook with the JSON `event` as its input. A failure or a timeout is returned, and not raised."""
     seconds = hook.timeout or _TIMEOUTS.get(hook.event, _USUAL_TIMEOUT)
     try:
         async with asyncio.timeout(seconds):
-            return await (_post if hook.url else _execute)(hook, event, environment)
+            if hook.url:
+                return await _post(hook, event, environment)
+            return await _execute(hook, event, environment)
     except TimeoutError:
         return Outcome(failure=f"it was stopped after {seconds:g} s")
     except (PillionError, OSError) as error:
@@ -52,14 +57,15 @@ async def _execute(hook: Hook, event: bytes, environment: Mapping[str, str]) -> 
     if folder == neutral_folder():
         home.make_private(str(folder))
     program = await PipedProcess.start(words, folder, {**environment, "CLAUDE_PROJECT_DIR": str(hook.folder)})
-    child, out = program.child, bytearray()
+    child = program.child
+    out = bytearray()
     reading = outliving.start(_collect(child, out))
     try:
         program.stdin.write(event)
         program.stdin.close()
         status = await child.exit_status()
-        await wait_for_event(program.stderr.ended, _LAST_WORDS)
-        await asyncio.wait([reading], timeout=_LAST_WORDS)
+        await wait_for_event(program.stderr.ended, _DRAIN_SECONDS)
+        await asyncio.wait([reading], timeout=_DRAIN_SECONDS)
         has_survivors = await asyncio.to_thread(child.has_survivors)
     except BaseException:
         child.end()
@@ -69,7 +75,7 @@ async def _execute(hook: Hook, event: bytes, environment: Mapping[str, str]) -> 
     else:
         child.end()
     if len(out) > _MAX_OUTPUT_LENGTH:
-        raise PillionError(_TOO_MUCH)
+        raise PillionError(_TOO_MUCH_OUTPUT)
     return Outcome(status, out.decode("utf-8-sig", "replace"), program.stderr.text)
 
 
@@ -81,21 +87,23 @@ async def _collect(child: ChildProcess, out: bytearray) -> None:
 
 
 async def _end_after_survivors(child: ChildProcess) -> None:
+    """Let the processes that a hook left in the background finish. Cancelling this ends them."""
     try:
         while await asyncio.to_thread(child.has_survivors):
-            await asyncio.sleep(_SURVIVOR_CHECK)
+            await asyncio.sleep(_SURVIVOR_POLL_SECONDS)
     finally:
         child.end()
 
 
 async def _post(hook: Hook, event: bytes, environment: Mapping[str, str]) -> Outcome:
-    def value(found: re.Match[str]) -> str:
-        name = found[1] or found[2]
+    def expand(match: re.Match[str]) -> str:
+        """A header gets only the variables that the hook lists as allowed."""
+        name = match[1] or match[2]
         return environment.get(name, "") if name in hook.variables else ""
 
-    headers = {"content-type": "application/json"} | {
-        key.lower(): _VARIABLE.sub(value, one) for key, one in hook.headers
-    }
+    headers = {"content-type": "application/json"}
+    for name, template in hook.headers:
+        headers[name.lower()] = _VARIABLE.sub(expand, template)
     client = await asyncio.to_thread(client_for, hook.url, environment, headers)
     import httpx2
 
@@ -107,7 +115,7 @@ async def _post(hook: Hook, event: bytes, environment: Mapping[str, str]) -> Out
             async for data in response.aiter_bytes():
                 out += data
                 if len(out) > _MAX_OUTPUT_LENGTH:
-                    raise PillionError(_TOO_MUCH)
+                    raise PillionError(_TOO_MUCH_OUTPUT)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         # Only these messages are sure not to quote a header.
         cause = str(error) if isinstance(error, httpx2.NetworkError) else ""

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
 
 from pillion.agent.features.hooks.handlers import Outcome
 from pillion.config.hooks import Hook
@@ -10,40 +9,47 @@ from pillion.policy.calls import Decision
 
 _MAX_TEXT_LENGTH = 10_000
 _MAX_REMARK_LENGTH = 300
+_BLOCKING_STATUS = 2
+# For these events, output that is not JSON goes to the model.
 _PLAIN_TEXT_IS_CONTEXT = ("SessionStart", "UserPromptSubmit")
 _DECISIONS = {"allow": Decision.ALLOW, "approve": Decision.ALLOW, "ask": Decision.ASK, "defer": Decision.ASK}
 
 
 @dataclass(slots=True)
 class Verdict:
-    blocks: list[str] = field(default_factory=list)  # Each hook's reason.
+    """The combined answer of the hooks of one event. Where two rewrite the same thing, the later one wins."""
+
+    blocks: list[str] = field(default_factory=list)  # The reason of each hook that objects.
     questions: list[str] = field(default_factory=list)  # Reasons to ask the user.
     is_allowed: bool = False
     halt: str = ""  # Why the turn must end.
     context: list[str] = field(default_factory=list)  # For the model.
     notices: list[str] = field(default_factory=list)  # For the user.
-    input: object = None
-    output: str | None = None
+    input: object = None  # Arguments that replace the call's.
+    output: str | None = None  # Text that replaces the call's result.
 
     @property
     def block(self) -> str:
         return "\n".join(self.blocks)
 
     def add(self, hook: Hook, outcome: Outcome) -> None:
-        text, failure, reply = outcome.out.strip(), outcome.failure, {}
+        text = outcome.out.strip()
+        failure = outcome.failure
+        reply: dict[str, object] = {}
         if text.startswith("{"):
             try:
                 reply = json.loads(text)
             except (ValueError, RecursionError):
-                is_meant = text.endswith("}") and hook.event not in _PLAIN_TEXT_IS_CONTEXT
-                failure = "its output is not valid JSON" if is_meant else failure
-        earlier = len(self.blocks)
-        failure = self._take(hook.event, reply) or failure
-        if outcome.status == 2 and hook.event != "PermissionRequest":
-            self.blocks += [_text(outcome.err) or "it gave no reason"] * (len(self.blocks) == earlier)
+                if text.endswith("}") and hook.event not in _PLAIN_TEXT_IS_CONTEXT:
+                    failure = "its output is not valid JSON"
+        blocks_before = len(self.blocks)
+        failure = self._add_reply(hook.event, reply) or failure
+        if outcome.status == _BLOCKING_STATUS and hook.event != "PermissionRequest":
+            if len(self.blocks) == blocks_before:  # Otherwise its JSON has given the reason already.
+                self.blocks.append(_text(outcome.err) or "it gave no reason")
         elif outcome.status and not reply:
-            last = outcome.err.splitlines()[-1:]
-            failure = ": ".join([f"exit code {outcome.status}", *last])[:_MAX_REMARK_LENGTH]
+            last_line = outcome.err.splitlines()[-1:]
+            failure = ": ".join([f"exit code {outcome.status}", *last_line])[:_MAX_REMARK_LENGTH]
         elif text and not reply and hook.event in _PLAIN_TEXT_IS_CONTEXT:
             self.context.append(_text(text))
         if failure and hook.blocks_on_failure:
@@ -51,44 +57,57 @@ class Verdict:
         elif failure:
             self.notices.append(f"{hook.origin}: the {hook.event} hook failed: {failure.rstrip('.')}.")
 
-    def _take(self, event: str, reply: dict[str, Any]) -> str:
-        """Returns what is wrong with the reply. What can be understood still counts, since it may be a refusal."""
+    def _add_reply(self, event: str, reply: dict[str, object]) -> str:
+        """Add a hook's JSON output, and return what is wrong with it, if anything.
+
+        Whatever can be understood of a faulty reply still counts, since it may be a refusal.
+        """
         specific = _object(reply.get("hookSpecificOutput"))
-        ruled = _object(specific.get("decision")) if event == "PermissionRequest" else {}
-        if reply.get("continue") is False or ruled.get("interrupt") is True:
-            self.halt = _text(reply.get("stopReason") or ruled.get("message")) or f"a {event} hook ended the turn."
-        self.notices += filter(None, [_text(reply.get("systemMessage"))])
-        self.context += filter(None, [_text(specific.get("additionalContext") or reply.get("additionalContext"))])
-        if (changed := (ruled or specific).get("updatedInput")) is not None:
-            self.input = changed
-        if (output := specific.get("updatedToolOutput", specific.get("updatedMCPToolOutput"))) is not None:
-            self.output = _output_text(output)
-        reason = _text(ruled.get("message") or specific.get("permissionDecisionReason") or reply.get("reason"))
-        said = {
-            _text(one) for one in (ruled.get("behavior"), specific.get("permissionDecision"), reply.get("decision"))
-        }
-        if said & {"deny", "block"}:
+        permission = _object(specific.get("decision")) if event == "PermissionRequest" else {}
+        if reply.get("continue") is False or permission.get("interrupt") is True:
+            self.halt = _text(reply.get("stopReason") or permission.get("message")) or f"a {event} hook ended the turn."
+        if notice := _text(reply.get("systemMessage")):
+            self.notices.append(notice)
+        if context := _text(specific.get("additionalContext") or reply.get("additionalContext")):
+            self.context.append(context)
+        updated_input = (permission or specific).get("updatedInput")
+        if updated_input is not None:
+            self.input = updated_input
+        updated_output = specific.get("updatedToolOutput", specific.get("updatedMCPToolOutput"))
+        if updated_output is not None:
+            self.output = _output_text(updated_output)
+        reason = _text(permission.get("message") or specific.get("permissionDecisionReason") or reply.get("reason"))
+        decisions = (permission.get("behavior"), specific.get("permissionDecision"), reply.get("decision"))
+        return self._add_decisions({_text(decision) for decision in decisions} - {""}, reason)
+
+    def _add_decisions(self, decisions: set[str], reason: str) -> str:
+        """A reply has three places for a decision, and the strictest counts. Return a complaint if one is unknown."""
+        if decisions & {"deny", "block"}:
             self.blocks.append(reason or "it gave no reason")
-        elif unknown := said - {"", *_DECISIONS}:
+        elif unknown := decisions.difference(_DECISIONS):
             return f"{min(unknown)[:40]!r} is not a decision"
-        elif any(_DECISIONS.get(one) is Decision.ASK for one in said):
+        elif any(_DECISIONS[decision] is Decision.ASK for decision in decisions):
             self.questions.append(reason or "a hook asks first")
-        elif any(said):
+        elif decisions:
             self.is_allowed = True
         return ""
 
 
-def _object(value: object) -> dict[str, Any]:
+def _object(value: object) -> dict[str, object]:
     return value if isinstance(value, dict) else {}
 
 
 def _text(value: object) -> str:
-    text = "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
-    return text[:_MAX_TEXT_LENGTH] + "\n[cut short]" * (len(text) > _MAX_TEXT_LENGTH)
+    if value is None:
+        return ""
+    text = value.strip() if isinstance(value, str) else json.dumps(value)
+    if len(text) > _MAX_TEXT_LENGTH:
+        return f"{text[:_MAX_TEXT_LENGTH]}\n[cut short]"
+    return text
 
 
 def _output_text(output: object) -> str:
-    """A hook gives back the `tool_response` that it was given, changed, or else plain text."""
+    """The text of a rewritten result. A hook gives either plain text, or a changed copy of its `tool_response`."""
     match output:
         case str():
             return output
