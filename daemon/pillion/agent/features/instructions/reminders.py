@@ -1,4 +1,4 @@
-"""Text that follows a matching call."""
+"""Reminder rules: text of the user's that the model is given after each tool call that matches."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +11,8 @@ from pillion.policy.paths.identity import spellings
 
 
 class ReminderRules(Feature):
+    """Reads the reminder rules when a turn begins, and applies them to each reply's calls."""
+
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         self._rules: list[ReminderRule] = []
@@ -19,11 +21,14 @@ class ReminderRules(Feature):
         self._rules = await look(self.context, reminder_rules) or []
 
     async def after_batch(self, done: Sequence[tuple[ToolCall, Result]]) -> None:
-        """Once for a reply, however many of its calls match."""
-        made = [prepared.call for prepared, _ in done if self._rules]
-        named = [(call.tool, self._names_of(call.path)) for call in made]
+        """A rule's text is given once for a reply, however many of its calls match."""
+        if not self._rules:
+            return
+        calls = [prepared.call for prepared, _ in done]
+        targets = [(call.tool, self._names_of(call.path)) for call in calls]
         for rule in self._rules:
-            if any(rule.matches(*call) for call in named) and offered(self.context, [rule.file], "reminder"):
+            is_matched = any(rule.matches(tool, paths) for tool, paths in targets)
+            if is_matched and offered(self.context, [rule.file], "reminder"):
                 names = self.context.names_of([rule.file])
                 self.context.remind_model(f"Instructions from {rule.file} ({rule.occasion}):\n{rule.text}", names)
 

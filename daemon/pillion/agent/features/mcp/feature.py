@@ -1,4 +1,4 @@
-"""The tools, prompts and resources of MCP servers. Nothing waits for a server but what needs it."""
+"""Offers a session the tools, prompts and resources of its MCP servers. Only what needs a server waits for it."""
 
 import asyncio
 import contextlib
@@ -25,39 +25,43 @@ from pillion.agent.features.mcp.tools import (
 from pillion.agent.features.tool_search import ToolSearch
 from pillion.agent.tools.base import Tool
 from pillion.config.item import LoadStatus
-from pillion.config.servers import KIND
+from pillion.config.servers import KIND, ServerSpec
 from pillion.errors import PillionError
 from pillion.policy.settings.trust import is_trusted
+from pillion.protocol.replies import FeatureLive
 from pillion.text.display import count
 
-_GRACE = 3.0  # From a server's start: how long a script, or a search that does not name it, waits for it.
+# For how many seconds after a server's start a script waits for it. So does a tool search that does not name it.
+_GRACE = 3.0
 _MENTION = re.compile(r"(?<!\S)@([\w.-]+):(\S+?)(?=[.,;:!?)]*(?:\s|$))")
 _MAX_MENTIONS = 30
 _MAX_MENTION_LENGTH = 55_000
 
 
 class Servers(Feature):
+    """Connects one session to a pool of MCP servers. A subagent shares its lead's pool."""
+
     names = (ListResources.name, ReadResource.name)
 
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         self.pool = Pool()
-        self._tools: dict[Server, tuple[Catalog, list[Tool[Any]]]] = {}
+        self._tools: dict[Server, tuple[Catalog, list[Tool[Any]]]] = {}  # Kept until the server's catalog changes.
         self._is_open = False
-        self._has_looked = False
+        self._has_read_settings = False
 
     def open(self, source: str) -> None:
         if parent := self.context.parent:
             self.pool = parent.feature(Servers).pool
         self.pool.join()
-        self.pool.changed.connect(self._changed)
-        self.context.place.view.context_changed.connect(self._heed_trust)
+        self.pool.changed.connect(self._on_server_changed)
+        self.context.place.view.context_changed.connect(self._stop_untrusted)
         self._is_open = True
 
     async def prepare(self) -> None:
         await self._follow_settings(quietly=True)
         if self.context.turn.options.unattended and not self.context.parent:
-            await self._give_grace()  # A script has one turn, and reads the servers' states from its first line.
+            await self._wait_for_startup()  # A script has one turn, and reads the servers' states from its first line.
 
     async def begin_turn(self) -> None:
         await self._follow_settings()
@@ -70,38 +74,29 @@ class Servers(Feature):
         return found
 
     def commands(self) -> Mapping[str, Command]:
-        own = Command("show the MCP servers, or one's tools", self._on_command, "[NAME | reconnect NAME]")
-        return {"mcp": own} | {
-            full_name(server, prompt.name): Command(
-                prompt.description[:200],
-                functools.partial(run_prompt, self.context, server, prompt),
-                " ".join(f"[{name}]" for name in prompt.arguments),
-            )
-            for server in self._servers
-            for prompt in server.offer.prompts
-        }
+        commands = {"mcp": Command("show the MCP servers, or one's tools", self._on_command, "[NAME | reconnect NAME]")}
+        for server in self._servers:
+            for prompt in server.offer.prompts:
+                run = functools.partial(run_prompt, self.context, server, prompt)
+                hint = " ".join(f"[{name}]" for name in prompt.arguments)
+                commands[full_name(server, prompt.name)] = Command(prompt.description[:200], run, hint)
+        return commands
 
-    def live(self) -> Mapping[str, object]:
+    def live(self) -> FeatureLive:
         return {"mcp_servers": [{"name": server.spec.name, "status": server.status} for server in self._servers]}
 
     async def on_prompt(self, text: str) -> None:
-        for name, uri in list(dict.fromkeys(_MENTION.findall(text)))[:_MAX_MENTIONS]:
+        """Attach the resources that the prompt mentions as `@server:uri`."""
+        mentions = list(dict.fromkeys(_MENTION.findall(text)))
+        for name, uri in mentions[:_MAX_MENTIONS]:
             if server := self.pool.named(name):
-                try:
-                    result = await read_resource(self.context.place, server, uri)
-                except PillionError as error:
-                    self.context.warn_user(f"@{name}:{uri} was not attached: {error}")
-                    self.context.remind_model(f"The user mentioned @{name}:{uri}, which could not be attached.")
-                    continue
-                is_whole = len(result.text) <= _MAX_MENTION_LENGTH and not result.media
-                rest = "" if is_whole else f"\n[{ReadResource.name} gives the rest.]"
-                said = f"The user mentioned @{name}:{uri}:\n{result.text[:_MAX_MENTION_LENGTH]}{rest}"
-                self.context.remind_model(said, result.paths)
+                await self._attach(server, uri, f"@{name}:{uri}")
 
     async def topics(self) -> Mapping[str, Reminder]:
         lines = []
         for server in self._servers:
-            name, advice = server.spec.name, server.offer.instructions.strip()[:MAX_DESCRIPTION_LENGTH]
+            name = server.spec.name
+            advice = server.offer.instructions.strip()[:MAX_DESCRIPTION_LENGTH]
             if not self._is_usable(server):
                 continue
             if server.status is not Status.CONNECTED and not server.offer.tools:
@@ -110,7 +105,7 @@ class Servers(Feature):
                 lines.append(f"The MCP server {name} {state}.")
             elif advice:
                 lines.append(f"The MCP server {name} says of its own tools:\n{advice}")
-        return {"MCP servers": Reminder("\n".join(lines)), "MCP tools": Reminder(self._outdated())}
+        return {"MCP servers": Reminder("\n".join(lines)), "MCP tools": Reminder(self._tool_changes())}
 
     async def await_tool(self, name: str) -> None:
         for server in self._servers:
@@ -127,21 +122,21 @@ class Servers(Feature):
         return isinstance(prepared.tool, ToolSearch) and bool(self._servers)
 
     async def before_call(self, prepared: ToolCall) -> ToolCall:
+        """Before a tool search, wait for the servers that are starting. One that the query names gets longer."""
+        query = prepared.raw["query"].lower()
+
         async def wait_for(server: Server) -> None:
-            names = (server.spec.name, server.spec.prefix.removeprefix("mcp__"))
-            is_named = any(re.search(rf"(?<![a-z0-9]){re.escape(one.lower())}(?![a-z0-9])", query) for one in names)
-            await server.settle(None if is_named else self._grace)
+            await server.settle(None if _is_named_in(query, server) else self._grace)
             await server.catch_up(_GRACE)
 
-        query = prepared.raw["query"].lower()
         await asyncio.gather(*map(wait_for, self._servers))
         return prepared
 
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
-            self.pool.changed.disconnect(self._changed)
-            self.context.place.view.context_changed.disconnect(self._heed_trust)
+            self.pool.changed.disconnect(self._on_server_changed)
+            self.context.place.view.context_changed.disconnect(self._stop_untrusted)
             self.pool.leave()
 
     @property
@@ -152,8 +147,20 @@ class Servers(Feature):
     def _grace(self) -> float:
         return seconds_in(self.context.place.environment, "MCP_CONNECT_TIMEOUT_MS", _GRACE)
 
-    async def _give_grace(self) -> None:
+    async def _wait_for_startup(self) -> None:
         await asyncio.gather(*(server.settle(self._grace) for server in self._servers))
+
+    async def _attach(self, server: Server, uri: str, mention: str) -> None:
+        try:
+            result = await read_resource(self.context.place, server, uri)
+        except PillionError as error:
+            self.context.warn_user(f"{mention} was not attached: {error}")
+            self.context.remind_model(f"The user mentioned {mention}, which could not be attached.")
+            return
+        text = f"The user mentioned {mention}:\n{result.text[:_MAX_MENTION_LENGTH]}"
+        if len(result.text) > _MAX_MENTION_LENGTH or result.media:
+            text += f"\n[{ReadResource.name} gives the rest.]"
+        self.context.remind_model(text, result.paths)
 
     def _is_usable(self, server: Server) -> bool:
         with contextlib.suppress(PillionError):
@@ -161,49 +168,71 @@ class Servers(Feature):
         return False
 
     def _tools_of(self, server: Server) -> tuple[Catalog, list[Tool[Any]]]:
-        if (known := self._tools.get(server)) and known[0] is server.offer:
+        known = self._tools.get(server)
+        if known and known[0] is server.offer:
             return known
         made: dict[str, Tool[Any]] = {}
-        for offered in {one.name: one for one in server.offer.tools}.values():
+        by_name = {offered.name: offered for offered in server.offer.tools}  # A server may list a name twice.
+        for offered in by_name.values():
             name = full_name(server, offered.name, made)
             made[name] = ServedTool(self.context.place, server, offered, name)
         return server.offer, list(made.values())
 
-    def _outdated(self) -> str:
-        """A history keeps the tools that it began with, so the model is told here what has become of them."""
-        listed = [one for one in self.context.log.history.conversation.tools or () if one["name"].startswith("mcp__")]
-        coming = tuple(f"{one.spec.prefix}__" for one in self._servers if one.status is Status.PENDING)
-        now = {tool.name: tool.describe() for tool in self.tools()} if listed else {}
-        return "\n".join(
-            f"This tool has changed: {now[name]}" if name in now else f"The tool {name} is gone."
-            for one in listed
-            if now.get(name := one["name"]) != one and not name.startswith(coming)
-        )
+    def _tool_changes(self) -> str:
+        """Say which MCP tools have changed or gone, since a conversation keeps the descriptions that it began with."""
+        described = self.context.log.history.conversation.tools or ()
+        earlier = [description for description in described if description["name"].startswith("mcp__")]
+        if not earlier:
+            return ""
+        starting = tuple(f"{server.spec.prefix}__" for server in self._servers if server.status is Status.PENDING)
+        current = {tool.name: tool.describe() for tool in self.tools()}
+        lines = []
+        for description in earlier:
+            name = description["name"]
+            if name.startswith(starting):
+                continue
+            if name not in current:
+                lines.append(f"The tool {name} is gone.")
+            elif current[name] != description:
+                lines.append(f"This tool has changed: {current[name]}")
+        return "\n".join(lines)
 
     async def _follow_settings(self, *, quietly: bool = False) -> None:
-        context, read = self.context, functools.partial(self.pool.read, self.context.turn.options)
-        specs = None if context.parent else await look(context, read, quietly=quietly)
+        """Start and stop servers to match the settings. Only a lead does this."""
+        context = self.context
+        if context.parent:
+            return
+        specs = await look(context, functools.partial(self.pool.read, context.turn.options), quietly=quietly)
         if specs is None or not self._is_open:
             return
-        for spec in specs if self._has_looked else ():  # A command may have written it.
-            if spec.scope == "project" and spec not in [server.spec for server in self._servers]:
-                context.warn_user(
-                    f"The project's MCP server {spec.name} is new or changed, and starts now: {spec.runs}"
-                )
-        self._has_looked = True
+        if self._has_read_settings:
+            self._warn_of_new(specs)
+        self._has_read_settings = True
         self.pool.adopt(specs, context.place.environment)
-        if not quietly and (waiting := sum(item.standing is LoadStatus.UNTRUSTED for item in self.pool.items)):
+        waiting = sum(item.standing is LoadStatus.UNTRUSTED for item in self.pool.items)
+        if waiting and not quietly:
             context.warn_user(
                 f"{count(waiting, KIND)} of this project will not start before `pillion trust`.", once=True
             )
 
-    def _heed_trust(self) -> None:
-        specs, place = [server.spec for server in self._servers], self.context.place
+    def _warn_of_new(self, specs: Sequence[ServerSpec]) -> None:
+        """The user may not know of a project's new server, since one of the agent's commands could have added it."""
+        running = [server.spec for server in self._servers]
+        for spec in specs:
+            if spec.scope == "project" and spec not in running:
+                self.context.warn_user(
+                    f"The project's MCP server {spec.name} is new or changed, and starts now: {spec.runs}"
+                )
+
+    def _stop_untrusted(self) -> None:
+        """Stop the project's servers as soon as the project is no longer trusted."""
+        place = self.context.place
+        specs = [server.spec for server in self._servers]
         others = [spec for spec in specs if spec.scope != "project"]
         if others != specs and not self.context.parent and not is_trusted(place.view.root):
             self.pool.adopt(others, place.environment)
 
-    def _changed(self, server: Server) -> None:
+    def _on_server_changed(self, server: Server) -> None:
         if server.status is Status.FAILED and not self.context.parent:
             self.context.warn_user(f"The MCP server {server.spec.name} failed: {server.failure}.")
         self.context.log.notify()
@@ -211,11 +240,21 @@ class Servers(Feature):
     async def _on_command(self, text: str) -> None:
         verb, _, rest = text.strip().partition(" ")
         name = rest.strip() if verb == "reconnect" else text.strip()
-        if name and not self.pool.named(name):
-            raise PillionError(f"there is no MCP server called {name!r} here. /mcp lists them.")
         named = self.pool.named(name)
-        for server in self._servers if verb == "reconnect" else ():
-            if server is named or (not named and server.status is Status.FAILED):
-                server.restart()
-        await (named.settle() if named else self._give_grace())
+        if name and not named:
+            raise PillionError(f"there is no MCP server called {name!r} here. /mcp lists them.")
+        if verb == "reconnect":
+            for server in self._servers:
+                if server is named or (not named and server.status is Status.FAILED):
+                    server.restart()
+        if named:
+            await named.settle()
+        else:
+            await self._wait_for_startup()
         self.context.emit_output(await overview(self.context, self.pool, named))
+
+
+def _is_named_in(query: str, server: Server) -> bool:
+    """Whether a query, which is in lower case, has the server's name as a whole word."""
+    names = (server.spec.name, server.spec.prefix.removeprefix("mcp__"))
+    return any(re.search(rf"(?<![a-z0-9]){re.escape(name.lower())}(?![a-z0-9])", query) for name in names)

@@ -24,12 +24,15 @@ from pillion.policy.permissions import Grants, Permissions
 _MAX_LISTING_LENGTH = 16_000
 
 
+# This has no docstring, because pydantic would put that in the schema that the model is sent.
 class SkillInput(Input):
     skill: str
     args: str = ""
 
 
 class SkillTool(Tool[SkillInput]):
+    """The tool with which the model loads a skill."""
+
     name = "Skill"
     description = "Load one of the listed skills. When a task fits one, do this first, and follow it."
     input = SkillInput
@@ -47,7 +50,8 @@ class SkillTool(Tool[SkillInput]):
         return f"{arguments.skill} {arguments.args}".strip()
 
     async def run(self, arguments: SkillInput, use: Invocation) -> Result:
-        if not (skill := named(self._feature.found, arguments.skill)):
+        skill = named(self._feature.found, arguments.skill)
+        if not skill:
             raise PillionError(f"there is no skill called {arguments.skill}. The list that you were given has them.")
         if not skill.is_for_model:
             raise PillionError(f"only the user can start that, by typing /{skill.name}.")
@@ -55,68 +59,74 @@ class SkillTool(Tool[SkillInput]):
         context.turn.reset_skill_paths()
         try:
             text = await self._feature.use(skill, arguments.args)
-        except PillionError as error:  # It can quote a subagent's report.
+        except PillionError as error:  # It can quote a subagent's report, so it needs a result with paths.
             return Result(str(error), str(error).partition("\n")[0], is_error=True, paths=context.turn.skill_paths)
         return Result(text, "loaded", paths=context.turn.skill_paths)
 
 
 class Skills(Feature):
+    """Finds a session's skills, lists them for the model, and offers them to the user as commands."""
+
     names = (SkillTool.name,)
 
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         self.found: dict[str, Skill] = {}
-        self._visited: list[Path] = []  # As they were when `found` was read.
+        self._visited: list[Path] = []  # The files that the agent had worked on when `found` was read.
         self._used: dict[str, Skill] = {}
-        self._ruled_out: dict[str, str] = {}  # This turn's `disallowed-tools`, and the skill of each.
+        self._disallowed: dict[str, str] = {}  # This turn's `disallowed-tools` rules, each with its skill's name.
 
     async def prepare(self) -> None:
         await self._read(quietly=True)
 
     async def begin_turn(self) -> None:
-        self._ruled_out = {}
+        self._disallowed = {}
         await self._read()
         for skill in self._used.values():
-            self._open_folder(skill)
+            self._allow_reading(skill)
 
     def tools(self) -> Sequence[Tool[Any]]:
         return [SkillTool(self)] if any(skill.is_for_model for skill in self.found.values()) else []
 
     def commands(self) -> Mapping[str, Command]:
-        """Ours are how one looks a strange repository over, so it cannot replace them until it is trusted."""
-        strange = any(not skill.source.is_trusted for skill in self.found.values())
-        ours = {
-            name for feature in self.context.features if strange and feature is not self for name in feature.commands()
-        }
-        return {
-            skill.name: Command(
-                skill.description, partial(self.use, skill), skill.hint, is_skill=skill.folder is not None
-            )
-            for skill in self.found.values()
-            if skill.is_for_user and (skill.source.is_trusted or skill.name not in ours)
-        }
+        """An untrusted skill cannot replace a built-in command, since the user inspects a new project with those."""
+        built_in: set[str] = set()
+        if any(not skill.source.is_trusted for skill in self.found.values()):
+            for feature in self.context.features:
+                if feature is not self:
+                    built_in.update(feature.commands())
+        commands = {}
+        for skill in self.found.values():
+            if skill.is_for_user and (skill.source.is_trusted or skill.name not in built_in):
+                run = partial(self.use, skill)
+                commands[skill.name] = Command(skill.description, run, skill.hint, is_skill=skill.folder is not None)
+        return commands
 
     async def topics(self) -> Mapping[str, Reminder]:
-        context = self.context
+        # A folder that the agent has begun to work in may have skills of its own.
         if {file.parent for file in self._worked_on} != {file.parent for file in self._visited}:
             await self._read()
-        said = self._listing(candidates := self._offered())
-        if is_untold(context, "skills", said.text):  # Judging hundreds of files before every request would show.
-            readable = offered(context, said.paths, "skills")
-            said = self._listing([one for one in candidates if one.file in readable])
-        return {"skills": said}
+        candidates = self._offered()
+        reminder = self._listing(candidates)
+        # Only a changed listing goes through the gate, since judging hundreds of files for every request would be slow.
+        if is_untold(self.context, "skills", reminder.text):
+            readable = offered(self.context, reminder.paths, "skills")
+            reminder = self._listing([skill for skill in candidates if skill.file in readable])
+        return {"skills": reminder}
 
     def intercepts(self, prepared: ToolCall) -> bool:
         return bool(self._denials)
 
     async def before_call(self, prepared: ToolCall) -> ToolCall:
-        book, call = self.context.place.permissions.book(), prepared.call
+        book = self.context.place.permissions.book()
+        call = prepared.call
 
         def refuses(*rules: str) -> bool:
             scope = replace(book.scope, denied=rules)
             return Permissions(book.root, scope, Grants()).decide(call, Mode.BYPASS).decision is Decision.DENY
 
         for rule, name in self._denials.items():
+            # A call that the settings deny anyway is left to them, so that the refusal names the right rule.
             if await asyncio.to_thread(refuses, rule) and not await asyncio.to_thread(refuses):
                 raise Denied(f"refused: the skill {name} rules out {rule} for this turn.")
         return prepared
@@ -128,19 +138,23 @@ class Skills(Feature):
             )
 
     def account(self) -> Sequence[str]:
-        used = f"; used: {', '.join(self._used)}" * bool(self._used)
-        return [f"Skills and commands: {len(self.found)} found{used}"] if self.found else []
+        if not self.found:
+            return []
+        line = f"Skills and commands: {len(self.found)} found"
+        if self._used:
+            line += f"; used: {', '.join(self._used)}"
+        return [line]
 
     async def use(self, skill: Skill, arguments: str) -> str:
-        """What the model is to be given. The skill's rights, limits and model last for the turn."""
+        """Start a skill, and return the text for the model. Its rights, limits and model last for the turn."""
         context = self.context
         if not passes(context, skill.file, "skill"):
             raise PillionError(f"the skill {skill.name} is withheld.")
         context.place.view.record("skill", str(skill.file))
         context.turn.reset_skill_paths(context.names_of([skill.file]))
         self._used[skill.name] = skill
-        self._ruled_out |= dict.fromkeys(skill.disallowed_tools, skill.name)
-        self._open_folder(skill)
+        self._disallowed |= dict.fromkeys(skill.disallowed_tools, skill.name)
+        self._allow_reading(skill)
         if not skill.source.is_trusted and (skill.allowed_tools or skill.hooks):
             context.warn_user(f"The allowed tools and hooks of {skill.name} wait for `pillion trust`.", once=True)
         elif not context.parent:  # A subagent never has more rights than its parent, and a hook can allow a call.
@@ -148,7 +162,7 @@ class Skills(Feature):
             context.feature(Hooks).adopt(skill.hooks, str(skill.file))
         text = await text_of(context, skill, arguments)
         if skill.agent and context.has_tool("Agent"):
-            return await self._hand_over(skill, text)
+            return await self._delegate(skill, text)
         if skill.model:
             context.turn.use_model(resolve_model(skill.model))
         return text
@@ -159,35 +173,45 @@ class Skills(Feature):
 
     @property
     def _denials(self) -> dict[str, str]:
-        return self._ruled_out | (self.context.parent.feature(Skills)._denials if self.context.parent else {})
+        """The rules that skills have disallowed for this turn. A subagent is bound by its lead's too."""
+        if self.context.parent:
+            return self._disallowed | self.context.parent.feature(Skills)._denials
+        return self._disallowed
 
     async def _read(self, *, quietly: bool = False) -> None:
-        self._visited = visited = self._worked_on
+        visited = self._worked_on
+        self._visited = visited
         self.found = await look(self.context, lambda book: skills(book, visited), quietly=quietly) or {}
 
     def _offered(self) -> list[Skill]:
-        """Those that the model may hear of now."""
-        context, found = self.context, [skill for skill in self.found.values() if skill.is_for_model]
-        if not found or not context.has_tool(SkillTool.name) or not (book := context.place.permissions.readable_book()):
+        """The skills that the model may be told of now."""
+        candidates = [skill for skill in self.found.values() if skill.is_for_model]
+        if not candidates or not self.context.has_tool(SkillTool.name):
+            return []
+        book = self.context.place.permissions.readable_book()
+        if not book:
             return []
         denied = [rule.specifier for rule in book.rules(Decision.DENY, SkillTool.name) if rule.specifier]
-        found = [one for one in found if not any(_covers(one.name, "", pattern) for pattern in denied)]
-        return [one for one in found if not one.paths or any(map(one.paths.match, self._worked_on))]
+        allowed = [skill for skill in candidates if not any(_covers(skill.name, "", pattern) for pattern in denied)]
+        return [skill for skill in allowed if not skill.paths or any(map(skill.paths.match, self._worked_on))]
 
-    def _listing(self, offered: Sequence[Skill]) -> Reminder:
+    def _listing(self, listed: Sequence[Skill]) -> Reminder:
         room = min(_MAX_LISTING_LENGTH, self.context.log.history.conversation.window // 4)
-        text = f"Skills, for the Skill tool:\n{listing(offered, room)}" if offered else ""
-        return Reminder(text, tuple(one.file for one in offered))
+        text = f"Skills, for the Skill tool:\n{listing(listed, room)}" if listed else ""
+        return Reminder(text, tuple(skill.file for skill in listed))
 
-    def _open_folder(self, skill: Skill) -> None:
-        """A skill of the user's own keeps its files outside the workspace."""
+    def _allow_reading(self, skill: Skill) -> None:
+        """Let the agent read a trusted skill's files. Those of the user's own skills are outside the workspace."""
         if skill.folder and skill.source.is_trusted:
             self.context.place.permissions.grant_reading(skill.folder, real_path(skill.folder))
 
-    async def _hand_over(self, skill: Skill, text: str) -> str:
-        wish = {"description": skill.name, "prompt": text, "subagent_type": skill.agent}
+    async def _delegate(self, skill: Skill, text: str) -> str:
+        """Have a subagent carry out the skill. Its report goes to the model as a reminder."""
+        arguments = {"description": skill.name, "prompt": text, "subagent_type": skill.agent}
+        if skill.model:
+            arguments["model"] = skill.model
         with self.context.turn.delegating_skill():
-            result = await self.context.call("Agent", wish | ({"model": skill.model} if skill.model else {}))
+            result = await self.context.call("Agent", arguments)
         if result.is_error:
             self.context.turn.add_skill_paths(result.paths)
             raise PillionError(f"the skill {skill.name} failed: {result.text}")
@@ -198,7 +222,10 @@ class Skills(Feature):
 
 
 def _covers(name: str, arguments: str, pattern: str) -> bool:
-    """`deploy` and `deploy *` both cover deploy with any arguments. `git:*` covers git, and git:commit too."""
+    """Whether the pattern of a `Skill(...)` rule covers a use of a skill.
+
+    `deploy` and `deploy *` both cover deploy with any arguments. `git:*` covers git, and git:commit too.
+    """
     pattern = pattern.removeprefix("/")
     texts = (name, f"{name} ", f"{name}:", f"{name} {arguments.strip()}")
     return any(fnmatch.fnmatchcase(text, pattern) for text in texts)
