@@ -210,7 +210,7 @@ def _facts_in(event: Event) -> Iterator[_Fact]:
 
 
 def _call_of(block: ToolUseBlock) -> _Call:
-    call = unwrapped(dict(block))
+    call = unwrapped(block)
     arguments = _without_prose(call["name"], call["input"])
     text = json.dumps(arguments, ensure_ascii=False)
     if len(text) > _MAX_EARLIER_CALL_LENGTH:

@@ -211,7 +211,7 @@ class Hooks(Feature):
 
     async def _list(self, _: str) -> None:
         lines = []
-        _, items = self._runner.read(self.context.place.permissions.book())
+        items = self._runner.read(self.context.place.permissions.book())[1]
         for item in items:
             state = "waits for `pillion trust`" if item.standing is LoadStatus.UNTRUSTED else item.remark
             origin = item.origin.removeprefix(f"{self.context.place.view.root}/")

@@ -83,7 +83,7 @@ class ExitWorktree(FeatureTool[_ExitInput]):
                 "always": [],
             }
             answer = await use.ask(question)
-            return bool(answer["choice"] == "yes")
+            return answer["choice"] == "yes"
 
         report = await self._context.feature(Worktrees).leave(may_remove, carrying=not arguments.discard_changes)
         return Result(report, report.rpartition("\n")[2])

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from pillion.agent.features.telemetry.config import Config
-from pillion.agent.model.reply import Block
-from pillion.protocol.content import ResultContent
+from pillion.protocol.content import ResultContent, ToolUseBlock
 from pillion.protocol.events import AssistantMessageEvent, Event, ToolResultEvent, UsageEvent
 
 _REDACTED = "<REDACTED>"
@@ -42,13 +41,15 @@ def of_prompt(text: str, at: float, config: Config) -> Record:
     return Record("user_prompt", at, {"prompt_length": len(text), "prompt": shown})
 
 
-def of_result(result: ToolResultEvent, call: Block, began: float | None, config: Config, *, is_ours: bool) -> Record:
+def of_result(
+    result: ToolResultEvent, call: ToolUseBlock, began: float | None, config: Config, *, is_ours: bool
+) -> Record:
     """The record of a finished call. By default it names the tool only if that is one of Pillion's own.
 
     Any other name can reveal a company's systems, or be text that the model made up.
     """
     text = _text_of(result["content"])
-    attributes = {
+    attributes: dict[str, Value] = {
         "tool_name": call["name"][:200] if is_ours or config.has_tool_details else "mcp_tool",
         "success": not result["is_error"],
         "decision": "reject" if result.get("denied") else "accept",
