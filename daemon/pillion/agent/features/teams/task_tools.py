@@ -17,7 +17,7 @@ from pillion.sessions.sources import now_denied, sources_of
 from pillion.text.display import count
 
 _MAX_SUBJECT_LENGTH = 300
-_MAX_REMINDED = 50  # How many open tasks the model is reminded of after a compaction.
+_MAX_NAMED = 50  # How many open tasks the model is reminded of after a compaction.
 
 
 class _CreateInput(Input):
@@ -211,7 +211,7 @@ class TaskBoard(Feature):
     async def after_compaction(self) -> None:
         board = self._team.board
         unfinished = [task for task in board.all() if task.status != "completed"]
-        tasks = _readable(self.context, self._team, unfinished[:_MAX_REMINDED])
+        tasks = _readable(self.context, self._team, unfinished[:_MAX_NAMED])
         if tasks:
             lines = ["Tasks that are not completed:", *(_summary_line(board, task) for task in tasks)]
             self.context.remind_model("\n".join(lines), _quoted_paths(self.context, self._team, tasks))
