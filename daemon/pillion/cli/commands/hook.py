@@ -10,6 +10,8 @@ import sys
 
 from pillion import dial
 
+# A busy daemon can be slow to greet, and giving up loses the call's capture window. With no daemon, nothing waits.
+_GREETING_TIMEOUT = 5.0
 _TIMEOUT = 25.0
 _FORWARDED_VARIABLES = ("HOME", "CLAUDE_CONFIG_DIR", "PILLION_AGENT_FLAGS")
 # Gemini CLI's events, and the names that Claude Code and the daemon have for them.
@@ -32,7 +34,7 @@ def main(_: object = None) -> int:
 def _report(event: dict[str, object]) -> None:
     """Send the event to the daemon, and print any feedback that the daemon has for the agent."""
     os.chdir(os.environ.get("CLAUDE_PROJECT_DIR") or ".")  # The agent's shell may have moved elsewhere.
-    connection = dial.connect("control", patience=1.0)
+    connection = dial.connect("control", patience=_GREETING_TIMEOUT)
     if connection is None:
         return
     event_name = str(event["hook_event_name"])
