@@ -1,4 +1,4 @@
-"""What `pillion hook` and `pillion watch` report: an outside program's turns and calls."""
+"""The `hook` method, by which `pillion hook` and `pillion watch` report an outside program's turns and calls."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +15,7 @@ from pillion.workspace.review.feedback import take_feedback
 from pillion.workspace.view import AgentView
 from pillion.workspace.workspace import Workspace
 
+_CLAUDE = "claude-code"
 _GEMINI = "gemini-cli"
 
 
@@ -22,29 +23,42 @@ class _Hook(Params):
     agent: str
     session: str
     event: str
-    call: str = ""
+    call: str = ""  # It pairs the start of a call with its end.
     path: str | None = None
     prompt: str = ""
     in_background: bool = False
-    pid: int | None = None
+    pid: int | None = None  # The hook's own process, which descends from the agent's.
     environment: dict[str, str] = {}  # noqa: RUF012
+
+    @property
+    def call_id(self) -> str:
+        """The agent's own id for the call, or empty if it has none.
+
+        Gemini CLI's `call` is a path or the text of a command, which must not be stored with a review.
+        """
+        return self.call if self.agent == _CLAUDE else ""
 
 
 class HookHandlers:
+    """Opens and closes capture's windows as an outside program's calls start and end."""
+
     def __init__(self, workspace: Callable[[], Workspace], caller: Caller) -> None:
         self._workspace = workspace
         self._caller = caller
-        self._held: tuple[Workspace, str] | None = None
+        self._watched: tuple[Workspace, str] | None = None  # The workspace and session of a `pillion watch`.
         self.methods: dict[str, Method[Any]] = {"hook": Method(_Hook, self._hook)}
 
     def close(self) -> None:
-        """`pillion watch` was killed. Its window must not go on catching the user's own changes."""
-        if self._held:
-            self._held[0].capture.end_soon(self._held[1])
+        """End the window of a `pillion watch` that was killed, so that it does not catch the user's own changes."""
+        if self._watched:
+            workspace, session = self._watched
+            workspace.capture.end_soon(session)
 
     async def _hook(self, hook: _Hook) -> str:
+        """Act on one event, and return the feedback to pass on to the agent, if there is any."""
         workspace = self._workspace()
-        capture, scope = workspace.capture, Scope.of(self._caller.cwd, hook.environment, [])
+        capture = workspace.capture
+        scope = Scope.of(self._caller.cwd, hook.environment, [])
         view = _connection_of(workspace, hook)
         name = view.name if view else hook.agent
         capture.join(hook.session, name, [scope])
@@ -53,19 +67,21 @@ class HookHandlers:
                 await capture.prepare()
             case "UserPromptSubmit":
                 await capture.end(hook.session)
-                capture.begin_turn(hook.session, hook.prompt)
-                if view and hook.agent == _GEMINI:  # Claude Code says so itself, on its connection.
+                capture.begin_turn(hook.session, hook.prompt)  # Hooks report no turn id, so capture makes one.
+                if view and hook.agent == _GEMINI:  # Claude Code announces a new turn on its own connection.
                     view.begin_turn()
                 return _feedback(workspace, hook.session, name)
             case "PreToolUse":
                 path = real_path(self._caller.cwd / hook.path) if hook.path else None
-                await capture.begin(hook.session, hook.call, path, in_background=hook.in_background)
+                await capture.begin(
+                    hook.session, hook.call, path, in_background=hook.in_background, call_id=hook.call_id
+                )
             case "PostToolUse" | "PostToolUseFailure":
                 await capture.end(hook.session, hook.call)
                 if hook.agent == _GEMINI:
                     return _feedback(workspace, hook.session, name)
             case "Watch":
-                self._held = (workspace, hook.session)
+                self._watched = (workspace, hook.session)
                 capture.begin_turn(hook.session, hook.prompt)
                 await capture.begin(hook.session, hook.call, None)
             case "Stop":
@@ -76,21 +92,26 @@ class HookHandlers:
 
 
 def _connection_of(workspace: Workspace, hook: _Hook) -> AgentView | None:
-    """The connection of the agent that ran the hook, so that it has one name everywhere."""
+    """Find the connection of the agent that ran the hook, so that the agent has the same name everywhere."""
     views = {view.pid: view for view in workspace.agents if view.pid and view.name.startswith(hook.agent)}
     if not views or not hook.pid:
         return None
     try:
-        return next((views[one.pid] for one in psutil.Process(hook.pid).parents() if one.pid in views), None)
+        ancestors = psutil.Process(hook.pid).parents()
     except (psutil.Error, ValueError, OverflowError):
         return None
+    for process in ancestors:
+        if process.pid in views:
+            return views[process.pid]
+    return None
 
 
 def _feedback(workspace: Workspace, session: str, name: str) -> str:
-    judge = workspace.judge()
+    """The user's answers that the session has not been told yet, less those about withheld files."""
+    policy = workspace.judge()
 
     def is_allowed(path: Path) -> bool:
-        denial = judge.withheld(path)
+        denial = policy.withheld(path)
         workspace.sent.add(AuditEntry(name, "verdicts", str(path), withheld=denial.reason if denial else None))
         return denial is None
 
