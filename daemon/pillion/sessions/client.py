@@ -1,4 +1,4 @@
-"""One client's place in a session. A turn runs with the rights and environment of the client that began it."""
+"""A client of a session. A turn runs with the rights and the environment of the client that began it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,12 +16,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class SessionClient:
+    """A terminal, editor, device or schedule that is attached to a session. Clients are compared by identity."""
+
     options: Options
-    brought: "Mapping[str, str] | InheritedEnvironment"  # A local client brings an environment. Any other borrows one.
-    name: str | None = None  # Of a device, for the record of who said what.
+    brought: "Mapping[str, str] | InheritedEnvironment"  # A local client's own environment. Any other inherits one.
+    name: str | None = None  # A remote client or a schedule has one, which is stored with its prompts.
 
     def __post_init__(self) -> None:
-        for name, value in self.brought.items() if isinstance(self.brought, Mapping) else ():
+        if not isinstance(self.brought, Mapping):
+            return
+        for name, value in self.brought.items():
             if not name or "=" in name or "\0" in name + value:
                 raise PillionError(f"no program could be given the environment variable {name!r}.")
 
@@ -30,7 +34,10 @@ class SessionClient:
         return self.brought if isinstance(self.brought, Mapping) else self.brought.environment
 
     def permissions(self, root: Path, cwd: Path, lasting: Options) -> tuple[Permissions, Scope]:
-        options, scope = self.options, self.options.scope(lasting, cwd, self.environment)
+        """The permissions and scope of this client's turns. `lasting` has the options that the session has stored."""
+        options = self.options
+        scope = options.scope(lasting, cwd, self.environment)
         folders = tuple(cwd / folder for folder in options.add_dirs or ())
         sources = None if options.setting_sources is None else tuple(options.setting_sources)
-        return Permissions(root, scope, Grants(tuple(options.allowed_tools or ()), folders, sources)), scope
+        grants = Grants(tuple(options.allowed_tools or ()), folders, sources)
+        return Permissions(root, scope, grants), scope

@@ -1,4 +1,4 @@
-"""The daemon's way to its sessions and schedules."""
+"""The daemon's entry point to its sessions and schedules."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Host:
     """Runs the schedules, and loads the registry of sessions on first use.
 
-    Those who only bridge other agents pay nothing for sessions.
+    A daemon that only connects editors to outside agents therefore never imports the code for sessions.
     """
 
     def __init__(self, database: Database, registry: Registry) -> None:
@@ -31,7 +31,8 @@ class Host:
         self._clock = Clock()
         self._factory_loaders: dict[str, Callable[[], BackendFactory]] = {}
         self._sessions: Sessions | None = None
-        self.stored: Signal[[Session, Event]] = Signal()  # Each event of every session. Store none from a listener.
+        # This fires for each event of every session. A listener must not append events itself.
+        self.stored: Signal[[Session, Event]] = Signal()
         self.timetable = ScheduleStore(ScheduleTable(database))
         self.scheduler = Scheduler(self.timetable, self.stored, lambda: self.sessions)
 

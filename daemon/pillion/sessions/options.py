@@ -18,6 +18,8 @@ _SOURCES = ("user", "project", "local")
 
 
 class Options(BaseModel):
+    """A client's options for its turns. Most stand for the command-line flag of the same name."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     model: str | None = None
@@ -38,7 +40,7 @@ class Options(BaseModel):
     unattended: bool = False
 
     def check(self, cwd: Path) -> None:
-        """A mistyped rule or file would otherwise be a rule that silently does not hold."""
+        """Raise PillionError for a mistyped option, which could otherwise be a rule that silently does not hold."""
         for name in ("allowed_tools", "disallowed_tools", "tools", "append_system_prompt", "model", "fallback_model"):
             if re.search("[\ud800-\udfff]", json.dumps(getattr(self, name), ensure_ascii=False)):
                 raise PillionError(f"the option {name} is not valid UTF-8.")
@@ -55,44 +57,53 @@ class Options(BaseModel):
             _limits_in(value, cwd)
 
     def lasting(self, earlier: "Options", cwd: Path) -> "Options":
-        """What a session stores: denials, which add up, and what shaped its cached prefix. Never a grant."""
+        """The options that a session stores, given those that it stored `earlier`.
+
+        They are the denials, which add up, and the options that shaped the model's cached prefix. No grant is stored.
+        """
         limits = [_limits_in(value, cwd) for value in self.settings or ()]
         return Options(
             tools=earlier.tools,
             append_system_prompt=earlier.append_system_prompt,
-            disallowed_tools=_pooled(earlier.disallowed_tools, self.disallowed_tools),
-            settings=_pooled(earlier.settings, limits),
+            disallowed_tools=_merged(earlier.disallowed_tools, self.disallowed_tools),
+            settings=_merged(earlier.settings, limits),
         )
 
     def scope(self, lasting: "Options", cwd: Path, environment: Mapping[str, str]) -> Scope:
+        """The scope whose rules apply to a client with these options, in a session that has stored `lasting`."""
         flags = [f"--disallowedTools={value}" for value in lasting.disallowed_tools or ()]
-        flags += [f"--settings={value}" for value in _pooled(lasting.settings, self.settings)]
+        flags += [f"--settings={value}" for value in _merged(lasting.settings, self.settings)]
         return Scope.of(cwd, environment, flags)
 
 
-def _pooled(*lists: list[str] | None) -> list[str]:
-    return list(dict.fromkeys(item for one in lists for item in one or ()))
+def _merged(*lists: list[str] | None) -> list[str]:
+    """The items of all the lists in order, each once."""
+    items: list[str] = []
+    for values in lists:
+        items += values or []
+    return list(dict.fromkeys(items))
 
 
 def _limits_in(value: str, cwd: Path) -> str:
-    """The limits in a `--settings` value, as settings of their own. The rest may hold secrets."""
-    is_inline = value.lstrip().startswith("{")
-    settings = (
-        Settings.parse("the --settings flag", value.encode(errors="replace"))
-        if is_inline
-        else SettingsFiles().load(cwd / value)
-    )
+    """The restrictions in a `--settings` value, as inline settings of their own. The rest may hold secrets."""
+    settings: Settings | None
+    if value.lstrip().startswith("{"):
+        settings = Settings.parse("the --settings flag", value.encode(errors="replace"))
+        anchor = cwd
+    else:
+        settings = SettingsFiles().load(cwd / value)
+        anchor = (cwd / value).parent
     if settings is None and not os.path.exists(cwd / value):
         raise PillionError(f"--settings: {value} does not exist.")
     permissions = settings.values.get("permissions") if settings else None
-    anchor = cwd if is_inline else (cwd / value).parent
 
     def rules(kind: str) -> list[str]:
         listed = permissions.get(kind, ()) if isinstance(permissions, dict) else ()
-        return [
-            re.sub(r"^(Read|Edit)\(/(?!/)", lambda found: f"{found[1]}(/{anchor}/", one)
-            for one in listed
-            if isinstance(one, str)
-        ]
+        return [_anchored(rule, anchor) for rule in listed if isinstance(rule, str)]
 
     return json.dumps({"permissions": {"deny": rules("deny"), "ask": rules("ask")}} | lasting_sandbox(settings))
+
+
+def _anchored(rule: str, folder: Path) -> str:
+    """Make a rule such as `Read(/x)`, which is relative to the folder of its settings, absolute: `Read(//folder/x)`."""
+    return re.sub(r"^(Read|Edit)\(/(?!/)", lambda found: f"{found[1]}(/{folder}/", rule)

@@ -1,4 +1,7 @@
-"""All sessions. One is loaded while a client is attached to it, its turn runs, or one of its subagents is loaded."""
+"""The registry of sessions.
+
+A session stays loaded while a client is attached to it, its turn runs, or one of its subagents is loaded.
+"""
 
 import contextlib
 import json
@@ -42,18 +45,18 @@ class Sessions:
         self,
         table: SessionTable,
         registry: Registry,
-        timetable: ScheduleStore,
+        schedules: ScheduleStore,
         clock: Clock,
         factory_loaders: Mapping[str, Callable[[], BackendFactory]],
     ) -> None:
         self._clock = clock
-        self._timetable = timetable
+        self._schedules = schedules
         self.table = table
         self._registry = registry
         self._factory_loaders = factory_loaders
         self._factories: dict[str, BackendFactory] = {}
         self._loaded: dict[str, Session] = {}
-        self._lender = EnvironmentCache(table, registry)
+        self._environments = EnvironmentCache(table, registry)
         self.stored: Signal[[Session, Event]] = Signal()
         registry.closed.connect(self._workspace_closed)
 
@@ -65,24 +68,39 @@ class Sessions:
         return self._loaded.get(id)
 
     def state(self, row: SessionRow) -> SessionState:
-        """A turn that a restart cut short waits for a client, whose environment it needs."""
-        return self._loaded[row.id].state if row.id in self._loaded else "waiting" if row.is_busy else "idle"
+        if session := self._loaded.get(row.id):
+            return session.state
+        # A turn that a restart cut short waits for a client, whose environment it needs.
+        return "waiting" if row.is_busy else "idle"
 
     def find(self, root: Path | None, name: str) -> SessionRow:
-        if row := self.table.get(name := well_formed(name)):
+        """The one session that the user means by `name`. With a `root`, only that workspace's titles are searched."""
+        name = well_formed(name)
+        if row := self.table.get(name):
             return row
-        by_id = self.table.starting_with(name) if name else []
-        here = self.table.latest(root)
-        exact = [row for row in here if row.title == name][:1]
-        found = exact or by_id or [row for row in here if name.casefold() in row.title.casefold()]
-        found = (
-            found
-            or [one for row in here for one in self.table.children(row.id) if one.title.startswith(f"{name}:")][:1]
-        )
+        found = self._matching(root, name)
         if len(found) != 1:
             what = f"{len(found)} sessions match" if found else "no session matches"
             raise PillionError(f"{what} {name!r}. `pillion sessions` lists them.")
         return found[0]
+
+    def _matching(self, root: Path | None, name: str) -> list[SessionRow]:
+        """Try `name` as a whole title, the start of an id, a part of a title, and last as a subagent's name."""
+        rows = self.table.latest(root)
+        for row in rows:
+            if row.title == name:
+                return [row]
+        by_id = self.table.starting_with(name) if name else []
+        if by_id:
+            return by_id
+        by_title = [row for row in rows if name.casefold() in row.title.casefold()]
+        if by_title:
+            return by_title
+        for row in rows:
+            for child in self.table.children(row.id):
+                if child.title.startswith(f"{name}:"):
+                    return [child]
+        return []
 
     def create(
         self,
@@ -121,7 +139,7 @@ class Sessions:
         return BUILT_IN_AGENT
 
     def attach(self, row: SessionRow, caller: Caller, client: SessionClient) -> tuple[Session, Mode]:
-        """The session, and the mode of this client's turns. Whoever attaches must `detach`."""
+        """Load a session and add a client, which must `detach` later. Also returns the mode of the client's turns."""
         if row.parent:
             return self._attach_to_subagent(row, caller, client)
         try:
@@ -130,12 +148,12 @@ class Sessions:
             client.options.check(row.cwd)
             session = self._loaded.get(row.id) or self._load(row, caller, client)
         except PillionError:
-            self._forget_if_empty(row.id)
+            self._delete_if_blank(row.id)
             raise
         try:
             mode = session.attach(client)
         except PillionError:
-            self._put_away_if_unused(session)
+            self._unload_if_unused(session)
             raise
         if isinstance(client.brought, Mapping):
             # A script's environment may have been made for that one run.
@@ -144,34 +162,38 @@ class Sessions:
 
     def attach_borrowing(self, row: SessionRow, options: Options, name: str | None) -> tuple[Session, SessionClient]:
         """As `attach`, for a client that brings no environment. Its turns wait while there is no key to be had."""
-        client = SessionClient(options, InheritedEnvironment(self._lender, row), name)
+        client = SessionClient(options, InheritedEnvironment(self._environments, row), name)
         environment = client.environment
         folder = Scope.of(row.cwd, environment, ()).claude_folder
         assert folder
-        return self.attach(row, Caller(row.cwd, folder, environment.get("PATH", ""), environment), client)[0], client
+        caller = Caller(row.cwd, folder, environment.get("PATH", ""), environment)
+        session, _ = self.attach(row, caller, client)
+        return session, client
 
     def lend(self, to: SessionRow | Path, environment: Mapping[str, str], *, replacing: bool = True) -> None:
-        """A local client's environment, for those that bring none to this session or workspace."""
-        self._lender.lend(to, environment, replacing=replacing)
+        """Offer a local client's environment to the clients that bring none to a session or a workspace."""
+        self._environments.lend(to, environment, replacing=replacing)
         for session in list(self._loaded.values()):
             session.retry()
 
     def detach(self, session: Session, client: SessionClient) -> None:
         if self._loaded.get(session.id) is session:
             session.detach(client)
-            self._put_away_if_unused(session)
+            self._unload_if_unused(session)
 
     def _attach_to_subagent(self, row: SessionRow, caller: Caller, client: SessionClient) -> tuple[Session, Mode]:
+        """Only a lead can load its subagent, so a stand-in client keeps the lead loaded meanwhile."""
         client.options.check(row.cwd)
-        leads = self.table.get(row.parent or "")
-        assert leads
-        lead, _ = self.attach(leads, caller, guest := replace(client, options=Options()))
+        lead_row = self.table.get(row.parent or "")
+        assert lead_row
+        stand_in = replace(client, options=Options())
+        lead, _ = self.attach(lead_row, caller, stand_in)
         try:
             lead.backend.load_subagent(row.id)
             child = self._loaded[row.id]
             return child, child.attach(client)
         finally:
-            self.detach(lead, guest)
+            self.detach(lead, stand_in)
 
     def _factory(self, agent: str) -> BackendFactory:
         if agent not in self._factories:
@@ -205,7 +227,7 @@ class Sessions:
             view.leave()
             raise
         self._loaded[session.id] = session
-        session.idle.connect(lambda: self._put_away_if_unused(session))
+        session.idle.connect(lambda: self._unload_if_unused(session))
         session.log.appended.connect(lambda event: self.stored(session, event))
         return session
 
@@ -215,44 +237,51 @@ class Sessions:
         self._erase(row.id)
 
     def prune(self) -> None:
+        """Delete the sessions that have been unused for too long. If the settings cannot be read, none is deleted."""
         days: object = None
         with contextlib.suppress(PillionError):
             settings = SettingsFiles().load(own_settings_file())
             days = settings.values.get("cleanupPeriodDays", _KEEP_DAYS) if settings else _KEEP_DAYS
-        if isinstance(days, int | float) and days > 0 and not self._clock.has_jumped:
-            scheduled = {schedule.home for schedule in self._timetable.all()}
-            for row in self.table.latest(None):
-                if row.id not in self._loaded and row.id not in scheduled and time.time() - row.updated > days * 86400:
-                    self._erase(row.id)
+        if not (isinstance(days, int | float) and days > 0) or self._clock.has_jumped:
+            return
+        scheduled = {schedule.home for schedule in self._schedules.all()}
+        for row in self.table.latest(None):
+            is_in_use = row.id in self._loaded or row.id in scheduled
+            if not is_in_use and time.time() - row.updated > days * 86400:
+                self._erase(row.id)
 
     def _erase(self, id: str) -> None:
-        for one in (id, *(child.id for child in self.table.children(id))):
-            clear_results(one)
+        clear_results(id)
+        for child in self.table.children(id):
+            clear_results(child.id)
         self.table.delete(id)
 
     def _loaded_subagents(self, lead: Session) -> list[Session]:
         return [session for session in self._loaded.values() if session.parent == lead.id]
 
-    def _put_away_if_unused(self, session: Session) -> None:
+    def _unload_if_unused(self, session: Session) -> None:
         is_used = session.clients or session.is_running or self._loaded_subagents(session)
         if self._loaded.get(session.id) is session and not is_used:
-            self._put_away(session)
+            self._unload(session)
             if lead := self._loaded.get(session.parent or ""):
-                self._put_away_if_unused(lead)
+                self._unload_if_unused(lead)
 
-    def _put_away(self, session: Session) -> None:
+    def _unload(self, session: Session) -> None:
         for child in self._loaded_subagents(session):
-            self._put_away(child)
+            self._unload(child)
         del self._loaded[session.id]
         session.close()
-        self._forget_if_empty(session.id)
+        self._delete_if_blank(session.id)
 
-    def _forget_if_empty(self, id: str) -> None:
-        if id not in self._loaded and (row := self.table.get(id)) and not row.title:
+    def _delete_if_blank(self, id: str) -> None:
+        """Delete a session that has never had a prompt, unless it is loaded."""
+        if id in self._loaded:
+            return
+        row = self.table.get(id)
+        if row and not row.title:
             self.table.delete(id)
 
     def _workspace_closed(self, workspace: Workspace) -> None:
-        for session in [
-            session for session in self._loaded.values() if session.root == workspace.root and not session.parent
-        ]:
-            self._put_away(session)
+        leads = [session for session in self._loaded.values() if session.root == workspace.root and not session.parent]
+        for lead in leads:
+            self._unload(lead)

@@ -12,7 +12,11 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def interval(when: str) -> int | None:
-    return int(found[1]) * _SECONDS[found[2]] if (found := _INTERVAL.fullmatch(when)) else None
+    """The seconds in an interval, or None if `when` is not one."""
+    found = _INTERVAL.fullmatch(when)
+    if not found:
+        return None
+    return int(found[1]) * _SECONDS[found[2]]
 
 
 def next_time(when: str, zone: str, after: float) -> float:
@@ -33,7 +37,8 @@ def next_time(when: str, zone: str, after: float) -> float:
 def local_zone(environment: Mapping[str, str]) -> str:
     import tzlocal
 
-    if (named := environment.get("TZ", "").removeprefix(":")) in zoneinfo.available_timezones():
+    named = environment.get("TZ", "").removeprefix(":")
+    if named in zoneinfo.available_timezones():
         return named
     try:
         return tzlocal.get_localzone_name() or "UTC"
