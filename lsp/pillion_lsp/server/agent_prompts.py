@@ -1,12 +1,18 @@
-"""Turns of the built-in agent that start in an editor, and show there."""
+"""Prompts that the user sends to the built-in agent from an editor, and the progress of their turns.
+
+The editor is a session client like any other: it attaches a `SessionClient` through the registry, acts through the
+`Session`, and follows the log. It knows nothing of the backend, and stays attached only while a turn is open.
+"""
 
 import uuid
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 from lsprotocol import types
 
 from pillion.errors import PillionError
+from pillion.protocol.events import Event, QuestionEvent
+from pillion.protocol.plugins import PluginTurn
 from pillion.sessions.client import SessionClient
 from pillion.sessions.host import Host
 from pillion.sessions.options import Options
@@ -23,10 +29,11 @@ if TYPE_CHECKING:
     from pillion.sessions.session import Session
 
 _MAX_OFFERED_COMMAND_LENGTH = 120
+_TurnState = Literal["running", "waiting", "done", "failed"]
 
 
 class AgentPrompts:
-    """An editor has one conversation in each workspace. It is an ordinary session, which a terminal can join."""
+    """One editor's conversations. It has one in each workspace: an ordinary session, which a terminal can join."""
 
     def __init__(self, host: Host, client: Client, caller: Caller, tasks: Tasks) -> None:
         self._host = host
@@ -34,47 +41,56 @@ class AgentPrompts:
         self._caller = caller
         self._session_client = SessionClient(Options(), caller.environment)
         self._tasks = tasks
-        self._ids: dict[Workspace, str] = {}
+        self._session_ids: dict[Workspace, str] = {}
         self._followed: dict[Workspace, Session] = {}
 
     def ask(self, workspace: Workspace, text: str) -> str:
+        """Send a prompt, and return the id of its session."""
         if session := self._followed.get(workspace):
             session.prompt(self._session_client, text, str(uuid.uuid4()))
             return session.id
         sessions = self._host.sessions
-        row = sessions.table.get(self._ids.get(workspace, "")) or sessions.create(workspace.root, workspace.root)
+        row = sessions.table.get(self._session_ids.get(workspace, "")) or sessions.create(
+            workspace.root, workspace.root
+        )
         session, _ = sessions.attach(row, self._caller, self._session_client)
         try:
             cursor = session.prompt(self._session_client, text, str(uuid.uuid4()))
         except PillionError:
             sessions.detach(session, self._session_client)
             raise
-        self._ids[workspace], self._followed[workspace] = session.id, session
+        self._session_ids[workspace] = session.id
+        self._followed[workspace] = session
         following = self._tasks.start(self._follow(session, cursor))
         following.add_done_callback(lambda _: sessions.detach(self._followed.pop(workspace), self._session_client))
         return session.id
 
     def commands(self, workspace: Workspace) -> Iterator[types.Command]:
-        """Answers to the permission questions that a menu can show in full."""
-        if session := self._followed.get(workspace):
-            for id in session.log.history.open_questions:
-                if what := _offerable(session.log.history.questions[id]):
-                    for verb, choice in (("Allow", "yes"), ("Refuse", "no")):
-                        yield types.Command(
-                            f"{verb} {what}", messages.REPLY_COMMAND, arguments=[session.id, id, choice]
-                        )
+        """The code actions that answer open permission questions."""
+        session = self._followed.get(workspace)
+        if not session:
+            return
+        history = session.log.history
+        for id in history.open_questions:
+            if label := _menu_label(history.questions[id]):
+                yield types.Command(f"Allow {label}", messages.REPLY_COMMAND, arguments=[session.id, id, "yes"])
+                yield types.Command(f"Refuse {label}", messages.REPLY_COMMAND, arguments=[session.id, id, "no"])
 
     def reply(self, session_id: str, question: str, choice: str) -> None:
-        if not (session := next((one for one in self._followed.values() if one.id == session_id), None)):
-            raise PillionError("that turn has ended.")
-        session.answer(question, str(uuid.uuid4()), choice, "", {})
+        for session in self._followed.values():
+            if session.id == session_id:
+                session.answer(question, str(uuid.uuid4()), choice, "", {})
+                return
+        raise PillionError("that turn has ended.")
 
     async def _follow(self, session: "Session", cursor: int) -> None:
+        """Show the events after the seq `cursor`, until the session is idle or has been unloaded."""
         token = await self._begin_progress()
         self._show(session, token, "running", "working")
         try:
             while self._host.sessions.loaded(session.id) is session:
-                if not (events := session.log.after(cursor)):
+                events = session.log.after(cursor)
+                if not events:
                     await session.log.wait_for_change()
                 for event in events:
                     cursor = event["seq"]
@@ -94,37 +110,44 @@ class AgentPrompts:
             self._client.notify(types.PROGRESS, types.ProgressParams(token, types.WorkDoneProgressBegin("Pillion")))
         return token
 
-    def _show(self, session: "Session", token: str | None, state: str, text: str) -> None:
+    def _show(self, session: "Session", token: str | None, state: _TurnState, text: str) -> None:
         if self._client.habits.has_plugin:
-            self._client.notify(messages.TURN, {"session": session.id, "state": state, "text": well_formed(text)})
-        elif state != "running" or text == "working":
-            self._client.tell(Notice("Pillion is working." if state == "running" else text, warning=state != "done"))
+            turn: PluginTurn = {"session": session.id, "state": state, "text": well_formed(text)}
+            self._client.notify(messages.TURN, turn)
+        elif state != "running":
+            self._client.tell(Notice(text, warning=state != "done"))
+        elif text == "working":  # Without a plugin, only the start of a turn gets a message, and not each step.
+            self._client.tell(Notice("Pillion is working.", warning=True))
         if token and state in ("running", "waiting"):
             self._client.notify(types.PROGRESS, types.ProgressParams(token, types.WorkDoneProgressReport(message=text)))
 
 
-def _offerable(question: dict[str, Any]) -> str | None:
-    what = printable(f"{question['tool']}: {question['subject']}") if question["kind"] == "permission" else None
-    return what if what and len(what) <= _MAX_OFFERED_COMMAND_LENGTH else None
+def _menu_label(question: QuestionEvent) -> str | None:
+    """The call that a permission question is about, if a menu can show it in full."""
+    if question["kind"] != "permission":
+        return None
+    label = printable(f"{question['tool']}: {question['subject']}")
+    return label if len(label) <= _MAX_OFFERED_COMMAND_LENGTH else None
 
 
-def _describe(event: dict[str, Any], session_id: str) -> tuple[str, str] | None:
+def _describe(event: Event, session_id: str) -> tuple[_TurnState, str] | None:
     """The turn's state after an event, and what to say about it."""
-    match event:
-        case {"type": "tool_start"}:
-            return "running", printable(f"{event['name']} {event['subject']}"[:60])
-        case {"type": "retry"}:
-            return "running", f"trying again in {event['delay']:.0f} s"
-        case {"type": "answer"}:
-            return "running", "going on"
-        case {"type": "question", "kind": "review"}:
+    if event["type"] == "tool_start":
+        return "running", printable(f"{event['name']} {event['subject']}"[:60])
+    if event["type"] == "retry":
+        return "running", f"trying again in {event['delay']:.0f} s"
+    if event["type"] == "answer":
+        return "running", "going on"
+    if event["type"] == "question":
+        if event["kind"] == "review":
             return "running", "waits for your review"
-        case {"type": "question"} if what := _offerable(event):
-            return "waiting", f"Answer in a code action: may Pillion use {what}"
-        case {"type": "question"}:
-            return "waiting", f"Pillion has a question: pillion attach {session_id[:8]}"
-        case {"type": "turn_end", "outcome": "done"}:
+        if label := _menu_label(event):
+            return "waiting", f"Answer in a code action: may Pillion use {label}"
+        return "waiting", f"Pillion has a question: pillion attach {session_id[:8]}"
+    if event["type"] == "turn_end":
+        if event["outcome"] == "done":
             return "done", event["text"] or "Done."
-        case {"type": "turn_end"}:
-            return "failed", event["text"] if event["outcome"] == "error" else f"The turn ended: {event['outcome']}."
+        if event["outcome"] == "error":
+            return "failed", event["text"]
+        return "failed", f"The turn ended: {event['outcome']}."
     return None
