@@ -394,6 +394,7 @@ MOVED_NAMES = {
     "pillion.service.launches": {"LaunchControl": "LaunchHandlers"},
     "pillion.service.reviews": {"ReviewDesk": "ReviewService", "ReviewControl": "ReviewHandlers"},
     "pillion.service.schedules": {"ScheduleControl": "ScheduleHandlers"},
+    "pillion.service.scripted": {"Wish": "FileChange"},
     "pillion.service.sessions": {"SessionControl": "SessionHandlers"},
     "pillion.service.withholding": {"ReviewSieve": "ReviewRedactor"},
     "pillion.tasks": {"happens": "wait_for_event"},

@@ -1,8 +1,8 @@
 """A JSON-RPC 2.0 peer for any transport that carries whole messages.
 
 The owner of a connection makes a `Peer` from a function that sends text and a table of `Method`s, and passes each
-incoming message to `Peer.receive`. A method refuses a request by raising `RpcError` or `PillionError`. Any other
-exception is logged, and the other side learns only that the method failed.
+incoming message to `Peer.receive`. A method refuses a request by raising `RpcError` or `PillionError`, and a `Refusal`
+also sends its reason. Any other exception is logged, and the other side learns only that the method failed.
 """
 
 import asyncio
@@ -16,14 +16,16 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from pillion.errors import PillionError, describe_invalid
+from pillion.protocol.errors import ErrorCode, encode_refusal
 from pillion.tasks import Tasks, log_failure
 
-PARSE_ERROR = -32700
-INVALID_REQUEST = -32600
-METHOD_NOT_FOUND = -32601
-INVALID_PARAMS = -32602
-INTERNAL_ERROR = -32603
-REFUSED = -32000
+# The names under which the codes were released.
+PARSE_ERROR = ErrorCode.PARSE_ERROR
+INVALID_REQUEST = ErrorCode.INVALID_REQUEST
+METHOD_NOT_FOUND = ErrorCode.METHOD_NOT_FOUND
+INVALID_PARAMS = ErrorCode.INVALID_PARAMS
+INTERNAL_ERROR = ErrorCode.INTERNAL_ERROR
+REFUSED = ErrorCode.REFUSED
 
 _MAX_IN_FLIGHT = 256
 Send = Callable[[str], Awaitable[None]]
@@ -58,7 +60,7 @@ class Method(Generic[P]):
         try:
             params = self.params.model_validate({} if raw is None else raw)
         except ValidationError as error:
-            raise RpcError(INVALID_PARAMS, describe_invalid(error)) from None
+            raise RpcError(ErrorCode.INVALID_PARAMS, describe_invalid(error)) from None
         return await self.run(params)
 
 
@@ -90,7 +92,7 @@ class Peer:
         self._tasks.cancel()
         for pending in self._pending_calls.values():
             if not pending.done():
-                pending.set_result({"error": {"code": REFUSED, "message": why}})
+                pending.set_result({"error": {"code": ErrorCode.REFUSED, "message": why}})
 
     def cancel(self, id: object) -> None:
         """Cancel the handler of the request `id`, which then gets no reply."""
@@ -113,7 +115,9 @@ class Peer:
         if "result" in reply:
             return reply["result"]
         error = reply["error"] if isinstance(reply["error"], dict) else {}
-        raise RpcError(error.get("code", INTERNAL_ERROR), str(error.get("message", "the answer is malformed")))
+        raise RpcError(
+            error.get("code", ErrorCode.INTERNAL_ERROR), str(error.get("message", "the answer is malformed"))
+        )
 
     async def refuse(self, id: object, code: int, message: str) -> None:
         await self._write(id=id, error={"code": code, "message": message})
@@ -145,19 +149,19 @@ class Peer:
         try:
             message = json.loads(data)
         except (ValueError, RecursionError) as error:
-            await refuse(None, PARSE_ERROR, f"the message is not JSON: {error}")
+            await refuse(None, ErrorCode.PARSE_ERROR, f"the message is not JSON: {error}")
             return None
         id = message.get("id") if isinstance(message, dict) else None
         if isinstance(message, dict) and not _has_valid_id(message):
-            await refuse(None, INVALID_REQUEST, '"id" must be a number or a string')
+            await refuse(None, ErrorCode.INVALID_REQUEST, '"id" must be a number or a string')
         elif not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
-            await refuse(id, INVALID_REQUEST, 'a message must be one object with "jsonrpc": "2.0"')
+            await refuse(id, ErrorCode.INVALID_REQUEST, 'a message must be one object with "jsonrpc": "2.0"')
         elif "method" not in message and ("result" in message or "error" in message):
             pending = self._pending_calls.get(id)
             if pending and not pending.done():
                 pending.set_result(message)
         elif not isinstance(message.get("method"), str):
-            await refuse(id, INVALID_REQUEST, '"method" must be a string')
+            await refuse(id, ErrorCode.INVALID_REQUEST, '"method" must be a string')
         else:
             await self._free_slots.acquire()
             task = self._tasks.start(self._serve(id, message["method"], message.get("params"), write))
@@ -175,13 +179,16 @@ class Peer:
         reply: dict[str, object]
         try:
             if name not in self._methods:
-                raise RpcError(METHOD_NOT_FOUND, f"unknown method {name[:100]!r}")
+                raise RpcError(ErrorCode.METHOD_NOT_FOUND, f"unknown method {name[:100]!r}")
             reply = {"result": await self._methods[name](params)}
-        except (RpcError, PillionError) as error:
-            reply = {"error": {"code": getattr(error, "code", REFUSED), "message": str(error)}}
+        except RpcError as error:
+            reply = {"error": {"code": error.code, "message": str(error)}}
+        except PillionError as error:
+            reply = {"error": encode_refusal(error)}
         except Exception as error:
             log_failure(name, error)
-            reply = {"error": {"code": INTERNAL_ERROR, "message": f"{name} failed inside Pillion. See `pillion logs`."}}
+            message = f"{name} failed inside Pillion. See `pillion logs`."
+            reply = {"error": {"code": ErrorCode.INTERNAL_ERROR, "message": message}}
         if id is not None:
             await write(id=id, **reply)
 

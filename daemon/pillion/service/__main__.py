@@ -1,4 +1,7 @@
-"""Starts the daemon. Whoever runs this reads its output to the end: silence means that it is listening."""
+"""Starts the daemon.
+
+The starter reads this program's output to the end. No output means that the daemon is listening.
+"""
 
 import os
 import sys

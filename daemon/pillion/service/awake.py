@@ -12,7 +12,7 @@ from pillion.sessions.host import Host
 from pillion.tasks import Tasks, wait_for_event
 
 if TYPE_CHECKING:
-    from pillion.sessions.history import Event
+    from pillion.protocol.events import Event
     from pillion.sessions.session import Session
 
 log = logging.getLogger("pillion")
@@ -58,8 +58,9 @@ class SleepBlocker:
 
 
 async def _start_caffeinate() -> ChildProcess | None:
-    """Like any Child, it ends even if the daemon is killed."""
-    if not (program := find_program("caffeinate", os.environ)):
+    """Start `caffeinate`, if the system has it. Like any `ChildProcess`, it ends even if the daemon is killed."""
+    program = find_program("caffeinate", os.environ)
+    if not program:
         return None
     try:
         return await ChildProcess.start([program, "-i"], Path("/"), os.environ)

@@ -17,6 +17,11 @@ log = logging.getLogger("pillion")
 
 
 class Bridges:
+    """Starts a `Bridge` for agents when a workspace opens, and stops it when the workspace closes.
+
+    Each workspace's port and lock folders are stored, so that agents can reconnect to the next daemon.
+    """
+
     def __init__(self, registry: Registry, table: WorkspaceTable) -> None:
         self._registry = registry
         self._table = table
@@ -29,13 +34,17 @@ class Bridges:
         return self._bridges[workspace]
 
     def publish(self, workspace: Workspace, *agent_folders: Path) -> None:
-        """An agent's own config folder decides where the lock goes, but its rules are not everyone's."""
-        bridge, folders = self._bridges[workspace], tuple(workspace.gate.claude_folders)
+        """Write the workspace's lock file in its Claude folders, and in `agent_folders`.
+
+        An agent looks for the lock in its own config folder, but that folder's rules must not apply to other agents.
+        """
+        bridge = self._bridges[workspace]
+        folders = tuple(workspace.gate.claude_folders)
         bridge.publish([*folders, *agent_folders])
         self._remember(WorkspaceRow(workspace.root, bridge.port, True, folders, tuple(sorted(bridge.claude_folders))))
 
     def recover(self) -> None:
-        """Open what a daemon that crashed had open, while its agents are still trying to reconnect."""
+        """Reopen the workspaces that the last daemon left open, while their agents are still trying to reconnect."""
         for row in [row for row in self._rows.values() if row.is_open]:
             for folder in (*row.lock_folders, locks.usual_folder()):
                 locks.withdraw(locks.lock_file(folder, row.port))
@@ -48,26 +57,29 @@ class Bridges:
             self._remember(replace(row, is_open=False))
 
     def _open(self, workspace: Workspace) -> None:
-        root, folders = workspace.root, tuple(workspace.gate.claude_folders)
         if workspace not in self._bridges:
-            last = self._rows.get(root)
-            reserved = {row.port for row in self._rows.values()}
-            bridge = self._bridges[workspace] = Bridge(
-                root, workspace.admit, folders, last.port if last else None, reserved
-            )
-            log.info("opened %s on port %d", root, bridge.port)
-            if last and last.is_open and last.port != bridge.port:
-                workspace.notices.warn("Type /ide in Claude Code to reconnect.", f"Port {last.port} was taken.")
+            self._start_bridge(workspace)
         self.publish(workspace)
-        with contextlib.suppress(PillionError):  # It is no reason to fail other agents. `pillion gemini` says why.
+        # A failure here must not keep other agents out. `pillion gemini` reports its cause.
+        with contextlib.suppress(PillionError):
             self._bridges[workspace].gemini.publish(discovery.temporary_folder())
+
+    def _start_bridge(self, workspace: Workspace) -> None:
+        last = self._rows.get(workspace.root)
+        last_port = last.port if last else None
+        reserved = {row.port for row in self._rows.values()}
+        bridge = Bridge(workspace.root, workspace.admit, tuple(workspace.gate.claude_folders), last_port, reserved)
+        self._bridges[workspace] = bridge
+        log.info("opened %s on port %d", workspace.root, bridge.port)
+        if last and last.is_open and last.port != bridge.port:
+            workspace.notices.warn("Type /ide in Claude Code to reconnect.", f"Port {last.port} was taken.")
 
     def _close(self, workspace: Workspace) -> None:
         if bridge := self._bridges.pop(workspace, None):
             bridge.close()
             log.info("closed %s", workspace.root)
             if row := self._rows.get(workspace.root):
-                with contextlib.suppress(PillionError):  # On a full disk. The next daemon will open it again.
+                with contextlib.suppress(PillionError):  # If the disk is full, the next daemon reopens the workspace.
                     self._remember(replace(row, is_open=False))
 
     def _remember(self, row: WorkspaceRow) -> None:

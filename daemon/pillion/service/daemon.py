@@ -46,10 +46,12 @@ from pillion_lsp.server.recent_buffers import RecentBuffers
 
 log = logging.getLogger("pillion")
 
-_WAIT_FOR_PREDECESSOR = 10.0
+_PREDECESSOR_TIMEOUT = 10.0
 
 
 class _Greeting(BaseModel):
+    """The first line of a connection, as `dial` sends it."""
+
     role: str
     protocol: int
     claude: str = ""
@@ -59,11 +61,19 @@ class _Greeting(BaseModel):
 
 
 class Daemon:
+    """Builds the daemon's parts, and serves the Unix socket until it is told to stop.
+
+    A signal or a client with the role `stop` ends it. A client with the role `retire` ends it only if it is not busy,
+    and the next daemon then reopens its workspaces.
+    """
+
     def __init__(self, database: Database) -> None:
         respell_roots(database, respelled)
-        self._registry = registry = Registry(database)
+        registry = Registry(database)
+        workspaces = WorkspaceTable(database)
+        self._registry = registry
         self._recent_buffers = RecentBuffers()
-        self._workspaces = workspaces = WorkspaceTable(database)
+        self._workspaces = workspaces
         self._host = Host(database, registry)
         register_backends(self._host)
         reviews = ReviewService(ReviewTable(database))
@@ -102,21 +112,25 @@ class Daemon:
         finally:
             server.close()
             path.unlink(missing_ok=True)
-            self._remote.close()
-            self._notifier.close()
-            for client in self._clients:
-                client.cancel()
-            await asyncio.gather(*self._clients, return_exceptions=True)
-            handed_over = self._workspaces.all() if self._is_retiring else []
-            self._registry.shut_down()
-            for row in handed_over:  # Still marked as open, so the next daemon opens them again.
-                self._workspaces.put(row)
-            self._sleep_blocker.close()
-            await self._host.close()
-            await asyncio.sleep(0.05)  # For agents' close frames.
-            log.info("stopped")
+            await self._shut_down()
+
+    async def _shut_down(self) -> None:
+        self._remote.close()
+        self._notifier.close()
+        for client in self._clients:
+            client.cancel()
+        await asyncio.gather(*self._clients, return_exceptions=True)
+        handed_over = self._workspaces.all() if self._is_retiring else []
+        self._registry.shut_down()
+        for row in handed_over:  # These rows are still marked as open, so the next daemon reopens them.
+            self._workspaces.put(row)
+        self._sleep_blocker.close()
+        await self._host.close()
+        await asyncio.sleep(0.05)  # Let the close frames of agents' WebSockets go out.
+        log.info("stopped")
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Exchange greetings with a client, and then serve it according to its role."""
         task = asyncio.current_task()
         assert task
         self._clients.add(task)
@@ -159,10 +173,10 @@ class Daemon:
             self._clients.discard(task)
 
 
-def _become_the_daemon() -> None:
+def _take_daemon_lock() -> None:
     """Take a lock that lasts as long as this process. A daemon that is stopping still holds it."""
     lock = os.open(home.run_file("daemon.lock"), os.O_CREAT | os.O_RDWR, 0o600)
-    deadline = time.monotonic() + _WAIT_FOR_PREDECESSOR
+    deadline = time.monotonic() + _PREDECESSOR_TIMEOUT
     while True:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -177,17 +191,18 @@ def _become_the_daemon() -> None:
 
 
 def _let_the_starter_go() -> None:
-    nowhere = os.open(os.devnull, os.O_WRONLY)
+    """Close stdout and stderr, which tells the process that started the daemon that it is listening."""
+    devnull = os.open(os.devnull, os.O_WRONLY)
     for descriptor in (1, 2):
-        os.dup2(nowhere, descriptor)
-    os.close(nowhere)
+        os.dup2(devnull, descriptor)
+    os.close(devnull)
 
 
 def main() -> int:
     give_children_default_signals()
     try:
         home.make_private(home.run_file(""))
-        _become_the_daemon()
+        _take_daemon_lock()
         start_logging()
         with contextlib.closing(Database(Path(home.database_file()))) as database:
             asyncio.run(Daemon(database).run(_let_the_starter_go))

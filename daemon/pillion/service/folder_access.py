@@ -1,4 +1,4 @@
-"""Noticing that the system keeps the daemon out of a workspace.
+"""Detects that the system keeps the daemon out of a workspace.
 
 macOS guards Documents, Desktop, Downloads and removable volumes. The daemon has the rights of the application that
 started it, so it can be refused a folder that the user's terminal reads.
@@ -19,7 +19,7 @@ ADVICE = (
 
 
 def refusal(root: Path) -> str | None:
-    """A sentence that says so, if the system refuses this process the folder."""
+    """A message for the user if the system does not let this process read `root`, and otherwise None."""
     try:
         os.scandir(root).close()
     except OSError as error:

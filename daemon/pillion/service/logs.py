@@ -17,10 +17,10 @@ class _PrivateFileHandler(RotatingFileHandler):
 def start_logging() -> None:
     handler = _PrivateFileHandler(home.log_file(), maxBytes=limits.MB, backupCount=3, errors="replace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    ours = logging.getLogger("pillion")
-    ours.addHandler(handler)
-    ours.setLevel(logging.INFO)
-    # Libraries quote whole messages when they log, so nothing of theirs is kept.
+    logger = logging.getLogger("pillion")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    # Libraries quote whole messages when they log, so their records are discarded.
     logging.getLogger().addHandler(logging.NullHandler())
     logging.getLogger().setLevel(logging.CRITICAL)
     logging.raiseExceptions = False

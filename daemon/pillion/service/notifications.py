@@ -1,4 +1,7 @@
-"""Runs the user's `notifyCommand` when something waits for them. It is told no file's name or text, and no prompt."""
+"""Runs the user's `notifyCommand` when something waits for them.
+
+The command is never given a file's name, a file's text or a prompt.
+"""
 
 import asyncio
 import contextlib
@@ -10,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pillion.errors import PillionError
 from pillion.policy.settings.files import SettingsFiles
@@ -22,7 +25,7 @@ from pillion.workspace.review.model import Kind, Review, Status
 from pillion.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from pillion.sessions.history import Event
+    from pillion.protocol.events import Event
     from pillion.sessions.session import Session
 
 log = logging.getLogger("pillion")
@@ -33,95 +36,129 @@ _TITLES = {
     "review": "a review waits",
     "turn_end": "the turn has ended",
 }
-_GATHER = 0.3  # What comes together is told once, and what is settled at once is not told at all.
+# Notifications wait this long, so that those which come together are sent once, and one that is settled at once is not.
+_GATHER_SECONDS = 0.3
 _TIMEOUT = 30.0
 
 
+class _Topic(NamedTuple):
+    """What a notification is about. Those that are gathered under one topic are sent as one."""
+
+    event: str  # A key of `_TITLES`.
+    root: Path
+    session: str = ""
+
+
 @dataclass(frozen=True, slots=True)
-class _Note:
-    place: str  # On the page.
+class _Notification:
+    fragment: str  # The part of the page's URL that leads to the review or the session.
     still_holds: Callable[[], bool]
 
 
 class Notifier:
+    """Follows every session and review, and runs the command for one notification at a time."""
+
     def __init__(self, services: Services, url: Callable[[], str | None]) -> None:
         self._url = url
         self._settings = SettingsFiles()
         self._tasks = Tasks()
-        self._due: dict[tuple[str, Path, str], list[_Note]] = {}
-        self._is_telling = False
-        self._known: dict[Workspace, dict[Kind, set[str]]] = {}  # The open reviews.
+        self._pending: dict[_Topic, list[_Notification]] = {}
+        self._is_sending = False
+        self._watched: set[Workspace] = set()
         services.host.stored.connect(self._saw_event)
         services.registry.opened.connect(self._watch)
-        services.registry.closed.connect(lambda workspace: self._known.pop(workspace, None))
+        services.registry.closed.connect(self._watched.discard)
 
     def close(self) -> None:
         self._tasks.cancel()
 
     def _watch(self, workspace: Workspace) -> None:
-        if workspace not in self._known:
-            known = {kind: {one.id for one in workspace.reviews if one.kind is kind} for kind in Kind}
-            self._known[workspace] = known
-            workspace.reviews.changed.connect(partial(self._saw_review, workspace.root, known))
+        if workspace in self._watched:
+            return
+        self._watched.add(workspace)
+        open_ids = {kind: {review.id for review in workspace.reviews if review.kind is kind} for kind in Kind}
+        workspace.reviews.changed.connect(partial(self._saw_review, workspace.root, open_ids))
 
-    def _saw_review(self, root: Path, known: dict[Kind, set[str]], review: Review) -> None:
-        alike = known[review.kind]
+    def _saw_review(self, root: Path, open_ids: dict[Kind, set[str]], review: Review) -> None:
+        same_kind = open_ids[review.kind]
         if review.status is not Status.OPEN:
-            alike.discard(review.id)
-        elif review.id not in alike:
+            same_kind.discard(review.id)
+        elif review.id not in same_kind:
+            topic = _Topic("review", root)
+            fragment = f"review={review.id}"
             if review.kind is not Kind.APPLIED:
-                self._add(("review", root, ""), _Note(f"review={review.id}", lambda: review.status is Status.OPEN))
-            elif not alike:  # Nobody is held up by these, so the first speaks for those that follow.
-                self._add(("review", root, ""), _Note(f"review={review.id}", lambda: bool(alike)))
-            alike.add(review.id)
+                self._add(topic, _Notification(fragment, lambda: review.status is Status.OPEN))
+            elif not same_kind:  # No agent waits for an applied review, so only the first of a run is announced.
+                self._add(topic, _Notification(fragment, lambda: bool(same_kind)))
+            same_kind.add(review.id)
 
     def _saw_event(self, session: "Session", event: "Event") -> None:
         from pillion.sessions.environments import WAITS_FOR_KEY  # Loaded by now, and an idle daemon does without it.
 
-        about, place = (event["type"], session.root, session.id), f"session={session.id}"
-        if session.parent:  # Its questions are put in its parent's log too.
+        if session.parent:  # A subagent's questions are put in its parent's log too.
             return
-        if event["type"] == "question" and event["kind"] != "review":  # A review speaks for itself.
-            self._add(about, _Note(place, lambda: event["id"] not in session.log.history.answers))
-        elif event["type"] == "notice" and event["text"].startswith(WAITS_FOR_KEY):
-            self._add(("key", session.root, session.id), _Note(place, lambda: not session.is_running))
-        elif event["type"] == "turn_end" and event["outcome"] != "interrupted":
-            self._add(about, _Note(place, lambda: True))
 
-    def _add(self, about: tuple[str, Path, str], note: _Note) -> None:
-        if self._command():
-            self._due.setdefault(about, []).append(note)
-            if not self._is_telling:
-                self._is_telling = True
-                self._tasks.start(self._tell())
+        def add(name: str, still_holds: Callable[[], bool]) -> None:
+            self._add(_Topic(name, session.root, session.id), _Notification(f"session={session.id}", still_holds))
+
+        if event["type"] == "question" and event["kind"] != "review":  # `_saw_review` announces reviews.
+            question_id = event["id"]
+            add("question", lambda: question_id not in session.log.history.answers)
+        elif event["type"] == "notice" and event["text"].startswith(WAITS_FOR_KEY):
+            add("key", lambda: not session.is_running)
+        elif event["type"] == "turn_end" and event["outcome"] != "interrupted":
+            add("turn_end", lambda: True)
+
+    def _add(self, topic: _Topic, notification: _Notification) -> None:
+        if not self._command():
+            return
+        self._pending.setdefault(topic, []).append(notification)
+        if not self._is_sending:
+            self._is_sending = True
+            self._tasks.start(self._send_pending())
 
     def _command(self) -> list[str]:
+        """The words of the user's `notifyCommand`, or an empty list if there is none."""
         try:
             settings = self._settings.load(own_settings_file())
-        except PillionError:  # The gate reports that.
+        except PillionError:  # The gate reports settings that cannot be read.
             return []
         value = settings.values.get("notifyCommand") if settings else None
+        if not value:
+            return []
+        if isinstance(value, str):
+            return ["/bin/sh", "-c", value]
         if isinstance(value, list) and all(isinstance(word, str) for word in value):
             return value
-        if value and not isinstance(value, str):
-            log.warning("notifyCommand must be a string, or a list of strings")
-        return ["/bin/sh", "-c", value] if value and isinstance(value, str) else []
+        log.warning("notifyCommand must be a string, or a list of strings")
+        return []
 
-    async def _tell(self) -> None:
+    async def _send_pending(self) -> None:
         try:
-            while self._due:
-                await asyncio.sleep(_GATHER)
-                due, self._due = self._due, {}
-                for (event, root, _), notes in due.items():
-                    if (note := next((one for one in notes if one.still_holds()), None)) and (words := self._command()):
-                        link = f"{url}#{note.place}" if (url := self._url()) else ""
-                        title = f"{printable(root.name)}: {_TITLES[event]}"
-                        await _run(words, {"event": event, "title": title, "link": link})
+            while self._pending:
+                await asyncio.sleep(_GATHER_SECONDS)
+                gathered = self._pending
+                self._pending = {}
+                for topic, notifications in gathered.items():
+                    for notification in notifications:
+                        if notification.still_holds():
+                            await self._send(topic, notification)
+                            break
         finally:
-            self._is_telling = False
+            self._is_sending = False
+
+    async def _send(self, topic: _Topic, notification: _Notification) -> None:
+        words = self._command()
+        if not words:
+            return
+        url = self._url()
+        link = f"{url}#{notification.fragment}" if url else ""
+        title = f"{printable(topic.root.name)}: {_TITLES[topic.event]}"
+        await _run(words, {"event": topic.event, "title": title, "link": link})
 
 
 async def _run(words: list[str], data: dict[str, str]) -> None:
+    """Run the command with `data` both on its stdin and in its environment."""
     try:
         process = await asyncio.create_subprocess_exec(
             *words,

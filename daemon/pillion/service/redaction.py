@@ -1,11 +1,16 @@
-"""What a paired device may see. Rules are judged afresh on the way out, since they may be newer than the log."""
+"""Decides what a paired device may see of sessions and reviews.
+
+An event is redacted in two steps. First it is cut down to the fields that `pillion.protocol.devices` lists. Then its
+text is withheld if it may quote a *private* file: one that a rule denies, that looks like a secret, or that is a saved
+copy of a long result. The rules are applied afresh on the way out, since they may be newer than the log.
+"""
 
 import asyncio
 import functools
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pillion import home
 from pillion.policy.paths.identity import real_path
@@ -13,6 +18,11 @@ from pillion.policy.paths.path_policy import PathPolicy
 from pillion.policy.paths.sensitive import is_secret
 from pillion.policy.shell.exposure import Exposure, exposure_of
 from pillion.policy.subject_paths import named_files
+from pillion.protocol.content import ResultContent
+from pillion.protocol.devices import DEVICE_EVENT_FIELDS, DEVICE_LIVE_FIELDS, TEXT_FIELDS
+from pillion.protocol.events import Event, TaskEvent, quoted_paths
+from pillion.protocol.replies import Live, LiveTask
+from pillion.protocol.reviews import ReviewReport, ReviewWithText
 from pillion.service.handlers.reports import review_report
 from pillion.service.handlers.reviews import digest_of
 from pillion.service.services import Services
@@ -24,85 +34,69 @@ from pillion.workspace.gate import Gate
 from pillion.workspace.review.model import Review
 from pillion.workspace.workspace import Workspace
 
-Event = dict[str, Any]
+# What is left of an `Event` or a `Live` for a device. Fields that those types require may be missing.
+Redacted = dict[str, object]
 
-# A field that is not named here stays behind, and so do all those of a type that is not.
-_FIELDS = {
-    "prompt": ("text", "key", "by", "sender"),
-    "expansion": ("prompts", "error"),
-    "message": ("role", "prompts", "model", "usage", "cost_usd", "context_window"),
-    "tool_start": ("id", "name", "subject"),
-    "tool_result": ("id", "name", "subject", "is_error", "summary", "review"),
-    "question": ("id", "kind", "agent", "tool", "subject", "reason", "always", "review", "name", "questions", "plan"),
-    "answer": ("question", "choice", "text", "answers", "by"),
-    "verdict": ("id", "name", "subject", "decision", "reason"),
-    "task": ("id", "subject", "status", "owner", "blocked_by"),
-    "retry": ("attempt", "max_retries", "delay", "error", "model"),
-    "settings": ("mode", "model"),
-    "rewind": ("to", "cut", "files", "conversation"),
-    "notice": ("text",),
-    "output": ("text",),
-    "usage": ("usage", "cost_usd"),
-    "compaction": ("trigger", "tokens"),
-    "agent": ("id", "name", "kind", "description", "status"),
-    "place": ("cwd", "worktree"),
-    "turn_end": ("outcome", "text", "cost_usd"),
-}
-_LIVE = ("revision", "state", "text", "questions", "tasks", "agents")
-_TEXTS = ("content", "summary", "text", "plan", "error")
+# The tools by which a subagent passes its own words to other agents.
 _SHARING_TOOLS = ("TaskCreate", "TaskGet", "TaskUpdate", "TaskList", "SendMessage")
 _MAX_RESULT_LENGTH = 4000
 
 
-def live_for_device(live: dict[str, Any]) -> dict[str, Any]:
-    return {name: live[name] for name in _LIVE if name in live}
+def live_for_device(live: Live) -> Redacted:
+    """The fields of the live state that a device may get. `SessionRedactor.live` also withholds their text."""
+    return _only_fields(live, DEVICE_LIVE_FIELDS)
 
 
-async def events_for_device(services: Services, row: SessionRow, events: list[Event]) -> list[Event]:
+async def events_for_device(services: Services, row: SessionRow, events: Sequence[Event]) -> list[Redacted]:
     return await SessionRedactor(services, row).events(events)
 
 
 class SessionRedactor:
-    """What a device may see of one session. It remembers its verdicts, so make a new one for each reply."""
+    """Redacts one session's events and live state. It caches its decisions, so make a new one for each reply."""
 
     def __init__(self, services: Services, row: SessionRow) -> None:
         self.row = row
         self._services = services
-        self._judges: list[PathPolicy] = []
-        self._is_denied = functools.cache(lambda name: any(judge.denial(Path(name)) for judge in self._judges))
+        self._policies: list[PathPolicy] = []
+        self._is_denied = functools.cache(self._judge_name)
         self._is_private = functools.cache(self._judge_source)
-        self._has_read_private_file: bool | None = None if row.parent else False  # Of a subagent, once known.
+        # This is only ever true of a subagent, for which it is None until `_prepare` has found out.
+        self._has_read_private_file: bool | None = None if row.parent else False
 
-    async def events(self, events: list[Event]) -> list[Event]:
-        if not self.row.parent and not any(event.get("paths") or event["type"] == "tool_result" for event in events):
-            return list(map(_visible, events))
+    async def events(self, events: Sequence[Event]) -> list[Redacted]:
+        may_quote_files = any(quoted_paths(event) or event["type"] == "tool_result" for event in events)
+        if not self.row.parent and not may_quote_files:
+            return [_visible_fields(event) for event in events]
         await self._prepare()
-        return await asyncio.to_thread(lambda: list(map(self._sifted, events)))  # Judging files reads the disk.
+        # Judging files reads the disk.
+        return await asyncio.to_thread(lambda: [self._redact_event(event) for event in events])
 
-    async def live(self, live: dict[str, Any]) -> dict[str, Any]:
-        """Call this as soon as `live` is made, since it looks up who wrote the tasks as they are now."""
+    async def live(self, live: Live) -> Redacted:
+        """Redact the live state. Call this as soon as `live` is made, since it looks up the tasks as they are now."""
         shown = live_for_device(live)
         lead = self._services.host.sessions.loaded(self.row.parent or self.row.id)
-        stored = dict(lead.log.history.tasks) if lead else {}
+        stored_tasks = dict(lead.log.history.tasks) if lead else {}
         if "agents" in shown:
-            shown["agents"] = [agent | {"doing": _without_shared_text(agent["doing"])} for agent in shown["agents"]]
-        if not self.row.parent and not any(map(_task_paths, stored.values())):
+            shown["agents"] = [{**agent, "doing": _without_shared_text(agent["doing"])} for agent in live["agents"]]
+        if not self.row.parent and not any(_task_paths(task) for task in stored_tasks.values()):
             return shown
         await self._prepare()
         if self._has_read_private_file:
             shown["text"] = ""
 
-        def sifted(task: dict[str, Any]) -> dict[str, Any]:
-            if task["id"] in stored and not any(map(self._is_private, _task_paths(stored[task["id"]]))):
+        def redact_task(task: LiveTask) -> LiveTask:
+            if task["id"] in stored_tasks and not self._task_quotes_private_file(stored_tasks[task["id"]]):
                 return task
-            return task | {"subject": WITHHELD, "active_form": "", "withheld": True}
+            return {**task, "subject": WITHHELD, "active_form": "", "withheld": True}
 
         if "tasks" in shown:
-            shown["tasks"] = await asyncio.to_thread(lambda: list(map(sifted, shown["tasks"])))
+            shown["tasks"] = await asyncio.to_thread(lambda: [redact_task(task) for task in live["tasks"]])
         return shown
 
     async def _prepare(self) -> None:
-        self._judges = self._judges or _judges(self._services, self.row)
+        """Load the rules, and find out whether a subagent has read a private file."""
+        if not self._policies:
+            self._policies = _policies_of(self._services, self.row)
         if self._has_read_private_file is None:
             sessions = self._services.host.sessions
             if session := sessions.loaded(self.row.id):
@@ -111,10 +105,10 @@ class SessionRedactor:
                 held = History(map(json.loads, sessions.table.events(self.row.id))).held
             self._has_read_private_file = await asyncio.to_thread(lambda: self._exposes(sources_of(held)))
 
-    def _sifted(self, event: Event) -> Event:
-        visible = _visible(event)
+    def _redact_event(self, event: Event) -> Redacted:
+        visible = _visible_fields(event)
         if event["type"] == "task":
-            if any(map(self._is_private, _task_paths(event))):
+            if self._task_quotes_private_file(event):
                 return visible | {"subject": WITHHELD, "withheld": True}
             return visible
         if self._has_read_private_file and event["type"] in ("message", "tool_start", "tool_result"):
@@ -123,13 +117,16 @@ class SessionRedactor:
                 return _without_text(visible) | {"subject": ""}
             if event.get("role") == "assistant":
                 return _without_text(visible)
-        if any(visible.get(name) for name in _TEXTS) and self._quotes_private_file(event):
+        if any(visible.get(name) for name in TEXT_FIELDS) and self._quotes_private_file(event):
             return _without_text(visible)
         return visible
 
+    def _task_quotes_private_file(self, task: TaskEvent) -> bool:
+        return any(self._is_private(path) for path in _task_paths(task))
+
     def _quotes_private_file(self, event: Event) -> bool:
-        paths = event.get("paths", ())
-        if any(map(self._is_private, paths)):
+        paths = quoted_paths(event)
+        if any(self._is_private(path) for path in paths):
             return True
         if event["type"] != "tool_result":
             return False
@@ -142,10 +139,16 @@ class SessionRedactor:
         # An earlier release recorded no sources, so the best that can be done is to analyse the command now.
         return not paths and any(self._exposes(exposure_of(event["subject"], folder)) for folder in folders)
 
+    def _judge_name(self, name: str) -> bool:
+        """Whether a rule denies a file. `_is_denied` caches this."""
+        return any(policy.denial(Path(name)) for policy in self._policies)
+
     def _judge_source(self, path: str) -> bool:
+        """Whether an item of an event's `paths` stands for any private file. `_is_private` caches this."""
         return self._exposes(sources_of([path]))
 
     def _exposes(self, exposure: Exposure) -> bool:
+        """Whether a set of files holds a private one, or may do so because it is incomplete."""
         if not exposure.is_complete:
             return True
         copies = real_path(results_folder(""))
@@ -153,39 +156,58 @@ class SessionRedactor:
 
 
 class ReviewRedactor:
-    """For one reply. A session's own rules cover its reviews, also once nobody is attached to it."""
+    """Redacts one workspace's reviews. It caches the rules, so make a new one for each reply.
+
+    A session's own rules cover the reviews that it made, even once no client is attached to it.
+    """
 
     def __init__(self, services: Services, workspace: Workspace) -> None:
         self._workspace = workspace
-        table = services.host.sessions.table
-        self._rows = [row for lead in table.latest(workspace.root) for row in (lead, *table.children(lead.id))]
-        self._judge = workspace.judge()
-        self._judges_of = functools.cache(functools.partial(_judges, services))
-        self._began = functools.cache(
-            lambda id: min((json.loads(one)["at"] for one in table.events(id, 0, 1)), default=0)
-        )
+        self._table = services.host.sessions.table
+        self._rows: list[SessionRow] = []
+        for lead in self._table.latest(workspace.root):
+            self._rows += [lead, *self._table.children(lead.id)]
+        self._workspace_policy = workspace.judge()
+        self._session_policies = functools.cache(functools.partial(_policies_of, services))
+        self._began_at = functools.cache(self._first_event_time)
 
     def withholds(self, review: Review) -> bool:
-        # A proposal does not name its session, so any that was under way when it was made may be the author.
-        named = {hunk.source.session for hunk in review.hunks if hunk.source}
-        authors = [
-            row
-            for row in self._rows
-            if row.id in named or (not named and row.updated >= review.created >= self._began(row.id))
-        ]
-        judges = [self._judge, *(judge for row in authors for judge in self._judges_of(row))]
-        if review.document and any(map(review.document.denial, judges)):  # A conflict holds that buffer's text.
+        policies = [self._workspace_policy]
+        for row in self._possible_authors(review):
+            policies += self._session_policies(row)
+        document = review.document
+        if document and any(document.denial(policy) for policy in policies):  # A conflict holds that buffer's text.
             return True
-        return review.is_private or any(_is_denied(judges, one) for one in (review.path, review.origin) if one)
+        if review.is_private:
+            return True
+        return any(_is_private_file(policies, path) for path in (review.path, review.origin) if path)
 
-    def report(self, review: Review, *, with_text: bool = False) -> dict[str, Any]:
+    def report(self, review: Review) -> ReviewReport:
         if self.withholds(review):
-            return review_report(self._workspace, review) | {"hunks": [], "withheld": True}
-        return review_report(self._workspace, review, with_text=with_text) | {"digest": digest_of(review)}
+            return {**review_report(self._workspace, review), "hunks": [], "withheld": True}
+        return {**review_report(self._workspace, review), "digest": digest_of(review)}
+
+    def report_with_text(self, review: Review) -> ReviewWithText:
+        if self.withholds(review):
+            return {**review_report(self._workspace, review), "hunks": [], "withheld": True}
+        return {**review_report(self._workspace, review, with_text=True), "digest": digest_of(review)}
+
+    def _possible_authors(self, review: Review) -> list[SessionRow]:
+        """The sessions that the hunks name or, if they name none, all that were under way when the review was made."""
+        named = {hunk.source.session for hunk in review.hunks if hunk.source}
+        if named:
+            return [row for row in self._rows if row.id in named]
+        return [row for row in self._rows if row.updated >= review.created >= self._began_at(row.id)]
+
+    def _first_event_time(self, id: str) -> float:
+        for body in self._table.events(id, 0, 1):
+            event: Event = json.loads(body)
+            return event["at"]
+        return 0
 
 
-def _is_denied(judges: list[PathPolicy], path: Path) -> bool:
-    return any(judge.denial(path) for judge in judges) or _is_sensitive(path, real_path(results_folder("")))
+def _is_private_file(policies: list[PathPolicy], path: Path) -> bool:
+    return any(policy.denial(path) for policy in policies) or _is_sensitive(path, real_path(results_folder("")))
 
 
 def _is_sensitive(path: Path, copies: Path) -> bool:
@@ -193,24 +215,36 @@ def _is_sensitive(path: Path, copies: Path) -> bool:
     return any(is_secret(name) or name.is_relative_to(copies) for name in all_names([path]))
 
 
-def _visible(event: Event) -> Event:
-    names = ("seq", "at", "type", *_FIELDS.get(event["type"], ()))
-    visible = {name: event[name] for name in names if name in event}
-    if event["type"] == "message" and event["role"] == "assistant":  # Its calls quote the files that they edit.
+def _only_fields(message: Mapping[str, object], names: Sequence[str]) -> Redacted:
+    return {name: message[name] for name in names if name in message}
+
+
+def _visible_fields(event: Event) -> Redacted:
+    """What a device gets of an event that quotes no private file."""
+    visible = _only_fields(event, ("seq", "at", "type", *DEVICE_EVENT_FIELDS.get(event["type"], ())))
+    if event["type"] == "message" and event["role"] == "assistant":
+        # Only the reply's words are sent, since its calls quote the files that they edit.
         texts = [block["text"] for block in event["content"] if block["type"] == "text"]
         visible["content"] = [{"type": "text", "text": text} for text in texts]
     elif event["type"] == "turn_end" and event["outcome"] not in ("error", "stopped"):
         del visible["text"]  # It repeats a reply or an output, without that event's `paths`.
     elif event["type"] == "tool_result":
-        content = event["content"]
-        text = content if isinstance(content, str) else "\n".join(one.get("text", "") for one in content)
-        half = _MAX_RESULT_LENGTH // 2
-        visible["content"] = text if len(text) <= _MAX_RESULT_LENGTH else f"{text[:half]}\n[…]\n{text[-half:]}"
+        visible["content"] = _shortened_text(event["content"])
     return visible
 
 
-def _without_text(visible: Event) -> Event:
-    kept = {name: value for name, value in visible.items() if name not in _TEXTS} | {"withheld": True}
+def _shortened_text(content: ResultContent) -> str:
+    """A result's text, with the middle left out if it is long."""
+    text = content if isinstance(content, str) else "\n".join(str(block.get("text", "")) for block in content)
+    if len(text) <= _MAX_RESULT_LENGTH:
+        return text
+    half = _MAX_RESULT_LENGTH // 2
+    return f"{text[:half]}\n[…]\n{text[-half:]}"
+
+
+def _without_text(visible: Redacted) -> Redacted:
+    kept = {name: value for name, value in visible.items() if name not in TEXT_FIELDS}
+    kept["withheld"] = True
     if visible["type"] == "notice":
         kept["text"] = WITHHELD
     return kept
@@ -222,20 +256,22 @@ def _without_shared_text(doing: str) -> str:
     return tool if tool in _SHARING_TOOLS else doing
 
 
-def _task_paths(task: Event) -> list[str]:
+def _task_paths(task: TaskEvent) -> list[str]:
     """The files that a task may quote. The lead's own words reach a device anyway, in its replies."""
     return [] if task.get("writers") == [LEAD] else task.get("paths", [])
 
 
-def _judges(services: Services, row: SessionRow) -> list[PathPolicy]:
-    """By the session's own rules, and by those of everyone who works in its workspace, even if that is closed."""
-    if row.parent and (lead := services.host.sessions.table.get(row.parent)):
-        return _judges(services, lead) + _judges(services, replace(row, parent=None))
-    folder = services.host.sessions.table.claude_folder(row.id) or home.claude_folder()
+def _policies_of(services: Services, row: SessionRow) -> list[PathPolicy]:
+    """The rules of a session, of its lead, and of everyone who works in its workspace, even if that is closed."""
+    table = services.host.sessions.table
+    if row.parent and (lead := table.get(row.parent)):
+        return _policies_of(services, lead) + _policies_of(services, replace(row, parent=None))
+    folder = table.claude_folder(row.id) or home.claude_folder()
     scope = Options().scope(Options.model_validate_json(row.options), row.cwd, {"CLAUDE_CONFIG_DIR": str(folder)})
     if workspace := services.registry.get(row.root):
         return [workspace.gate.judge([scope]), workspace.judge()]
     gate = Gate(row.root)
-    gate.claude_folders = [at for one in services.workspaces.all() if one.root == row.root for at in one.claude_folders]
+    stored_rows = [stored for stored in services.workspaces.all() if stored.root == row.root]
+    gate.claude_folders = [claude_folder for stored in stored_rows for claude_folder in stored.claude_folders]
     gate.open_workspaces = {workspace.root: workspace.gate.claude_folders for workspace in services.registry}
     return [gate.judge([scope])]

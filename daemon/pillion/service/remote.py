@@ -1,18 +1,16 @@
 """Remote access: whether and where the page is served, and which devices are paired."""
 
-import itertools
 import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from pillion.errors import PillionError
+from pillion.protocol.reports import DeviceReport, InviteReport, RemoteReport
 from pillion.rpc import Method, Params
-from pillion.service.handlers.reports import Json
 from pillion.service.services import Services
 from pillion.store.devices import Device, DeviceTable
 from pillion.text.display import printable
@@ -40,13 +38,20 @@ class _Revoke(Params):
 
 
 class Remote:
+    """Runs the page's server, lets devices in, and serves the `remote/` and `devices/` methods.
+
+    Remote access is off, on, or faulty. It is faulty if it was on when the last daemon stopped, and this one could not
+    serve the page. The page's server is imported only when it is first needed.
+    """
+
     def __init__(self, services: Services, table: DeviceTable) -> None:
         self._services = services
         self._table = table
         self._pairings = Pairings()
         self._server: PageServer | None = None
         self._fault: str | None = None
-        self._cuts: defaultdict[int, set[Callable[[], None]]] = defaultdict(set)  # By device, one for each connection.
+        # For each device's id, the functions that close its connections.
+        self._closers: defaultdict[int, set[Callable[[], None]]] = defaultdict(set)
         self.methods: dict[str, Method[Any]] = {
             "remote/invite": Method(_Invite, self._invite),
             "remote/off": Method(Params, self._off),
@@ -58,11 +63,15 @@ class Remote:
     def url(self) -> str | None:
         return self._server.url if self._server else None
 
-    def report(self) -> Json | None:
-        return {"url": self.url, "fault": self._fault} if self._server or self._fault else None
+    def report(self) -> RemoteReport | None:
+        if not self._server and not self._fault:
+            return None
+        return {"url": self.url, "fault": self._fault}
 
     def recover(self) -> None:
-        if (site := self._stored()) and site.is_on:
+        """Serve the page again, if the store says that remote access is on."""
+        site = self._stored_site()
+        if site and site.is_on:
             try:
                 self._serve(site)
             except PillionError as error:
@@ -72,48 +81,64 @@ class Remote:
     def close(self) -> None:
         if self._server:
             self._server.close()
-        self._server = self._fault = None
+        self._server = None
+        self._fault = None
 
     def pair(self, code: str, name: str) -> str:
-        """A new device's token."""
+        """Redeem a pairing code, and return the new device's token."""
         offer = self._pairings.redeem(code)
-        stem = printable(" ".join((offer.name or name).split()))[:_MAX_NAME_LENGTH] or "device"
-        taken = {"ssh", *(device.name for device in self._table.all())}
-        names = (stem if number == 1 else f"{stem} {number}" for number in itertools.count(1))
         token = secrets.token_urlsafe(32)
-        device = self._table.add(next(one for one in names if one not in taken), token, view_only=offer.view_only)
+        device = self._table.add(self._unused_name(offer.name or name), token, view_only=offer.view_only)
         log.info("paired device %d", device.id)
         return token
 
+    def _unused_name(self, wanted: str) -> str:
+        stem = printable(" ".join(wanted.split()))[:_MAX_NAME_LENGTH] or "device"
+        taken = {"ssh", *(device.name for device in self._table.all())}  # Clients over ssh answer as "ssh".
+        name = stem
+        number = 1
+        while name in taken:
+            number += 1
+            name = f"{stem} {number}"
+        return name
+
     def admit(self, token: str, cut: Callable[[], None]) -> "DeviceSession | None":
+        """Let in the device that holds `token`, if any does. Revoking the device calls `cut`, to disconnect it."""
         from pillion.service.handlers.devices import DeviceHandlers
         from pillion_bridge.remote.connection import DeviceSession
 
-        if not (device := self._table.holding(token)):
+        device = self._table.holding(token)
+        if not device:
             return None
         self._table.touch(device.id)
-        control, cuts = DeviceHandlers(self._services, device), self._cuts[device.id]
-        cuts.add(cut)
+        handlers = DeviceHandlers(self._services, device)
+        closers = self._closers[device.id]
+        closers.add(cut)
 
         def leave() -> None:
-            cuts.discard(cut)
-            control.close()
+            closers.discard(cut)
+            handlers.close()
 
-        return DeviceSession(device.name, device.view_only, control.methods, leave)
+        return DeviceSession(device.name, device.view_only, handlers.methods, leave)
 
-    def _stored(self) -> Site | None:
-        return Site.model_validate_json(body) if (body := self._table.site()) else None
+    def _stored_site(self) -> Site | None:
+        body = self._table.site()
+        return Site.model_validate_json(body) if body else None
 
     def _serve(self, site: Site) -> "PageServer":
         from pillion_bridge.remote.server import PageServer
 
-        self._server, self._fault = PageServer(site, self), None
+        self._server = PageServer(site, self)
+        self._fault = None
         self._table.keep_site(self._server.site.model_dump_json())
         return self._server
 
     def _move(self, wanted: Site) -> "PageServer":
-        """A browser keeps its token under the page's address, so the port stays unless another is asked for."""
-        if wanted.port is None and (stored := self._stored()):
+        """Serve the page at `wanted`, or go back to the earlier site if that fails.
+
+        A browser keeps its token under the page's address, so the port stays unless another is asked for.
+        """
+        if wanted.port is None and (stored := self._stored_site()):
             wanted = wanted.model_copy(update={"port": stored.port})
         self.close()
         try:
@@ -122,10 +147,17 @@ class Remote:
             self.recover()
             raise
 
-    async def _invite(self, params: _Invite) -> Json:
-        stored = self._stored()
-        if params.site or not (server := self._server):
-            server = self._move(params.site or (stored if stored and stored.is_on else Site()))
+    def _server_for(self, wanted: Site | None) -> "PageServer":
+        if wanted:
+            return self._move(wanted)
+        if self._server:
+            return self._server
+        stored = self._stored_site()
+        return self._move(stored if stored and stored.is_on else Site())
+
+    async def _invite(self, params: _Invite) -> InviteReport:
+        server = self._server_for(params.site)
+        assert server.site.port is not None  # The server has filled in the port that it listens on.
         code = self._pairings.offer(params.name, params.seconds, view_only=params.view_only)
         return {
             "url": server.url,
@@ -142,27 +174,36 @@ class Remote:
         was_on = self.report() is not None
         self.close()
         self._pairings = Pairings()
-        if stored := self._stored():
+        if stored := self._stored_site():
             self._table.keep_site(Site(port=stored.port, is_on=False).model_dump_json())
         return was_on
 
-    def _describe(self, device: Device) -> Json:
-        return asdict(device) | {"connected": bool(self._cuts.get(device.id))}
+    def _describe(self, device: Device) -> DeviceReport:
+        return {
+            "id": device.id,
+            "name": device.name,
+            "view_only": device.view_only,
+            "paired": device.paired,
+            "seen": device.seen,
+            "connected": bool(self._closers.get(device.id)),
+        }
 
-    async def _list(self, _: Params) -> list[Json]:
-        return list(map(self._describe, self._table.all()))
+    async def _list(self, _: Params) -> list[DeviceReport]:
+        return [self._describe(device) for device in self._table.all()]
 
     async def _revoke(self, params: _Revoke) -> list[str]:
         devices = self._table.all()
         if params.device is None:
-            self._pairings = Pairings()
+            self._pairings = Pairings()  # Codes that have not been redeemed yet are revoked too.
         else:
-            by_id = [one for one in devices if str(one.id) == params.device]
-            if not (devices := by_id or [one for one in devices if one.name == params.device]):
+            by_id = [device for device in devices if str(device.id) == params.device]
+            by_name = [device for device in devices if device.name == params.device]
+            devices = by_id or by_name
+            if not devices:
                 raise PillionError(f"there is no device {params.device!r}. `pillion devices` lists them.")
         for device in devices:
             self._table.remove(device.id)
-            for cut in list(self._cuts.pop(device.id, ())):
+            for cut in list(self._closers.pop(device.id, ())):
                 cut()
             log.info("revoked device %d", device.id)
         return [device.name for device in devices]

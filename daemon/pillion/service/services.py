@@ -12,6 +12,8 @@ from pillion.workspace.registry import Registry
 
 @dataclass(frozen=True, slots=True)
 class Services:
+    """The daemon's long-lived objects, which are made once and passed to the handlers of each connection."""
+
     registry: Registry
     workspaces: WorkspaceTable
     bridges: Bridges

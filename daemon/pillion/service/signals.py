@@ -1,4 +1,4 @@
-"""Keeping the starter's treatment of signals from the programs that this process runs."""
+"""Keeps the signals that the daemon's starter ignored or blocked from affecting the programs that the daemon runs."""
 
 import signal
 

@@ -2,18 +2,28 @@
 
 import asyncio
 import os
-from dataclasses import asdict
 from pathlib import Path
 
 from pillion import __version__, limits
 from pillion.errors import PillionError
 from pillion.policy.paths.identity import real_path
 from pillion.policy.settings.scope import Scope
-from pillion.rpc import REFUSED, Method, Params, Peer, in_lines
+from pillion.protocol.errors import ErrorCode
+from pillion.protocol.reports import (
+    ClosedWorkspace,
+    ContextReport,
+    DownReport,
+    FileTextReport,
+    ProposalReport,
+    SentEntry,
+    StatusReport,
+    WorkspaceReport,
+)
+from pillion.rpc import Method, Params, Peer, in_lines
 from pillion.service.handlers.hooks import HookHandlers
 from pillion.service.handlers.launches import LaunchHandlers
-from pillion.service.handlers.proposals import propose_all, read_patch
-from pillion.service.handlers.reports import Json, context_report, workspace_report
+from pillion.service.handlers.proposals import FileChange, propose_all, read_patch
+from pillion.service.handlers.reports import context_report, sent_report, workspace_report
 from pillion.service.handlers.reviews import ReviewHandlers
 from pillion.service.handlers.schedules import ScheduleHandlers
 from pillion.service.handlers.sessions import SessionHandlers
@@ -47,12 +57,16 @@ class _Propose(Params):
 
 
 class ControlHandlers:
-    """One command's connection. What the command waits for is withdrawn when it hangs up."""
+    """Serves one command's connection. Whatever the command waits for is withdrawn when it hangs up.
+
+    A command on another machine has a `remote_name`, and is not inside any workspace.
+    """
 
     def __init__(self, services: Services, remote: Remote, caller: Caller, remote_name: str | None = None) -> None:
-        self._registry = registry = services.registry
+        registry = services.registry
+        self._registry = registry
         self._bridges = services.bridges
-        self._checking = services.checking
+        self._checkers = services.checking
         self._remote = remote
         self._caller = caller
         self._cwd = caller.cwd
@@ -64,7 +78,6 @@ class ControlHandlers:
         self._schedules = ScheduleHandlers(services.host, caller, self._root)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-
         peer = Peer(
             in_lines(writer),
             {
@@ -87,8 +100,9 @@ class ControlHandlers:
         try:
             while line := await reader.readline():
                 await peer.receive(line)
-        except ValueError:  # From `readline`.
-            await peer.refuse(None, REFUSED, f"a line is longer than {limits.LINE_BYTES // limits.MB} MB, the limit.")
+        except ValueError:  # `readline` raises this for a line that is over its limit.
+            message = f"a line is longer than {limits.LINE_BYTES // limits.MB} MB, the limit."
+            await peer.refuse(None, ErrorCode.REFUSED, message)
         finally:
             peer.close()
             self._sessions.close()
@@ -96,59 +110,70 @@ class ControlHandlers:
             self._launches.close()
 
     def _root(self, folder: str | None = None) -> Path:
-        return find_root(self._cwd / folder) if folder else find_root(self._cwd, self._registry.roots)
+        """The root of the workspace for a folder that the command names, or else for the one that it runs in."""
+        if folder:
+            return find_root(self._cwd / folder)
+        return find_root(self._cwd, self._registry.roots)
 
     def _workspace(self, root: Path | None = None) -> Workspace:
         root = root or self._root()
         return self._registry.get(root) or self._registry.open_for(root, self._caller)
 
-    def _report(self, workspace: Workspace) -> Json:
-        return workspace_report(workspace, self._bridges[workspace], self._checking[workspace])
+    def _report(self, workspace: Workspace) -> WorkspaceReport:
+        return workspace_report(workspace, self._bridges[workspace], self._checkers[workspace])
 
-    async def _status(self, _: Params) -> Json:
+    async def _status(self, _: Params) -> StatusReport:
         workspaces = [self._report(workspace) for workspace in self._registry]
         return {"pid": os.getpid(), "version": __version__, "workspaces": workspaces, "remote": self._remote.report()}
 
-    async def _up(self, params: _Folder) -> Json:
+    async def _up(self, params: _Folder) -> WorkspaceReport:
         workspace = self._registry.open_for(self._root(params.folder), self._caller)
         return self._report(workspace)
 
-    async def _down(self, params: _Folder) -> Json:
-        named = real_path(self._cwd / (params.folder or "."))  # It may have been deleted.
+    async def _down(self, params: _Folder) -> DownReport:
+        named = real_path(self._cwd / (params.folder or "."))  # The folder may have been deleted.
         workspace = self._registry.get(named) or self._registry.get(self._root(params.folder))
         if workspace is None:
             return {"root": str(named), "was_open": False}
-        report = self._report(workspace)
+        report: ClosedWorkspace = {**self._report(workspace), "was_open": True}
         self._registry.close(workspace)
-        return report | {"was_open": True}
+        return report
 
     async def _reconsider(self, params: _Folder) -> None:
+        """Apply a change in the user's trust of a workspace."""
         if workspace := self._registry.get(self._root(params.folder)):
             workspace.add_search_path(self._caller.search_path)
-            self._checking[workspace].reconsider()
+            self._checkers[workspace].reconsider()
             for agent in workspace.agents:
                 agent.context_changed()  # The built-in agent stops the project's MCP servers.
 
-    async def _context(self, params: _Context) -> Json:
-        preview = AgentView(workspace := self._workspace(), "preview", preview=True)
+    async def _context(self, params: _Context) -> ContextReport | FileTextReport:
+        workspace = self._workspace()
+        preview = AgentView(workspace, "preview", preview=True)
         preview.scopes = [Scope(self._cwd, self._caller.claude_folder)]
-        return await context_report(preview, self._cwd / params.file if params.file else None, workspace.gate.fault())
+        file = self._cwd / params.file if params.file else None
+        return await context_report(preview, file, workspace.gate.fault())
 
-    async def _sent(self, params: _Latest) -> list[Json]:
-        return [asdict(entry) for entry in self._workspace().sent.latest(params.count)]
+    async def _sent(self, params: _Latest) -> list[SentEntry]:
+        return [sent_report(entry) for entry in self._workspace().sent.latest(params.count)]
 
-    async def _propose(self, params: _Propose) -> list[Json]:
+    async def _propose(self, params: _Propose) -> list[ProposalReport]:
         if params.file is None:
             workspace = self._workspace()
-            wishes = read_patch(workspace, self._cwd, params.text or "")
-            return await propose_all(workspace, params.author, wishes)
+            changes = read_patch(workspace, self._cwd, params.text or "")
+            return await propose_all(workspace, params.author, changes)
         path = self._cwd / params.file
-        holding = [root for root in self._registry.roots if real_path(path).is_relative_to(root)]
-        at_home = real_path(path).is_relative_to(self._root()) or not holding
-        workspace = self._workspace(None if at_home else max(holding, key=lambda root: len(root.parts)))
+        workspace = self._workspace_for_file(real_path(path))
         text = None
         if params.text is not None:
             text = Text.decode(Text(params.text).encode(), f"the new text for {params.file}")
         elif not os.path.lexists(path):
             raise PillionError(f"{params.file} does not exist.")
-        return await propose_all(workspace, params.author, [(path, text, False)])
+        return await propose_all(workspace, params.author, [FileChange(path, text, is_executable=False)])
+
+    def _workspace_for_file(self, real: Path) -> Workspace:
+        """The command's own workspace or, for a file outside it, the innermost open one that holds the file."""
+        holding_roots = [root for root in self._registry.roots if real.is_relative_to(root)]
+        if real.is_relative_to(self._root()) or not holding_roots:
+            return self._workspace()
+        return self._workspace(max(holding_roots, key=lambda root: len(root.parts)))

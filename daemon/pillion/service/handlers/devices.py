@@ -6,6 +6,8 @@ from typing import Any, NoReturn
 from pillion import home
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
+from pillion.protocol.replies import Overview, OverviewReview, OverviewSession
+from pillion.protocol.reviews import ReviewReport, ReviewWithText
 from pillion.rpc import Method, Params
 from pillion.service.handlers.long_poll import LastSeen
 from pillion.service.handlers.reports import Json
@@ -17,14 +19,14 @@ from pillion.store.devices import Device
 from pillion.store.sessions import SessionRow
 from pillion.tasks import Signal
 from pillion.workspace.caller import Caller
-from pillion.workspace.review.model import State
+from pillion.workspace.review.model import Kind, Review, State
 from pillion.workspace.workspace import Workspace
 
-_PASSED_ON = ("sessions/prompt", "sessions/answer", "sessions/interrupt")
+_UNCHANGED_METHODS = ("sessions/prompt", "sessions/answer", "sessions/interrupt")
 _MAX_LISTED = 200
 _MODES = (Mode.DEFAULT, Mode.ACCEPT_EDITS, Mode.PLAN)
-_SETTLE = 0.1  # A burst of changes costs one overview.
-_LOOK_EVERY = 5.0  # For what no signal announces, such as a deleted session.
+_SETTLE_SECONDS = 0.1  # A burst of changes costs one overview.
+_POLL_SECONDS = 5.0  # For what no signal announces, such as a deleted session.
 
 
 class _Opening(Params):
@@ -40,26 +42,34 @@ class _Setting(Params):
 
 
 class DeviceHandlers:
+    """Serves one connection of a paired device.
+
+    Every result that can quote a file goes through `pillion.service.redaction`. A view-only device has the same
+    methods as any other, but is refused those that act.
+    """
+
     def __init__(self, services: Services, device: Device) -> None:
         self._services = services
         self._registry = services.registry
         self._device = device
         caller = Caller(Path("/"), Path(home.claude_folder()), "", {})
         self._sessions = SessionHandlers(services.host, caller, self._open_root, device.name)
-        self._last_seen = LastSeen(_LOOK_EVERY, _SETTLE)
-        self._streaming_sieve: SessionRedactor | None = None
+        self._last_seen = LastSeen(_POLL_SECONDS, _SETTLE_SECONDS)
+        self._streaming_redactor: SessionRedactor | None = None
         acting: dict[str, Method[Any]] = {
-            **{name: self._sessions.methods[name] for name in _PASSED_ON},
+            **{name: self._sessions.methods[name] for name in _UNCHANGED_METHODS},
             "sessions/set": Method(_Setting, self._set),
             "reviews/answer": Method(Answering, self._answer),
         }
+        if device.view_only:
+            acting = dict.fromkeys(acting, Method(Params, _refuse))
         self.methods: dict[str, Method[Any]] = {
             "overview": Method(Params, self._overview),
             "sessions/open": Method(_Opening, self._open),
             "sessions/events": Method(Following, self._events),
             "sessions/read": Method(Reading, self._read),
             "reviews/show": Method(Named, self._show),
-            **(dict.fromkeys(acting, Method(Params, _refuse)) if device.view_only else acting),
+            **acting,
         }
 
     def close(self) -> None:
@@ -70,74 +80,80 @@ class DeviceHandlers:
             raise PillionError("a device can start a session only in an open workspace. `pillion up` opens one.")
         return cwd
 
-    async def _overview(self, _: Params) -> Json:
-        def signals() -> list[Signal[...]]:
-            found: list[Signal[...]] = [self._services.host.stored, self._registry.opened, self._registry.closed]
-            return found + [signal for one in self._registry for signal in (one.reviews.changed, one.rules_changed)]
+    async def _overview(self, _: Params) -> Overview:
+        return await self._last_seen.next(self._build_overview, self._overview_signals)
 
-        return await self._last_seen.next(self._look, signals)
+    def _overview_signals(self) -> list[Signal[...]]:
+        signals: list[Signal[...]] = [self._services.host.stored, self._registry.opened, self._registry.closed]
+        for workspace in self._registry:
+            signals += [workspace.reviews.changed, workspace.rules_changed]
+        return signals
 
-    def _look(self) -> Json:
-        sessions = self._services.host.sessions
-        rows = sorted((row for row in sessions.table.latest(None) if row.title), key=lambda row: not row.is_busy)
-        reviews = (summary for workspace in self._registry for summary in _summaries(self._services, workspace))
+    def _build_overview(self) -> Overview:
+        """Busy sessions, and reviews that someone waits for, come first so that the limit does not cut them off."""
+        rows = [row for row in self._services.host.sessions.table.latest(None) if row.title]
+        rows.sort(key=lambda row: not row.is_busy)
+        reviews = [summary for workspace in self._registry for summary in _review_summaries(self._services, workspace)]
+        reviews.sort(key=lambda review: review["kind"] == "applied")
         return {
             "workspaces": [str(root) for root in self._registry.roots],
-            "sessions": list(map(self._listed, rows[:_MAX_LISTED])),
-            "reviews": sorted(reviews, key=lambda one: one["kind"] == "applied")[:_MAX_LISTED],
+            "sessions": [self._session_summary(row) for row in rows[:_MAX_LISTED]],
+            "reviews": reviews[:_MAX_LISTED],
         }
 
-    def _listed(self, row: SessionRow) -> Json:
+    def _session_summary(self, row: SessionRow) -> OverviewSession:
         sessions = self._services.host.sessions
         questions = self._sessions.describe(row)["questions"] if sessions.state(row) == "waiting" else []
-        return session_report(sessions, row) | {
-            "updated": row.updated // 60 * 60,  # Or every event of a busy session would send the whole list again.
+        return {
+            **session_report(sessions, row),
+            # Rounded to the minute, or every event of a busy session would send the whole list again.
+            "updated": row.updated // 60 * 60,
             "is_asking": bool(questions),
-            "reviews": [one["review"] for one in questions if one["kind"] == "review"],
+            "reviews": [question["review"] for question in questions if question["kind"] == "review"],
         }
 
     async def _open(self, params: _Opening) -> Json:
         if not self._device.view_only:
             opened = await self._sessions.open(Opening(**params.model_dump()))
-        elif params.resume is not None:  # Joining could set a waiting turn going, so it only looks.
+        elif params.resume is not None:  # Attaching could set a waiting turn going, so the session is only described.
             opened = self._sessions.describe(self._sessions.stored(params.resume))
         else:
             await _refuse(params)
-        return await self._sifted(opened["id"], opened, "questions")
+        row = self._sessions.stored(opened["id"])
+        return {**opened, "questions": await events_for_device(self._services, row, opened["questions"])}
 
     async def _events(self, params: Following) -> Json:
-        news = await self._sessions.events(params)
-        # Each word of a reply that streams is an update. They share one set of verdicts, since those read the disk.
-        is_streaming = bool(news["live"]["text"]) and not news["events"]
-        sieve = self._streaming_sieve
-        if not (is_streaming and sieve and sieve.row.id == params.id):
-            sieve = SessionRedactor(self._services, self._sessions.stored(params.id))
-        self._streaming_sieve = sieve if is_streaming else None
-        return {"live": await sieve.live(news["live"]), "events": await sieve.events(news["events"])}
+        reply = await self._sessions.events(params)
+        # Each word of a streaming reply is an update. Those share one redactor, since its decisions read the disk.
+        is_streaming = bool(reply["live"]["text"]) and not reply["events"]
+        redactor = self._streaming_redactor
+        if not (is_streaming and redactor and redactor.row.id == params.id):
+            redactor = SessionRedactor(self._services, self._sessions.stored(params.id))
+        self._streaming_redactor = redactor if is_streaming else None
+        return {"live": await redactor.live(reply["live"]), "events": await redactor.events(reply["events"])}
 
     async def _read(self, params: Reading) -> Json:
         page = await self._sessions.read(params)
-        return await self._sifted(page["id"], page, "events")
-
-    async def _sifted(self, id: str, reply: dict[str, Any], events: str) -> Json:
-        return reply | {events: await events_for_device(self._services, self._sessions.stored(id), reply[events])}
+        row = self._sessions.stored(page["id"])
+        return {**page, "events": await events_for_device(self._services, row, page["events"])}
 
     async def _set(self, params: _Setting) -> None:
         if params.mode not in _MODES:
             raise PillionError(f"a device can choose only these modes: {', '.join(_MODES)}.")
         await self._sessions.set(Setting(id=params.id, mode=params.mode))
 
-    def _holder(self, id: str) -> Workspace:
-        if not (workspace := self._registry.get(self._services.reviews.root_of(id))):
+    def _workspace_of(self, id: str) -> Workspace:
+        workspace = self._registry.get(self._services.reviews.root_of(id))
+        if not workspace:
             raise PillionError(f"the workspace of review {id} is closed. `pillion up` opens it.")
         return workspace
 
-    async def _show(self, params: Named) -> Json:
-        workspace = self._holder(params.id)
-        return ReviewRedactor(self._services, workspace).report(workspace.reviews.find(params.id), with_text=True)
+    async def _show(self, params: Named) -> ReviewWithText:
+        workspace = self._workspace_of(params.id)
+        return ReviewRedactor(self._services, workspace).report_with_text(workspace.reviews.find(params.id))
 
-    async def _answer(self, params: Answering) -> Json:
-        workspace = self._holder(params.id)
+    async def _answer(self, params: Answering) -> ReviewReport:
+        workspace = self._workspace_of(params.id)
         if ReviewRedactor(self._services, workspace).withholds(workspace.reviews.find(params.id)):
             raise PillionError(f"review {params.id} is withheld from devices. Answer it where the files are.")
         await self._services.reviews.answer(workspace, params, self._device.name)
@@ -148,21 +164,25 @@ async def _refuse(_: Params) -> NoReturn:
     raise PillionError("this device is view-only.")
 
 
-def _summaries(services: Services, workspace: Workspace) -> list[Json]:
-    if not (reviews := sorted(workspace.reviews, key=lambda one: one.kind == "applied")[:_MAX_LISTED]):
+def _review_summaries(services: Services, workspace: Workspace) -> list[OverviewReview]:
+    reviews = sorted(workspace.reviews, key=lambda review: review.kind is Kind.APPLIED)[:_MAX_LISTED]
+    if not reviews:
         return []
-    sieve = ReviewRedactor(services, workspace)
+    redactor = ReviewRedactor(services, workspace)
     return [
         {
             "id": review.id,
             "name": workspace.disk.name(review.path),
             "root": str(workspace.root),
             "agent": review.agent,
-            "kind": review.kind,
+            "kind": review.kind.value,
             "open": len(review.in_state(State.OPEN)),
-            "version": "withheld"
-            if sieve.withholds(review)
-            else str(hash(tuple((hunk.state, hunk.reason, *hunk.new) for hunk in review.hunks))),
+            "version": "withheld" if redactor.withholds(review) else _version_of(review),
         }
         for review in reviews
     ]
+
+
+def _version_of(review: Review) -> str:
+    """A value that changes whenever a hunk is answered or edited."""
+    return str(hash(tuple((hunk.state, hunk.reason, *hunk.new) for hunk in review.hunks)))

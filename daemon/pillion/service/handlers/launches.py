@@ -1,4 +1,4 @@
-"""Commands that are about to become an agent, or to speak for one."""
+"""The methods for commands that are about to become an outside agent, and for `pillion mcp`, which serves one."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pillion.policy.settings.scope import Scope
+from pillion.protocol.reports import LaunchReport, WorkspaceReport
 from pillion.rpc import Method, Params
 from pillion.service.bridges import Bridges
 from pillion.service.handlers.reports import Json
@@ -38,13 +39,15 @@ class _Call(_Key):
 
 
 class LaunchHandlers:
+    """Prepares a workspace for an agent that is about to start, and runs the tools that `pillion mcp` offers."""
+
     def __init__(
         self,
         registry: Registry,
         bridges: Bridges,
         caller: Caller,
         root: Callable[[], Path],
-        report: Callable[[Workspace], Json],
+        report: Callable[[Workspace], WorkspaceReport],
     ) -> None:
         self._registry = registry
         self._bridges = bridges
@@ -53,7 +56,8 @@ class LaunchHandlers:
         self._report = report
         self._client = _Join()
         self._calls: dict[int, asyncio.Task[Any]] = {}
-        self._served: tuple[Workspace, ModelTools] | None = None
+        self._workspace: Workspace | None = None  # The one that `_model_tools` belong to.
+        self._model_tools: ModelTools | None = None
         self.methods: dict[str, Method[Any]] = {
             "launch": Method(_Launch, self._launch),
             "tools/join": Method(_Join, self._join),
@@ -63,17 +67,18 @@ class LaunchHandlers:
         }
 
     def close(self) -> None:
-        """The command has hung up, so the agent that it spoke for is gone."""
-        if self._served:
-            self._served[1].close()
-            self._served = None
+        """Take the MCP client's agent out of its workspace."""
+        if self._model_tools:
+            self._model_tools.close()
+        self._model_tools = None
+        self._workspace = None
 
     def _open(self) -> Workspace:
         workspace = self._registry.open(self._root())
         workspace.add_search_path(self._caller.search_path)
         return workspace
 
-    async def _launch(self, params: _Launch) -> Json:
+    async def _launch(self, params: _Launch) -> LaunchReport:
         workspace = self._open()
         companion = self._bridges[workspace].gemini
         if params.temporary:
@@ -82,25 +87,26 @@ class LaunchHandlers:
             self._bridges.publish(workspace, self._caller.claude_folder)
         environment = {"CLAUDE_CONFIG_DIR": str(self._caller.claude_folder)}
         workspace.gate.expect(params.pid, Scope.of(self._caller.cwd, environment, params.arguments))
-        return self._report(workspace) | {"gemini_port": companion.port}
+        return {**self._report(workspace), "gemini_port": companion.port}
 
     async def _join(self, params: _Join) -> None:
         self._client = params
 
     def _tools(self) -> "ModelTools":
-        """Its workspace opens again if it has been closed, since an MCP client does not reconnect."""
+        """The client's tools. A workspace that was closed is opened again, since an MCP client does not reconnect."""
         from pillion_bridge.stdio.tools import ModelTools
 
-        if self._served and self._served[0] not in self._registry:
+        if self._workspace and self._workspace not in self._registry:
             self.close()
-        if not self._served:
+        if self._model_tools is None:
             workspace = self._open()
             view = workspace.admit(self._client.name)
             view.scopes.insert(0, Scope(self._caller.cwd, self._caller.claude_folder))
             view.pid = self._client.pid
             workspace.interests_changed()
-            self._served = workspace, ModelTools(view)
-        return self._served[1]
+            self._model_tools = ModelTools(view)
+            self._workspace = workspace
+        return self._model_tools
 
     async def _list_tools(self, _: Params) -> Json:
         return {"tools": self._tools().listing()}
@@ -115,6 +121,6 @@ class LaunchHandlers:
             self._calls.pop(params.key, None)
 
     async def _cancel(self, params: _Key) -> None:
-        """A verdict must not count as heard by a call that the client has given up on."""
+        """Cancel a call that the client has given up on, so that feedback in its result does not count as delivered."""
         if task := self._calls.get(params.key):
             task.cancel()

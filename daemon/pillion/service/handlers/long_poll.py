@@ -1,4 +1,4 @@
-"""Requests that wait until there is something new to say."""
+"""Long polling: requests that are answered only once something has changed."""
 
 import asyncio
 import contextlib
@@ -11,20 +11,25 @@ T = TypeVar("T")
 
 
 async def any_of(signals: Iterable[Signal[...]], within: float | None = None) -> None:
-    stirred = asyncio.Event()
+    """Wait until one of the signals fires, or for at most `within` seconds."""
+    fired = asyncio.Event()
 
-    def stir(*_: object) -> None:
-        stirred.set()
+    def on_signal(*_: object) -> None:
+        fired.set()
 
     with contextlib.ExitStack() as stack:
         for signal in signals:
-            signal.connect(stir)
-            stack.callback(signal.disconnect, stir)
-        await wait_for_event(stirred, within)
+            signal.connect(on_signal)
+            stack.callback(signal.disconnect, on_signal)
+        await wait_for_event(fired, within)
 
 
 class LastSeen:
-    """What one connection was last told. Only the latest state is ever sent, so nothing queues up for it."""
+    """The state that one connection was last sent. Only the latest state is ever sent, so nothing queues up.
+
+    `look_every` is the longest time between two looks, for changes that no signal announces. `settle` is a pause
+    before each new look, so that a burst of changes costs one reply. Both are in seconds.
+    """
 
     def __init__(self, look_every: float | None = None, settle: float = 0) -> None:
         self._seen: object = None
@@ -32,8 +37,11 @@ class LastSeen:
         self._settle = settle
 
     async def next(self, look: Callable[[], T], signals: Callable[[], Iterable[Signal[...]]]) -> T:
-        while (now := look()) == self._seen:
+        """Return the result of `look` as soon as it differs from the last one. `signals` say when it may have."""
+        state = look()
+        while state == self._seen:
             await any_of(signals(), self._look_every)
             await asyncio.sleep(self._settle)
-        self._seen = now
-        return now
+            state = look()
+        self._seen = state
+        return state

@@ -21,20 +21,21 @@ async def serve_link(
         farewell(writer, str(error))
         return
 
-    def closed(which: Workspace) -> None:
-        if which is workspace:
+    def on_closed(closed: Workspace) -> None:
+        if closed is workspace:
             farewell(writer, f"{workspace.root} was closed, so the link has ended.")
 
     async def keep_open() -> None:
+        """Keep the workspace from closing as idle while the link has no agent."""
         while True:
             await asyncio.sleep(IDLE_SECONDS / 2)
             workspace.company_changed()
 
     tasks = Tasks()
     tasks.start(keep_open())
-    registry.closed.connect(closed)
+    registry.closed.connect(on_closed)
     try:
         await LocalEnd(workspace.root, workspace.admit, workspace.notices.warn, writer).run(request, reader)
     finally:
-        registry.closed.disconnect(closed)
+        registry.closed.disconnect(on_closed)
         tasks.cancel()

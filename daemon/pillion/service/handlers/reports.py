@@ -1,38 +1,63 @@
-"""The JSON that commands get, and print with `--json`."""
+"""Builds the reports on workspaces, reviews and editor context that commands get, and print with `--json`."""
 
-from dataclasses import asdict
 from pathlib import Path
+from typing import Literal, cast, overload
 
+from pillion.protocol.reports import (
+    ContextDiagnostic,
+    ContextFile,
+    ContextReport,
+    ContextSelection,
+    FileTextReport,
+    SentEntry,
+    WithheldContext,
+    WorkspaceReport,
+)
+from pillion.protocol.reviews import HunkReport, HunkWithText, ReviewHeader, ReviewReport, ReviewWithText
 from pillion.service import folder_access
 from pillion.text.buffer import last_line
+from pillion.workspace.audit_log import AuditEntry
+from pillion.workspace.diagnostics.model import Severity
 from pillion.workspace.review.model import Hunk, Kind, Review
 from pillion.workspace.view import AgentView
 from pillion.workspace.workspace import Workspace
 from pillion_bridge.server import Bridge
 from pillion_lsp.checkers.pool import CheckerPool
 
-Json = dict[str, object]
+Json = dict[str, object]  # An object that `pillion.protocol` has no type for.
+
 _CONTEXT_LINES = 3
+_SEVERITY_NAMES: dict[Severity, Literal["error", "warning", "info", "hint"]] = {
+    Severity.ERROR: "error",
+    Severity.WARNING: "warning",
+    Severity.INFO: "info",
+    Severity.HINT: "hint",
+}
 
 
-def workspace_report(workspace: Workspace, bridge: Bridge, checkers: CheckerPool) -> Json:
+def workspace_report(workspace: Workspace, bridge: Bridge, checkers: CheckerPool) -> WorkspaceReport:
     return {
         "root": str(workspace.root),
         "port": bridge.port,
         "editors": [{"name": editor.name} for editor in workspace.editors],
         "agents": [{"name": agent.name, "pid": agent.pid} for agent in workspace.agents],
         "unstored": [
-            workspace.disk.name(one.path)
-            for one in workspace.reviews
-            if one.is_private and not one.obstacle and one.kind is not Kind.PROPOSED
+            workspace.disk.name(review.path)
+            for review in workspace.reviews
+            if review.is_private and not review.obstacle and review.kind is not Kind.PROPOSED
         ],
         "checkers": [
-            {"name": one.spec.name, "running": one.is_running, "restarts": one.restarts, "trouble": one.trouble}
-            for one in checkers.running.values()
+            {
+                "name": checker.spec.name,
+                "running": checker.is_running,
+                "restarts": checker.restarts,
+                "trouble": checker.trouble,
+            }
+            for checker in checkers.running.values()
         ],
         "reviews": len(list(workspace.reviews)),
         "lock": str(bridge.lock),
-        "gemini": bridge.gemini.file and str(bridge.gemini.file),
+        "gemini": str(bridge.gemini.file) if bridge.gemini.file else None,
         "fault": workspace.gate.fault(),
         "withheld": [
             {"name": workspace.disk.name(document.path) if document.path else document.uri, "reason": reason}
@@ -43,78 +68,119 @@ def workspace_report(workspace: Workspace, bridge: Bridge, checkers: CheckerPool
     }
 
 
-def review_report(workspace: Workspace, review: Review, *, with_text: bool = False) -> Json:
-    return {
+@overload
+def review_report(workspace: Workspace, review: Review, *, with_text: Literal[False] = False) -> ReviewReport: ...
+@overload
+def review_report(workspace: Workspace, review: Review, *, with_text: Literal[True]) -> ReviewWithText: ...
+def review_report(workspace: Workspace, review: Review, *, with_text: bool = False) -> ReviewReport | ReviewWithText:
+    header: ReviewHeader = {
         "id": review.id,
         "path": str(review.path),
         "name": workspace.disk.name(review.path),
         "agent": review.agent,
-        "kind": review.kind,
-        "status": review.status,
-        "action": review.action,
+        "kind": review.kind.value,
+        "status": review.status.value,
+        "action": review.action.value,
         "undoable": review.kind is Kind.APPLIED and not review.obstacle,
-        "hunks": [
-            {
-                "index": hunk.index,
-                "state": hunk.state,
-                "line": hunk.start + 1,
-                "reason": hunk.reason,
-                "by": hunk.by,
-                "agent": review.author(hunk),
-                "prompt": hunk.source.prompt if hunk.source else "",
-                "turn": hunk.source.turn if hunk.source else "",
-                "remark": review.remark(hunk),
-            }
-            | (_hunk_text(review, hunk) if with_text else {})
-            for hunk in review.hunks
-        ],
+    }
+    if with_text:
+        full: ReviewWithText = {**header, "hunks": [_hunk_with_text(review, hunk) for hunk in review.hunks]}
+        return full
+    brief: ReviewReport = {**header, "hunks": [_hunk_report(review, hunk) for hunk in review.hunks]}
+    return brief
+
+
+def _hunk_report(review: Review, hunk: Hunk) -> HunkReport:
+    return {
+        "index": hunk.index,
+        "state": hunk.state.value,
+        "line": hunk.start + 1,
+        "reason": hunk.reason,
+        "by": hunk.by,
+        "agent": review.author(hunk),
+        "prompt": hunk.source.prompt if hunk.source else "",
+        "turn": hunk.source.turn if hunk.source else "",
+        "remark": review.remark(hunk),
     }
 
 
-def _hunk_text(review: Review, hunk: Hunk) -> Json:
+def _hunk_with_text(review: Review, hunk: Hunk) -> HunkWithText:
     old, new = review.sides(hunk)
-    is_bare = hunk.note or review.cell(hunk)
-    lines, extent = [""] if is_bare else review.anchor.lines, review.extent(hunk)
-    below = lines[extent.end : min(extent.end + _CONTEXT_LINES, len(lines) - (not lines[-1]))]
-    above = lines[max(extent.start - _CONTEXT_LINES, 0) : extent.start] if review.anchor.raw and not is_bare else []
+    above, below = _surrounding_lines(review, hunk)
     return {
+        **_hunk_report(review, hunk),
         "old": old,
         "new": new,
         "above": above,
         "below": below,
-        "remark": review.remark(hunk),
         "editable": review.is_editable,
     }
 
 
-async def context_report(preview: AgentView, file: Path | None, fault: str | None) -> Json:
+def _surrounding_lines(review: Review, hunk: Hunk) -> tuple[list[str], list[str]]:
+    """The few lines above a hunk, and those below it. A note or a notebook's cell has none."""
+    if hunk.note or review.cell(hunk):
+        return [], []
+    lines = review.anchor.lines
+    extent = review.extent(hunk)
+    line_count = len(lines) if lines[-1] else len(lines) - 1  # A final newline leaves an empty last item.
+    above = lines[max(extent.start - _CONTEXT_LINES, 0) : extent.start] if review.anchor.raw else []
+    below = lines[extent.end : min(extent.end + _CONTEXT_LINES, line_count)]
+    return above, below
+
+
+async def context_report(preview: AgentView, file: Path | None, fault: str | None) -> ContextReport | FileTextReport:
+    """What an agent would be given now or, with a `file`, the text that it would read."""
     if file:
         return {"path": str(file), "text": preview.read(file)}
-    selection = None
+    selection: ContextSelection | None = None
     if selected := preview.selection():
         lines = [selected.span[0][0] + 1, last_line(selected.span) + 1]
         selection = {"path": selected.path, "lines": lines, "text": selected.text, "at": selected.made_at}
-    files = [asdict(file) for file in preview.open_files()]
-    found = await preview.diagnostics()
-    diagnostics = [
+    files: list[ContextFile] = [
+        {"path": opened.path, "language": opened.language, "is_dirty": opened.is_dirty, "is_active": opened.is_active}
+        for opened in preview.open_files()
+    ]
+    results = await preview.diagnostics()
+    diagnostics: list[ContextDiagnostic] = [
         {
             "path": path,
             "line": item.span[0][0] + 1,
-            "severity": item.severity.name.lower(),
+            "severity": _SEVERITY_NAMES[item.severity],
             "message": item.message,
             "source": item.source,
-            "at": item.seen_at or findings.at,
+            "at": item.seen_at or result.at,
         }
-        for path, findings in found.items()
-        for item in findings.batch.items
+        for path, result in results.items()
+        for item in result.batch.items
     ]
-    withheld = [{"what": e.what, "path": e.path, "reason": e.withheld} for e in preview.previewed if e.withheld]
+    # This comes last, because each of the calls above adds to what the preview has recorded.
+    withheld: list[WithheldContext] = [
+        {"what": entry.what, "path": _audited_path(entry), "reason": entry.withheld}
+        for entry in preview.previewed
+        if entry.withheld
+    ]
     return {
         "root": str(preview.root),
         "fault": fault,
         "selection": selection,
         "files": files,
         "diagnostics": diagnostics,
-        "checks": [{"path": path, "status": findings.freshness} for path, findings in found.items()],
+        "checks": [{"path": path, "status": result.freshness.value} for path, result in results.items()],
         "withheld": withheld,
     }
+
+
+def sent_report(entry: AuditEntry) -> SentEntry:
+    return {
+        "agent": entry.agent,
+        "what": entry.what,
+        "path": _audited_path(entry),
+        "detail": entry.detail,
+        "withheld": entry.withheld,
+        "at": entry.at,
+    }
+
+
+def _audited_path(entry: AuditEntry) -> str:
+    return cast(str, entry.path)  # The stored format allows null, but every entry is recorded with a path.

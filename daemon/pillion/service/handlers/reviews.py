@@ -1,4 +1,4 @@
-"""The session protocol's reviews, for one client's connection."""
+"""The `reviews/` methods. docs/reference/session-protocol.md describes them."""
 
 import asyncio
 import hashlib
@@ -10,10 +10,12 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pillion.errors import PillionError
+from pillion.protocol.reviews import AnsweredReview, ReviewReport, ReviewWithText
 from pillion.rpc import Method, Params
 from pillion.service.handlers.long_poll import LastSeen
-from pillion.service.handlers.reports import Json, review_report
+from pillion.service.handlers.reports import review_report
 from pillion.store.tables import ReviewTable
+from pillion.tasks import Signal
 from pillion.workspace.registry import Registry
 from pillion.workspace.review.answers import Answer, Choice
 from pillion.workspace.review.model import Review, State
@@ -29,10 +31,14 @@ class _Listing(Params):
 
 
 class Named(Params):
+    """The params of a method that acts on one review."""
+
     id: str
 
 
 class Answering(Named):
+    """The params of `reviews/answer`."""
+
     choice: Literal["accept", "reject", "both"]
     hunk: int | None = None
     seen: Literal["open", "accepted", "rejected"] | None = None
@@ -51,54 +57,74 @@ class _Edit(Named):
 
 
 def digest_of(review: Review) -> str:
-    """Of what accepting would write."""
+    """A hash of what accepting the review would write."""
     return hashlib.sha256(json.dumps([hunk.new for hunk in review.hunks]).encode()).hexdigest()[:16]
 
 
 class ReviewService:
-    """Takes every connection's answers. One with a key outlives its connection, and counts once."""
+    """Carries out the answers of every connection.
+
+    An answer with a key is carried out even if its connection drops, and counts once however often it is sent.
+    """
 
     def __init__(self, table: ReviewTable) -> None:
         self.table = table
-        self._given: dict[tuple[str, str], asyncio.Task[State | None]] = {}
+        self._keyed_answers: dict[tuple[str, str], asyncio.Task[State | None]] = {}
 
     def root_of(self, id: str) -> Path:
-        if not (root := root_of_review(self.table, id)):
+        root = root_of_review(self.table, id)
+        if not root:
             raise no_such_review(id)
         return root
 
     async def answer(self, workspace: Workspace, params: Answering, by: str | None) -> State | None:
-        """Returns the hunk's earlier state, if the answer names one."""
+        """Carry out an answer. If it names a hunk, return the state that the hunk had before."""
 
         async def give() -> State | None:
             if params.digest and params.digest != digest_of(workspace.reviews.find(params.id)):
                 raise PillionError(f"review {params.id} was edited after you saw it, so this answer was not taken.")
-            was = None if params.hunk is None else workspace.reviews.find(params.id).hunk(params.hunk).state
+            earlier_state = None
+            if params.hunk is not None:
+                earlier_state = workspace.reviews.find(params.id).hunk(params.hunk).state
             seen = State(params.seen) if params.seen else None
             choice = Choice(params.choice)
             await workspace.answers.give(Answer(params.id, choice, params.hunk, seen, params.reason, by or ""))
-            return was
+            return earlier_state
 
         if params.key is None:
             return await give()
-        if (key := (params.id, params.key)) not in self._given:
-            if len(self._given) >= _MAX_KEYS:
-                del self._given[next(iter(self._given))]
-            self._given[key] = asyncio.create_task(give())
-            self._given[key].add_done_callback(lambda task: task.cancelled() or task.exception())  # Nobody may wait.
-        return await asyncio.shield(self._given[key])
+        key = (params.id, params.key)
+        if key not in self._keyed_answers:
+            if len(self._keyed_answers) >= _MAX_KEYS:
+                oldest = next(iter(self._keyed_answers))
+                del self._keyed_answers[oldest]
+            self._keyed_answers[key] = asyncio.create_task(give())
+            self._keyed_answers[key].add_done_callback(_retrieve_exception)
+        return await asyncio.shield(self._keyed_answers[key])
+
+
+def _retrieve_exception(task: asyncio.Task[State | None]) -> None:
+    """Keep asyncio from reporting a refused answer whose client is no longer waiting for it."""
+    if not task.cancelled():
+        task.exception()
 
 
 class ReviewHandlers:
+    """Serves the review methods on one connection.
+
+    `workspace` opens the workspace with a root. `here` gives the root that the client runs in, if there is one. `by`
+    names a remote client, and is recorded with its answers.
+    """
+
     def __init__(
         self,
-        desk: ReviewService,
+        service: ReviewService,
         registry: Registry,
         workspace: Callable[[Path], Workspace],
         here: Callable[[], Path | None],
         by: str | None,
     ) -> None:
-        self._desk = desk
+        self._service = service
         self._registry = registry
         self._workspace = workspace
         self._here = here
@@ -113,43 +139,52 @@ class ReviewHandlers:
             "reviews/redo": Method(_Redo, self._redo),
         }
 
-    def _in_sight(self, *, only_here: bool = False) -> list[Workspace]:
-        """The workspace that the command runs in. From anywhere else, all that are open."""
+    def _visible_workspaces(self, *, only_here: bool = False) -> list[Workspace]:
+        """The command's own workspace, if that is open or has stored reviews. Otherwise, every open workspace."""
         root = self._here()
-        if root and (only_here or self._registry.get(root) or self._desk.table.latest(root, 1)):
+        if root and (only_here or self._registry.get(root) or self._service.table.latest(root, 1)):
             return [self._workspace(root)]
         return list(self._registry)
 
-    def _holder(self, id: str) -> Workspace:
-        return self._workspace(self._desk.root_of(id))
+    def _workspace_of(self, id: str) -> Workspace:
+        return self._workspace(self._service.root_of(id))
 
-    async def _list(self, params: _Listing) -> list[Json]:
-        return [
-            review_report(workspace, review)
-            for workspace in self._in_sight(only_here=params.here)
-            for review in (workspace.reviews.history(50) if params.closed else workspace.reviews)
-        ]
+    async def _list(self, params: _Listing) -> list[ReviewReport]:
+        reports = []
+        for workspace in self._visible_workspaces(only_here=params.here):
+            reviews = workspace.reviews.history(50) if params.closed else workspace.reviews
+            reports += [review_report(workspace, review) for review in reviews]
+        return reports
 
-    async def _next(self, _: Params) -> list[Json]:
+    async def _next(self, _: Params) -> list[ReviewWithText]:
         """The open reviews with their text, as soon as they differ from what this connection saw last."""
-        return await self._last_seen.next(
-            lambda: [review_report(place, one, with_text=True) for place in self._in_sight() for one in place.reviews],
-            lambda: [self._registry.opened, *(one.reviews.changed for one in self._in_sight())],
-        )
 
-    async def _show(self, params: Named) -> Json:
-        workspace = self._holder(params.id)
+        def open_reviews() -> list[ReviewWithText]:
+            return [
+                review_report(workspace, review, with_text=True)
+                for workspace in self._visible_workspaces()
+                for review in workspace.reviews
+            ]
+
+        def signals() -> list[Signal[...]]:
+            return [self._registry.opened, *(workspace.reviews.changed for workspace in self._visible_workspaces())]
+
+        return await self._last_seen.next(open_reviews, signals)
+
+    async def _show(self, params: Named) -> ReviewWithText:
+        workspace = self._workspace_of(params.id)
         return review_report(workspace, workspace.reviews.find(params.id), with_text=True)
 
-    async def _redo(self, params: _Redo) -> Json:
-        workspace = self._holder(params.id)
+    async def _redo(self, params: _Redo) -> ReviewReport:
+        workspace = self._workspace_of(params.id)
         return review_report(workspace, await workspace.answers.redo(params.id, params.hunk))
 
-    async def _edit(self, params: _Edit) -> Json:
-        workspace = self._holder(params.id)
+    async def _edit(self, params: _Edit) -> ReviewWithText:
+        workspace = self._workspace_of(params.id)
         return review_report(workspace, workspace.answers.edit(params.id, params.hunk, params.text), with_text=True)
 
-    async def _answer(self, params: Answering) -> Json:
-        workspace = self._holder(params.id)
-        was = await self._desk.answer(workspace, params, self._by)
-        return review_report(workspace, workspace.reviews.find(params.id)) | {"was": was}
+    async def _answer(self, params: Answering) -> AnsweredReview:
+        workspace = self._workspace_of(params.id)
+        earlier_state = await self._service.answer(workspace, params, self._by)
+        report = review_report(workspace, workspace.reviews.find(params.id))
+        return {**report, "was": earlier_state.value if earlier_state else None}

@@ -1,4 +1,4 @@
-"""The session protocol, for one client's connection. docs/reference/session-protocol.md describes it."""
+"""The `sessions/` methods. docs/reference/session-protocol.md describes them."""
 
 import json
 from collections.abc import Callable
@@ -10,9 +10,19 @@ from pydantic import Field, ValidationError
 from pillion.errors import PillionError, describe_invalid
 from pillion.policy.calls import Mode
 from pillion.policy.paths.identity import real_path
+from pillion.protocol.errors import ErrorReason, Refusal
+from pillion.protocol.events import Event, QuestionEvent
+from pillion.protocol.replies import (
+    EventsReply,
+    ListedSession,
+    Live,
+    OpenedSession,
+    PromptReply,
+    ReadReply,
+    RewindReply,
+)
 from pillion.rpc import Method, Params
 from pillion.service.handlers.long_poll import any_of
-from pillion.service.handlers.reports import Json
 from pillion.sessions.client import SessionClient
 from pillion.sessions.host import Host
 from pillion.sessions.options import Options
@@ -21,15 +31,17 @@ from pillion.text.content import well_formed
 from pillion.workspace.caller import Caller
 
 if TYPE_CHECKING:
-    from pillion.sessions.history import Event
     from pillion.sessions.registry import Sessions
     from pillion.sessions.session import Session
 
 _PAGE = 500
 _LAST_SEQ = 2**62
+_UNLOADED_REVISION = 0  # The live state's revision while a session is not loaded.
 
 
 class Opening(Params):
+    """The params of `sessions/open`."""
+
     environment: dict[str, str] | None = None
     options: dict[str, Any] = {}  # noqa: RUF012
     resume: str | None = None
@@ -50,11 +62,15 @@ class _Prompt(_Session):
 
 
 class Following(_Session):
+    """The params of `sessions/events`."""
+
     after: int = Field(0, ge=0, le=_LAST_SEQ)
     seen: int | None = None
 
 
 class Reading(_Session):
+    """The params of `sessions/read`."""
+
     after: int = Field(0, ge=0, le=_LAST_SEQ)
     before: int | None = Field(None, ge=1, le=_LAST_SEQ)
     count: int = Field(_PAGE, ge=1, le=_PAGE)
@@ -69,6 +85,8 @@ class _Answer(_Session):
 
 
 class Setting(_Session):
+    """The params of `sessions/set`."""
+
     mode: str | None = None
     model: str | None = None
 
@@ -83,7 +101,7 @@ class _List(Params):
     all: bool = False
 
 
-def session_report(sessions: "Sessions", row: SessionRow) -> Json:
+def session_report(sessions: "Sessions", row: SessionRow) -> ListedSession:
     return {
         "id": row.id,
         "title": row.title,
@@ -95,7 +113,13 @@ def session_report(sessions: "Sessions", row: SessionRow) -> Json:
 
 
 class SessionHandlers:
-    """A client on another machine has a `remote_name`. It is in no one workspace, and its link may drop at any time."""
+    """Serves the session methods on one connection, which is attached to at most one session at a time.
+
+    A client on another machine has a `remote_name`. It is not inside any workspace, and its link may drop at any time,
+    so it is attached to a session whenever it acts on one.
+
+    A lazy client, which every remote one is, follows a session that is not loaded by reading from the store.
+    """
 
     def __init__(
         self, host: Host, caller: Caller, root: Callable[[Path], Path], remote_name: str | None = None
@@ -125,6 +149,7 @@ class SessionHandlers:
 
     @property
     def _here(self) -> Path | None:
+        """The root of the workspace that the client runs in."""
         return None if self._remote_name else self._root(self._caller.cwd)
 
     def close(self) -> None:
@@ -133,18 +158,23 @@ class SessionHandlers:
         self._attached = None
 
     def stored(self, id: str) -> SessionRow:
-        if not (row := self._sessions.table.get(id := well_formed(id))):
+        id = well_formed(id)
+        row = self._sessions.table.get(id)
+        if not row:
             raise PillionError(f"there is no session {id}. It may have been deleted.")
         return row
 
-    def _row(self, params: Opening) -> SessionRow:
-        table, row = self._sessions.table, None
+    def _find_or_create(self, params: Opening) -> SessionRow:
+        row = None
         if params.resume is not None:
             row = self._sessions.find(self._here, params.resume)
-        elif params.latest and not (row := next((one for one in table.latest(self._here) if one.title), None)):
-            raise PillionError(f"there is no earlier session in {self._here or 'any workspace'}.")
-        elif self._remote_name and params.id and (made := table.get(well_formed(params.id))):
-            return made  # The reply was lost, so it asks again.
+        elif params.latest:
+            row = self._latest()
+        elif self._remote_name and params.id:
+            # A remote client repeats its request if the reply was lost, so the session may have been made already.
+            existing = self._sessions.table.get(well_formed(params.id))
+            if existing:
+                return existing
         if row and not params.fork:
             if params.id:
                 raise PillionError("--session-id names a new session, so it needs --fork-session here.")
@@ -153,7 +183,15 @@ class SessionHandlers:
         cwd = real_path(self._caller.cwd / (params.cwd or "."))
         return self._sessions.create(self._root(cwd), cwd, params.id, row)
 
-    def _join(self, row: SessionRow, options: Options, environment: dict[str, str] | None) -> tuple["Session", Mode]:
+    def _latest(self) -> SessionRow:
+        """The latest session that has had a prompt."""
+        for row in self._sessions.table.latest(self._here):
+            if row.title:
+                return row
+        raise PillionError(f"there is no earlier session in {self._here or 'any workspace'}.")
+
+    def _attach(self, row: SessionRow, options: Options, environment: dict[str, str] | None) -> tuple["Session", Mode]:
+        """Attach to a session in place of the present one, and return it with the mode of this client's turns."""
         if environment is None:
             session, client = self._sessions.attach_borrowing(row, options, self._remote_name)
             mode = options.mode or session.log.history.mode
@@ -164,100 +202,149 @@ class SessionHandlers:
         self._attached = (session, client)
         return session, mode
 
-    async def open(self, params: Opening) -> dict[str, Any]:
+    async def open(self, params: Opening) -> OpenedSession:
         try:
             options = Options.model_validate(params.options)
         except ValidationError as error:
             raise PillionError(f"invalid options: {describe_invalid(error)}") from None
-        row = self._row(params)
+        row = self._find_or_create(params)
         self._is_lazy = params.lazily or bool(self._remote_name)
         if params.lazily and self._is_at_rest(row):
-            self.close()  # Loading reads the whole log, and catching up must cost only what was missed.
+            # Leave the session unloaded. Loading reads the whole log, and catching up must cost only what was missed.
+            self.close()
             if params.environment is not None:
                 self._sessions.lend(row, params.environment)
             return self.describe(row)
-        session, mode = self._join(row, options, params.environment)
+        session, mode = self._attach(row, options, params.environment)
         await session.prepare()
-        described = self.describe(row) | {"title": session.title, "mode": mode}
-        return described | {"tools": session.tools, "commands": session.commands}
+        opened = self.describe(row)
+        opened["title"] = session.title
+        opened["mode"] = mode
+        opened["tools"] = session.tools
+        opened["commands"] = session.commands
+        return opened
 
     def _is_at_rest(self, row: SessionRow) -> bool:
-        is_busy = any(one.is_busy for one in (row, *self._sessions.table.children(row.id)))
+        """Whether a session has had a prompt, is not loaded, and has no turn to go on with."""
+        is_busy = row.is_busy or any(child.is_busy for child in self._sessions.table.children(row.id))
         return bool(row.title) and not is_busy and not self._sessions.loaded(row.id)
 
-    def describe(self, row: SessionRow) -> dict[str, Any]:
-        """What can be said of a session without loading it."""
-        known = {"id": row.id, "title": row.title, "cwd": str(row.cwd), "root": str(row.root), "parent": row.parent}
-        if not (session := self._sessions.loaded(row.id)):
-            return known | {"seq": self._sessions.table.last_seq(row.id), "questions": self._left_open(row)}
-        history = session.log.history
-        questions = [history.questions[id] for id in history.open_questions]
-        return known | {"seq": session.log.seq, "questions": questions, "model": history.model, "mode": history.mode}
+    def describe(self, row: SessionRow) -> OpenedSession:
+        """As much of the result of `sessions/open` as is known without loading the session."""
+        session = self._sessions.loaded(row.id)
+        if session:
+            seq = session.log.seq
+            history = session.log.history
+            questions = [history.questions[id] for id in history.open_questions]
+        else:
+            seq = self._sessions.table.last_seq(row.id)
+            questions = self._stored_open_questions(row)
+        described: OpenedSession = {
+            "id": row.id,
+            "title": row.title,
+            "cwd": str(row.cwd),
+            "root": str(row.root),
+            "parent": row.parent,
+            "seq": seq,
+            "questions": questions,
+        }
+        if session:
+            described["model"] = session.log.history.model
+            described["mode"] = session.log.history.mode
+        return described
 
-    def _left_open(self, row: SessionRow) -> "list[Event]":
-        """The questions at the end of a turn that a restart cut short."""
+    def _stored_open_questions(self, row: SessionRow) -> list[QuestionEvent]:
+        """The unanswered questions at the end of a turn that a restart cut short."""
+        if not row.is_busy:
+            return []
         start = max(self._sessions.table.last_seq(row.id) - _PAGE, 0)
-        events = self._page(row.id, start, _PAGE) if row.is_busy else []
+        events = self._page(row.id, start, _PAGE)
         answered = {event["question"] for event in events if event["type"] == "answer"}
-        return [event for event in events if event["type"] == "question" and event["id"] not in answered]
+        questions = [event for event in events if event["type"] == "question"]
+        return [question for question in questions if question["id"] not in answered]
 
     def _loaded(self, id: str) -> "Session":
-        if not (session := self._sessions.loaded(id)):
-            raise PillionError(f"session {id} is not open. Its workspace may have been closed.")
+        session = self._sessions.loaded(id)
+        if not session:
+            # Released clients recognise this refusal by its wording, so that must not change.
+            message = f"session {id} is not open. Its workspace may have been closed."
+            raise Refusal(message, ErrorReason.SESSION_NOT_OPEN)
         return session
 
-    def _acted_on(self, id: str) -> "Session":
-        if self._remote_name and not (self._attached and self._attached[0] is self._sessions.loaded(id)):
-            self._join(self.stored(id), Options(), None)
+    def _client_in(self, session: "Session | None") -> SessionClient | None:
+        """This connection's client, if it is attached to `session`."""
+        if self._attached is None:
+            return None
+        attached_session, client = self._attached
+        return client if attached_session is session else None
+
+    def _session_to_act_on(self, id: str) -> "Session":
+        if self._remote_name and not self._client_in(self._sessions.loaded(id)):
+            self._attach(self.stored(id), Options(), None)
         return self._loaded(id)
 
-    async def _prompt(self, params: _Prompt) -> Json:
-        session = self._acted_on(params.id)
-        if not self._attached or self._attached[0] is not session:
+    async def _prompt(self, params: _Prompt) -> PromptReply:
+        session = self._session_to_act_on(params.id)
+        client = self._client_in(session)
+        if client is None:
             raise PillionError(f"open session {params.id} on this connection before you prompt it.")
-        return {"seq": session.prompt(self._attached[1], params.text, params.key)}
+        return {"seq": session.prompt(client, params.text, params.key)}
 
-    async def events(self, params: Following) -> dict[str, Any]:
+    async def events(self, params: Following) -> EventsReply:
+        """Wait until there are events past `after`, or the live state's revision differs from `seen`."""
         while True:
             if self._is_lazy and not self._sessions.loaded(params.id):
                 row = self.stored(params.id)
-                if (events := self._page(params.id, params.after, _PAGE)) or params.seen != 0:
-                    live: Json = {"revision": 0, "state": self._sessions.state(row), "text": "", "selection": None}
-                    return {"events": events, "live": live | {"questions": [one["id"] for one in self._left_open(row)]}}
+                events = self._page(params.id, params.after, _PAGE)
+                if events or params.seen != _UNLOADED_REVISION:
+                    return {"events": events, "live": self._unloaded_live(row)}
                 await any_of([self._host.stored])
-            elif (session := self._loaded(params.id)).log.seq > params.after or session.log.revision != params.seen:
-                return {"events": session.log.after(params.after), "live": session.live()}
             else:
+                session = self._loaded(params.id)
+                if session.log.seq > params.after or session.log.revision != params.seen:
+                    return {"events": session.log.after(params.after), "live": session.live()}
                 await session.log.wait_for_change()
 
-    def _page(self, id: str, after: int, count: int) -> "list[Event]":
+    def _unloaded_live(self, row: SessionRow) -> Live:
+        return {
+            "revision": _UNLOADED_REVISION,
+            "state": self._sessions.state(row),
+            "text": "",
+            "selection": None,
+            "questions": [question["id"] for question in self._stored_open_questions(row)],
+        }
+
+    def _page(self, id: str, after: int, count: int) -> list[Event]:
         return [json.loads(body) for body in self._sessions.table.events(id, after, count)]
 
     async def _answer(self, params: _Answer) -> None:
-        self._acted_on(params.id).answer(
+        self._session_to_act_on(params.id).answer(
             params.question, params.key, params.choice, params.text or "", params.answers or {}, self._remote_name
         )
 
     async def _interrupt(self, params: _Session) -> None:
-        await self._acted_on(params.id).interrupt()
+        await self._session_to_act_on(params.id).interrupt()
 
     async def set(self, params: Setting) -> None:
         if params.mode not in (None, *Mode):
             raise PillionError(f"there is no mode {params.mode!r}. There are: {', '.join(Mode)}.")
-        self._acted_on(params.id).set(Mode(params.mode) if params.mode else None, params.model)
+        self._session_to_act_on(params.id).set(Mode(params.mode) if params.mode else None, params.model)
 
-    async def _rewind(self, params: _Rewind) -> Json:
-        return await self._acted_on(params.id).rewind(params.to, files=params.files, conversation=params.conversation)
+    async def _rewind(self, params: _Rewind) -> RewindReply:
+        session = self._session_to_act_on(params.id)
+        return await session.rewind(params.to, files=params.files, conversation=params.conversation)
 
-    async def read(self, params: Reading) -> dict[str, Any]:
-        row, after, count = self._sessions.find(self._here, params.id), params.after, params.count
+    async def read(self, params: Reading) -> ReadReply:
+        row = self._sessions.find(self._here, params.id)
+        after = params.after
+        count = params.count
         if params.before is not None:
             last = min(params.before - 1, self._sessions.table.last_seq(row.id))
             after = max(after, last - count)
             count = max(last - after, 0)
         return {"id": row.id, "title": row.title, "events": self._page(row.id, after, count)}
 
-    async def _list(self, params: _List) -> list[Json]:
+    async def _list(self, params: _List) -> list[ListedSession]:
         rows = self._sessions.table.latest(None if params.all else self._here)
         return [session_report(self._sessions, row) for row in rows]
 
