@@ -23,7 +23,7 @@ TEXTS = {"anchor": b"caf\xe9 b\n", "form": b"caf\xe9 a\n"}
 def test_a_stored_review_is_written_back_byte_for_byte():
     review = stored.decode(7, BODY, TEXTS)
 
-    assert (review.id, review.path, review.anchor.raw) == ("7", Path("/app/new.py"), "café b\n")
+    assert (review.id, review.path, review.base_text.raw) == ("7", Path("/app/new.py"), "café b\n")
     assert review.original_text == Text("café a\n", "cp1252")
     hunk = review.hunks[0]
     assert (hunk.is_line_ending_change, hunk.is_mode_change, hunk.feedback_sent) == (True, False, True)

@@ -180,7 +180,7 @@ class ReviewRedactor:
             return True
         if review.is_private:
             return True
-        return any(_is_private_file(policies, path) for path in (review.path, review.origin) if path)
+        return any(_is_private_file(policies, path) for path in (review.path, review.renamed_from) if path)
 
     def report(self, review: Review) -> ReviewReport:
         if self.withholds(review):

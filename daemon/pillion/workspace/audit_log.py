@@ -18,7 +18,7 @@ class AuditEntry:
 
     agent: str
     what: str  # The kind of thing, such as "selection" or "diagnostics".
-    path: str | None
+    path: str
     detail: str = ""
     withheld: str | None = None  # Why the agent was refused, if it was.
     at: float = field(default_factory=time.time, compare=False)

@@ -242,7 +242,7 @@ class FileEditing:
         await sync.wait_for_pending_edit()
         revision = document.buffer.revision
         lines = list(body(document.buffer.lines))
-        merged = await merge_texts(body(review.anchor.lines), lines, body(wanted))
+        merged = await merge_texts(body(review.base_text.lines), lines, body(wanted))
         if merged.changes:
             await sync.apply_edit(merged.changes, revision)
         if merged.conflicts:
@@ -277,7 +277,7 @@ async def _without_change(current: Text | None, before: Text | None, after: Text
 
 async def with_accepted(read: Text, review: Review) -> Text | None:
     """What an agent knows of a file that it has read, once it has heard the answers. None if they do not fit that."""
-    base = review.anchor.lines
+    base = review.base_text.lines
     accepted = [hunk.change for hunk in review.in_state(State.ACCEPTED)]
     merged = merge(base, await changes_between(base, read.lines), accepted)
     return None if merged.conflicts else read.changed(merged.changes)

@@ -197,7 +197,7 @@ class Publisher:
 
 async def hunks_to_draw(workspace: Workspace, path: Path | None, document: Document | None) -> list[PlacedHunk]:
     """A file's hunks, placed in its buffer if it is open. If there are too many, only the first open ones."""
-    await yield_if_large(*(review.anchor for review in workspace.reviews.of(path)))
+    await yield_if_large(*(review.base_text for review in workspace.reviews.of(path)))
     placed_hunks = await place(workspace.reviews, document) if document else place_unopened(workspace.reviews, path)
     if len(placed_hunks) > _MAX_HUNKS_SHOWN:
         placed_hunks = [placed for placed in placed_hunks if placed.hunk.state is State.OPEN][:_MAX_HUNKS_SHOWN]

@@ -11,8 +11,8 @@ import sys
 from pillion import dial
 
 # A busy daemon can be slow to greet, and giving up loses the call's capture window. With no daemon, nothing waits.
-_GREETING_TIMEOUT = 5.0
-_TIMEOUT = 25.0
+_GREETING_TIMEOUT = 4.0
+_TIMEOUT = 25.0  # Together, the two stay under the 30 seconds that setup gives the hook.
 _FORWARDED_VARIABLES = ("HOME", "CLAUDE_CONFIG_DIR", "PILLION_AGENT_FLAGS")
 # Gemini CLI's events, and the names that Claude Code and the daemon have for them.
 _GEMINI_EVENTS = {

@@ -1,7 +1,7 @@
 """Builds the reports on workspaces, reviews and editor context that commands get, and print with `--json`."""
 
 from pathlib import Path
-from typing import Literal, cast, overload
+from typing import Literal, overload
 
 from pillion.protocol.reports import (
     ContextDiagnostic,
@@ -44,7 +44,7 @@ def workspace_report(workspace: Workspace, bridge: Bridge, checkers: CheckerPool
         "unstored": [
             workspace.disk.name(review.path)
             for review in workspace.reviews
-            if review.is_private and not review.obstacle and review.kind is not Kind.PROPOSED
+            if review.is_private and not review.undo_blocker and review.kind is not Kind.PROPOSED
         ],
         "checkers": [
             {
@@ -81,7 +81,7 @@ def review_report(workspace: Workspace, review: Review, *, with_text: bool = Fal
         "kind": review.kind.value,
         "status": review.status.value,
         "action": review.action.value,
-        "undoable": review.kind is Kind.APPLIED and not review.obstacle,
+        "undoable": review.kind is Kind.APPLIED and not review.undo_blocker,
     }
     if with_text:
         full: ReviewWithText = {**header, "hunks": [_hunk_with_text(review, hunk) for hunk in review.hunks]}
@@ -121,10 +121,10 @@ def _surrounding_lines(review: Review, hunk: Hunk) -> tuple[list[str], list[str]
     """The few lines above a hunk, and those below it. A note or a notebook's cell has none."""
     if hunk.note or review.cell(hunk):
         return [], []
-    lines = review.anchor.lines
+    lines = review.base_text.lines
     extent = review.extent(hunk)
     line_count = len(lines) if lines[-1] else len(lines) - 1  # A final newline leaves an empty last item.
-    above = lines[max(extent.start - _CONTEXT_LINES, 0) : extent.start] if review.anchor.raw else []
+    above = lines[max(extent.start - _CONTEXT_LINES, 0) : extent.start] if review.base_text.raw else []
     below = lines[extent.end : min(extent.end + _CONTEXT_LINES, line_count)]
     return above, below
 
@@ -156,7 +156,7 @@ async def context_report(preview: AgentView, file: Path | None, fault: str | Non
     ]
     # This comes last, because each of the calls above adds to what the preview has recorded.
     withheld: list[WithheldContext] = [
-        {"what": entry.what, "path": _audited_path(entry), "reason": entry.withheld}
+        {"what": entry.what, "path": entry.path, "reason": entry.withheld}
         for entry in preview.previewed
         if entry.withheld
     ]
@@ -180,7 +180,3 @@ def sent_report(entry: AuditEntry) -> SentEntry:
         "withheld": entry.withheld,
         "at": entry.at,
     }
-
-
-def _audited_path(entry: AuditEntry) -> str:
-    return cast(str, entry.path)  # The stored format allows null, but every entry is recorded with a path.

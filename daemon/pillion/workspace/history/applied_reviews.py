@@ -98,7 +98,7 @@ class AppliedReviews:
     def _rename_review(self, path: Path, old_path: Path, mode: int, source: Source, origin: Origin) -> Review:
         hunk = Hunk(1, 0, [], [], source=source, note=f"renamed from {self._disk.name(old_path)}")
         review = _captured_review(path, [hunk], Action.RENAME, None, _Side(None, mode), origin)
-        review.origin = old_path
+        review.renamed_from = old_path
         return review
 
     async def _add_change(
@@ -148,24 +148,24 @@ def renames(changes: list[Found], is_under_review: Callable[[Path], object]) -> 
 
 async def _covered_hunks(review: Review, hunks: list[Hunk], text: Text, *, by_commit: bool) -> list[Hunk]:
     """Those of an edit's hunks that a commit's `text` holds, or else those that have been undone in `text`."""
-    changes_since = await changes_between(review.anchor.lines, text.lines)
+    changes_since = await changes_between(review.base_text.lines, text.lines)
     line_hunks = [hunk for hunk in hunks if hunk.changes_lines]
-    undo_merges = merge_each(review.anchor.lines, changes_since, (hunk.undo for hunk in line_hunks))
+    undo_merges = merge_each(review.base_text.lines, changes_since, (hunk.undo for hunk in line_hunks))
     merged_hunks = zip(line_hunks, undo_merges, strict=True)
     if not by_commit:
         return [hunk for hunk, merged in merged_hunks if merged.shared]
     covered = [hunk for hunk, merged in merged_hunks if merged.changes]  # A hunk that can be undone is there.
-    if text == review.anchor:
+    if text == review.base_text:
         covered += [hunk for hunk in hunks if not hunk.changes_lines]
     return covered
 
 
 def _is_wholly_committed(review: Review, committed: Text | None) -> bool:
-    if review.obstacle or review.origin:
+    if review.undo_blocker or review.renamed_from:
         return True  # There is no text to compare, so any commit of the file counts.
     if review.action is Action.DELETE:
         return committed is None
-    return committed == review.anchor
+    return committed == review.base_text
 
 
 def _is_wholly_undone(review: Review, on_disk: Text | None) -> bool:
@@ -177,7 +177,7 @@ def _is_wholly_undone(review: Review, on_disk: Text | None) -> bool:
 async def _without_open_hunks(review: Review, current: _Side | None) -> tuple[bool, _Side | None]:
     """Whether the file without the review's open hunks can be worked out, and that file."""
     hunks = review.in_state(State.OPEN)
-    if review.obstacle or review.action is Action.RENAME or (current and current.text is None):
+    if review.undo_blocker or review.action is Action.RENAME or (current and current.text is None):
         return False, None
     if len(hunks) == len(review.hunks) and _is_as_reviewed(review, current):
         if review.action is Action.CREATE:
@@ -190,15 +190,15 @@ async def _without_open_hunks(review: Review, current: _Side | None) -> tuple[bo
         return False, None
     if not all(hunk.changes_lines for hunk in hunks):
         return False, None
-    changes_since = await changes_between(review.anchor.lines, current.text.lines)
-    merged = merge(review.anchor.lines, changes_since, [hunk.undo for hunk in hunks])
+    changes_since = await changes_between(review.base_text.lines, current.text.lines)
+    merged = merge(review.base_text.lines, changes_since, [hunk.undo for hunk in hunks])
     return not merged.conflicts, _Side(current.text.changed(merged.changes), current.mode)
 
 
 def _is_as_reviewed(review: Review, current: _Side | None) -> bool:
     if current is None:
         return review.action is Action.DELETE
-    return current.text == review.anchor
+    return current.text == review.base_text
 
 
 async def _review_of_change(
@@ -232,7 +232,7 @@ async def _review_of_change(
     label = _ACTION_LABELS[action]
     note = f"{label}; cannot be undone: {undo_blocker}" if undo_blocker else f"{label}, binary; can be undone"
     review = _captured_review(path, [Hunk(1, 0, [], [], source=source, note=note)], action, before, after, origin)
-    review.obstacle = undo_blocker
+    review.undo_blocker = undo_blocker
     return review
 
 
@@ -264,8 +264,8 @@ async def _credit_earlier_hunks(review: Review, earlier: Review, before: Text) -
     A hunk that the latest change did not touch still belongs to whoever wrote it. One that it did touch names the other
     agents whose changes it includes.
     """
-    latest_changes = inverse(before.lines, await changes_between(before.lines, review.anchor.lines))
-    moves = await changes_between(earlier.anchor.lines, review.anchor.lines)
+    latest_changes = inverse(before.lines, await changes_between(before.lines, review.base_text.lines))
+    moves = await changes_between(earlier.base_text.lines, review.base_text.lines)
     earlier_hunks = [hunk for hunk in earlier.in_state(State.OPEN) if hunk.changes_lines]
     earlier_places = list(follow_all((hunk.undo for hunk in earlier_hunks), moves))
     latest_places = [(change.start, change.end) for change in latest_changes]

@@ -337,7 +337,7 @@ class Capture:
             await self._look([path])  # If the agent took its own change back, that is not the user's answer.
         with contextlib.suppress(PillionError):
             for review in self._applied.of(path):
-                current = self._disk.read(path, like=review.anchor)
+                current = self._disk.read(path, like=review.base_text)
                 await self._applied.settle_covered(review, current, by_commit=False)
 
     async def _settle_commits(self) -> None:
@@ -372,7 +372,7 @@ def _common_origin(origins: list[Origin]) -> Origin:
 
 
 def _text_size(review: Review) -> int:
-    return sum(len(text.raw) for text in (review.anchor, review.original_text) if text)
+    return sum(len(text.raw) for text in (review.base_text, review.original_text) if text)
 
 
 def _scratch() -> Path:

@@ -86,8 +86,8 @@ class Answers:
         lines = body(Text.decode(well_formed(text).encode(), "the edited hunk").lines) if text else []
         if review.action is Action.CREATE and (ends_in_newline(hunk.new) or not lines):
             lines = [*lines, ""]
-        lines = review.anchor.recognise(lines)
-        check_fits(review.anchor, lines, self._disk.name(review.path))
+        lines = review.base_text.recognise(lines)
+        check_fits(review.base_text, lines, self._disk.name(review.path))
         if lines != hunk.new:
             hunk.rewrite(lines)
             self._reviews.save(review)
@@ -106,8 +106,8 @@ class Answers:
 
     def _report_writes(self, review: Review) -> None:
         self._wrote(review.path)
-        if review.origin:
-            self._wrote(review.origin)
+        if review.renamed_from:
+            self._wrote(review.renamed_from)
 
 
 def _hunks_to_answer(review: Review, answer: Answer) -> list[Hunk]:

@@ -127,7 +127,7 @@ class ConflictResolver:
         self, review: Review, hunk: Hunk, choice: Choice, document: Document | None, lines: Lines
     ) -> list[Change]:
         """What carries out the choice in `lines`, the text of a buffer or of the file."""
-        merged = merge(review.anchor.lines, await changes_between(review.anchor.lines, lines), [hunk.change])
+        merged = merge(review.base_text.lines, await changes_between(review.base_text.lines, lines), [hunk.change])
         # If the lines are neither side's, only in the conflict's own buffer are they known to be the user's next draft.
         is_own_buffer = _is_own_buffer(document, review, hunk)
         are_users_lines_gone = bool(merged.conflicts) and not is_own_buffer and not set(lines).issuperset(hunk.old)
@@ -223,7 +223,7 @@ def _distance(document: Document, review: Review, hunk: Hunk) -> tuple[bool, int
     """A restart forgets which buffer a conflict arose in. Of several, it is the one most like the user's side."""
     lines = set(document.buffer.lines)
     in_hunk = len(set(hunk.old) - lines) + len(set(hunk.new) & lines)
-    return document is not review.document, in_hunk, len(lines ^ set(review.anchor.lines)), not document.is_dirty
+    return document is not review.document, in_hunk, len(lines ^ set(review.base_text.lines)), not document.is_dirty
 
 
 def _is_own_buffer(document: Document | None, review: Review, hunk: Hunk) -> bool:
@@ -232,7 +232,7 @@ def _is_own_buffer(document: Document | None, review: Review, hunk: Hunk) -> boo
         return False
     if document is review.document:
         return True
-    only_theirs = set(hunk.new).difference(review.anchor.lines)
+    only_theirs = set(hunk.new).difference(review.base_text.lines)
     return _has_passed_over(document, hunk) and only_theirs.isdisjoint(document.buffer.lines)
 
 

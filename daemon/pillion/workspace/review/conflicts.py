@@ -77,7 +77,7 @@ def open_proposal_conflict(
         original_text=exact_text,
         is_private=proposal.is_private,
         document=document,
-        file_encoding=buffer_encoding or proposal.anchor.encoding,
+        file_encoding=buffer_encoding or proposal.base_text.encoding,
         made_in=proposal.made_in,
     )
     reviews.save_or_retry(conflict)
@@ -93,7 +93,7 @@ def _supersedes(conflict: MergeConflict, earlier: Review) -> bool:
     if earlier.document is not conflict.document or earlier.is_private or conflict.earlier is None:
         return False
     hunks = earlier.in_state(State.OPEN)
-    typing = quick_diff(earlier.anchor.lines, conflict.lines)
+    typing = quick_diff(earlier.base_text.lines, conflict.lines)
     if typing is None:
         return False
     their_lines = {line for hunk in hunks for line in hunk.new}

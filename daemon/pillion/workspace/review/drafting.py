@@ -63,7 +63,7 @@ async def draft_proposal(
 
 def check_writable_as_utf8(disk: Disk, review: Review) -> None:
     """Refuse a change that would mix encodings. An outside agent is answered with text, which it writes as UTF-8."""
-    base = review.anchor
+    base = review.base_text
     if base.is_utf8:
         return
     new_lines = (line for hunk in review.hunks for line in hunk.new)
@@ -77,7 +77,7 @@ def check_writable_as_utf8(disk: Disk, review: Review) -> None:
 
 async def carry_over_answers(earlier: Review, review: Review) -> None:
     """Give each hunk the answer that the same change, in the same place, had in an earlier proposal."""
-    moves = await changes_between(earlier.anchor.lines, review.anchor.lines)
+    moves = await changes_between(earlier.base_text.lines, review.base_text.lines)
     places = follow_all((hunk.change for hunk in earlier.hunks), moves)
     answered_at = dict(zip(places, earlier.hunks, strict=True))
     for hunk in review.hunks:

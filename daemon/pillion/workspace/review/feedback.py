@@ -23,7 +23,7 @@ def take_feedback(reviews: Reviews, session: str, is_allowed: Callable[[Path], b
         ]
         if not hunks:
             continue
-        if not review.is_private and is_allowed(review.path) and is_allowed(review.origin or review.path):
+        if not review.is_private and is_allowed(review.path) and is_allowed(review.renamed_from or review.path):
             to_describe += [(review, hunk) for hunk in hunks]
         for hunk in hunks:
             hunk.feedback_sent = True

@@ -211,8 +211,8 @@ class Review:
     path: Path
     agent: str
     kind: Kind
-    # The base text that the hunks are placed in. It has their new lines if the review is applied, else their old ones.
-    anchor: Text
+    # The text that the hunks are placed in. It has their new lines if the review is applied, else their old ones.
+    base_text: Text
     hunks: list[Hunk]
     action: Action = Action.EDIT
     # The exact text of the other side, for the bytes that lines do not show: the file before an applied change, or the
@@ -225,8 +225,8 @@ class Review:
     document: Document | None = None  # The buffer that a conflict arose in. Not stored.
     is_captured: bool = False  # An agent wrote the change unasked, and later changes to the file are added to it.
     modes: tuple[int, int] = (0, 0)  # The file's permissions before and after, or 0 where unknown.
-    origin: Path | None = None  # The path that a renamed file had before.
-    obstacle: str = ""  # Why the change cannot be undone, if it cannot.
+    renamed_from: Path | None = None  # The path that a renamed file had before.
+    undo_blocker: str = ""  # Why the change cannot be undone, if it cannot.
     head: str = ""  # The commit that was checked out when the change was captured.
     overlaps: dict[int, str] = field(default_factory=dict)  # By hunk index: who else changes its lines. Not stored.
     id: str = ""  # Empty until the review is first stored.
@@ -272,7 +272,7 @@ class Review:
 
     def respell(self) -> None:
         """Take the disk's present spelling of the path, unless the change under review is to that very spelling."""
-        if not self.origin or folded(str(self.origin)) != folded(str(self.path)):
+        if not self.renamed_from or folded(str(self.renamed_from)) != folded(str(self.path)):
             self.path = respelled(self.path)
 
     @property
@@ -299,7 +299,7 @@ class Review:
         is_notebook_edit = is_notebook(self.path.name) and self.action is Action.EDIT
         if not is_notebook_edit or not hunk.changes_lines or hunk.replaced:
             return None
-        return describe(self.anchor, self.extent(hunk), undoes=self.kind is Kind.APPLIED, among=len(self.hunks))
+        return describe(self.base_text, self.extent(hunk), undoes=self.kind is Kind.APPLIED, among=len(self.hunks))
 
     def sides(self, hunk: Hunk) -> tuple[Lines, Lines]:
         """The lines to show as removed and as added."""
@@ -334,10 +334,10 @@ class Review:
             return "line endings or BOM changed"
         if self.action is not Action.EDIT:
             return "new file" if self.action is Action.CREATE else "deletes the file"
-        at_end = self.kind is not Kind.CONFLICT and self.extent(hunk).end >= len(self.anchor.lines)
+        at_end = self.kind is not Kind.CONFLICT and self.extent(hunk).end >= len(self.base_text.lines)
         had_newline = hunk.old[-1:] == [""]
         has_newline = hunk.new[-1:] == [""]
-        if at_end and had_newline != has_newline and self.anchor.raw:
+        if at_end and had_newline != has_newline and self.base_text.raw:
             return "adds the final newline" if has_newline else "removes the final newline"
         return ""
 
@@ -364,8 +364,8 @@ class Review:
         is_applied = self.kind is Kind.APPLIED
         shown = [hunk for hunk in self.hunks if is_applied or hunk.state is not State.REJECTED]
         changes = [self.extent(hunk) for hunk in shown if hunk.changes_lines]
-        base = "\n".join(self.anchor.lines)
-        other_side = "\n".join(apply(self.anchor.lines, changes))
+        base = "\n".join(self.base_text.lines)
+        other_side = "\n".join(apply(self.base_text.lines, changes))
         old, new = (other_side, base) if is_applied else (base, other_side)
         if all(self.cell(hunk) for hunk in self.hunks):
             return as_source(old), as_source(new)

@@ -62,9 +62,9 @@ class Overlaps:
                 await asyncio.sleep(0)
 
     async def _compare(self, review: Review, other: Review) -> None:
-        if review.action is Action.EDIT and not review.anchor.raw and review.status is not Status.OPEN:
+        if review.action is Action.EDIT and not review.base_text.raw and review.status is not Status.OPEN:
             return  # The review was read back from the store, without its text.
-        moves = await changes_between(review.anchor.lines, other.anchor.lines)
+        moves = await changes_between(review.base_text.lines, other.base_text.lines)
         pairs = list(_overlapping_pairs(review, other, moves))
         are_both_open = review in self._marks and other in self._marks
         is_first_overlap = bool(pairs) and are_both_open and other.id not in self._marks[review]

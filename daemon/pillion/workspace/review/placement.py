@@ -42,7 +42,7 @@ async def place(reviews: Reviews, document: Document) -> list[PlacedHunk]:
     """The hunks to show in a document, from the top. A proposal's answered hunks are shown too."""
     placed_hunks = []
     for review in reviews.of(document.path):
-        base = review.anchor
+        base = review.base_text
         if not base.is_utf8 and base.encoding != document.encoding:
             base = decoded_for(document, base.undecoded()) or base
         typing = await changes_between(base.lines, base.recognise(document.buffer.lines))

@@ -41,7 +41,7 @@ class Rebaser:
         self._notices = notices
 
     async def rebase(self, review: Review, proposed: Text | None) -> ReviewOutcome:
-        path, base = review.path, review.anchor
+        path, base = review.path, review.base_text
         accepted = review.in_state(State.ACCEPTED)
         current = self._disk.read(path, like=base)
         if not accepted:
@@ -68,9 +68,9 @@ class Rebaser:
 
     async def _create(self, review: Review, new_file: Text, *, is_whole: bool) -> ReviewOutcome:
         """The outcome for a new file, which someone else may have created meanwhile."""
-        if review.anchor.encoding != UTF8:
-            new_file = Text(new_file.raw.removeprefix("\ufeff"), review.anchor.encoding)
-        current = self._disk.read(review.path, like=review.anchor)
+        if review.base_text.encoding != UTF8:
+            new_file = Text(new_file.raw.removeprefix("\ufeff"), review.base_text.encoding)
+        current = self._disk.read(review.path, like=review.base_text)
         if not current or not current.raw:
             return ReviewOutcome(review, current, new_file, is_whole)
         if current.lines == new_file.lines:
@@ -83,7 +83,7 @@ class Rebaser:
         """Refuse lines that were made for the file as it was, if it has been converted during the review."""
         if all(line.isascii() for hunk in review.in_state(State.ACCEPTED) for line in hunk.new):
             return
-        base = review.anchor
+        base = review.base_text
         was_converted = current.encoding != base.encoding or current.undecoded().is_utf8 != base.undecoded().is_utf8
         if not was_converted or current.raw.isascii():
             return

@@ -94,7 +94,7 @@ class Reviews:
                 self._texts_stored.add(review.id)
             if review.kind is Kind.PROPOSED:
                 proposals.append(review)
-            elif review.is_private and not review.obstacle:
+            elif review.is_private and not review.undo_blocker:
                 review.withdraw()  # Its text was only in the earlier daemon's memory.
                 self.save(review)
             else:

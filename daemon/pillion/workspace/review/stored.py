@@ -47,7 +47,7 @@ def encode_body(review: Review) -> str:
     """The review as JSON. A private review's hunks are written without their lines."""
     body: dict[str, object] = {
         "path": str(review.path),
-        "origin": str(review.origin) if review.origin else None,
+        "origin": str(review.renamed_from) if review.renamed_from else None,
         "hunks": [_encode_hunk(hunk, is_private=review.is_private) for hunk in review.hunks],
         "agent": review.agent,
         "kind": review.kind,
@@ -57,7 +57,7 @@ def encode_body(review: Review) -> str:
         "created": review.created,
         "is_captured": review.is_captured,
         "modes": review.modes,
-        "obstacle": review.obstacle,
+        "obstacle": review.undo_blocker,
         "head": review.head,
     }
     encodings = {name: text.encoding for name, text in _texts(review).items() if text.encoding != UTF8}
@@ -89,7 +89,7 @@ def decode(id: int, stored_body: str, stored_texts: Mapping[str, bytes]) -> Revi
         path=Path(body["path"]),
         agent=body["agent"],
         kind=Kind(body["kind"]),
-        anchor=texts.get("anchor", Text("")),
+        base_text=texts.get("anchor", Text("")),
         hunks=[_decode_hunk(hunk) for hunk in body["hunks"]],
         action=Action(body["action"]),
         original_text=texts.get("form"),
@@ -98,8 +98,8 @@ def decode(id: int, stored_body: str, stored_texts: Mapping[str, bytes]) -> Revi
         created=body["created"],
         is_captured=body["is_captured"],
         modes=tuple(body["modes"]),
-        origin=Path(body["origin"]) if body["origin"] else None,
-        obstacle=body["obstacle"],
+        renamed_from=Path(body["origin"]) if body["origin"] else None,
+        undo_blocker=body["obstacle"],
         head=body["head"],
         id=str(id),
         file_encoding=encodings.get("file", UTF8),
@@ -110,7 +110,7 @@ def decode(id: int, stored_body: str, stored_texts: Mapping[str, bytes]) -> Revi
 
 
 def _texts(review: Review) -> dict[str, Text]:
-    texts = {"anchor": review.anchor, "form": review.original_text}
+    texts = {"anchor": review.base_text, "form": review.original_text}
     return {name: text for name, text in texts.items() if text}
 
 

@@ -19,8 +19,8 @@ from pillion.workspace.review.model import Action, Hunk, Review
 
 
 async def undo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
-    if review.obstacle:
-        raise PillionError(f"the change to {disk.name(review.path)} cannot be undone: {review.obstacle}.")
+    if review.undo_blocker:
+        raise PillionError(f"the change to {disk.name(review.path)} cannot be undone: {review.undo_blocker}.")
     if review.action is not Action.EDIT:
         _swap_whole_file(disk, review, backwards=True)
         return
@@ -42,7 +42,7 @@ async def redo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
     current, merged = await _merge_undo(disk, review, hunks)
     # The file has had the undo already, so the merge finds it on both sides, and `shared` reverses it.
     after = current.changed(merged.shared)
-    base = review.anchor
+    base = review.base_text
     if after.lines == base.lines and current.has_form_of(base):
         after = base
     elif any(hunk.is_line_ending_change for hunk in hunks):
@@ -53,18 +53,18 @@ async def redo(disk: Disk, review: Review, hunks: list[Hunk]) -> None:
 
 async def _merge_undo(disk: Disk, review: Review, hunks: list[Hunk]) -> tuple[Text, Merge]:
     """Read the file as it is now, and merge the undoing of the hunks into it."""
-    current = disk.read(review.path, like=review.anchor)
+    current = disk.read(review.path, like=review.base_text)
     if current is None:
         raise PillionError(f"{disk.name(review.path)} no longer exists, so nothing was done.")
-    changes_since = await changes_between(review.anchor.lines, current.lines)
-    merged = merge(review.anchor.lines, changes_since, [hunk.undo for hunk in hunks if hunk.changes_lines])
+    changes_since = await changes_between(review.base_text.lines, current.lines)
+    merged = merge(review.base_text.lines, changes_since, [hunk.undo for hunk in hunks if hunk.changes_lines])
     if merged.conflicts:
         raise _changed_since_error(disk, review.path, current, merged.conflicts[0])
     return current, merged
 
 
 def _write(disk: Disk, review: Review, current: Text, after: Text, mode: int | None) -> None:
-    if _was_converted(review.anchor, current) and after != review.original_text:
+    if _was_converted(review.base_text, current) and after != review.original_text:
         _check_same_encoding(disk, review, current, after)
     if after != current or mode is not None:
         disk.swap(review.path, current, after, mode)
@@ -82,14 +82,14 @@ def _check_same_encoding(disk: Disk, review: Review, current: Text, after: Text)
 
 def _swap_whole_file(disk: Disk, review: Review, *, backwards: bool) -> None:
     """Undo or redo a change that has no lines to merge. The file must be exactly as the other direction left it."""
-    if review.origin:
+    if review.renamed_from:
         if backwards:
-            _rename(disk, review.path, review.origin)
+            _rename(disk, review.path, review.renamed_from)
         else:
-            _rename(disk, review.origin, review.path)
+            _rename(disk, review.renamed_from, review.path)
         return
     before = None if review.action is Action.CREATE else review.original_text
-    after = None if review.action is Action.DELETE else review.anchor
+    after = None if review.action is Action.DELETE else review.base_text
     mode_before, mode_after = review.modes
     if backwards:
         disk.swap(review.path, after, before, mode_before or None)

@@ -85,7 +85,7 @@ class WriteVerifier:
         """Start to watch a closed proposal's file, for the expected write and for hunks that were rejected."""
         if expected:
             self._allow_accepted_hunks(review)
-        has_lost_its_text = review.is_private and not review.anchor.raw  # A private review is stored without text.
+        has_lost_its_text = review.is_private and not review.base_text.raw  # A private review is stored without text.
         rejected = [] if has_lost_its_text else review.in_state(State.REJECTED)
         watch = _Watch(review, author, [hunk.change for hunk in rejected], expected)
         self._watches.append(watch)
@@ -145,7 +145,7 @@ class WriteVerifier:
         """Stop watching for hunks that the user rejected earlier, and has now accepted in this review."""
         accepted = [(hunk.old, hunk.new) for hunk in review.in_state(State.ACCEPTED)]
         for watch in self._watches_of(review.path):
-            lines = watch.review.anchor.lines
+            lines = watch.review.base_text.lines
             watch.rejected = [
                 change for change in watch.rejected if (lines[change.start : change.end], change.lines) not in accepted
             ]
@@ -192,7 +192,7 @@ class WriteVerifier:
         last_seen = None
         while True:
             watch.wake.clear()
-            current = self._read(review.path, review.anchor)
+            current = self._read(review.path, review.base_text)
             if current and current is not last_seen and await self._verify_write(review, expected, current):
                 expected.on_written()
                 return True
@@ -213,8 +213,8 @@ class WriteVerifier:
         if _is_half_written(current, expected.text):
             return False
         if current.raw != well_formed(expected.text.raw):
-            changes_since = await changes_between(review.anchor.lines, current.lines)
-            merged = merge(review.anchor.lines, changes_since, _accepted_changes(review))
+            changes_since = await changes_between(review.base_text.lines, current.lines)
+            merged = merge(review.base_text.lines, changes_since, _accepted_changes(review))
             if merged.missing:  # This is someone else's change, and the agent may still write on top of it.
                 expected.text = current.changed(merged.changes)
                 return False
@@ -238,7 +238,7 @@ class WriteVerifier:
         last_seen = None
         while True:
             watch.wake.clear()
-            current = self._read(review.path, review.anchor)
+            current = self._read(review.path, review.base_text)
             if current and current is not last_seen and await self._catch_stray_write(watch, given_text, current):
                 return
             last_seen = current
@@ -256,12 +256,12 @@ class WriteVerifier:
             await self._verify_write(review, expected, current)
             expected.on_written()
             return True
-        changes_since = await changes_between(review.anchor.lines, current.lines)
+        changes_since = await changes_between(review.base_text.lines, current.lines)
         if expected:
-            merged = merge(review.anchor.lines, changes_since, _accepted_changes(review))
+            merged = merge(review.base_text.lines, changes_since, _accepted_changes(review))
             expected.text = current.changed(merged.changes)
         if review.action is not Action.CREATE:
-            undo = merge(review.anchor.lines, changes_since, watch.rejected).shared
+            undo = merge(review.base_text.lines, changes_since, watch.rejected).shared
         elif watch.rejected and current.lines == review.hunks[0].new:
             undo = [Change(0, len(current.lines), [""])]
         else:
