@@ -175,7 +175,7 @@ def sent_report(entry: AuditEntry) -> SentEntry:
     return {
         "agent": entry.agent,
         "what": entry.what,
-        "path": _audited_path(entry),
+        "path": entry.path,
         "detail": entry.detail,
         "withheld": entry.withheld,
         "at": entry.at,
