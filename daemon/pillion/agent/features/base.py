@@ -18,6 +18,7 @@ from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Ruling
 from pillion.protocol.events import Event
+from pillion.protocol.replies import FeatureLive
 from pillion.sessions.options import Options
 from pillion.sessions.sources import all_names
 
@@ -231,8 +232,8 @@ class Feature:
     def commands(self) -> Mapping[str, Command]:
         return {}
 
-    def live(self) -> Mapping[str, object]:
-        """The fields of `protocol.replies.FeatureLive` that this feature provides."""
+    def live(self) -> FeatureLive:
+        """This feature's part of the live state that clients are shown."""
         return {}
 
     def account(self) -> Sequence[str]:

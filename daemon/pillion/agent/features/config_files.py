@@ -1,4 +1,4 @@
-"""How a feature reads the set-up's files: off the event loop, through the gate, and telling the user of faults."""
+"""How features read configuration files, such as instructions and skills, and decide what the model may be told."""
 
 import asyncio
 import hashlib
@@ -18,47 +18,53 @@ _MAX_REPORTED = 3
 async def look(
     context: AgentContext, read: Callable[[EffectiveSettings], tuple[T, list[Item]]], *, quietly: bool = False
 ) -> T | None:
-    """None while the settings cannot be read, since the gate then withholds everything."""
+    """Call `read` in a thread, and warn the user of the files that it had to skip.
+
+    Returns None while the settings cannot be read, since the gate then withholds everything.
+    """
 
     def work() -> tuple[T | None, list[Item]]:
-        if not (book := context.place.permissions.readable_book()):
+        settings = context.place.permissions.readable_book()
+        if not settings:
             return None, []
-        outcome = read(book)
-        context.remember_names(book.names_read)
+        outcome = read(settings)
+        context.remember_names(settings.names_read)
         return outcome
 
     found, items = await asyncio.to_thread(work)
     faults = [item for item in items if item.standing is LoadStatus.SKIPPED or _waits_for_trust(item)]
     if faults and not quietly and not context.parent:
         lines = [item.sentence(context.place.view.root) for item in faults[:_MAX_REPORTED]]
-        lines += [f"`pillion doctor` lists {len(faults) - _MAX_REPORTED} more."] * (len(faults) > _MAX_REPORTED)
+        if len(faults) > _MAX_REPORTED:
+            lines.append(f"`pillion doctor` lists {len(faults) - _MAX_REPORTED} more.")
         for line in lines:
             context.warn_user(line, once=True)
     return found
 
 
 def _waits_for_trust(item: Item) -> bool:
-    """What an item would run is worth a word only when it is used."""
+    """Whether to warn now of an untrusted item. One that only runs something is reported when it is used."""
     return item.standing is LoadStatus.UNTRUSTED and bool(item.remark)
 
 
 def passes(context: AgentContext, file: Path, what: str) -> bool:
-    """A rule may have come since the file was read."""
+    """Whether the gate still lets a file through. A rule may have been added since the file was read."""
     return bool(passing(context, [file], what))
 
 
 def passing(context: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
-    """Those of the set-up's files that no rule denies, by any name that they had when they were read."""
+    """Those of `files` that no rule denies, by any name that they had when they were read."""
     names = {file: context.names_of([file]) for file in files}
-    readable = set(context.place.view.readable({name for its in names.values() for name in its}, what))
-    return {file for file, its in names.items() if readable.issuperset(its)}
+    readable = set(context.place.view.readable({name for file_names in names.values() for name in file_names}, what))
+    return {file for file, file_names in names.items() if readable.issuperset(file_names)}
 
 
 def unignored(context: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
     """Those of `files` that no ignore file, such as `.aiignore`, keeps out of what the model is told unasked."""
-    judge, found = context.place.permissions.judge(), set()
+    policy = context.place.permissions.judge()
+    found = set()
     for file in files:
-        denial = judge.withheld_of(context.names_of([file]))
+        denial = policy.withheld_of(context.names_of([file]))
         if denial and denial.ground is DenialKind.IGNORED:
             context.place.view.record(what, str(file), withheld=denial)
         else:
@@ -67,21 +73,26 @@ def unignored(context: AgentContext, files: Iterable[Path], what: str) -> set[Pa
 
 
 def offered(context: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
-    """Those of the set-up's files that the model may be told of unasked."""
+    """Those of `files` that the model may be told of unasked."""
     return unignored(context, passing(context, files, what), what)
 
 
 def in_main_tree(context: AgentContext, file: Path) -> Path:
-    """What the set-up says of a file holds for its copy in one of the agent's worktrees."""
+    """The main tree's path for a file in one of the agent's worktrees, since the same configuration holds for both."""
     root = context.place.view.root
-    return (
-        root.joinpath(*file.relative_to(root / WORKTREES).parts[1:]) if file.is_relative_to(root / WORKTREES) else file
-    )
+    if not file.is_relative_to(root / WORKTREES):
+        return file
+    return root.joinpath(*file.relative_to(root / WORKTREES).parts[1:])
 
 
 def is_untold(context: AgentContext, topic: str, text: str) -> bool:
-    return digest(text) != context.log.history.conversation.told.get(topic, ("",))[0]
+    """Whether `text` differs from what the model was last told about a topic."""
+    told = context.log.history.conversation.told.get(topic)
+    return digest(text) != (told.digest if told else "")
 
 
 def digest(text: str) -> str:
-    return text and hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+    """A short hash of a topic's text. That of no text is empty, so an empty topic is the same as an untold one."""
+    if not text:
+        return ""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

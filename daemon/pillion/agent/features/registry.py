@@ -1,4 +1,4 @@
-"""Every feature, in the order in which they are asked."""
+"""Every feature, in the order in which the loop and the pipeline call them."""
 
 from pillion.agent.features.auto.feature import AutoMode
 from pillion.agent.features.base import AgentContext, Feature

@@ -10,12 +10,14 @@ from pillion.agent.features.base import AgentContext, Command, Feature, FeatureT
 from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
+from pillion.protocol.replies import FeatureLive, LiveSchedule
 from pillion.sessions.schedules import timing
 from pillion.sessions.schedules.store import LIFETIME_DAYS, Schedule, ScheduleStore
 from pillion.text.display import count
 
-_USUAL_INTERVAL = "10m"
-_LIMITS = {"setting_sources", "strict_mcp_config", "max_turns", "max_tokens", "max_budget_usd"}  # Of the client.
+_DEFAULT_INTERVAL = "10m"
+# The options of the client that makes a schedule, which then hold for the schedule's runs too.
+_INHERITED_OPTIONS = {"setting_sources", "strict_mcp_config", "max_turns", "max_tokens", "max_budget_usd"}
 
 
 class _Create(Input):
@@ -31,13 +33,15 @@ class _Named(Input):
 
 
 class CronCreate(FeatureTool[_Create]):
+    """Schedules a prompt for this session."""
+
     name = "CronCreate"
     description = "Schedule a prompt for this session, once or again and again. It runs even when the user is away."
     input = _Create
     is_deferred = True
 
     def parse(self, raw: object) -> _Create:
-        """Nobody is asked about a schedule that could never run."""
+        """Also check the cron expression, so that the user is not asked about a schedule that could never run."""
         arguments = super().parse(raw)
         timing.next_time(arguments.cron, "UTC", time.time())
         return arguments
@@ -46,7 +50,8 @@ class CronCreate(FeatureTool[_Create]):
         return Call(self.name, Effect.REACHES)
 
     def subject(self, arguments: _Create) -> str:
-        return f"{arguments.cron}{' (once)' * (not arguments.recurring)}: {arguments.prompt}"
+        when = arguments.cron if arguments.recurring else f"{arguments.cron} (once)"
+        return f"{when}: {arguments.prompt}"
 
     async def run(self, arguments: _Create, use: Invocation) -> Result:
         lasts = arguments.durable or not arguments.recurring
@@ -57,6 +62,8 @@ class CronCreate(FeatureTool[_Create]):
 
 
 class CronList(FeatureTool[Input]):
+    """Lists the schedules of this session."""
+
     name = "CronList"
     description = "List this session's schedules."
     input = Input
@@ -68,6 +75,8 @@ class CronList(FeatureTool[Input]):
 
 
 class CronDelete(FeatureTool[_Named]):
+    """Cancels a schedule of this session."""
+
     name = "CronDelete"
     description = "Cancel one of this session's schedules."
     input = _Named
@@ -82,6 +91,8 @@ class CronDelete(FeatureTool[_Named]):
 
 
 class Schedules(Feature):
+    """Adds and removes this session's schedules. `pillion.sessions.schedules` runs them."""
+
     def __init__(self, context: AgentContext, store: ScheduleStore) -> None:
         super().__init__(context)
         self._store = store
@@ -91,50 +102,79 @@ class Schedules(Feature):
         return self._tools
 
     def commands(self) -> Mapping[str, Command]:
-        loop = Command("repeat a prompt, even after you leave", self._loop, "[10m] PROMPT | stop [ID]")
-        return {} if self.context.parent else {"loop": loop}
+        if self.context.parent:
+            return {}
+        return {"loop": Command("repeat a prompt, even after you leave", self._loop, "[10m] PROMPT | stop [ID]")}
 
-    def live(self) -> Mapping[str, object]:
-        shown = ("id", "when", "is_recurring", "due", "prompt")
-        return {"schedules": [{name: getattr(one, name) for name in shown} for one in self.own()]}
+    def live(self) -> FeatureLive:
+        return {"schedules": [_live_schedule(schedule) for schedule in self.own()]}
 
     def own(self) -> list[Schedule]:
-        return [one for one in self._store.all() if one.home == self.context.log.id and not one.is_over]
+        """This session's schedules that will still run."""
+        return [schedule for schedule in self._pending() if schedule.home == self.context.log.id]
 
-    def add(self, when: str, prompt: str, lasts: bool, **more: Any) -> Schedule:
-        context, root = self.context, str(self.context.place.view.root)
+    def add(self, when: str, prompt: str, lasts: bool, **fields: Any) -> Schedule:
+        """Store a schedule. It expires unless it `lasts`. `fields` are further fields of the `Schedule`."""
+        context = self.context
+        root = str(context.place.view.root)
         expires = None if lasts else time.time() + LIFETIME_DAYS * 86400
         zone = timing.local_zone(context.turn.environment)
-        more["options"] = context.turn.options.model_dump(include=_LIMITS, exclude_none=True)
-        return self._store.add(Schedule(prompt, when, zone, root, root, context.log.id, expires=expires, **more))
+        options = context.turn.options.model_dump(include=_INHERITED_OPTIONS, exclude_none=True)
+        schedule = Schedule(prompt, when, zone, root, root, context.log.id, expires=expires, options=options, **fields)
+        return self._store.add(schedule)
 
     def remove(self, id: str) -> None:
         self._store.remove(self._store.named(id, home=self.context.log.id))
 
-    async def _loop(self, said: str) -> None:
-        context, (first, rest) = self.context, [*said.split(maxsplit=1), "", ""][:2]
-        if not first:
-            own = "\n".join(map(str, self.own())) or "Nothing repeats here. Try /loop 10m and a prompt."
-            context.emit_output(own + self._others())
-        elif first == "stop" and len(rest.split()) < 2:
-            stopped = self.own() if rest in ("", "all") else [self._store.named(rest, home=context.log.id)]
-            for schedule in stopped:
-                self._store.remove(schedule)
-            context.emit_output(f"Stopped {count(len(stopped), 'schedule')}.{self._others()}")
-        elif first[0].isdigit() and not timing.interval(first):
+    def _pending(self) -> list[Schedule]:
+        return [schedule for schedule in self._store.all() if not schedule.is_over]
+
+    async def _loop(self, arguments: str) -> None:
+        words = arguments.split(maxsplit=1)
+        if not words:
+            listing = "\n".join(map(str, self.own())) or "Nothing repeats here. Try /loop 10m and a prompt."
+            self.context.emit_output(listing + self._describe_others())
+            return
+        first = words[0]
+        rest = words[1] if len(words) > 1 else ""
+        if first == "stop" and len(rest.split()) < 2:
+            self._stop_loop(rest)
+        elif timing.interval(first):
+            self._start_loop(first, rest)
+        elif first[0].isdigit():
             raise PillionError(f"{first} is no interval. Give one number and one of s, m, h and d, as in 90m.")
         else:
-            when, prompt = (first, rest) if timing.interval(first) else (_USUAL_INTERVAL, said)
-            if prompt.split()[:1] == ["/loop"]:
-                raise PillionError("a loop cannot start loops.")
-            made = self.add(when, prompt, False, due=time.time())
-            context.emit_output(
-                f"That runs now and every {when}, for {LIFETIME_DAYS} days, even after you leave. "
-                f"`/loop stop {made.id}` ends it."
-            )
+            self._start_loop(_DEFAULT_INTERVAL, arguments)
 
-    def _others(self) -> str:
-        root, here = str(self.context.place.view.root), self.context.log.id
-        others = [one for one in self._store.all() if one.root == root and one.home != here and not one.is_over]
+    def _start_loop(self, interval: str, prompt: str) -> None:
+        if prompt.split()[:1] == ["/loop"]:
+            raise PillionError("a loop cannot start loops.")
+        schedule = self.add(interval, prompt, lasts=False, due=time.time())
+        self.context.emit_output(
+            f"That runs now and every {interval}, for {LIFETIME_DAYS} days, even after you leave. "
+            f"`/loop stop {schedule.id}` ends it."
+        )
+
+    def _stop_loop(self, id: str) -> None:
+        stopped = self.own() if id in ("", "all") else [self._store.named(id, home=self.context.log.id)]
+        for schedule in stopped:
+            self._store.remove(schedule)
+        self.context.emit_output(f"Stopped {count(len(stopped), 'schedule')}.{self._describe_others()}")
+
+    def _describe_others(self) -> str:
+        """List the workspace's schedules that belong to other sessions, if there are any."""
+        root = str(self.context.place.view.root)
+        here = self.context.log.id
+        others = [schedule for schedule in self._pending() if schedule.root == root and schedule.home != here]
         heading = "\nNot of this session, so for `pillion schedule remove`:"
         return "\n".join([heading, *map(str, others)]) if others else ""
+
+
+def _live_schedule(schedule: Schedule) -> LiveSchedule:
+    return {
+        "id": schedule.id,
+        "when": schedule.when,
+        "is_recurring": schedule.is_recurring,
+        "due": schedule.due,
+        "prompt": schedule.prompt,
+    }

@@ -1,4 +1,7 @@
-"""Tools that no request describes. The model reads their schemas in a result, so the cached prefix stays as it is."""
+"""Deferred tools, which no request describes. The model finds them with ToolSearch, and calls them with UseTool.
+
+Their schemas thus reach the model in a result, and the prefix of the request that the API has cached stays as it is.
+"""
 
 import json
 import re
@@ -14,7 +17,8 @@ from pillion.errors import PillionError
 from pillion.protocol.content import ToolUseBlock
 from pillion.text.display import count
 
-_MAX_NAMED = 20  # Of one server's tools.
+_MAX_NAMED = 20  # If a server has more tools than this, the reminder only counts them.
+_NAME_WEIGHT = 3  # How much more a word counts in a tool's name than in its description.
 
 
 class _Query(Input):
@@ -28,6 +32,8 @@ class _Call(Input):
 
 
 class ToolSearch(FeatureTool[_Query]):
+    """Finds deferred tools by name or by keywords, and returns their schemas."""
+
     name = TOOL_SEARCH
     description = "Get the descriptions and schemas of deferred tools."
     input = _Query
@@ -42,14 +48,14 @@ class ToolSearch(FeatureTool[_Query]):
             named = re.findall(r"[^\s,]+", arguments.query.removeprefix("select:").casefold())
             found = [tool for tool in tools if tool.name.casefold() in named]
         else:
-            found = _best(tools, arguments.query)[: arguments.max_results]
+            found = _ranked(tools, arguments.query)[: arguments.max_results]
         lines = [json.dumps(tool.describe(), ensure_ascii=False) for tool in found]
         advice = "Call these with UseTool." if found else "No deferred tool matches. Try other words."
         return Result("\n".join([*lines, advice]), ", ".join(tool.name for tool in found) or "nothing found")
 
 
 class UseTool(Tool[_Call]):
-    """The pipeline takes the call out of this wrapper, so rules, hooks and people see only the tool inside."""
+    """Wraps a call of a deferred tool. The pipeline unwraps it, so rules, hooks and users see only the inner call."""
 
     name = USE_TOOL
     description = "Call a deferred tool."
@@ -72,6 +78,8 @@ def unwrapped(call: ToolUseBlock) -> ToolUseBlock:
 
 
 class DeferredTools(Feature):
+    """Provides ToolSearch and UseTool, and tells the model the names of the deferred tools."""
+
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
         self._tools: list[Tool[Any]] = [ToolSearch(context), UseTool(context.place)]
@@ -80,26 +88,37 @@ class DeferredTools(Feature):
         return self._tools
 
     async def topics(self) -> Mapping[str, Reminder]:
-        groups: dict[str, list[str]] = {}
+        by_server: dict[str, list[str]] = {}  # The built-in tools have an empty prefix.
         for tool in self.context.toolbox.unlisted():
-            groups.setdefault(tool.name.rpartition("__")[0], []).append(tool.name)
-        lines = [
-            f"{count(len(names), 'tool')} named {prefix}__*" if prefix and len(names) > _MAX_NAMED else ", ".join(names)
-            for prefix, names in groups.items()
-        ]
-        return {"deferred tools": Reminder("\n".join(["Deferred tools, for ToolSearch:", *lines]) if lines else "")}
+            by_server.setdefault(tool.name.rpartition("__")[0], []).append(tool.name)
+        lines = []
+        for prefix, names in by_server.items():
+            if prefix and len(names) > _MAX_NAMED:
+                lines.append(f"{count(len(names), 'tool')} named {prefix}__*")
+            else:
+                lines.append(", ".join(names))
+        text = "\n".join(["Deferred tools, for ToolSearch:", *lines]) if lines else ""
+        return {"deferred tools": Reminder(text)}
 
 
 def _words(text: str) -> set[str]:
+    """The words of a text or of a CamelCase name, in lower case and without a plural s."""
     return {word.casefold().removesuffix("s") for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|\w", text)}
 
 
-def _best(tools: Sequence[Tool[Any]], query: str) -> list[Tool[Any]]:
-    """A word counts for more the fewer tools have it, and most in a name."""
-    texts = [(_words(tool.name), _words(tool.description)) for tool in tools]
-    scores = [0.0] * len(tools)
+def _ranked(tools: Sequence[Tool[Any]], query: str) -> list[Tool[Any]]:
+    """The tools that match a query, the best first. A word counts for more the fewer tools have it."""
+    name_words = {tool.name: _words(tool.name) for tool in tools}
+    description_words = {tool.name: _words(tool.description) for tool in tools}
+    scores = {tool.name: 0.0 for tool in tools}
     for word in _words(query):
-        hits = [3 * (word in name) or int(word in about) for name, about in texts]
-        holders = sum(map(bool, hits)) or 1
-        scores = [score + hit / holders for score, hit in zip(scores, hits, strict=True)]
-    return [tools[at] for at in sorted(range(len(tools)), key=lambda at: -scores[at]) if scores[at]]
+        weights = {}
+        for tool in tools:
+            if word in name_words[tool.name]:
+                weights[tool.name] = _NAME_WEIGHT
+            elif word in description_words[tool.name]:
+                weights[tool.name] = 1
+        for name, weight in weights.items():
+            scores[name] += weight / len(weights)
+    matches = [tool for tool in tools if scores[tool.name]]
+    return sorted(matches, key=lambda tool: -scores[tool.name])

@@ -8,45 +8,62 @@ from pillion.agent.features.base import Command, Feature
 from pillion.agent.features.compaction.feature import FULL
 from pillion.agent.prompts import is_reminder
 
-_BAR = 24
-_EDITOR = ("place", "mode", "git", "diagnostics", "files", "selection")
+_BAR_WIDTH = 24
+_EDITOR_TOPICS = ("place", "mode", "git", "diagnostics", "files", "selection")
 
 
 class ContextUsage(Feature):
+    """Provides `/context`, which draws a bar for each kind of content in the model's window."""
+
     def commands(self) -> Mapping[str, Command]:
         return {"context": Command("show what fills the model's window", self._draw)}
 
     async def _draw(self, _: str) -> None:
-        context, sizes = self.context, await self._sizes()
-        talk = context.log.history.conversation
-        used = max(talk.tokens(context.system), sizes.total())
-        rows = [(name, size * used // sizes.total()) for name, size in sizes.most_common()]
-        lines = [f"About {used:,} of {talk.window:,} tokens. Compaction starts at {FULL:.0%}.", ""]
-        for name, size in [*rows, ("free", max(talk.window - used, 0))]:
-            filled = min(max(round(_BAR * size / talk.window), bool(size)), _BAR)
-            lines.append(f"{name:15} {'█' * filled:░<{_BAR}} {size:>9,} {size / talk.window:>4.0%}")
-        notes = [line for feature in context.features for line in feature.account()]
-        context.emit_output("\n".join([*lines, *[""] * bool(notes), *notes]))
+        context = self.context
+        sizes = await self._sizes()
+        conversation = context.log.history.conversation
+        window = conversation.window
+        used = max(conversation.tokens(context.system), sizes.total())
+        lines = [f"About {used:,} of {window:,} tokens. Compaction starts at {FULL:.0%}.", ""]
+        for name, size in sizes.most_common():
+            lines.append(_row(name, size * used // sizes.total(), window))  # Estimates are scaled to add up to `used`.
+        lines.append(_row("free", max(window - used, 0), window))
+        if notes := [line for feature in context.features for line in feature.account()]:
+            lines += ["", *notes]
+        context.emit_output("\n".join(lines))
 
     async def _sizes(self) -> Counter[str]:
-        context, talk = self.context, self.context.log.history.conversation
+        """The estimated tokens of each kind of content."""
+        context = self.context
+        conversation = context.log.history.conversation
         sizes = Counter({"system prompt": tokens_in(context.system), "tools": tokens_in(context.toolbox.listed())})
-        topics = {id(block): topic for topic, (_, block) in talk.told.items()}
-        for message in talk.messages:
+        topic_of_block = {id(told.reminder): topic for topic, told in conversation.told.items()}
+        for message in conversation.messages:
             for block in message["content"]:
-                if id(block) in topics:
-                    name = _group(topics[id(block)])
+                if id(block) in topic_of_block:
+                    name = _kind_of_topic(topic_of_block[id(block)])
                 elif message["role"] == "assistant":
                     name = "replies"
+                elif block["type"] == "tool_result":
+                    name = "results"
+                elif is_reminder(block):
+                    name = "reminders"
                 else:
-                    name = "results" if "tool_use_id" in block else "reminders" if is_reminder(block) else "prompts"
+                    name = "prompts"
                 sizes[name] += tokens_in(block)
-        for feature in context.features:  # What the next request will add.
-            for topic, said in (await feature.topics()).items():
-                if said.text and topic not in talk.told:
-                    sizes[_group(topic)] += tokens_in(said.text)
+        for feature in context.features:  # Count the topics that the next request will add.
+            for topic, reminder in (await feature.topics()).items():
+                if reminder.text and topic not in conversation.told:
+                    sizes[_kind_of_topic(topic)] += tokens_in(reminder.text)
         return sizes
 
 
-def _group(topic: str) -> str:
-    return "editor and git" if topic in _EDITOR else topic.partition(":")[0]
+def _row(name: str, size: int, window: int) -> str:
+    filled = min(round(_BAR_WIDTH * size / window), _BAR_WIDTH)
+    if size:
+        filled = max(filled, 1)
+    return f"{name:15} {'█' * filled:░<{_BAR_WIDTH}} {size:>9,} {size / window:>4.0%}"
+
+
+def _kind_of_topic(topic: str) -> str:
+    return "editor and git" if topic in _EDITOR_TOPICS else topic.partition(":")[0]

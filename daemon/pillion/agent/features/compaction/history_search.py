@@ -1,4 +1,4 @@
-"""SearchHistory: what a compaction dropped is still in the log."""
+"""The SearchHistory tool, with which the model finds in the log what a compaction has dropped."""
 
 import asyncio
 import json
@@ -11,13 +11,13 @@ from pydantic import Field
 from pillion.agent.features.base import Feature, FeatureTool
 from pillion.agent.tools.base import Input, Invocation, Result, Tool
 from pillion.errors import PillionError
-from pillion.protocol.events import Event
+from pillion.protocol.events import AssistantMessageEvent, Event, UserMessageEvent, quoted_paths
 from pillion.protocol.rewind import effective
 from pillion.sessions.sources import is_any_denied
 from pillion.text.display import count
 
 _MAX_FOUND = 20
-_AROUND = 150
+_EXCERPT_RADIUS = 150  # In characters.
 
 
 class _Query(Input):
@@ -26,56 +26,83 @@ class _Query(Input):
 
 
 class SearchHistory(FeatureTool[_Query]):
+    """Searches the session's messages and results, except those that a rewind has taken back."""
+
     name = "SearchHistory"
     description = "Search this session's whole history, with what was cleared or compacted. The newest come first."
     input = _Query
-    is_deferred = is_read_only = True
+    is_deferred = True
+    is_read_only = True
 
     def subject(self, arguments: _Query) -> str:
         return arguments.query or f"entry {arguments.seq}"
 
     async def run(self, arguments: _Query, use: Invocation) -> Result:
-        if not (words := arguments.query.lower().split()) and arguments.seq is None:
+        words = arguments.query.lower().split()
+        if not words and arguments.seq is None:
             raise PillionError("give a query or a seq.")
+        lines: list[str] = []
+        paths: list[Path] = []
+        for event in reversed(effective(await self._all_events())):
+            if arguments.seq not in (None, event["seq"]):
+                continue
+            text = _searchable_text(event)
+            if not text or not all(word in text.lower() for word in words):
+                continue
+            if await is_any_denied(self.place.view, quoted_paths(event), "earlier text"):
+                continue  # A rule has been added since the model was given this text.
+            shown = text if arguments.seq else _excerpt(text, words[0])
+            lines.append(f"[{event['seq']}, {_author(event)}] {shown}")
+            paths += map(Path, quoted_paths(event))
+            if len(lines) == _MAX_FOUND:
+                break
+        return Result("\n".join(lines) or "Nothing was found.", count(len(lines), "result"), paths=tuple(paths))
+
+    async def _all_events(self) -> list[Event]:
+        """Read the log a page at a time, so that a long one does not hold up the event loop."""
         events: list[Event] = []
         while page := self._context.log.after(len(events)):
             events += page
             await asyncio.sleep(0)
-        found: list[tuple[Event, str]] = []
-        for event in reversed(effective(events)):
-            text = _text(event) if arguments.seq in (None, event["seq"]) else ""
-            if text and all(word in text.lower() for word in words) and await self._is_readable(event):
-                found.append((event, text if arguments.seq else _excerpt(text, words[0])))
-                if len(found) == _MAX_FOUND:
-                    break
-        lines = [f"[{event['seq']}, {event.get('name') or event.get('role', 'user')}] {text}" for event, text in found]
-        paths = tuple(Path(name) for event, _ in found for name in event.get("paths", ()))
-        return Result("\n".join(lines) or "Nothing was found.", count(len(found), "result"), paths=paths)
-
-    async def _is_readable(self, event: Event) -> bool:
-        """A rule may have come since."""
-        return not await is_any_denied(self.place.view, event.get("paths", ()), "earlier text")
+        return events
 
 
-def _text(event: Event) -> str:
-    match event:
-        case {"type": "tool_result", "name": SearchHistory.name}:
-            return ""
-        case {"type": "tool_result", "content": str(text)}:
-            return text
-        case {"type": "message"}:
-            calls = [one for one in event["content"] if one["type"] == "tool_use"]
-            said = [one["text"] for one in event["content"] if one["type"] == "text"]
-            made = [f"{one['name']} {json.dumps(one['input'], ensure_ascii=False)}" for one in calls]
-            return "\n".join([*said, *(call for call in made if SearchHistory.name not in call[:50])])
+def _searchable_text(event: Event) -> str:
+    """The text of a message or a result. Earlier searches are left out, since each would match its own query."""
+    if event["type"] == "message":
+        return _message_text(event)
+    if event["type"] == "tool_result" and event["name"] != SearchHistory.name and isinstance(event["content"], str):
+        return event["content"]
     return ""
 
 
+def _message_text(message: UserMessageEvent | AssistantMessageEvent) -> str:
+    texts = []
+    calls = []
+    for block in message["content"]:
+        if block["type"] == "text":
+            texts.append(block["text"])
+        elif block["type"] == "tool_use":
+            call = f"{block['name']} {json.dumps(block['input'], ensure_ascii=False)}"
+            if SearchHistory.name not in call[:50]:  # The name may be inside a call of UseTool.
+                calls.append(call)
+    return "\n".join([*texts, *calls])
+
+
+def _author(event: Event) -> str:
+    """The tool that gave a result, or the role of a message."""
+    if event["type"] == "tool_result" and event["name"]:
+        return event["name"]
+    return event["role"] if event["type"] == "message" else "user"
+
+
 def _excerpt(text: str, word: str) -> str:
-    at = text.lower().find(word)
-    return " ".join(text[max(at - _AROUND, 0) : at + _AROUND].split())
+    position = text.lower().find(word)
+    return " ".join(text[max(position - _EXCERPT_RADIUS, 0) : position + _EXCERPT_RADIUS].split())
 
 
 class HistorySearch(Feature):
+    """Provides the SearchHistory tool."""
+
     def tools(self) -> Sequence[Tool[Any]]:
         return [SearchHistory(self.context)]
