@@ -1,4 +1,4 @@
-"""What becomes of a prompt before the model hears of it: features may turn it away, and a slash command runs."""
+"""What happens to a prompt before the model is sent it: features may refuse it, and a slash command in it runs."""
 
 import os
 import re
@@ -6,65 +6,56 @@ import re
 from pillion.agent.features.base import AgentContext, Command
 from pillion.agent.features.skills.feature import Skills
 from pillion.errors import PillionError
-from pillion.protocol.events import Event
+from pillion.sessions.history import QueuedPrompt
 
 _COMMAND = re.compile(r"/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
 
 
 def commands(context: AgentContext) -> dict[str, Command]:
-    """A team's own command takes the place of ours."""
-    return {
-        name: one
-        for feature in (*context.features, context.feature(Skills))
-        for name, one in feature.commands().items()
-    }
+    """Every slash command, by name. One from the user's or the project's files replaces a built-in one."""
+    by_name: dict[str, Command] = {}
+    for feature in (*context.features, context.feature(Skills)):
+        by_name.update(feature.commands())
+    return by_name
 
 
-async def expand_prompts(context: AgentContext) -> list[Event]:
-    """The queued prompts, ready to be sent. What became of each is stored, so that a restart runs no command twice."""
+async def expand_prompts(context: AgentContext) -> list[QueuedPrompt]:
+    """Expand the queued prompts, and return those that are to be sent.
+
+    Each expansion is stored, so that a restart runs no command twice.
+    """
     seen: set[int] = set()
-    while prompt := next((one for one in context.log.history.queued if one["seq"] not in seen), None):
+    # The queue is read afresh each time, because more prompts can come while a command runs.
+    while unseen := [prompt for prompt in context.log.history.queued if prompt["seq"] not in seen]:
+        prompt = unseen[0]
         seen.add(prompt["seq"])
-        if prompt.get("is_expanded") or prompt.get("sender"):
+        if prompt["is_expanded"] or prompt.get("sender"):
             continue
         context.turn.reset_skill_paths()
         try:
             text = await _expand(context, prompt["text"])
         except PillionError as error:
-            context.log.append(
-                {
-                    "type": "expansion",
-                    "prompts": [prompt["seq"]],
-                    "text": None,
-                    "error": str(error),
-                    "paths": _quoted(context),
-                }
-            )
+            _store_expansion(context, prompt, text=None, error=str(error))
         else:
             if text != prompt["text"]:
-                context.log.append(
-                    {
-                        "type": "expansion",
-                        "prompts": [prompt["seq"]],
-                        "text": text,
-                        "error": None,
-                        "paths": _quoted(context),
-                    }
-                )
+                _store_expansion(context, prompt, text=text, error=None)
     return list(context.log.history.queued)
 
 
-def _quoted(context: AgentContext) -> list[str]:
-    return list(map(str, context.turn.skill_paths))
+def _store_expansion(context: AgentContext, prompt: QueuedPrompt, *, text: str | None, error: str | None) -> None:
+    paths = [str(path) for path in context.turn.skill_paths]
+    context.log.append({"type": "expansion", "prompts": [prompt["seq"]], "text": text, "error": error, "paths": paths})
 
 
 async def _expand(context: AgentContext, text: str) -> str | None:
     for feature in context.features:
         await feature.on_prompt(text)
-    if not (found := _COMMAND.fullmatch(text.strip())):
+    match = _COMMAND.fullmatch(text.strip())
+    if not match:
         return text
-    if command := commands(context).get(found[1]):
-        return await command.run(found[2] or "")
-    if os.path.lexists(f"/{found[1]}"):  # As in "/tmp is full".
+    name, arguments = match.groups(default="")
+    if command := commands(context).get(name):
+        return await command.run(arguments)
+    if os.path.lexists(f"/{name}"):  # The prompt begins with a path, as in "/tmp is full".
         return text
-    raise PillionError(f"there is no command /{found[1]}. /help lists them.")
+    raise PillionError(f"there is no command /{name}. /help lists them.")

@@ -1,4 +1,8 @@
-"""What changes around the agent, appended as reminders when it has changed. All of it passes the gate."""
+"""The reminders that tell the model about its surroundings. Everything in them has passed the gate.
+
+A *topic* is a standing fact, such as the mode, the selection or a file of instructions. Its reminder is sent only when
+its text differs from what the model was last told. Other reminders, such as an attached file, are sent once.
+"""
 
 import asyncio
 import contextlib
@@ -7,32 +11,34 @@ import os
 import platform
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pillion.agent.features.base import AgentContext, Reminder
 from pillion.agent.features.config_files import digest, is_untold, unignored
 from pillion.agent.features.instructions.feature import Instructions
-from pillion.agent.model.reply import Block
 from pillion.agent.prompts import MESSAGE_WITHHELD, reminder
 from pillion.agent.tools.base import Result
 from pillion.agent.tools.editor import describe_findings
 from pillion.config.loader import is_private
 from pillion.errors import PillionError
+from pillion.git import GitError, names_in, run_git
 from pillion.policy.calls import Call, Decision, Effect, Mode
 from pillion.policy.paths.sensitive import is_secret
 from pillion.policy.settings.trust import may_run_git
-from pillion.process import find_program, inherited
+from pillion.process import inherited
+from pillion.protocol.content import TextBlock
 from pillion.sessions.sources import all_names, now_denied
 from pillion.text.buffer import last_line
 from pillion.workspace.editor_context import Mention
 
+# A file's name after an @, in quotes or bare, and optionally its lines, as in `@cart.py#L3-7`.
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|([^\s#]+?))(?:#L(\d{1,8})(?:-L?(\d{1,8}))?)?(?=[.,;:!?)]*(?:\s|$))')
 _MAX_SELECTION_LENGTH = 20_000
 _MAX_LISTED = 30
 _GIT_TIMEOUT = 1.0
 _GIT_STATUS = (
-    "--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--porcelain", "-zb", "--no-renames",
+    "--no-optional-locks", "status", "--porcelain", "-zb", "--no-renames",
     "--ignore-submodules=all",  # A nested repository has filters of its own.
 )  # fmt: skip
 _MODES = {
@@ -43,6 +49,15 @@ _MODES = {
     Mode.DONT_ASK: "Only calls that the user has allowed beforehand will run.",
     Mode.BYPASS: "Your calls run without asking, so take care with whatever cannot be undone.",
 }
+
+
+@dataclass(frozen=True, slots=True)
+class MessageReminders:
+    """The reminders of one message."""
+
+    blocks: list[TextBlock]  # Those of topics come first, in the order of `told`.
+    paths: list[Path]  # The files that they quote.
+    told: dict[str, str]  # A digest for each topic that they cover.
 
 
 class ReminderBuilder:
@@ -61,143 +76,169 @@ class ReminderBuilder:
         name = self._view.files.name(mention.path)
         self._context.log.append({"type": "notice", "text": f"{name}{lines} goes with your next prompt."})
 
-    async def reminders(
-        self, prompts: Sequence[str], *, is_new: bool
-    ) -> tuple[list[Block], list[Path], dict[str, str]]:
-        """What to say now, the files whose content is in it, and its topics.
+    async def reminders(self, prompts: Sequence[str], *, is_new: bool) -> MessageReminders:
+        """The reminders for a message that has these prompts from the user.
 
-        The editor is looked at only for a prompt, or a history that `is_new`.
+        The editor and git are looked at only if there is a prompt, or if the conversation `is_new`.
         """
-        context, history = self._context, self._context.log.history
-        editor: dict[str, Reminder] = {}
-        attached: list[Reminder] = []
+        context = self._context
+        editor_topics: dict[str, Reminder] = {}
+        attachments: list[Reminder] = []
         if prompts or is_new:
-            editor["git"], editor["diagnostics"] = Reminder(await self._git()), await self._diagnostics()
-            editor["files"] = Reminder(self._open_files())
-            attached = [*await self._sent_from_editor(), *await self._mentioned(prompts)]
-            editor["selection"] = self._selection()
-            context.feature(Instructions).visit(
-                path for said in (*attached, editor["selection"]) for path in said.paths
-            )
-        topics = {topic: said for feature in context.features for topic, said in (await feature.topics()).items()}
-        now = {"place": Reminder(self._describe_place()), "mode": Reminder(_MODES[history.mode])} | topics | editor
-        news = {topic: said for topic, said in now.items() if is_untold(context, topic, said.text)}
-        for topic in news.keys() & topics.keys():
-            for path in news[topic].paths:
-                self._view.record(topic.partition(":")[0], str(path))
-        spoken = [
-            Reminder(said.text, context.names_of(said.paths)) if said.text else _gone(topic)
-            for topic, said in news.items()
-        ]
-        spoken += map(self._checked, [*context.pending_reminders, *attached])
-        context.clear_reminders()
-        told = {topic: digest(said.text) for topic, said in news.items()}
-        return [reminder(said.text) for said in spoken], [path for said in spoken for path in said.paths], told
+            editor_topics["git"] = Reminder(await self._git_status())
+            editor_topics["diagnostics"] = await self._diagnostics()
+            editor_topics["files"] = Reminder(self._open_files())
+            attachments += await self._sent_from_editor()
+            attachments += await self._mentioned(prompts)
+            selection = self._selection()
+            editor_topics["selection"] = selection
+            context.feature(Instructions).visit(path for item in (*attachments, selection) for path in item.paths)
 
-    def _checked(self, said: Reminder) -> Reminder:
-        """A note as the model may have it now. It can have waited since the last turn."""
-        return Reminder(MESSAGE_WITHHELD) if now_denied(self._view, said.paths, "note") else said
+        feature_topics: dict[str, Reminder] = {}
+        for feature in context.features:
+            feature_topics.update(await feature.topics())
+        topics = {
+            "place": Reminder(self._describe_place()),
+            "mode": Reminder(_MODES[context.log.history.mode]),
+            **feature_topics,
+            **editor_topics,
+        }
+        changed = {topic: item for topic, item in topics.items() if is_untold(context, topic, item.text)}
+
+        items: list[Reminder] = []
+        for topic, item in changed.items():
+            if topic in feature_topics:
+                for path in item.paths:
+                    self._view.record(topic.partition(":")[0], str(path))
+            items.append(Reminder(item.text, context.names_of(item.paths)) if item.text else _retraction(topic))
+        items += map(self._checked, [*context.pending_reminders, *attachments])
+        context.clear_reminders()
+        return MessageReminders(
+            blocks=[reminder(item.text) for item in items],
+            paths=[path for item in items for path in item.paths],
+            told={topic: digest(item.text) for topic, item in changed.items()},
+        )
+
+    def _checked(self, item: Reminder) -> Reminder:
+        """Withhold a reminder whose files were denied while it waited. It can have waited since the last turn."""
+        return Reminder(MESSAGE_WITHHELD) if now_denied(self._view, item.paths, "note") else item
 
     def _describe_place(self) -> str:
         return f"Today is {datetime.date.today()}. You are on {platform.system()}, in {self._place.cwd}."
 
     def _selection(self) -> Reminder:
-        if not (selected := self._view.selection()) or not selected.text:
+        selected = self._view.selection()
+        if not selected or not selected.text:
             return Reminder("")
-        text = selected.text[:_MAX_SELECTION_LENGTH] + "\n(cut short)" * (len(selected.text) > _MAX_SELECTION_LENGTH)
+        quoted = selected.text
+        if len(quoted) > _MAX_SELECTION_LENGTH:
+            quoted = f"{quoted[:_MAX_SELECTION_LENGTH]}\n(cut short)"
         lines = f"{selected.span[0][0] + 1}-{last_line(selected.span) + 1}"
-        said = f"The user has selected lines {lines} of {selected.path}:\n{text}"
-        if is_untold(self._context, "selection", said):
+        text = f"The user has selected lines {lines} of {selected.path}:\n{quoted}"
+        if is_untold(self._context, "selection", text):
             self._view.gave(selected)
-        return Reminder(said, (Path(selected.path),))
+        return Reminder(text, (Path(selected.path),))
 
     def _open_files(self) -> str:
-        files = self._view.open_files()[:_MAX_LISTED]
-        names = sorted(f"{one.path}{' (focused)' * one.is_active}{' (unsaved)' * one.is_dirty}" for one in files)
-        return "\n".join(["Open in the user's editor:", *names]) if names else ""
+        lines = []
+        for file in self._view.open_files()[:_MAX_LISTED]:
+            line = str(file.path)
+            if file.is_active:
+                line += " (focused)"
+            if file.is_dirty:
+                line += " (unsaved)"
+            lines.append(line)
+        return "\n".join(["Open in the user's editor:", *sorted(lines)]) if lines else ""
 
     async def _diagnostics(self) -> Reminder:
-        found = await self._view.diagnostics(within=0)
-        found = {path: findings for path, findings in found.items() if findings.batch.items}
-        text = describe_findings(found, _MAX_LISTED)
-        return Reminder(text and f"Diagnostics:\n{text}", tuple(map(Path, found)))
+        by_file = await self._view.diagnostics(within=0)
+        by_file = {path: findings for path, findings in by_file.items() if findings.batch.items}
+        text = describe_findings(by_file, _MAX_LISTED)
+        return Reminder(f"Diagnostics:\n{text}" if text else "", tuple(map(Path, by_file)))
 
     async def _sent_from_editor(self) -> list[Reminder]:
-        mentions, self._mentions = self._mentions, []
-        attached: list[Reminder] = []
-        for one in mentions:
-            with contextlib.suppress(PillionError):  # It has been denied since, so not even its name goes.
-                offset, limit = (one.lines[0] + 1, one.lines[1] - one.lines[0] + 1) if one.lines else (None, None)
-                result = await self._attach(one.path, offset, limit)
-                text = one.annotated.text if one.annotated else result.text
-                attached.append(Reminder(f"The user sent this from {one.path}:\n{text}", result.paths))
-        return attached
+        mentions = self._mentions
+        self._mentions = []
+        attachments: list[Reminder] = []
+        for mention in mentions:
+            offset = None
+            limit = None
+            if mention.lines:
+                offset = mention.lines[0] + 1
+                limit = mention.lines[1] - mention.lines[0] + 1
+            # If the file has been denied since it was sent, the model does not get even its name.
+            with contextlib.suppress(PillionError):
+                result = await self._attach(mention.path, offset, limit)
+                text = mention.annotated.text if mention.annotated else result.text
+                attachments.append(Reminder(f"The user sent this from {mention.path}:\n{text}", result.paths))
+        return attachments
 
     async def _mentioned(self, prompts: Sequence[str]) -> list[Reminder]:
-        """A command's text and its output are not the user's own words, so they attach no secret or ignored file."""
-        expanded = [one["text"] for one in self._context.log.history.queued if one.get("is_expanded")]
+        """Attach the files that the prompts name with an @.
+
+        A command's text and its output are not the user's own words, so they attach no secret or ignored file.
+        """
+        expanded = [prompt["text"] for prompt in self._context.log.history.queued if prompt["is_expanded"]]
         typed = _MENTION.findall(" ".join(text for text in prompts if text not in expanded))
-        attached: list[Reminder] = []
-        for mention in list(dict.fromkeys(_MENTION.findall(" ".join(prompts))))[:_MAX_LISTED]:
+        mentions = list(dict.fromkeys(_MENTION.findall(" ".join(prompts))))
+        attachments: list[Reminder] = []
+        for mention in mentions[:_MAX_LISTED]:
             quoted, bare, first, last = mention
-            path, start = self._place.path(quoted or bare), max(int(first), 1) if first else None
-            if os.path.isfile(path) and (mention in typed or self._may_go_unasked(path)):
-                try:
-                    result = await self._attach(path, start, max(int(last or first) - start + 1, 1) if start else None)
-                    attached.append(Reminder(f"The user mentioned {path}:\n{result.text}", result.paths))
-                except PillionError:
-                    attached.append(Reminder(f"The user mentioned {path}, which could not be attached."))
-        return attached
+            path = self._place.path(quoted or bare)
+            if not os.path.isfile(path) or (mention not in typed and not self._may_attach_unasked(path)):
+                continue
+            offset = None
+            limit = None
+            if first:
+                offset = max(int(first), 1)
+                limit = max(int(last or first) - offset + 1, 1)
+            try:
+                result = await self._attach(path, offset, limit)
+                attachments.append(Reminder(f"The user mentioned {path}:\n{result.text}", result.paths))
+            except PillionError:
+                attachments.append(Reminder(f"The user mentioned {path}, which could not be attached."))
+        return attachments
 
     async def _attach(self, path: Path, offset: int | None, limit: int | None) -> Result:
         """Read a mentioned file. A prompt can hold pasted text, so it gets no more than Read would without asking."""
         log = self._context.log
         ruling = self._place.permissions.decide(Call("Read", Effect.READS, path), log.history.mode)
         if ruling.decision is not Decision.ALLOW:
-            log.append(
-                {
-                    "type": "notice",
-                    "text": f"{self._view.files.name(path)} was not attached: the agent may not read it.",
-                }
-            )
+            name = self._view.files.name(path)
+            log.append({"type": "notice", "text": f"{name} was not attached: the agent may not read it."})
             raise PillionError("not allowed")
         result = await self._context.reader.text(path, offset, limit)
         if result.on_kept:
             result.on_kept()
         return replace(result, paths=all_names([path, *result.paths]))
 
-    def _may_go_unasked(self, path: Path) -> bool:
+    def _may_attach_unasked(self, path: Path) -> bool:
         return not is_private(path, self._view.root) and bool(unignored(self._context, [path], "mention"))
 
-    async def _git(self) -> str:
-        git = find_program("git", self._place.environment)
-        if not (git and (self._view.root / ".git").exists() and may_run_git(self._view.root)):
+    async def _git_status(self) -> str:
+        """The branch, and the changed files that the model may hear of. It is empty if git fails or is slow."""
+        root = self._view.root
+        if not (root / ".git").exists() or not may_run_git(root):
             return ""
-        with contextlib.suppress(OSError, TimeoutError):
-            process = await asyncio.create_subprocess_exec(
-                git,
-                *_GIT_STATUS,
-                cwd=self._view.root,
-                env=inherited(self._place.environment) | {"GIT_CEILING_DIRECTORIES": str(self._view.root.parent)},
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.DEVNULL,
-            )
-            try:
-                async with asyncio.timeout(_GIT_TIMEOUT):
-                    output, _ = await process.communicate()
-            finally:
-                if process.returncode is None:
-                    process.kill()
-            if output:
-                branch, *entries = os.fsdecode(output).removesuffix("\0").split("\0")
-                changed = {self._view.root / entry[3:]: entry for entry in entries[: 10 * _MAX_LISTED]}
-                allowed = unignored(self._context, self._view.readable(changed, "git status"), "git status")
-                shown = [entry for path, entry in changed.items() if path in allowed and not is_secret(path)]
-                more = ["and more"] * (len(shown) > _MAX_LISTED)
-                return "\n".join([f"git status: {branch[3:]}", *shown[:_MAX_LISTED], *more])
-        return ""
+        environment = inherited(self._place.environment) | {"GIT_CEILING_DIRECTORIES": str(root.parent)}
+        try:
+            output = await asyncio.to_thread(run_git, root, *_GIT_STATUS, environment=environment, timeout=_GIT_TIMEOUT)
+        except GitError:
+            return ""
+        records = names_in(output)
+        if not records:
+            return ""
+        # Each record begins with two characters of status and a space. For the branch, those are "## ".
+        branch, *entries = records
+        changed = {root / entry[3:]: entry for entry in entries[: 10 * _MAX_LISTED]}
+        allowed = unignored(self._context, self._view.readable(changed, "git status"), "git status")
+        shown = [entry for path, entry in changed.items() if path in allowed and not is_secret(path)]
+        lines = [f"git status: {branch[3:]}", *shown[:_MAX_LISTED]]
+        if len(shown) > _MAX_LISTED:
+            lines.append("and more")
+        return "\n".join(lines)
 
 
-def _gone(topic: str) -> Reminder:
+def _retraction(topic: str) -> Reminder:
+    """The reminder for a topic whose text has become empty."""
     return Reminder(f"What you were last told about the {topic.replace(':/', ' in /')} no longer holds.")
