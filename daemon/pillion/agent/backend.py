@@ -1,22 +1,12 @@
-"""The built-in agent as a session's backend.
+"""The built-in agent as a session's backend. This module puts the agent's parts together."""
 
-A session's turn is in one of three states:
-
-- Idle: the log has no open turn.
-- Stalled: the log has an open turn, but no task runs it. A restart cut it short, its client has no API key, or its end
-  could not be stored. `proceed` starts it, if it can.
-- Running: a task runs the loop. When the task is over, the turn's end is stored, and any prompt that came meanwhile
-  starts the next turn. Closing the session cancels the task and leaves the turn open in the log.
-"""
-
-import asyncio
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pillion.agent.access import SessionAccess
 from pillion.agent.agent_history import AgentLog
+from pillion.agent.client_rights import ClientRights
 from pillion.agent.features.base import AgentContext
 from pillion.agent.features.registry import create_features
 from pillion.agent.features.teams.member import Member, part_from_original
@@ -24,31 +14,24 @@ from pillion.agent.features.teams.roles import known_types
 from pillion.agent.features.teams.subagent_policy import UNSUPPORTED, SubagentPolicy
 from pillion.agent.features.teams.team import Team
 from pillion.agent.loop import Loop
-from pillion.agent.model.client import DEFAULT_MODEL, ModelClient, resolve_model
-from pillion.agent.model.endpoint import has_credential
+from pillion.agent.model.client import ModelClient
 from pillion.agent.pipeline import Pipeline
 from pillion.agent.prompt_expansion import commands
 from pillion.agent.reminder_builder import ReminderBuilder
-from pillion.agent.tools.base import Result, Tool, ToolContext
-from pillion.agent.turn import Turn
+from pillion.agent.tools.base import Result, Tool
+from pillion.agent.turn_runner import TurnRunner
 from pillion.config.agents import AgentType
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
+from pillion.protocol.replies import FeatureLive, RewindReply, SlashCommand
 from pillion.sessions.backend import Backend, Capability
 from pillion.sessions.client import SessionClient
-from pillion.sessions.environments import WAITS_FOR_KEY, InheritedEnvironment
 from pillion.sessions.factory import BackendFactory, SubagentLoader
-from pillion.sessions.history import is_news
 from pillion.sessions.log import Log
 from pillion.sessions.schedules.store import ScheduleStore
 from pillion.sessions.session import Session
-from pillion.sessions.sources import now_denied
-from pillion.store.secrets import login_file
 from pillion.store.sessions import SessionRow
-from pillion.tasks import Tasks, log_failure
 from pillion.workspace.editor_context import Mention
-
-_RETRY_EVERY = 1.0
 
 
 class BuiltInFactory(BackendFactory):
@@ -71,9 +54,9 @@ class BuiltInFactory(BackendFactory):
 
 
 class BuiltInBackend(Backend):
-    """Builds the loop, the pipeline and the features of one session, and starts and stops its turns.
+    """Builds the loop, the pipeline and the features of one session, and passes the session's requests to them.
 
-    A subagent has a `SubagentPolicy`, which decides its rights in place of its own clients.
+    `ClientRights` deals with clients, and `TurnRunner` with turns. A subagent's backend has a `SubagentPolicy`.
     """
 
     def __init__(
@@ -90,23 +73,17 @@ class BuiltInBackend(Backend):
         self._log = session.log
         self._load_subagent = load_subagent
         self._subagent = subagent
-        self._task: asyncio.Task[None] | None = None
-        self._opener: SessionClient | None = None  # Whose prompt began the open turn.
-        self._is_interrupted = False
-        self._retries = Tasks()
 
         source = _how_opened(self._log)
-        self._access = SessionAccess(session, first_client)
-        self._place = ToolContext(
-            session.view, session.cwd, self._access.permissions_for(first_client), session=session.id
-        )
+        self._rights = ClientRights(session, first_client, subagent)
+        self._place = self._rights.place
         self._team: Team = subagent.team if subagent else Team(self, self._load_member)
         self.context = AgentContext(
             self._place,
             self._log,
             factory.model_client,
-            self._use_client(first_client),
-            self._access.persistent_options,
+            self._rights.use_client(first_client),
+            self._rights.access.persistent_options,
             call=self._call_tool,
             create_features=partial(create_features, team=self._team, schedules=factory.schedules),
             parent=subagent.lead if subagent else None,
@@ -118,6 +95,7 @@ class BuiltInBackend(Backend):
         self._pipeline = Pipeline(self.context)
         self._reminders = ReminderBuilder(self.context)
         self._loop = Loop(self.context, self._pipeline, self._reminders)
+        self._turns = TurnRunner(session, self.context, self._loop, self._rights, self._team)
 
         session.view.mentioned.connect(self._on_mention)
         for feature in self.context.features:
@@ -127,9 +105,7 @@ class BuiltInBackend(Backend):
     def close(self) -> None:
         if self._subagent:
             self._team.forget(self.session.id)
-        if self._task:
-            self._task.cancel()
-        self._retries.cancel()
+        self._turns.close()
         self._pipeline.discard_early()
         self._place.jobs.close()
         for feature in self.context.features:
@@ -149,7 +125,7 @@ class BuiltInBackend(Backend):
 
     @property
     def is_running(self) -> bool:
-        return self._task is not None
+        return self._turns.is_running
 
     @property
     def has_running_subagents(self) -> bool:
@@ -159,8 +135,8 @@ class BuiltInBackend(Backend):
     def live_text(self) -> str:
         return self._loop.live_text
 
-    def live(self) -> dict[str, object]:
-        fields: dict[str, object] = {}
+    def live(self) -> FeatureLive:
+        fields: FeatureLive = {}
         for feature in self.context.features:
             fields.update(feature.live())
         return fields
@@ -170,9 +146,9 @@ class BuiltInBackend(Backend):
             await feature.prepare()
 
     def tools(self) -> list[str]:
-        return [tool["name"] for tool in self.context.toolbox.listed()]
+        return self.context.toolbox.listed_names()
 
-    def commands(self) -> list[dict[str, object]]:
+    def commands(self) -> list[SlashCommand]:
         return [
             {"name": name, "description": command.description, "hint": command.hint, "is_skill": command.is_skill}
             for name, command in commands(self.context).items()
@@ -181,79 +157,19 @@ class BuiltInBackend(Backend):
     # Clients and their rights.
 
     def attach(self, client: SessionClient) -> None:
-        self._access.add_limits(client.options)
-        self._access.save()
-        if self._subagent:
-            self.follow_lead()
-            self._warn_of_denied_files()
-            self.proceed(client)
-        else:
-            self._attach_to_lead(client)
+        self._rights.attach(client)
+        self._turns.proceed(client)
+        if not self._subagent:
+            self._team.resume()
 
     def detach(self, client: SessionClient) -> None:
-        self._end_bypass_if_left(client)
+        self._rights.end_bypass_if_left(client)
 
     def mode_for(self, client: SessionClient) -> Mode | None:
         return None if self._subagent else client.options.mode
 
     def configure(self, mode: Mode | None, model: str | None) -> None:
-        history = self._log.history
-        current_mode = history.mode if mode else history.session_mode
-        new_mode = mode or history.session_mode
-        new_model = resolve_model(model) if model else history.model
-        if new_mode != current_mode or new_model != history.model:
-            self._log.append({"type": "settings", "mode": new_mode, "model": new_model})
-
-    def _attach_to_lead(self, client: SessionClient) -> None:
-        history = self._log.history
-        options = client.options
-        is_first = len(self.session.clients) == 1 and not self.is_running
-        self._tighten_permissions()
-        permissions = self._access.permissions_for(client)
-        if self._access.driver not in self.session.clients and not self.session.is_working:
-            self._access.hand_to(client)  # The grants of a client that has left end with its work.
-
-        is_stale_bypass = is_first and not history.is_busy and history.session_mode is Mode.BYPASS
-        mode = permissions.default_mode() if not history.model or is_stale_bypass else None
-        if options.mode and not options.unattended:  # A script's mode lasts only for its own turn.
-            mode = options.mode
-        model = (
-            options.model or history.model or client.environment.get("ANTHROPIC_MODEL") or permissions.setting("model")
-        )
-        self.configure(mode, model if isinstance(model, str) else DEFAULT_MODEL)
-
-        if is_first:
-            self._warn_of_denied_files()
-        self.proceed(client)
-        self._team.resume()
-
-    def _tighten_permissions(self) -> None:
-        """Make new denials hold for the turn that is under way."""
-        self._place.permissions.tighten(self._access.permissions_for(self._access.driver))
-
-    def _warn_of_denied_files(self) -> None:
-        view = self.session.view
-        if denied := now_denied(view, self._log.history.held, "earlier text"):
-            names = ", ".join(sorted(map(view.files.name, denied)))
-            text = f"This session already holds text from {names}, which a rule now denies. A new session would not."
-            self._log.append({"type": "notice", "text": text})
-
-    def _end_bypass_if_left(self, client: SessionClient) -> None:
-        """Bypass ends with the client that asked for it, or with that client's last turn."""
-        if self._subagent:  # Its mode follows its lead's.
-            return
-        history = self._log.history
-        is_gone = client not in self.session.clients and not history.is_busy
-        if is_gone and client.options.mode is Mode.BYPASS and history.session_mode is Mode.BYPASS:
-            self.configure(Mode.DEFAULT, None)
-
-    def _use_client(self, client: SessionClient) -> Turn:
-        """Give the tools this client's rights and environment, and return a turn that runs for it."""
-        if self._subagent:
-            client = self._subagent.turn_client(client if client in self.session.clients else None)
-        self._access.hand_to(client)
-        self._place.use_client(self._access.permissions_for(client), client.environment)
-        return Turn(client.options, client.environment)
+        self._rights.configure(mode, model)
 
     def _on_mention(self, mention: Mention) -> None:
         # An editor sends to the agent that was active last, which is seldom the one that the user talks to.
@@ -269,16 +185,13 @@ class BuiltInBackend(Backend):
 
     def follow_lead(self) -> None:
         """Take on the lead's mode and its denials, as they are now."""
-        assert self._subagent
-        self._access.add_limits(self._subagent.inherited_limits)
-        self._tighten_permissions()
-        self.configure(self._subagent.mode, None)
+        self._rights.follow_lead()
 
     def _load_member(self, row: SessionRow, member: Member) -> "BuiltInBackend":
         # A subagent whose file has gone can still be read, and can change nothing.
         fallback = AgentType(member.kind, "", "", mode=Mode.PLAN)
         agent_type = known_types(self._place.permissions.readable_book()).get(member.kind, fallback)
-        policy = SubagentPolicy(agent_type, self._team, self.context, self._access, self._reminders.add_mention)
+        policy = SubagentPolicy(agent_type, self._team, self.context, self._rights.access, self._reminders.add_mention)
 
         def make_backend(session: Session) -> Backend:
             return BuiltInBackend(self._factory, session, policy.first_client(row), self._load_subagent, policy)
@@ -290,104 +203,36 @@ class BuiltInBackend(Backend):
     # Turns.
 
     def accept_prompt(self, client: SessionClient | None) -> None:
-        if client and client.options.unattended and self.is_running and self._access.driver is not client:
-            raise PillionError(
-                f"that session is in the middle of a turn. Join it with `pillion attach {self.session.id[:8]}`."
-            )
-        if not self._log.history.is_busy:
-            self._opener = client
+        self._turns.accept_prompt(client)
 
     def proceed(self, client: SessionClient | None) -> None:
-        if not self._log.history.is_busy or self._task:
-            return
-        client = client or self._access.driver
-        if self._subagent and client not in self.session.clients:
-            client = self._subagent.lead_client
-        if notice := _missing_key_notice(client):
-            self._access.hand_to(client)
-            self.context.warn_user(notice, once=True)
-        else:
-            self._start_turn(client)
+        self._turns.proceed(client)
 
     async def interrupt(self) -> None:
         """With no turn to stop, this stops the subagents that work in the background."""
         if not self._log.history.is_busy and not self._subagent:
             self._team.stop_all()
-        self.stop()
-        if self._task:
-            await asyncio.wait([self._task])
+        await self._turns.interrupt()
 
     def stop(self) -> None:
         """Interrupt the turn, without waiting for it to end."""
-        if self._task:
-            self._is_interrupted = True
-            self._task.cancel()
-        elif self._log.history.is_busy:
-            self._loop.end("interrupted")
+        self._turns.stop()
 
-    async def rewind(self, to: int, cut: int, *, files: bool, conversation: bool) -> dict[str, object]:
-        restored, kept = await self.context.checkpoints.restore(cut) if files else ([], [])
-        kept_paths = [file["path"] for file in kept]
+    async def rewind(self, to: int, cut: int, *, files: bool, conversation: bool) -> RewindReply:
+        reply: RewindReply = {"restored": [], "kept": []}
+        if files:
+            reply = await self.context.checkpoints.restore(cut)
+        kept = [file["path"] for file in reply["kept"]]
         self._log.append(
-            {"type": "rewind", "to": to, "cut": cut, "files": files, "conversation": conversation, "kept": kept_paths}
+            {"type": "rewind", "to": to, "cut": cut, "files": files, "conversation": conversation, "kept": kept}
         )
         self.context.reader.forget()
-        if restored and not conversation:
-            self.context.remind_model(f"The user has undone your recent changes to {', '.join(restored)}.")
-        return {"restored": restored, "kept": kept}
+        if reply["restored"] and not conversation:
+            self.context.remind_model(f"The user has undone your recent changes to {', '.join(reply['restored'])}.")
+        return reply
 
     async def _call_tool(self, tool: str | Tool[Any], arguments: Mapping[str, object]) -> Result:
         return await self._pipeline.call(tool, arguments)
-
-    def _start_turn(self, client: SessionClient) -> None:
-        id = self.session.id
-        view = self.session.view
-        self.context.begin_turn(self._use_client(client))
-        self._retries.cancel()
-        self._is_interrupted = False
-        self._loop.set_live_text("")
-        view.begin_turn()
-        view.join_capture(id)
-        if prompts := sorted(self._log.history.queued, key=is_news):
-            view.begin_captured_turn(id, prompts[0]["text"])
-        for author in [id, *self._team.departed(id)]:
-            if feedback := view.take_feedback(author):
-                self.context.remind_model(feedback)
-        self._task = asyncio.create_task(self._loop.run())
-        self._task.add_done_callback(self._on_task_done)
-
-    def _on_task_done(self, task: asyncio.Task[None]) -> None:
-        self._task = None
-        if task.cancelled():
-            if self._is_interrupted:  # Otherwise the session was closed, and the turn stays open.
-                self._conclude("interrupted", "")
-            return
-        error = task.exception()
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
-        if error is None:
-            self._conclude(None, "")
-        elif isinstance(error, PillionError):
-            self._conclude("error", str(error))
-        else:
-            log_failure("a turn", error)
-            self._conclude("error", "the turn failed inside Pillion. See `pillion logs`.")
-
-    def _conclude(self, outcome: str | None, why: str) -> None:
-        """Store the turn's end, unless the loop has (no `outcome`), and go on to any prompt that waits.
-
-        If the store has failed, the turn stays open until its end can be stored, or for a later daemon.
-        """
-        try:
-            if outcome and self._log.history.is_busy:
-                self._loop.end(outcome, why)
-            self.proceed(self._opener)  # A prompt may have come just as the turn ended.
-            self._end_bypass_if_left(self._access.driver)
-        except PillionError as error:
-            self._loop.set_live_text(f"This turn has stopped: {error}")
-            self._log.notify()
-            self._retries.later(_RETRY_EVERY, lambda: self._conclude(outcome, why))
-        self.session.idle()
 
 
 def _how_opened(log: Log) -> str:
@@ -395,16 +240,3 @@ def _how_opened(log: Log) -> str:
     if not log.seq:
         return "startup"
     return "fork" if log.history.is_fresh_fork else "resume"
-
-
-def _missing_key_notice(client: SessionClient) -> str | None:
-    """Why a turn cannot run yet for a client that brought no environment of its own, if it cannot."""
-    borrowed = client.brought
-    if not isinstance(borrowed, InheritedEnvironment):
-        return None
-    if has_credential(borrowed.environment) or login_file().exists():
-        return None
-    return (
-        f"{WAITS_FOR_KEY} On the machine that has the files, run "
-        f"`pillion attach {borrowed.row.id[:8]}` in a shell that has one. `pillion login` stores one for next time."
-    )
