@@ -79,6 +79,7 @@ async def test_a_phone_pairs_watches_drops_answers_reviews_and_is_revoked(projec
     await photograph(page, "phone-list")
     await entry.tap()
     first, second = (page.get_by_role("group", name=f"Hunk {n}") for n in (1, 2))
+    await expect(first.locator("mark")).to_have_text(["1", "2"])
     await second.get_by_label("Reason").fill("Labels stay in capitals")
     await button(first, "Accept").tap()
     await expect(first).to_contain_text("accepted on Phone")

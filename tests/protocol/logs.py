@@ -191,6 +191,10 @@ REVIEW = {
             "above": ["a"],
             "below": [],
             "editable": False,
+            "words": {
+                "old": [[{"text": "rate = ", "changed": False}, {"text": "1", "changed": True}]],
+                "new": [[{"text": "rate = ", "changed": False}, {"text": "2", "changed": True}]],
+            },
         }
     ],
 }

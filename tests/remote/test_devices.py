@@ -14,6 +14,19 @@ pytestmark = pytest.mark.slow
 SECRET = "hunter2-marker"
 
 
+async def test_a_device_gets_the_changed_words_only_if_it_asks(project):
+    project.write("a.py", "rate = 1 # tax\n")
+    project.propose("a.py", stdin="rate = 25 # tax\n")
+    id, phone = (await project.review())["id"], await Device.pair(project)
+    assert "words" not in (await phone.call("reviews/show", id=id))["hunks"][0]
+    [hunk] = (await phone.call("reviews/show", id=id, words=True))["hunks"]
+    pieces = {side: [(piece["text"], piece["changed"]) for piece in line] for side, [line] in hunk["words"].items()}
+    assert pieces == {
+        "old": [("rate = ", False), ("1", True), (" # tax", False)],
+        "new": [("rate = ", False), ("25", True), (" # tax", False)],
+    }
+
+
 async def test_the_first_answer_to_a_review_wins_and_records_its_device(project):
     project.write("a.txt", "".join(f"{n}\n" for n in range(20)))
     script = project.propose("a.txt", stdin=project.read("a.txt").replace("1\n", "one\n"))
@@ -135,6 +148,7 @@ async def test_denied_text_reaches_no_device_even_under_a_rule_that_came_later(p
     await read_everything()
     for id in (review, secret):
         assert (await phone.call("reviews/show", id=id))["withheld"]
+        assert (await phone.call("reviews/show", id=id, words=True))["hunks"] == []
         with pytest.raises(Refused, match="withheld"):
             await phone.call("reviews/answer", id=id, choice="accept")
     await desk.call("sessions/interrupt")

@@ -12,8 +12,22 @@ HunkState = Literal["open", "accepted", "rejected"]
 ReviewChoice = Literal["accept", "reject", "both"]
 
 
+class WordPiece(TypedDict):
+    """A stretch of one line. A line's pieces join up to the whole line."""
+
+    text: str
+    changed: bool
+
+
+class ChangedWords(TypedDict):
+    """Each of a hunk's old and new lines, split where its words differ from the other side's."""
+
+    old: list[list[WordPiece]]
+    new: list[list[WordPiece]]
+
+
 class HunkReport(TypedDict):
-    """One hunk, without its text."""
+    """One hunk, without its lines."""
 
     index: int  # Hunks and lines are both numbered from 1.
     state: HunkState
@@ -24,6 +38,7 @@ class HunkReport(TypedDict):
     prompt: str  # The prompt that led to the change, if it is known.
     turn: str
     remark: str  # Such as "new file" or "edited by you".
+    words: NotRequired[ChangedWords]  # Only if `reviews/show` was asked for them, and some word is marked.
 
 
 class HunkWithText(HunkReport):

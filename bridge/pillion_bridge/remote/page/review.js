@@ -14,31 +14,22 @@ const CLOSED = {
   superseded: "The file changed again, so a newer review has taken over.",
 };
 
-/** Where a line that replaces another differs from it. */
-function marked(text, other) {
-  if (other === undefined) return text;
-  const [mine, theirs] = [text, other].map((line) => line.match(/\w+|\s+|./gsu) ?? []);
-  const shortest = Math.min(mine.length, theirs.length);
-  let [start, end] = [0, 0];
-  while (start < shortest && mine[start] === theirs[start]) start++;
-  while (start + end < shortest && mine.at(-1 - end) === theirs.at(-1 - end)) end++;
-  const [head, middle, tail] = [[0, start], [start, mine.length - end], [mine.length - end]].map((range) =>
-    mine.slice(...range).join(""),
-  );
-  return (head + tail).trim() ? [head, middle && h("mark", middle), tail] : text;
+/** A line's pieces, with those marked that the daemon found changed. */
+function marked(pieces) {
+  return pieces.map((piece) => (piece.changed ? h("mark", piece.text) : piece.text));
 }
 
 function diff(review, hunk) {
   const isApplied = review.kind === "applied";
-  const lines = (texts, kind, first, others = []) =>
+  const lines = (texts, kind, first, words) =>
     texts.map((text, at) => () => {
-      const shown = marked(text, others.length === texts.length ? others[at] : undefined);
+      const shown = words ? marked(words[at]) : text;
       return h(`.line.${kind}`, h("span.number", first && first + at), h("span.code", shown));
     });
   const rows = [
     ...lines(hunk.above, "same", hunk.line - hunk.above.length),
-    ...lines(hunk.old, "old", !isApplied && hunk.line, hunk.new),
-    ...lines(hunk.new, "new", isApplied && hunk.line, hunk.old),
+    ...lines(hunk.old, "old", !isApplied && hunk.line, hunk.words?.old),
+    ...lines(hunk.new, "new", isApplied && hunk.line, hunk.words?.new),
     ...lines(hunk.below, "same", hunk.line + (isApplied ? hunk.new : hunk.old).length),
   ];
   const element = h(".diff");
@@ -76,7 +67,7 @@ export class ReviewCard {
 
   async #refresh() {
     try {
-      this.#review = await this.#app.link.call("reviews/show", { id: this.#id }, this.#signal);
+      this.#review = await this.#app.link.call("reviews/show", { id: this.#id, words: true }, this.#signal);
       this.#draw();
     } catch (error) {
       if (!this.#signal.aborted) fill(this.#head, h("p.error", sentence(error.message)));

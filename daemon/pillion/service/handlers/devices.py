@@ -10,8 +10,8 @@ from pillion.protocol.replies import Overview, OverviewReview, OverviewSession
 from pillion.protocol.reviews import ReviewReport, ReviewWithText
 from pillion.rpc import Method, Params
 from pillion.service.handlers.long_poll import LastSeen
-from pillion.service.handlers.reports import Json
-from pillion.service.handlers.reviews import Answering, Named
+from pillion.service.handlers.reports import Json, add_changed_words
+from pillion.service.handlers.reviews import Answering, Showing
 from pillion.service.handlers.sessions import Following, Opening, Reading, SessionHandlers, Setting, session_report
 from pillion.service.redaction import ReviewRedactor, SessionRedactor, events_for_device
 from pillion.service.services import Services
@@ -68,7 +68,7 @@ class DeviceHandlers:
             "sessions/open": Method(_Opening, self._open),
             "sessions/events": Method(Following, self._events),
             "sessions/read": Method(Reading, self._read),
-            "reviews/show": Method(Named, self._show),
+            "reviews/show": Method(Showing, self._show),
             **acting,
         }
 
@@ -148,9 +148,12 @@ class DeviceHandlers:
             raise PillionError(f"the workspace of review {id} is closed. `pillion up` opens it.")
         return workspace
 
-    async def _show(self, params: Named) -> ReviewWithText:
+    async def _show(self, params: Showing) -> ReviewWithText:
         workspace = self._workspace_of(params.id)
-        return ReviewRedactor(self._services, workspace).report_with_text(workspace.reviews.find(params.id))
+        report = ReviewRedactor(self._services, workspace).report_with_text(workspace.reviews.find(params.id))
+        if params.words:
+            add_changed_words(report)
+        return report
 
     async def _answer(self, params: Answering) -> ReviewReport:
         workspace = self._workspace_of(params.id)

@@ -13,9 +13,10 @@ from pillion.protocol.reports import (
     WithheldContext,
     WorkspaceReport,
 )
-from pillion.protocol.reviews import HunkReport, HunkWithText, ReviewHeader, ReviewReport, ReviewWithText
+from pillion.protocol.reviews import HunkReport, HunkWithText, ReviewHeader, ReviewReport, ReviewWithText, WordPiece
 from pillion.service import folder_access
 from pillion.text.buffer import last_line
+from pillion.text.display import Piece, changed_words
 from pillion.workspace.audit_log import AuditEntry
 from pillion.workspace.diagnostics.model import Severity
 from pillion.workspace.review.model import Hunk, Kind, Review
@@ -88,6 +89,18 @@ def review_report(workspace: Workspace, review: Review, *, with_text: bool = Fal
         return full
     brief: ReviewReport = {**header, "hunks": [_hunk_report(review, hunk) for hunk in review.hunks]}
     return brief
+
+
+def add_changed_words(report: ReviewWithText) -> None:
+    """Give `words` to each hunk that has words to mark, for a client that cannot run our diff."""
+    for hunk in report["hunks"]:
+        old, new = changed_words(hunk["old"], hunk["new"])
+        if any(changed for line in old + new for _, changed in line):
+            hunk["words"] = {"old": [_word_pieces(line) for line in old], "new": [_word_pieces(line) for line in new]}
+
+
+def _word_pieces(line: list[Piece]) -> list[WordPiece]:
+    return [{"text": text, "changed": changed} for text, changed in line]
 
 
 def _hunk_report(review: Review, hunk: Hunk) -> HunkReport:

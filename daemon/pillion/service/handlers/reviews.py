@@ -13,7 +13,7 @@ from pillion.errors import PillionError
 from pillion.protocol.reviews import AnsweredReview, ReviewReport, ReviewWithText
 from pillion.rpc import Method, Params
 from pillion.service.handlers.long_poll import LastSeen
-from pillion.service.handlers.reports import review_report
+from pillion.service.handlers.reports import add_changed_words, review_report
 from pillion.store.tables import ReviewTable
 from pillion.tasks import Signal
 from pillion.workspace.registry import Registry
@@ -34,6 +34,12 @@ class Named(Params):
     """The params of a method that acts on one review."""
 
     id: str
+
+
+class Showing(Named):
+    """The params of `reviews/show`."""
+
+    words: bool = False
 
 
 class Answering(Named):
@@ -133,7 +139,7 @@ class ReviewHandlers:
         self.methods: dict[str, Method[Any]] = {
             "reviews/list": Method(_Listing, self._list),
             "reviews/next": Method(Params, self._next),
-            "reviews/show": Method(Named, self._show),
+            "reviews/show": Method(Showing, self._show),
             "reviews/edit": Method(_Edit, self._edit),
             "reviews/answer": Method(Answering, self._answer),
             "reviews/redo": Method(_Redo, self._redo),
@@ -171,9 +177,12 @@ class ReviewHandlers:
 
         return await self._last_seen.next(open_reviews, signals)
 
-    async def _show(self, params: Named) -> ReviewWithText:
+    async def _show(self, params: Showing) -> ReviewWithText:
         workspace = self._workspace_of(params.id)
-        return review_report(workspace, workspace.reviews.find(params.id), with_text=True)
+        report = review_report(workspace, workspace.reviews.find(params.id), with_text=True)
+        if params.words:
+            add_changed_words(report)
+        return report
 
     async def _redo(self, params: _Redo) -> ReviewReport:
         workspace = self._workspace_of(params.id)
