@@ -6,6 +6,7 @@ Add to this whenever you move or rename a released module or a public name in on
 # Packages and modules that no single module has replaced. What they held is in the two tables below.
 WITHOUT_SUCCESSOR = {
     "pillion.agent.api",
+    "pillion.agent.history",
     "pillion.agent.hooks",
     "pillion.agent.parts",
     "pillion.agent.sandbox",
@@ -36,7 +37,6 @@ MOVED_MODULES = {
     "pillion.agent.classifier": "pillion.agent.features.auto.classifier",
     "pillion.agent.clock": "pillion.sessions.clock",
     "pillion.agent.context": "pillion.agent.reminder_builder",
-    "pillion.agent.history": "pillion.sessions.history",
     "pillion.agent.hooks.calls": "pillion.agent.features.hooks.calls",
     "pillion.agent.hooks.files": "pillion.agent.features.hooks.files",
     "pillion.agent.hooks.handlers": "pillion.agent.features.hooks.handlers",
@@ -286,7 +286,15 @@ MOVED_NAMES = {
     "pillion.agent.api.failures": {"LONGEST_WAIT": "MAX_WAIT"},
     "pillion.agent.attachment": {"Attachment": "SessionClient"},
     "pillion.agent.context": {"Context": "ReminderBuilder", "Attach": "pillion.agent.tools.read:Read"},
-    "pillion.agent.history": {"cut_for": "pillion.protocol.rewind:cut_for"},
+    "pillion.agent.history": {
+        "cut_for": "pillion.protocol.rewind:cut_for",
+        "History": "pillion.agent.agent_history:AgentHistory",
+        "Event": "pillion.protocol.events:Event",
+        "effective": "pillion.protocol.rewind:effective",
+        "LEAD": "pillion.sessions.history:LEAD",
+        "SCHEDULE": "pillion.sessions.history:SCHEDULE",
+        "is_news": "pillion.sessions.history:is_news",
+    },
     "pillion.agent.intake": {"take_in": "expand_prompts"},
     "pillion.agent.lending": {"Lender": "EnvironmentCache", "Loan": "InheritedEnvironment"},
     "pillion.agent.parts.base": {

@@ -3,7 +3,7 @@
 import pytest
 
 from pillion.protocol import plugins, replies, reviews
-from pillion.protocol.events import Event
+from pillion.protocol.events import BackendEvent, Event
 from tests.kit.cast import delegates, use
 from tests.kit.device import Device
 from tests.kit.model import calls, fails, says
@@ -76,7 +76,7 @@ async def test_every_event_and_reply_of_a_session(project, model, session):
         [variant] = [variant for variant in variants(Event) if has_tags_of(event, variant)]
         validate(variant, event)
         found.add(variant)
-    assert set(variants(Event)) - found == set()
+    assert set(variants(Event)) - found == {BackendEvent}  # The built-in agent is the default, and is not named.
     validate(replies.EventsReply, news)
     validate(replies.ReadReply, await fork.call("sessions/read"))
 
@@ -94,4 +94,5 @@ async def test_what_a_plugin_draws(project):
     await until(lambda: any(params["agents"] for params in editor.got("pillion/status")))
     validate(list[plugins.FileHunks], editor.got("pillion/hunks"))
     validate(list[plugins.PluginStatus], editor.got("pillion/status"))
-    validate(plugins.Sides, await editor.request("pillion/text", {"review": (await project.review())["id"]}))
+    reply = await editor.request("pillion/text", {"review": (await project.review())["id"]})
+    validate(plugins.Sides, reply["result"])

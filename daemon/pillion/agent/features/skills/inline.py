@@ -30,7 +30,7 @@ async def _output(context: AgentContext, skill: Skill, command: str) -> str:
     try:
         result = await context.call("Bash", {"command": command, "description": f"For the skill {skill.name}"})
     finally:
-        context.place.cwd = cwd
+        context.place.change_directory(cwd)
     context.turn.add_skill_paths(result.paths)
     if result.is_error:
         context.warn_user(f"In {skill.name}, `{command}` failed: {result.summary}")

@@ -187,7 +187,7 @@ class Worktrees(Feature):
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         tree = self._current_tree
         if tree and tree.path.is_dir() and not self.context.place.cwd.is_relative_to(tree.path):
-            self.context.place.cwd = tree.path
+            self.context.place.change_directory(tree.path)
             return replace(result, text=f"{result.text}\nThe working directory is back in the worktree, {tree.path}.")
         return result
 
