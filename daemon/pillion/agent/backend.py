@@ -76,10 +76,10 @@ class BuiltInBackend(Backend):
 
         source = _how_opened(self._log)
         self._rights = ClientRights(session, first_client, subagent)
-        self._place = self._rights.place
+        self._tool_context = self._rights.tool_context
         self._team: Team = subagent.team if subagent else Team(self, self._load_member)
         self.context = AgentContext(
-            self._place,
+            self._tool_context,
             self._log,
             factory.model_client,
             self._rights.use_client(first_client),
@@ -91,7 +91,7 @@ class BuiltInBackend(Backend):
         )
         if not subagent:  # An agent's file may name tools that we do not have.
             self.context.toolbox.check()
-        self._place.change_directory(Path(self._log.history.cwd or session.cwd))
+        self._tool_context.change_directory(Path(self._log.history.cwd or session.cwd))
         self._pipeline = Pipeline(self.context)
         self._reminders = ReminderBuilder(self.context)
         self._loop = Loop(self.context, self._pipeline, self._reminders)
@@ -107,7 +107,7 @@ class BuiltInBackend(Backend):
             self._team.forget(self.session.id)
         self._turns.close()
         self._pipeline.discard_early()
-        self._place.jobs.close()
+        self._tool_context.jobs.close()
         for feature in self.context.features:
             feature.close()
         self.session.view.leave_capture(self.session.id)
@@ -190,7 +190,7 @@ class BuiltInBackend(Backend):
     def _load_member(self, row: SessionRow, member: Member) -> "BuiltInBackend":
         # A subagent whose file has gone can still be read, and can change nothing.
         fallback = AgentType(member.kind, "", "", mode=Mode.PLAN)
-        agent_type = known_types(self._place.permissions.readable_book()).get(member.kind, fallback)
+        agent_type = known_types(self._tool_context.permissions.readable_book()).get(member.kind, fallback)
         policy = SubagentPolicy(agent_type, self._team, self.context, self._rights.access, self._reminders.add_mention)
 
         def make_backend(session: Session) -> Backend:

@@ -12,7 +12,7 @@ from pillion.sessions.sources import now_denied
 
 
 class ClientRights:
-    """Applies the clients' rights, which `access` records, to the session's settings and to its tools' `place`.
+    """Applies the clients' rights, which `access` records, to the session's settings and to its tools.
 
     A subagent has a `SubagentPolicy`, which decides its rights in place of its own clients.
     """
@@ -23,7 +23,7 @@ class ClientRights:
         self._subagent = subagent
         self.access = SessionAccess(session, first_client)
         permissions = self.access.permissions_for(first_client)
-        self.place = ToolContext(session.view, session.cwd, permissions, session=session.id)
+        self.tool_context = ToolContext(session.view, session.cwd, permissions, session=session.id)
 
     def attach(self, client: SessionClient) -> None:
         """Apply the options of a client that has just joined the session."""
@@ -72,7 +72,7 @@ class ClientRights:
         if self._subagent:
             client = self._subagent.turn_client(client if client in self._session.clients else None)
         self.access.hand_to(client)
-        self.place.use_client(self.access.permissions_for(client), client.environment)
+        self.tool_context.use_client(self.access.permissions_for(client), client.environment)
         return Turn(client.options, client.environment)
 
     def _attach_to_lead(self, client: SessionClient) -> None:
@@ -99,7 +99,7 @@ class ClientRights:
 
     def _tighten_permissions(self) -> None:
         """Make new denials hold for the turn that is under way."""
-        self.place.permissions.tighten(self.access.permissions_for(self.access.driver))
+        self.tool_context.permissions.tighten(self.access.permissions_for(self.access.driver))
 
     def _warn_of_denied_files(self) -> None:
         view = self._session.view

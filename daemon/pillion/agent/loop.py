@@ -197,13 +197,13 @@ class Loop:
     async def _checked_result(self, id: str) -> ToolResultBlock:
         """Withhold a result whose files were denied while it waited, such as for the answer to a later call."""
         history = self._log.history
-        if await is_any_denied(self._context.place.view, history.result_paths[id], "result"):
+        if await is_any_denied(self._context.tool_context.view, history.result_paths[id], "result"):
             return history.results[id] | {"content": RESULT_WITHHELD, "is_error": True}
         return history.results[id]
 
     async def _checked_prompt(self, prompt: PromptEvent) -> PromptEvent:
         """Withhold a prompt whose files were denied while it waited. An agent's message can wait for a long time."""
-        if await is_any_denied(self._context.place.view, prompt.get("paths", ()), "message"):
+        if await is_any_denied(self._context.tool_context.view, prompt.get("paths", ()), "message"):
             return prompt | {"text": MESSAGE_WITHHELD, "paths": []}
         return prompt
 

@@ -47,7 +47,7 @@ class Pipeline:
     def __init__(self, context: AgentContext) -> None:
         self._toolbox = context.toolbox
         self._context = context
-        self._place = context.place
+        self._tool_context = context.tool_context
         self._log = context.log
         self._done: list[tuple[ToolCall, Result]] = []  # The last reply's calls that have run, for `after_batch`.
         self._early: dict[str, asyncio.Task[Result]] = {}  # By the id of the call.
@@ -185,7 +185,9 @@ class Pipeline:
             ruling = await self._consult_features(prepared, ruling)
         if ruling.decision is Decision.DENY:
             if path := prepared.call.path:
-                self._place.view.readable([path], "text")  # This puts the file in the record of what was withheld.
+                self._tool_context.view.readable(
+                    [path], "text"
+                )  # This puts the file in the record of what was withheld.
             raise _refusal(prepared, ruling)
         if ruling.decision is Decision.ALLOW and prepared.id not in self._log.history.questions:
             return False
@@ -213,7 +215,7 @@ class Pipeline:
             raise _refusal(prepared, latest)
         if answer["choice"] == "always":
             try:
-                self._place.permissions.remember(ruling.always)
+                self._tool_context.permissions.remember(ruling.always)
             except (PillionError, OSError) as error:
                 self._log.append({"type": "notice", "text": f"The rule was not saved: {error}"})
 
@@ -232,7 +234,7 @@ class Pipeline:
         return ruling
 
     def _rule(self, prepared: ToolCall) -> Ruling:
-        return self._place.permissions.decide(prepared.call, self._log.history.mode)
+        return self._tool_context.permissions.decide(prepared.call, self._log.history.mode)
 
     async def _judge(self, prepared: ToolCall) -> Ruling:
         """Like `_rule`, but in a thread for a command, since judging one can mean walking a folder that it searches."""
@@ -297,15 +299,15 @@ class Pipeline:
             return contextlib.nullcontext()
         path = real_path(call.path) if call.path else None
         in_background = getattr(prepared.arguments, "run_in_background", False) is True
-        return self._place.view.capture_call(self._log.id, prepared.id, path, in_background=in_background)
+        return self._tool_context.view.capture_call(self._log.id, prepared.id, path, in_background=in_background)
 
     # Checking and storage.
 
     async def _check_result(self, prepared: ToolCall, result: Result) -> Result:
         # A rule may have come while the call ran. Judge before hooks, telemetry or a saved copy get the text.
-        if await is_any_denied(self._place.view, result.paths, "result"):
+        if await is_any_denied(self._tool_context.view, result.paths, "result"):
             result = Result(RESULT_WITHHELD, "withheld", is_error=True, review=result.review)
-        if prepared.tool.sees_disk_only and (unsaved := self._place.view.unsaved_files()):
+        if prepared.tool.sees_disk_only and (unsaved := self._tool_context.view.unsaved_files()):
             note = f"This saw the disk. These files have unsaved changes, which Read shows: {', '.join(unsaved)}"
             result = replace(result, text=f"{result.text}\n\n{note}")
         for feature in self._context.features:
@@ -326,7 +328,7 @@ class Pipeline:
                 "review": result.review,
                 "paths": [str(path) for path in result.paths],
                 "denied": denied,
-                "cwd": str(self._place.cwd),
+                "cwd": str(self._tool_context.cwd),
             }
         )
         if result.on_kept:

@@ -65,8 +65,8 @@ class ReminderBuilder:
 
     def __init__(self, context: AgentContext) -> None:
         self._context = context
-        self._place = context.place
-        self._view = context.place.view
+        self._tool_context = context.tool_context
+        self._view = context.tool_context.view
         self._mentions: list[Mention] = []  # Sent from an editor.
 
     def add_mention(self, mention: Mention) -> None:
@@ -124,7 +124,7 @@ class ReminderBuilder:
         return Reminder(MESSAGE_WITHHELD) if now_denied(self._view, item.paths, "note") else item
 
     def _describe_place(self) -> str:
-        return f"Today is {datetime.date.today()}. You are on {platform.system()}, in {self._place.cwd}."
+        return f"Today is {datetime.date.today()}. You are on {platform.system()}, in {self._tool_context.cwd}."
 
     def _selection(self) -> Reminder:
         selected = self._view.selection()
@@ -184,7 +184,7 @@ class ReminderBuilder:
         attachments: list[Reminder] = []
         for mention in mentions[:_MAX_LISTED]:
             quoted, bare, first, last = mention
-            path = self._place.path(quoted or bare)
+            path = self._tool_context.path(quoted or bare)
             if not os.path.isfile(path) or (mention not in typed and not self._may_attach_unasked(path)):
                 continue
             offset = None
@@ -202,7 +202,7 @@ class ReminderBuilder:
     async def _attach(self, path: Path, offset: int | None, limit: int | None) -> Result:
         """Read a mentioned file. A prompt can hold pasted text, so it gets no more than Read would without asking."""
         log = self._context.log
-        ruling = self._place.permissions.decide(Call("Read", Effect.READS, path), log.history.mode)
+        ruling = self._tool_context.permissions.decide(Call("Read", Effect.READS, path), log.history.mode)
         if ruling.decision is not Decision.ALLOW:
             name = self._view.files.name(path)
             log.append({"type": "notice", "text": f"{name} was not attached: the agent may not read it."})
@@ -220,7 +220,7 @@ class ReminderBuilder:
         root = self._view.root
         if not (root / ".git").exists() or not may_run_git(root):
             return ""
-        environment = inherited(self._place.environment) | {"GIT_CEILING_DIRECTORIES": str(root.parent)}
+        environment = inherited(self._tool_context.environment) | {"GIT_CEILING_DIRECTORIES": str(root.parent)}
         try:
             output = await asyncio.to_thread(run_git, root, *_GIT_STATUS, environment=environment, timeout=_GIT_TIMEOUT)
         except GitError:

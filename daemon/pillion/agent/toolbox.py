@@ -42,7 +42,7 @@ class Toolbox:
 
     def __init__(
         self,
-        place: ToolContext,
+        tool_context: ToolContext,
         log: AgentLog,
         reader: Reader,
         checkpoints: Checkpoints,
@@ -51,17 +51,17 @@ class Toolbox:
         only: Sequence[str] | None,
         parent: "Toolbox | None",
     ) -> None:
-        self._place = place
+        self._tool_context = tool_context
         self._log = log
         self._features = features
         self._parent = parent
         self._built_in: list[Tool[Any]] = [
-            Read(place, reader),
-            Write(place, reader, checkpoints),
-            Edit(place, reader, checkpoints),
-            *search_tools(place),
-            *shell_tools(place),
-            *(kind(place) for kind in (AskUserQuestion, EnterPlanMode, ExitPlanMode, Diagnostics, ShowInEditor)),
+            Read(tool_context, reader),
+            Write(tool_context, reader, checkpoints),
+            Edit(tool_context, reader, checkpoints),
+            *search_tools(tool_context),
+            *shell_tools(tool_context),
+            *(kind(tool_context) for kind in (AskUserQuestion, EnterPlanMode, ExitPlanMode, Diagnostics, ShowInEditor)),
         ]
         self._only: list[str] | None = None  # Names and patterns. None stands for every tool.
         if only is not None and only != ["default"]:
@@ -110,7 +110,7 @@ class Toolbox:
 
     def _allowed(self, excluding: Set[str] = frozenset()) -> list[Tool[Any]]:
         tools = [tool for name, tool in self.all().items() if name not in excluding]
-        removed = self._place.permissions.removed([tool.name for tool in tools])
+        removed = self._tool_context.permissions.removed([tool.name for tool in tools])
         return [tool for tool in tools if tool.name not in removed]
 
     def _is_wanted(self, name: str) -> bool:

@@ -81,12 +81,12 @@ class Command:
 class AgentContext:
     """What the loop, the pipeline and the features of one session share. It changes only through its methods.
 
-    `place` is where the session's tools work. A subagent's context has its lead's as `parent`, and an `agent_type`.
+    A subagent's context has its lead's as `parent`, and an `agent_type`.
     """
 
     def __init__(
         self,
-        place: ToolContext,
+        tool_context: ToolContext,
         log: AgentLog,
         client: ModelClient,
         turn: Turn,
@@ -97,15 +97,17 @@ class AgentContext:
         parent: "AgentContext | None" = None,
         agent_type: AgentType | None = None,
     ) -> None:
-        self.place: Final = place
+        self.tool_context: Final = tool_context
         self.log: Final = log
         self.client: Final = client
         self.call: Final = call
         self.parent: Final = parent
         self.agent_type: Final = agent_type
-        self.reader: Final = Reader(place)
+        self.reader: Final = Reader(tool_context)
         # A subagent's edits are undone by rewinding its lead.
-        self.checkpoints: Final[Checkpoints] = parent.checkpoints if parent else Checkpoints(log, place.view.files)
+        self.checkpoints: Final[Checkpoints] = (
+            parent.checkpoints if parent else Checkpoints(log, tool_context.view.files)
+        )
         self.system: Final = _system_prompt(persistent_options)
         self._turn = turn
         self._reminders: list[Reminder] = []
@@ -113,7 +115,7 @@ class AgentContext:
         self._warned_once: set[str] = set()
         self.features: Final = create_features(self)
         self.toolbox: Final[Toolbox] = Toolbox(
-            place,
+            tool_context,
             log,
             self.reader,
             self.checkpoints,
@@ -142,12 +144,12 @@ class AgentContext:
         return next(feature for feature in self.features if isinstance(feature, kind))
 
     def has_tool(self, name: str) -> bool:
-        return name in self.toolbox.all() and not self.place.permissions.removed([name])
+        return name in self.toolbox.all() and not self.tool_context.permissions.removed([name])
 
     def move(self, cwd: Path, worktree: str | None) -> None:
         """Record that the session has entered a worktree or, with None, has left one."""
         self.log.append({"type": "place", "cwd": str(cwd), "worktree": worktree})
-        self.place.change_directory(cwd)
+        self.tool_context.change_directory(cwd)
 
     def remember_names(self, names: Mapping[Path, list[Path]]) -> None:
         """Record the names that some files had when their text was read into a cache."""
@@ -204,7 +206,7 @@ class FeatureTool(Tool[I]):
     """A tool that needs its session's `AgentContext`, and not only a `ToolContext`."""
 
     def __init__(self, context: AgentContext) -> None:
-        super().__init__(context.place)
+        super().__init__(context.tool_context)
         self._context = context
 
 

@@ -24,7 +24,7 @@ async def look(
     """
 
     def work() -> tuple[T | None, list[Item]]:
-        settings = context.place.permissions.readable_book()
+        settings = context.tool_context.permissions.readable_book()
         if not settings:
             return None, []
         outcome = read(settings)
@@ -34,7 +34,7 @@ async def look(
     found, items = await asyncio.to_thread(work)
     faults = [item for item in items if item.standing is LoadStatus.SKIPPED or _waits_for_trust(item)]
     if faults and not quietly and not context.parent:
-        lines = [item.sentence(context.place.view.root) for item in faults[:_MAX_REPORTED]]
+        lines = [item.sentence(context.tool_context.view.root) for item in faults[:_MAX_REPORTED]]
         if len(faults) > _MAX_REPORTED:
             lines.append(f"`pillion doctor` lists {len(faults) - _MAX_REPORTED} more.")
         for line in lines:
@@ -55,18 +55,20 @@ def passes(context: AgentContext, file: Path, what: str) -> bool:
 def passing(context: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
     """Those of `files` that no rule denies, by any name that they had when they were read."""
     names = {file: context.names_of([file]) for file in files}
-    readable = set(context.place.view.readable({name for file_names in names.values() for name in file_names}, what))
+    readable = set(
+        context.tool_context.view.readable({name for file_names in names.values() for name in file_names}, what)
+    )
     return {file for file, file_names in names.items() if readable.issuperset(file_names)}
 
 
 def unignored(context: AgentContext, files: Iterable[Path], what: str) -> set[Path]:
     """Those of `files` that no ignore file, such as `.aiignore`, keeps out of what the model is told unasked."""
-    policy = context.place.permissions.judge()
+    policy = context.tool_context.permissions.judge()
     found = set()
     for file in files:
         denial = policy.withheld_of(context.names_of([file]))
         if denial and denial.ground is DenialKind.IGNORED:
-            context.place.view.record(what, str(file), withheld=denial)
+            context.tool_context.view.record(what, str(file), withheld=denial)
         else:
             found.add(file)
     return found
@@ -79,7 +81,7 @@ def offered(context: AgentContext, files: Iterable[Path], what: str) -> set[Path
 
 def in_main_tree(context: AgentContext, file: Path) -> Path:
     """The main tree's path for a file in one of the agent's worktrees, since the same configuration holds for both."""
-    root = context.place.view.root
+    root = context.tool_context.view.root
     if not file.is_relative_to(root / WORKTREES):
         return file
     return root.joinpath(*file.relative_to(root / WORKTREES).parts[1:])

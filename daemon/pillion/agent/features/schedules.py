@@ -116,7 +116,7 @@ class Schedules(Feature):
     def add(self, when: str, prompt: str, lasts: bool, **fields: Any) -> Schedule:
         """Store a schedule. It expires unless it `lasts`. `fields` are further fields of the `Schedule`."""
         context = self.context
-        root = str(context.place.view.root)
+        root = str(context.tool_context.view.root)
         expires = None if lasts else time.time() + LIFETIME_DAYS * 86400
         zone = timing.local_zone(context.turn.environment)
         options = context.turn.options.model_dump(include=_INHERITED_OPTIONS, exclude_none=True)
@@ -163,7 +163,7 @@ class Schedules(Feature):
 
     def _describe_others(self) -> str:
         """List the workspace's schedules that belong to other sessions, if there are any."""
-        root = str(self.context.place.view.root)
+        root = str(self.context.tool_context.view.root)
         here = self.context.log.id
         others = [schedule for schedule in self._pending() if schedule.root == root and schedule.home != here]
         heading = "\nNot of this session, so for `pillion schedule remove`:"

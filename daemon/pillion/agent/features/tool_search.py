@@ -82,7 +82,7 @@ class DeferredTools(Feature):
 
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
-        self._tools: list[Tool[Any]] = [ToolSearch(context), UseTool(context.place)]
+        self._tools: list[Tool[Any]] = [ToolSearch(context), UseTool(context.tool_context)]
 
     def tools(self) -> Sequence[Tool[Any]]:
         return self._tools

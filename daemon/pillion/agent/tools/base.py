@@ -98,8 +98,8 @@ class Tool(Generic[I]):
     sees_disk_only: ClassVar[bool] = False  # Its result is followed by the names of files with unsaved text.
     asks_for_itself: ClassVar[bool] = False
 
-    def __init__(self, place: ToolContext) -> None:
-        self.place = place
+    def __init__(self, tool_context: ToolContext) -> None:
+        self.tool_context = tool_context
 
     def schema(self) -> Block:
         return schema_of(cast(Any, self.input))

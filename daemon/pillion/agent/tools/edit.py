@@ -58,28 +58,28 @@ class EditingTool(Tool[F]):
 
     asks_for_itself = True
 
-    def __init__(self, place: ToolContext, reader: Reader, checkpoints: Checkpoints) -> None:
-        super().__init__(place)
+    def __init__(self, tool_context: ToolContext, reader: Reader, checkpoints: Checkpoints) -> None:
+        super().__init__(tool_context)
         self._reader = reader
         self._checkpoints = checkpoints
 
     def path(self, arguments: F) -> Path:
         assert isinstance(arguments, _File)
-        return self.place.path(arguments.file_path)
+        return self.tool_context.path(arguments.file_path)
 
     def call(self, arguments: F) -> Call:
         return Call(self.name, Effect.EDITS, self.path(arguments))
 
     def subject(self, arguments: F) -> str:
-        return self.place.view.files.name(self.path(arguments))
+        return self.tool_context.view.files.name(self.path(arguments))
 
     async def _change(self, path: Path, known: Known | None, content: str, use: Invocation) -> Result:
         """Change a file from `known`, which is None for a new file, to `content`, and report the outcome."""
         real = real_path(path)
         new = Text.decode(Text(content).encode(), "the new text")
         before = await self._diagnostics(path, _WAIT_BEFORE)
-        options = manner_of(self.place, self._checkpoints, path, use)
-        edit = await self.place.view.files.change(path, known.text if known else None, new, options)
+        options = manner_of(self.tool_context, self._checkpoints, path, use)
+        edit = await self.tool_context.view.files.change(path, known.text if known else None, new, options)
         if edit.review is None:
             return Result("Nothing changed: the file has that text already.", "no change")
         accepted = edit.review.in_state(State.ACCEPTED)
@@ -103,7 +103,7 @@ class EditingTool(Tool[F]):
 
     async def _diagnostics(self, path: Path, within: float) -> FileDiagnostics:
         with contextlib.suppress(PillionError):  # The file is outside the workspace.
-            by_file = await self.place.view.diagnostics(path, within=within)
+            by_file = await self.tool_context.view.diagnostics(path, within=within)
             return next(iter(by_file.values()), FileDiagnostics())
         return FileDiagnostics()
 
@@ -116,9 +116,9 @@ class Write(EditingTool[_WriteInput]):
     input = _WriteInput
 
     async def run(self, arguments: _WriteInput, use: Invocation) -> Result:
-        path = self.place.path(arguments.file_path)
+        path = self.tool_context.path(arguments.file_path)
         known = self._reader.known(path)
-        if known and not await self.place.view.files.read(path):
+        if known and not await self.tool_context.view.files.read(path):
             known = None  # The file has been deleted since it was read.
         _refuse_notebook(path, known)
         if known and real_path(path) in self._reader.unsent:
@@ -137,7 +137,7 @@ class Edit(EditingTool[_EditInput]):
     input = _EditInput
 
     async def run(self, arguments: _EditInput, use: Invocation) -> Result:
-        path = self.place.path(arguments.file_path)
+        path = self.tool_context.path(arguments.file_path)
         known = self._reader.known(path)
         if not known:
             raise PillionError(f"read {path} before you change it.")
@@ -162,13 +162,13 @@ class Edit(EditingTool[_EditInput]):
 
 
 def manner_of(
-    place: ToolContext, checkpoints: Checkpoints, path: Path, use: Invocation, *, is_executable: bool = False
+    tool_context: ToolContext, checkpoints: Checkpoints, path: Path, use: Invocation, *, is_executable: bool = False
 ) -> WriteOptions:
     """Options for a write that record its review as a question in the session's log, and take a checkpoint."""
     real = real_path(path)
 
     def on_asked(review: Review) -> None:
-        name = place.view.files.name(real)
+        name = tool_context.view.files.name(real)
         use.record({"type": "question", "id": use.id, "kind": "review", "review": review.id, "name": name})
 
     def on_answered(review: Review) -> None:

@@ -51,13 +51,15 @@ class Diagnostics(Tool[_Which]):
     is_read_only = True
 
     def call(self, arguments: _Which) -> Call:
-        return Call(self.name, Effect.READS, self.place.path(arguments.file_path) if arguments.file_path else None)
+        return Call(
+            self.name, Effect.READS, self.tool_context.path(arguments.file_path) if arguments.file_path else None
+        )
 
     def subject(self, arguments: _Which) -> str:
         return arguments.file_path or ""
 
     async def run(self, arguments: _Which, use: Invocation) -> Result:
-        found = await self.place.view.diagnostics(self.call(arguments).path, within=_WAIT)
+        found = await self.tool_context.view.diagnostics(self.call(arguments).path, within=_WAIT)
         total = sum(len(diagnostics.batch.items) for diagnostics in found.values())
         paths = tuple(Path(name) for name, diagnostics in found.items() if diagnostics.batch.items)
         return Result(describe_findings(found, _MAX_DIAGNOSTICS) or "Not checked.", count(total, "item"), paths=paths)
@@ -76,12 +78,12 @@ class ShowInEditor(Tool[_Where]):
     input = _Where
 
     def call(self, arguments: _Where) -> Call:
-        return Call(self.name, Effect.READS, self.place.path(arguments.file_path))
+        return Call(self.name, Effect.READS, self.tool_context.path(arguments.file_path))
 
     def subject(self, arguments: _Where) -> str:
         return arguments.file_path
 
     async def run(self, arguments: _Where, use: Invocation) -> Result:
-        path = self.place.path(arguments.file_path)
-        await self.place.view.show(path, arguments.text, "", to_line_end=False, take_focus=False)
+        path = self.tool_context.path(arguments.file_path)
+        await self.tool_context.view.show(path, arguments.text, "", to_line_end=False, take_focus=False)
         return Result("Shown.", "shown")

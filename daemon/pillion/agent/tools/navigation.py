@@ -50,20 +50,24 @@ class LSP(Tool[_Input]):
     is_deferred = is_read_only = True
 
     def call(self, arguments: _Input) -> Call:
-        return Call(self.name, Effect.READS, self.place.path(arguments.file_path))
+        return Call(self.name, Effect.READS, self.tool_context.path(arguments.file_path))
 
     def subject(self, arguments: _Input) -> str:
-        where = self.place.view.files.name(self.place.path(arguments.file_path))
+        where = self.tool_context.view.files.name(self.tool_context.path(arguments.file_path))
         return f"{arguments.operation} {where}{f':{arguments.line}' * bool(arguments.line)} {arguments.query}".strip()
 
     async def run(self, arguments: _Input, use: Invocation) -> Result:
-        view, path, topic = self.place.view, self.place.path(arguments.file_path), _TOPICS[arguments.operation]
+        view, path, topic = (
+            self.tool_context.view,
+            self.tool_context.path(arguments.file_path),
+            _TOPICS[arguments.operation],
+        )
         if not (reading := await view.files.read(path)):
             raise PillionError(f"{path} does not exist.")
         is_placed = topic not in (QueryKind.FILE_SYMBOLS, QueryKind.ALL_SYMBOLS)
         position = _position(reading.text.lines, arguments) if is_placed else (0, 0)
         spots = await view.navigation.answer(
-            NavigationQuery(topic, path, position, arguments.query), self.place.permissions.unasked_below(path)
+            NavigationQuery(topic, path, position, arguments.query), self.tool_context.permissions.unasked_below(path)
         )
         shown, texts = spots[:_MAX_SHOWN], dict[Path, Lines]()
         lines = [one.text if topic is QueryKind.HOVER else await self._describe(one, texts) for one in shown]
@@ -73,7 +77,7 @@ class LSP(Tool[_Input]):
 
     async def _describe(self, spot: Location, texts: dict[Path, Lines]) -> str:
         """A line outside the workspace is not quoted, since reading there needs the user's consent."""
-        view, (number, units) = self.place.view, spot.position
+        view, (number, units) = self.tool_context.view, spot.position
         if spot.path not in texts:
             texts[spot.path] = []
             with suppress(PillionError):
@@ -102,4 +106,4 @@ def _position(lines: Lines, arguments: _Input) -> Position:
 
 class Navigation(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
-        return [LSP(self.context.place)]
+        return [LSP(self.context.tool_context)]

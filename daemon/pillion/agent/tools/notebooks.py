@@ -34,7 +34,7 @@ class NotebookEdit(EditingTool[_Input]):
     is_deferred = True
 
     def path(self, arguments: _Input) -> Path:
-        return self.place.path(arguments.notebook_path)
+        return self.tool_context.path(arguments.notebook_path)
 
     async def run(self, arguments: _Input, use: Invocation) -> Result:
         if not is_notebook((path := self.path(arguments)).name):
@@ -94,4 +94,4 @@ def _edited(notebook: Notebook, cell: Cell | None, arguments: _Input, id: str) -
 
 class Notebooks(Feature):
     def tools(self) -> Sequence[Tool[Any]]:
-        return [NotebookEdit(self.context.place, self.context.reader, self.context.checkpoints)]
+        return [NotebookEdit(self.context.tool_context, self.context.reader, self.context.checkpoints)]

@@ -46,8 +46,8 @@ class Known:
 class Reader:
     """Reads files for the model, and remembers what it has seen of the most recent ones."""
 
-    def __init__(self, place: ToolContext) -> None:
-        self._view = place.view
+    def __init__(self, tool_context: ToolContext) -> None:
+        self._view = tool_context.view
         self._known: dict[Path, Known] = {}
         self.unsent: set[Path] = set()  # Read, but the model has not had the result yet.
 
@@ -189,18 +189,18 @@ class Read(Tool[_Input]):
     input = _Input
     is_read_only = True
 
-    def __init__(self, place: ToolContext, reader: Reader) -> None:
-        super().__init__(place)
+    def __init__(self, tool_context: ToolContext, reader: Reader) -> None:
+        super().__init__(tool_context)
         self._reader = reader
 
     def call(self, arguments: _Input) -> Call:
-        return Call(self.name, Effect.READS, self.place.path(arguments.file_path))
+        return Call(self.name, Effect.READS, self.tool_context.path(arguments.file_path))
 
     def subject(self, arguments: _Input) -> str:
-        return self.place.view.files.name(self.place.path(arguments.file_path))
+        return self.tool_context.view.files.name(self.tool_context.path(arguments.file_path))
 
     async def run(self, arguments: _Input, use: Invocation) -> Result:
-        path = self.place.path(arguments.file_path)
+        path = self.tool_context.path(arguments.file_path)
         if path.suffix.lower() in _MEDIA_SUFFIXES:
             return self._reader.media(path)
         return await self._reader.text(path, arguments.offset, arguments.limit)

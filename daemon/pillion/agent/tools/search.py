@@ -129,7 +129,7 @@ class Glob(Tool[GlobInput]):
 
     async def run(self, arguments: GlobInput, use: Invocation) -> Result:
         folder, pattern = self._split(arguments)
-        scope = SearchScope(self.place, folder, "file name")
+        scope = SearchScope(self.tool_context, folder, "file name")
         if not scope.is_folder:
             raise PillionError(f"{scope.label('')} is a file, and Glob searches a folder.")
         page = _Page(scope, _MAX_NAMES)
@@ -145,8 +145,8 @@ class Glob(Tool[GlobInput]):
         """
         fixed, rest = split_fixed(arguments.pattern)
         if fixed.startswith("~/"):
-            return self.place.path(fixed), rest
-        return self.place.path(arguments.path) / fixed, rest
+            return self.tool_context.path(fixed), rest
+        return self.tool_context.path(arguments.path) / fixed, rest
 
 
 class Grep(Tool[GrepInput]):
@@ -162,14 +162,14 @@ class Grep(Tool[GrepInput]):
     sees_disk_only = True
 
     def call(self, arguments: GrepInput) -> Call:
-        return Call(self.name, Effect.READS, self.place.path(arguments.path))
+        return Call(self.name, Effect.READS, self.tool_context.path(arguments.path))
 
     def subject(self, arguments: GrepInput) -> str:
         return _subject(arguments)
 
     async def run(self, arguments: GrepInput, use: Invocation) -> Result:
-        scope = SearchScope(self.place, self.place.path(arguments.path), "search", quotes=True)
-        ripgrep = Ripgrep(self.place.environment, scope.folder, _query(arguments))
+        scope = SearchScope(self.tool_context, self.tool_context.path(arguments.path), "search", quotes=True)
+        ripgrep = Ripgrep(self.tool_context.environment, scope.folder, _query(arguments))
         page = _Page(scope, arguments.head_limit, arguments.offset)
         async with page.time_limit():
             await ripgrep.check()
@@ -206,8 +206,8 @@ class Grep(Tool[GrepInput]):
         return wanted
 
 
-def search_tools(place: ToolContext) -> list[Tool[Any]]:
-    return [Glob(place), Grep(place)]
+def search_tools(tool_context: ToolContext) -> list[Tool[Any]]:
+    return [Glob(tool_context), Grep(tool_context)]
 
 
 def _subject(arguments: GlobInput | GrepInput) -> str:

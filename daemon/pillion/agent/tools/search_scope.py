@@ -22,19 +22,19 @@ class SearchScope:
     Files are named relative to `folder`, which is a real path.
     """
 
-    def __init__(self, place: ToolContext, target: Path, what: str, *, quotes: bool = False) -> None:
+    def __init__(self, tool_context: ToolContext, target: Path, what: str, *, quotes: bool = False) -> None:
         """`what` describes the search in the audit log.
 
         `quotes` says that the result reveals what files contain, so files that an ask rule guards are left out too.
         """
-        self._place = place
+        self._tool_context = tool_context
         self._what = what
-        real = real_path(target) if place.view.readable([target], what) else None
+        real = real_path(target) if tool_context.view.readable([target], what) else None
         # One message for both causes, since a rule for folders denies only one that exists.
         if not real or not (os.path.isdir(real) or os.path.isfile(real)):
             raise PillionError(f"{_printable(str(target))} is not a file or folder, or Read rules withhold it.")
         self._target = target
-        self._needs_no_consent = place.permissions.unasked_below(target) if quotes else lambda _: True
+        self._needs_no_consent = tool_context.permissions.unasked_below(target) if quotes else lambda _: True
         self.is_folder = os.path.isdir(real)
         self.folder = real if self.is_folder else real.parent
         self.within = "" if self.is_folder else real.name
@@ -58,7 +58,7 @@ class SearchScope:
             await asyncio.sleep(0)
             batch = names[first : first + _CHECK_BATCH_SIZE]
             paths = {self.path(name): name for name in batch if wanted(name) and not self._is_secret(name)}
-            for path in self._place.view.readable(paths, self._what):
+            for path in self._tool_context.view.readable(paths, self._what):
                 if self._needs_no_consent(path) and self._is_still_readable(paths[path]):
                     passed.append(paths[path])
         return passed
@@ -78,13 +78,13 @@ class SearchScope:
 
     def label(self, name: str) -> str:
         """A file's name as the model sees it, which is relative to the working directory where possible."""
-        path, cwd = self.path(name), self._place.cwd
+        path, cwd = self.path(name), self._tool_context.cwd
         return _printable(str(path.relative_to(cwd) if path.is_relative_to(cwd) else path))
 
     def _is_still_readable(self, name: str) -> bool:
         """Check the real path as well. The search read that, and a link to it may have been pointed elsewhere since."""
         real = self.folder / name
-        return real == self.path(name) or bool(self._place.view.readable([real], self._what))
+        return real == self.path(name) or bool(self._tool_context.view.readable([real], self._what))
 
     def _is_secret(self, name: str) -> bool:
         real = self.folder / name

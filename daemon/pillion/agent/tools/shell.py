@@ -70,43 +70,43 @@ class Bash(Tool[BashInput]):
     input = BashInput
     sees_disk_only = True
 
-    def __init__(self, place: ToolContext) -> None:
-        super().__init__(place)
-        self._initial_cwd = place.cwd
-        self._allowed_roots = (place.view.root, real_path_or_same(place.cwd))
+    def __init__(self, tool_context: ToolContext) -> None:
+        super().__init__(tool_context)
+        self._initial_cwd = tool_context.cwd
+        self._allowed_roots = (tool_context.view.root, real_path_or_same(tool_context.cwd))
 
     def call(self, arguments: BashInput) -> Call:
-        return Call(self.name, Effect.RUNS, command=arguments.command, cwd=self.place.cwd)
+        return Call(self.name, Effect.RUNS, command=arguments.command, cwd=self.tool_context.cwd)
 
     def subject(self, arguments: BashInput) -> str:
         return arguments.command
 
     async def run(self, arguments: BashInput, use: Invocation) -> Result:
         # The command was written, and permitted, for that directory. In another it could do harm.
-        if cwd_notice := self._change_directory(self.place.cwd):
+        if cwd_notice := self._change_directory(self.tool_context.cwd):
             raise PillionError(f"the command was not run. {cwd_notice}")
         command = arguments.command
-        cwd = self.place.cwd
-        exposure = await asyncio.to_thread(self.place.permissions.exposure, command, cwd)
-        job = await self.place.jobs.start(command, cwd, self.place.environment)
-        job.sources = _OutputSources(self.place.session, command, cwd, exposure).paths
+        cwd = self.tool_context.cwd
+        exposure = await asyncio.to_thread(self.tool_context.permissions.exposure, command, cwd)
+        job = await self.tool_context.jobs.start(command, cwd, self.tool_context.environment)
+        job.sources = _OutputSources(self.tool_context.session, command, cwd, exposure).paths
         if arguments.run_in_background:
-            no_files = await asyncio.to_thread(store_sources, self.place.session, Exposure())
+            no_files = await asyncio.to_thread(store_sources, self.tool_context.session, Exposure())
             started = f"Started task {job.id}. Read it with TaskOutput."
             return Result(started, f"Running as task {job.id}", paths=(no_files,))
         seconds = _seconds(arguments.timeout)
         try:
             await wait_for_event(job.returned, seconds)
         except BaseException:
-            self.place.jobs.forget(job)
+            self.tool_context.jobs.forget(job)
             raise
         failure = _describe_failure(job, seconds)
         survivors = ""
         if job.status is None or job.finished.is_set():
-            self.place.jobs.forget(job)
+            self.tool_context.jobs.forget(job)
         else:
             survivors = f"What it started is still running, as task {job.id}."
-        cwd_notice = self._change_directory(job.last_directory or self.place.cwd)
+        cwd_notice = self._change_directory(job.last_directory or self.tool_context.cwd)
         output = job.take_output()
         text = "\n".join(part for part in (output, failure, survivors, cwd_notice) if part) or "(no output)"
         summary = failure or count(len(output.splitlines()), "line")
@@ -119,10 +119,12 @@ class Bash(Tool[BashInput]):
         elif not any(map(real_path_or_same(folder).is_relative_to, self._allowed_roots)):
             problem = "is outside the workspace"
         else:
-            self.place.change_directory(folder)
+            self.tool_context.change_directory(folder)
             return ""
-        self.place.change_directory(self._initial_cwd if os.path.isdir(self._initial_cwd) else self.place.view.root)
-        return well_formed(f"{folder} {problem}, so the working directory is now {self.place.cwd}.")
+        self.tool_context.change_directory(
+            self._initial_cwd if os.path.isdir(self._initial_cwd) else self.tool_context.view.root
+        )
+        return well_formed(f"{folder} {problem}, so the working directory is now {self.tool_context.cwd}.")
 
 
 class TaskOutput(Tool[TaskOutputInput]):
@@ -141,7 +143,7 @@ class TaskOutput(Tool[TaskOutputInput]):
         return arguments.task_id
 
     async def run(self, arguments: TaskOutputInput, use: Invocation) -> Result:
-        job = self.place.jobs.named(arguments.task_id)
+        job = self.tool_context.jobs.named(arguments.task_id)
         if arguments.block:
             await wait_for_event(job.finished, _seconds(arguments.timeout))
         state = _describe_state(job)
@@ -161,13 +163,13 @@ class TaskStop(Tool[TaskStopInput]):
         return arguments.task_id or arguments.shell_id
 
     async def run(self, arguments: TaskStopInput, use: Invocation) -> Result:
-        job = self.place.jobs.named(arguments.task_id or arguments.shell_id)
+        job = self.tool_context.jobs.named(arguments.task_id or arguments.shell_id)
         job.stop()
         return Result(f"{_describe_state(job)}.", _describe_state(job))
 
 
-def shell_tools(place: ToolContext) -> list[Tool[Any]]:
-    return [Bash(place), TaskOutput(place), TaskStop(place)]
+def shell_tools(tool_context: ToolContext) -> list[Tool[Any]]:
+    return [Bash(tool_context), TaskOutput(tool_context), TaskStop(tool_context)]
 
 
 def _seconds(milliseconds: float) -> float:

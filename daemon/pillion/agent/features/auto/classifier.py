@@ -126,8 +126,12 @@ class Classifier:
 
         Raises Repeated if the user has just refused the same call, and PillionError if there is no clear answer.
         """
-        place = self._context.place
-        about = {"cwd": str(place.cwd), "workspace": str(place.view.root), "no rule settles it because": concern}
+        tool_context = self._context.tool_context
+        about = {
+            "cwd": str(tool_context.cwd),
+            "workspace": str(tool_context.view.root),
+            "no rule settles it because": concern,
+        }
         pending = _line(pending=prepared.tool.name, input=_without_prose(prepared.tool.name, prepared.raw), **about)
         if len(pending) > _MAX_CALL_LENGTH:
             raise PillionError("the call is too long to judge")

@@ -37,7 +37,7 @@ class AutoMode(Feature):
             return ruling
         from pillion.agent.features.auto.classifier import Classifier, Repeated
 
-        book = self.context.place.permissions.book()
+        book = self.context.tool_context.permissions.book()
         if origin := disabled_by(book):
             self.context.warn_user(f"{origin} turns auto mode off, so you are asked as in the default mode.", once=True)
             return ruling
@@ -51,7 +51,7 @@ class AutoMode(Feature):
         except PillionError as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             return self._ask_user(prepared, ruling, f"auto mode's classifier failed: {cause}")
-        if self.context.log.history.mode is not Mode.AUTO or disabled_by(self.context.place.permissions.book()):
+        if self.context.log.history.mode is not Mode.AUTO or disabled_by(self.context.tool_context.permissions.book()):
             return self._ask_user(prepared, ruling, "auto mode was turned off meanwhile")
         if verdict.is_allowed:
             self._record(prepared, "allow", verdict.reason, verdict.stage)

@@ -78,7 +78,7 @@ class Compaction(Feature):
 
     @property
     def _is_automatic(self) -> bool:
-        return self.context.place.permissions.setting("autoCompactEnabled") is not False
+        return self.context.tool_context.permissions.setting("autoCompactEnabled") is not False
 
     async def _on_command(self, focus: str) -> None:
         if not self._conversation.messages:

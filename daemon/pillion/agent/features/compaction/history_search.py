@@ -49,7 +49,7 @@ class SearchHistory(FeatureTool[_Query]):
             text = _searchable_text(event)
             if not text or not all(word in text.lower() for word in words):
                 continue
-            if await is_any_denied(self.place.view, quoted_paths(event), "earlier text"):
+            if await is_any_denied(self.tool_context.view, quoted_paths(event), "earlier text"):
                 continue  # A rule has been added since the model was given this text.
             shown = text if arguments.seq else _excerpt(text, words[0])
             lines.append(f"[{event['seq']}, {_author(event)}] {shown}")

@@ -26,7 +26,7 @@ class LargeResults(Feature):
 
     async def begin_turn(self) -> None:
         folder = results_folder(self.context.log.id)
-        self.context.place.permissions.grant_reading(folder, real_path(folder))
+        self.context.tool_context.permissions.grant_reading(folder, real_path(folder))
 
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         text = result.text

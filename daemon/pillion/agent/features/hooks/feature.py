@@ -58,7 +58,7 @@ class Hooks(Feature):
         if self._halt_at_start:
             self.context.turn.halt(self._halt_at_start)
             self._halt_at_start = ""
-        self.context.place.export(self._exported)
+        self.context.tool_context.export(self._exported)
         self._stops_blocked = 0
 
     async def on_prompt(self, text: str) -> None:
@@ -211,10 +211,10 @@ class Hooks(Feature):
 
     async def _list(self, _: str) -> None:
         lines = []
-        items = self._runner.read(self.context.place.permissions.book())[1]
+        items = self._runner.read(self.context.tool_context.permissions.book())[1]
         for item in items:
             state = "waits for `pillion trust`" if item.standing is LoadStatus.UNTRUSTED else item.remark
-            origin = item.origin.removeprefix(f"{self.context.place.view.root}/")
+            origin = item.origin.removeprefix(f"{self.context.tool_context.view.root}/")
             lines.append(f"{item.name}  {item.runs}".rstrip())
             lines.append("  " + ": ".join(filter(None, (origin, state))))
         self.context.emit_output(

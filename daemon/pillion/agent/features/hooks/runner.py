@@ -33,7 +33,7 @@ class Runner:
 
     def current(self) -> list[Hook]:
         """The hooks that apply now. While a settings file cannot be read, they stay as they were."""
-        book = self._context.place.permissions.readable_book()
+        book = self._context.tool_context.permissions.readable_book()
         if not book:
             return self._known or []
         earlier = self._known
@@ -84,7 +84,7 @@ class Runner:
         return await self._run_together([hook for hook in found if not hook.is_async], event, environment)
 
     def environment(self, event: str) -> dict[str, str]:
-        environment = dict(inherited(self._context.place.environment))
+        environment = dict(inherited(self._context.tool_context.environment))
         if event == "SessionStart":
             environment["CLAUDE_ENV_FILE"] = str(self.files.exports)
         return environment
@@ -124,7 +124,7 @@ class Runner:
         common = {
             "session_id": lead.log.id,
             "transcript_path": str(self.files.transcript()),
-            "cwd": str(context.place.cwd),
+            "cwd": str(context.tool_context.cwd),
             "permission_mode": context.log.history.mode,
             "hook_event_name": event,
         }
@@ -141,7 +141,7 @@ class Runner:
             self._context.warn_user("Until `pillion trust`, your own hooks start outside this project.", once=True)
         for item in items:
             if item.standing is LoadStatus.SKIPPED:
-                self._context.warn_user(item.sentence(self._context.place.view.root), once=True)
+                self._context.warn_user(item.sentence(self._context.tool_context.view.root), once=True)
         if waiting := sum(item.standing is LoadStatus.UNTRUSTED for item in items):
             self._context.warn_user(
                 f"{count(waiting, 'hook')} of this project will not run before `pillion trust`.", once=True

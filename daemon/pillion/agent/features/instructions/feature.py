@@ -94,7 +94,7 @@ class Instructions(Feature):
         lines = []
         for instruction in self._found or ():
             for file, text in instruction.texts:
-                name = self.context.place.view.files.name(file)
+                name = self.context.tool_context.view.files.name(file)
                 scope = instruction.scope if file == instruction.file else "imported"
                 lines.append(f"Instructions: {name}, {len(text):,} characters ({scope})")
         return lines
@@ -116,7 +116,7 @@ class Instructions(Feature):
         sections = []
         for file, text in texts.items():
             if len(text) > room:
-                name = self.context.place.view.files.name(file)
+                name = self.context.tool_context.view.files.name(file)
                 self.context.warn_user(
                     f"{name} was cut short: instructions may fill {_WINDOW_SHARE:.0%} of the window.", once=True
                 )
@@ -127,7 +127,7 @@ class Instructions(Feature):
         return Reminder("\n\n".join(sections), tuple(texts))
 
     async def _init(self, arguments: str) -> str:
-        root = self.context.place.view.root
+        root = self.context.tool_context.view.root
         file = root / "CLAUDE.md"
         if not file.is_file() and (root / ".claude/CLAUDE.md").is_file():
             file = root / ".claude/CLAUDE.md"

@@ -32,7 +32,7 @@ class Memory(Feature):
     async def begin_turn(self) -> None:
         self._notes = await self._read()
         if found := self._notes:
-            self.context.place.permissions.grant_reading(found.file.parent, real_path(found.file.parent))
+            self.context.tool_context.permissions.grant_reading(found.file.parent, real_path(found.file.parent))
             if found.cut:
                 self.context.warn_user(f"{found.file}: {found.cut}. `/memory tidy it` has it shortened.", once=True)
 
@@ -71,7 +71,10 @@ class Memory(Feature):
         return [f"Memory: {found.file} ({found.cut or size})"]
 
     async def _read(self) -> Notes | None:
-        is_off = self.context.place.environment.get("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "").lower() in ("1", "true")
+        is_off = self.context.tool_context.environment.get("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "").lower() in (
+            "1",
+            "true",
+        )
         if is_off or self.context.parent:
             return None
         return await look(self.context, notes)

@@ -33,7 +33,9 @@ class ReminderRules(Feature):
                 self.context.remind_model(f"Instructions from {rule.file} ({rule.occasion}):\n{rule.text}", names)
 
     def account(self) -> Sequence[str]:
-        return [f"Reminder: {self.context.place.view.files.name(rule.file)}, {rule.occasion}" for rule in self._rules]
+        return [
+            f"Reminder: {self.context.tool_context.view.files.name(rule.file)}, {rule.occasion}" for rule in self._rules
+        ]
 
     def _names_of(self, path: Path | None) -> list[Path]:
         return [in_main_tree(self.context, name) for name in spellings(path)] if path else []

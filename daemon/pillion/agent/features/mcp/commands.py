@@ -41,7 +41,7 @@ async def overview(context: AgentContext, pool: Pool, chosen: Server | None) -> 
 def _why_not_loaded(context: AgentContext, item: Item) -> str:
     if item.standing is LoadStatus.UNTRUSTED:
         return "waits for `pillion trust`"
-    return shortened(str(item), context.place.view.root)
+    return shortened(str(item), context.tool_context.view.root)
 
 
 async def _details(context: AgentContext, server: Server) -> list[str]:
@@ -54,7 +54,7 @@ async def _details(context: AgentContext, server: Server) -> list[str]:
     lines += [f"  /{full_name(server, prompt.name)}  {brief(prompt.description)}" for prompt in server.offer.prompts]
     if server.status is Status.CONNECTED:
         try:
-            lines += [f"  {line}" for line in await resources_of(context.place, server)]
+            lines += [f"  {line}" for line in await resources_of(context.tool_context, server)]
         except PillionError as error:
             lines.append(f"Its resources cannot be listed: {error}")
     return lines
@@ -62,7 +62,7 @@ async def _details(context: AgentContext, server: Server) -> list[str]:
 
 async def run_prompt(context: AgentContext, server: Server, prompt: OfferedPrompt, text: str) -> str:
     """Get a prompt's text from its server. The words of `text` are its arguments, and the last takes all the rest."""
-    check_usable(context.place, server)
+    check_usable(context.tool_context, server)
     try:
         words = shlex.split(text)
     except ValueError:
@@ -73,7 +73,7 @@ async def run_prompt(context: AgentContext, server: Server, prompt: OfferedPromp
     if missing := [name for name in prompt.arguments if name in prompt.required and name not in given]:
         raise PillionError(f"/{full_name(server, prompt.name)} needs {', '.join(missing)}.")
     pieces = await server.ask(lambda connection: connection.prompt(prompt.name, given), _PROMPT_TIMEOUT)
-    prompt_text = result_of(context.place.view, pieces).text
+    prompt_text = result_of(context.tool_context.view, pieces).text
     if not prompt_text.strip():
         raise PillionError(f"the MCP server {server.spec.name} gave a prompt with no text.")
     return prompt_text

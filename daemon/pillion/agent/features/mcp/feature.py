@@ -55,7 +55,7 @@ class Servers(Feature):
             self.pool = parent.feature(Servers).pool
         self.pool.join()
         self.pool.changed.connect(self._on_server_changed)
-        self.context.place.view.context_changed.connect(self._stop_untrusted)
+        self.context.tool_context.view.context_changed.connect(self._stop_untrusted)
         self._is_open = True
 
     async def prepare(self) -> None:
@@ -70,7 +70,10 @@ class Servers(Feature):
         self._tools = {server: self._tools_of(server) for server in self._servers}
         found = [tool for _, tools in self._tools.values() for tool in tools]
         if any(server.offer.has_resources for server in self._servers):
-            found += [ListResources(self.context.place, self.pool), ReadResource(self.context.place, self.pool)]
+            found += [
+                ListResources(self.context.tool_context, self.pool),
+                ReadResource(self.context.tool_context, self.pool),
+            ]
         return found
 
     def commands(self) -> Mapping[str, Command]:
@@ -136,7 +139,7 @@ class Servers(Feature):
         if self._is_open:
             self._is_open = False
             self.pool.changed.disconnect(self._on_server_changed)
-            self.context.place.view.context_changed.disconnect(self._stop_untrusted)
+            self.context.tool_context.view.context_changed.disconnect(self._stop_untrusted)
             self.pool.leave()
 
     @property
@@ -145,14 +148,14 @@ class Servers(Feature):
 
     @property
     def _grace(self) -> float:
-        return seconds_in(self.context.place.environment, "MCP_CONNECT_TIMEOUT_MS", _GRACE)
+        return seconds_in(self.context.tool_context.environment, "MCP_CONNECT_TIMEOUT_MS", _GRACE)
 
     async def _wait_for_startup(self) -> None:
         await asyncio.gather(*(server.settle(self._grace) for server in self._servers))
 
     async def _attach(self, server: Server, uri: str, mention: str) -> None:
         try:
-            result = await read_resource(self.context.place, server, uri)
+            result = await read_resource(self.context.tool_context, server, uri)
         except PillionError as error:
             self.context.warn_user(f"{mention} was not attached: {error}")
             self.context.remind_model(f"The user mentioned {mention}, which could not be attached.")
@@ -164,7 +167,7 @@ class Servers(Feature):
 
     def _is_usable(self, server: Server) -> bool:
         with contextlib.suppress(PillionError):
-            return is_usable(self.context.place, server)
+            return is_usable(self.context.tool_context, server)
         return False
 
     def _tools_of(self, server: Server) -> tuple[Catalog, list[Tool[Any]]]:
@@ -175,7 +178,7 @@ class Servers(Feature):
         by_name = {offered.name: offered for offered in server.offer.tools}  # A server may list a name twice.
         for offered in by_name.values():
             name = full_name(server, offered.name, made)
-            made[name] = ServedTool(self.context.place, server, offered, name)
+            made[name] = ServedTool(self.context.tool_context, server, offered, name)
         return server.offer, list(made.values())
 
     def _tool_changes(self) -> str:
@@ -208,7 +211,7 @@ class Servers(Feature):
         if self._has_read_settings:
             self._warn_of_new(specs)
         self._has_read_settings = True
-        self.pool.adopt(specs, context.place.environment)
+        self.pool.adopt(specs, context.tool_context.environment)
         waiting = sum(item.standing is LoadStatus.UNTRUSTED for item in self.pool.items)
         if waiting and not quietly:
             context.warn_user(
@@ -226,11 +229,11 @@ class Servers(Feature):
 
     def _stop_untrusted(self) -> None:
         """Stop the project's servers as soon as the project is no longer trusted."""
-        place = self.context.place
+        tool_context = self.context.tool_context
         specs = [server.spec for server in self._servers]
         others = [spec for spec in specs if spec.scope != "project"]
-        if others != specs and not self.context.parent and not is_trusted(place.view.root):
-            self.pool.adopt(others, place.environment)
+        if others != specs and not self.context.parent and not is_trusted(tool_context.view.root):
+            self.pool.adopt(others, tool_context.environment)
 
     def _on_server_changed(self, server: Server) -> None:
         if server.status is Status.FAILED and not self.context.parent:

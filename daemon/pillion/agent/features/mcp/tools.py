@@ -38,9 +38,9 @@ def full_name(server: Server, name: str, taken: Container[str] = ()) -> str:
     return f"{full[: _MAX_NAME_LENGTH - 7]}_{digest}"
 
 
-def is_usable(place: ToolContext, server: Server) -> bool:
+def is_usable(tool_context: ToolContext, server: Server) -> bool:
     """Whether a server may be used now. Trust can be taken back, and a deny rule added, in the middle of a turn."""
-    settings = place.permissions.book()
+    settings = tool_context.permissions.book()
     is_refused = settings.whole(Decision.DENY, f"{server.spec.prefix}__")
     return not is_refused and (server.spec.scope != "project" or settings.is_trusted)
 
@@ -55,8 +55,8 @@ class ServedTool(Tool[_Anything]):
 
     input = _Anything
 
-    def __init__(self, place: ToolContext, server: Server, offered: OfferedTool, name: str) -> None:
-        super().__init__(place)
+    def __init__(self, tool_context: ToolContext, server: Server, offered: OfferedTool, name: str) -> None:
+        super().__init__(tool_context)
         self._server = server
         self._offered = offered
         self.name = name
@@ -94,12 +94,12 @@ class ServedTool(Tool[_Anything]):
         return ", ".join(shown)
 
     async def run(self, arguments: _Anything, use: Invocation) -> Result:
-        check_usable(self.place, self._server)
+        check_usable(self.tool_context, self._server)
         values_by_name = dict(arguments.model_extra or {})
         pieces, is_error = await self._server.ask(
             lambda connection: connection.call(self._offered.name, values_by_name)
         )
-        return result_of(self.place.view, pieces, is_error=is_error)
+        return result_of(self.tool_context.view, pieces, is_error=is_error)
 
 
 class _Which(Input):
@@ -119,8 +119,8 @@ class ListResources(Tool[_Which]):
     input = _Which
     is_deferred = is_concurrent = True
 
-    def __init__(self, place: ToolContext, pool: Pool) -> None:
-        super().__init__(place)
+    def __init__(self, tool_context: ToolContext, pool: Pool) -> None:
+        super().__init__(tool_context)
         self._pool = pool
 
     def subject(self, arguments: _Which) -> str:
@@ -133,7 +133,7 @@ class ListResources(Tool[_Which]):
         lines = []
         for server in servers:
             try:
-                lines += await resources_of(self.place, server)
+                lines += await resources_of(self.tool_context, server)
             except PillionError as error:
                 lines.append(str(error))
         return Result("\n".join(lines) or "There are no resources.", count(len(lines), "resource"))
@@ -147,8 +147,8 @@ class ReadResource(Tool[_Resource]):
     input = _Resource
     is_deferred = is_concurrent = True
 
-    def __init__(self, place: ToolContext, pool: Pool) -> None:
-        super().__init__(place)
+    def __init__(self, tool_context: ToolContext, pool: Pool) -> None:
+        super().__init__(tool_context)
         self._pool = pool
 
     def call(self, arguments: _Resource) -> Call:
@@ -162,17 +162,17 @@ class ReadResource(Tool[_Resource]):
         return f"{arguments.server}:{arguments.uri}"
 
     async def run(self, arguments: _Resource, use: Invocation) -> Result:
-        return await read_resource(self.place, _server_named(self._pool, arguments.server), arguments.uri)
+        return await read_resource(self.tool_context, _server_named(self._pool, arguments.server), arguments.uri)
 
 
-async def resources_of(place: ToolContext, server: Server) -> list[str]:
+async def resources_of(tool_context: ToolContext, server: Server) -> list[str]:
     """One line for each resource that is not withheld: how to mention it in a prompt, and its description."""
-    if not (server.offer.has_resources and is_usable(place, server)):
+    if not (server.offer.has_resources and is_usable(tool_context, server)):
         return []
     found = await server.ask(lambda connection: connection.resources(), _RESOURCE_TIMEOUT)
     lines = []
     for resource in found:
-        if is_withheld(place.view, resource.uri):
+        if is_withheld(tool_context.view, resource.uri):
             continue
         label = "(template) " if resource.is_template else ""
         description = " ".join(resource.description.split())[:200]
@@ -180,16 +180,16 @@ async def resources_of(place: ToolContext, server: Server) -> list[str]:
     return lines
 
 
-async def read_resource(place: ToolContext, server: Server, uri: str) -> Result:
-    check_usable(place, server)
-    if is_withheld(place.view, uri):
+async def read_resource(tool_context: ToolContext, server: Server, uri: str) -> Result:
+    check_usable(tool_context, server)
+    if is_withheld(tool_context.view, uri):
         raise PillionError("a rule denies that file.")
     pieces = await server.ask(lambda connection: connection.read(uri), _RESOURCE_TIMEOUT)
-    return result_of(place.view, pieces)
+    return result_of(tool_context.view, pieces)
 
 
-def check_usable(place: ToolContext, server: Server) -> None:
-    if not is_usable(place, server):
+def check_usable(tool_context: ToolContext, server: Server) -> None:
+    if not is_usable(tool_context, server):
         raise PillionError(f"the MCP server {server.spec.name} is denied by a rule, or is no longer trusted.")
 
 

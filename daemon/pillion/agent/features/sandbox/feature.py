@@ -32,7 +32,7 @@ class Sandbox(Feature):
 
     def __init__(self, context: AgentContext) -> None:
         super().__init__(context)
-        context.place.jobs.launch = self._launch
+        context.tool_context.jobs.launch = self._launch
         self._runner: SandboxRunner | None = None
         self._spared: set[str] = set()  # Commands that nobody was asked about, because they would be confined.
         self._has_failed = False  # The last attempt to start the sandbox failed.
@@ -47,7 +47,7 @@ class Sandbox(Feature):
             self.context.remind_model(notices)
 
     async def topics(self) -> Mapping[str, Reminder]:
-        book = self.context.place.permissions.readable_book()
+        book = self.context.tool_context.permissions.readable_book()
         if not book:
             return {}
         settings = SandboxSettings(book)
@@ -64,7 +64,7 @@ class Sandbox(Feature):
         if not (isinstance(arguments, BashInput) and ruling.is_containable) or self._has_failed:
             return ruling
         settings = self._settings()
-        if not settings.spares_questions or settings.excludes(arguments.command, self.context.place.cwd):
+        if not settings.spares_questions or settings.excludes(arguments.command, self.context.tool_context.cwd):
             return ruling
         self._spared.add(arguments.command)
         return Ruling(Decision.ALLOW, "it runs in the sandbox")
@@ -78,7 +78,7 @@ class Sandbox(Feature):
             self._runner.close()
 
     def _settings(self) -> SandboxSettings:
-        return SandboxSettings(self.context.place.permissions.book())
+        return SandboxSettings(self.context.tool_context.permissions.book())
 
     async def _launch(self, launch: Launch) -> ChildProcess:
         settings = self._settings()

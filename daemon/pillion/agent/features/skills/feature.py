@@ -38,7 +38,7 @@ class SkillTool(Tool[SkillInput]):
     input = SkillInput
 
     def __init__(self, feature: "Skills") -> None:
-        super().__init__(feature.context.place)
+        super().__init__(feature.context.tool_context)
         self._feature = feature
 
     def call(self, arguments: SkillInput) -> Call:
@@ -118,7 +118,7 @@ class Skills(Feature):
         return bool(self._denials)
 
     async def before_call(self, prepared: ToolCall) -> ToolCall:
-        book = self.context.place.permissions.book()
+        book = self.context.tool_context.permissions.book()
         call = prepared.call
 
         def refuses(*rules: str) -> bool:
@@ -150,7 +150,7 @@ class Skills(Feature):
         context = self.context
         if not passes(context, skill.file, "skill"):
             raise PillionError(f"the skill {skill.name} is withheld.")
-        context.place.view.record("skill", str(skill.file))
+        context.tool_context.view.record("skill", str(skill.file))
         context.turn.reset_skill_paths(context.names_of([skill.file]))
         self._used[skill.name] = skill
         self._disallowed |= dict.fromkeys(skill.disallowed_tools, skill.name)
@@ -158,7 +158,7 @@ class Skills(Feature):
         if not skill.source.is_trusted and (skill.allowed_tools or skill.hooks):
             context.warn_user(f"The allowed tools and hooks of {skill.name} wait for `pillion trust`.", once=True)
         elif not context.parent:  # A subagent never has more rights than its parent, and a hook can allow a call.
-            context.place.permissions.grant(skill.allowed_tools)
+            context.tool_context.permissions.grant(skill.allowed_tools)
             context.feature(Hooks).adopt(skill.hooks, str(skill.file))
         text = await text_of(context, skill, arguments)
         if skill.agent and context.has_tool("Agent"):
@@ -188,7 +188,7 @@ class Skills(Feature):
         candidates = [skill for skill in self.found.values() if skill.is_for_model]
         if not candidates or not self.context.has_tool(SkillTool.name):
             return []
-        book = self.context.place.permissions.readable_book()
+        book = self.context.tool_context.permissions.readable_book()
         if not book:
             return []
         denied = [rule.specifier for rule in book.rules(Decision.DENY, SkillTool.name) if rule.specifier]
@@ -203,7 +203,7 @@ class Skills(Feature):
     def _allow_reading(self, skill: Skill) -> None:
         """Let the agent read a trusted skill's files. Those of the user's own skills are outside the workspace."""
         if skill.folder and skill.source.is_trusted:
-            self.context.place.permissions.grant_reading(skill.folder, real_path(skill.folder))
+            self.context.tool_context.permissions.grant_reading(skill.folder, real_path(skill.folder))
 
     async def _delegate(self, skill: Skill, text: str) -> str:
         """Have a subagent carry out the skill. Its report goes to the model as a reminder."""

@@ -6,7 +6,7 @@ from pillion.errors import PillionError
 
 
 async def text_of(context: AgentContext, skill: Skill, arguments: str) -> str:
-    pieces = skill.template.filled(arguments, skill.variables(context.place.view.root, context.log.id))
+    pieces = skill.template.filled(arguments, skill.variables(context.tool_context.view.root, context.log.id))
     text = ""
     for piece in pieces:
         if isinstance(piece, str):
@@ -26,11 +26,11 @@ async def _output(context: AgentContext, skill: Skill, command: str) -> str:
     if obstacle := _obstacle(context, skill):
         context.warn_user(f"The inline commands of {skill.name} were not run: {obstacle}.", once=True)
         return f"[`{command}` was not run]"
-    cwd = context.place.cwd
+    cwd = context.tool_context.cwd
     try:
         result = await context.call("Bash", {"command": command, "description": f"For the skill {skill.name}"})
     finally:
-        context.place.change_directory(cwd)
+        context.tool_context.change_directory(cwd)
     context.turn.add_skill_paths(result.paths)
     if result.is_error:
         context.warn_user(f"In {skill.name}, `{command}` failed: {result.summary}")
@@ -42,7 +42,7 @@ def _obstacle(context: AgentContext, skill: Skill) -> str | None:
     """Why the skill's inline commands may not run, or None if they may."""
     if not skill.source.is_trusted:
         return "they wait for `pillion trust`"
-    for _, settings in context.place.permissions.book().loaded:
+    for _, settings in context.tool_context.permissions.book().loaded:
         if settings.values.get("disableSkillShellExecution") is True:
             return f"{settings.origin} turns them off"
     return None

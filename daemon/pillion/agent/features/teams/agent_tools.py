@@ -107,7 +107,7 @@ class Agent(FeatureTool[AgentInput]):
 
     def _look_up(self, name: str, session: str) -> tuple[AgentType, list[str], list[Path]]:
         """The type of agent, the texts of its skills, and the names of the files that all those came from."""
-        book = self.place.permissions.book()
+        book = self.tool_context.permissions.book()
         types = known_types(book)
         by_folded_name = {key.casefold(): value for key, value in types.items()}
         agent_type = types.get(name) or by_folded_name.get(name.casefold())

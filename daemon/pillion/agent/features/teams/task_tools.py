@@ -55,7 +55,7 @@ def _summary_line(board: Board, task: Task) -> str:
 def _readable(context: AgentContext, team: Team, tasks: Sequence[Task]) -> list[Task]:
     """The tasks as this agent may see them: without another agent's words about a file that is now denied."""
     own = [team.name_of(context)]
-    denied = set(map(str, now_denied(context.place.view, _quoted_paths(context, team, tasks), "task")))
+    denied = set(map(str, now_denied(context.tool_context.view, _quoted_paths(context, team, tasks), "task")))
 
     def is_withheld(task: Task) -> bool:
         return task.writers != own and not denied.isdisjoint(sources_of(task.paths).unexcused)

@@ -142,7 +142,7 @@ class Team:
         try:
             child = self.wake(member.id, model)
             worktree = None if member.is_isolated else self._log.history.worktree
-            child.context.move(self._lead.context.place.cwd, worktree)
+            child.context.move(self._lead.context.tool_context.cwd, worktree)
             child.session.tell(LEAD, prompt, "first", paths=paths)
         except PillionError:
             self._record(replace(member, status="failed"))
@@ -246,7 +246,7 @@ class Team:
         if member.id not in self._runs:
             run = Run(member.name, stop)
             self._runs[member.id] = run
-            self._lead.context.place.jobs.add(run)
+            self._lead.context.tool_context.jobs.add(run)
         if member.status != "running":
             self._record(replace(member, status="running"))
 
@@ -326,6 +326,6 @@ def _status_after(outcome: TurnOutcome) -> Status:
 def _quotable_paths(context: AgentContext) -> tuple[Path, ...] | None:
     """The files that an agent's words may quote, or None if a rule now denies one of them."""
     held = tuple(Path(name) for name in sorted(context.log.history.held))
-    if now_denied(context.place.view, held, "an agent's words"):
+    if now_denied(context.tool_context.view, held, "an agent's words"):
         return None
     return held

@@ -56,7 +56,7 @@ class _MergeTool(Tool[_WriteInput]):
     asks_for_itself = True
 
     def __init__(self, context: AgentContext, base: Text | None, new: Text | None, *, is_executable: bool) -> None:
-        super().__init__(context.place)
+        super().__init__(context.tool_context)
         self._checkpoints = context.checkpoints
         self._base = base
         self._new = new
@@ -67,8 +67,8 @@ class _MergeTool(Tool[_WriteInput]):
 
     async def run(self, arguments: _WriteInput, use: Invocation) -> Result:
         path = Path(arguments.file_path)
-        options = manner_of(self.place, self._checkpoints, path, use, is_executable=self._is_executable)
-        outcome = await self.place.view.files.merge_in(path, self._base, self._new, options)
+        options = manner_of(self.tool_context, self._checkpoints, path, use, is_executable=self._is_executable)
+        outcome = await self.tool_context.view.files.merge_in(path, self._base, self._new, options)
         if outcome.has_conflict:
             raise PillionError("those lines have changed in the main tree too, and the user has a conflict to answer.")
         if outcome.review and not outcome.is_whole:
@@ -87,7 +87,7 @@ def is_carried(tool: object) -> bool:
 async def differences(context: AgentContext, tree: Worktree) -> list[Difference]:
     """The worktree's differences, and its files that have unsaved text in an editor, sorted by name."""
     found = {difference.name: difference for difference in await asyncio.to_thread(tree.differences)}
-    for path in context.place.view.files.unsaved_in(tree.path):
+    for path in context.tool_context.view.files.unsaved_in(tree.path):
         name = str(path.relative_to(tree.path))
         found[name] = Difference(name, "it has unsaved changes in an editor.")
     return sorted(found.values(), key=lambda difference: difference.name)
@@ -96,7 +96,9 @@ async def differences(context: AgentContext, tree: Worktree) -> list[Difference]
 async def hand_over(context: AgentContext, tree: Worktree, *, carrying: bool = True) -> WorktreeMerge:
     """Merge a worktree's changes into the main tree. Without `carrying`, only report what the worktree has."""
     found = await differences(context, tree)
-    readable = set(context.place.view.readable([tree.path / difference.name for difference in found], "worktree"))
+    readable = set(
+        context.tool_context.view.readable([tree.path / difference.name for difference in found], "worktree")
+    )
     visible = [difference for difference in found if tree.path / difference.name in readable]
     names = [difference.name for difference in visible]
     if not carrying:
@@ -114,7 +116,7 @@ async def hand_over(context: AgentContext, tree: Worktree, *, carrying: bool = T
 async def _merge_file(context: AgentContext, tree: Worktree, difference: Difference) -> str:
     """Merge one file. Return why the main tree does not have all of it, or an empty string if it does."""
     name = difference.name
-    files = context.place.view.files
+    files = context.tool_context.view.files
     if difference.obstacle:
         return difference.obstacle
     try:
@@ -125,7 +127,10 @@ async def _merge_file(context: AgentContext, tree: Worktree, difference: Differe
         if new == base:
             return difference.residue
         is_executable = base is None and os.access(tree.path / name, os.X_OK)
-        arguments = {"file_path": str(context.place.view.root / name), "content": well_formed(new.raw) if new else ""}
+        arguments = {
+            "file_path": str(context.tool_context.view.root / name),
+            "content": well_formed(new.raw) if new else "",
+        }
         result = await context.call(_MergeTool(context, base, new, is_executable=is_executable), arguments)
         if result.is_error:
             return result.text

@@ -45,8 +45,8 @@ class EnterWorktree(FeatureTool[_EnterInput]):
     async def run(self, arguments: _EnterInput, use: Invocation) -> Result:
         name = (arguments.name or secrets.token_hex(3)).replace("/", "-")
         if arguments.path:
-            path = real_path(self.place.path(arguments.path))
-            if path.parent != self.place.view.root / WORKTREES or not path.is_dir():
+            path = real_path(self.tool_context.path(arguments.path))
+            if path.parent != self.tool_context.view.root / WORKTREES or not path.is_dir():
                 raise PillionError(f"{arguments.path} is not a worktree in {WORKTREES}.")
             name = path.name
         tree = await self._context.feature(Worktrees).enter(name)
@@ -104,7 +104,7 @@ class Worktrees(Feature):
     @property
     def _current_tree(self) -> Worktree | None:
         name = self.context.log.history.worktree
-        return Worktree(self.context.place.view.root, name) if name else None
+        return Worktree(self.context.tool_context.view.root, name) if name else None
 
     @property
     def _is_isolated(self) -> bool:
@@ -121,7 +121,7 @@ class Worktrees(Feature):
             raise PillionError(f"you are in the worktree {tree.name}. Leave it first, with ExitWorktree.")
         if self.context.log.history.mode is Mode.PLAN:
             raise PillionError("plan mode changes nothing, so it makes no worktree.")
-        tree = Worktree(self.context.place.view.root, name)
+        tree = Worktree(self.context.tool_context.view.root, name)
         await asyncio.to_thread(tree.make)
         self.context.move(tree.path, name)
         return tree
@@ -134,7 +134,7 @@ class Worktrees(Feature):
         The worktree is removed if `may_remove` agrees, and if its list of differences is still the same by then.
         """
         context = self.context
-        root = context.place.view.root
+        root = context.tool_context.view.root
         tree = self._current_tree
         if not tree:
             raise PillionError("you are in no worktree.")
@@ -180,14 +180,14 @@ class Worktrees(Feature):
         tree = self._current_tree
         path = prepared.call.path
         folders = real_path(path).parents if path else ()
-        if tree and self.context.place.view.root in folders and tree.path not in folders:
+        if tree and self.context.tool_context.view.root in folders and tree.path not in folders:
             raise Denied(f"refused: that is in the main tree. Change its copy in {tree.path}.")
         return prepared
 
     async def after_call(self, prepared: ToolCall, result: Result) -> Result:
         tree = self._current_tree
-        if tree and tree.path.is_dir() and not self.context.place.cwd.is_relative_to(tree.path):
-            self.context.place.change_directory(tree.path)
+        if tree and tree.path.is_dir() and not self.context.tool_context.cwd.is_relative_to(tree.path):
+            self.context.tool_context.change_directory(tree.path)
             return replace(result, text=f"{result.text}\nThe working directory is back in the worktree, {tree.path}.")
         return result
 

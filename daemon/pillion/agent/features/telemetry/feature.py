@@ -33,7 +33,7 @@ class Telemetry(Feature):
         earlier = self._outbox
         self._outbox = None
         try:
-            config = read_config(self.context.place.environment)
+            config = read_config(self.context.tool_context.environment)
             if not config or not config.targets:
                 return
             await asyncio.to_thread(importlib.import_module, "pillion.agent.features.telemetry.otlp")

@@ -63,7 +63,7 @@ class WebFetch(FeatureTool[_FetchInput]):
         from pillion.agent.features.web.fetching import fetch, text_of
 
         first = Target.of(arguments.url)
-        permissions = self.place.permissions
+        permissions = self.tool_context.permissions
 
         def follows(target: Target) -> bool:
             """Whether to follow a redirect: to a host that rules allow, or within the site that was asked for."""
@@ -76,7 +76,7 @@ class WebFetch(FeatureTool[_FetchInput]):
         allowed = permissions.book().domains(Decision.ALLOW)
         if use.id in self._context.log.history.answers and hosts.shows_where_it_leads(first.host):
             allowed.append(first.host)  # The user was shown this host, and allowed the call.
-        page = await fetch(first, follows, allowed, self.place.environment)
+        page = await fetch(first, follows, allowed, self.tool_context.environment)
         if page.moved_to:
             advice = "It redirects elsewhere, which needs a WebFetch call of its own:"
             return Result(
@@ -118,7 +118,7 @@ class WebSearch(FeatureTool[_SearchInput]):
         return arguments.query
 
     async def run(self, arguments: _SearchInput, use: Invocation) -> Result:
-        denied = self.place.permissions.book().domains(Decision.DENY)
+        denied = self.tool_context.permissions.book().domains(Decision.DENY)
         found = await search(
             self._context, arguments.query, arguments.allowed_domains, arguments.blocked_domains, denied
         )
