@@ -32,9 +32,8 @@ Send = Callable[[str], Awaitable[None]]
 _Write = Callable[..., Awaitable[None]]
 
 
+# The base class for a method's parameters. A docstring here would be sent to models, in the schemas of tools.
 class Params(BaseModel):
-    """The base class for a method's parameters, which are validated strictly."""
-
     model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
 
 

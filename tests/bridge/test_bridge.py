@@ -32,6 +32,12 @@ async def test_the_token_is_not_enough_from_a_browser_or_under_another_name(proj
         await connect(f"ws://rebound.example:{port}", sock=link, additional_headers=headers, proxy=None)
 
 
+async def test_no_docstring_of_ours_is_sent_in_a_tools_schema(agent):
+    tools = (await agent.request("tools/list", {}))["result"]["tools"]
+    assert "getOpenEditors" in [tool["name"] for tool in tools]
+    assert [tool["name"] for tool in tools if "description" in tool["inputSchema"]] == []
+
+
 async def test_a_token_opens_its_own_workspace_alone(project, agent, new_project):
     other = new_project("other")
     await other.do("up")
