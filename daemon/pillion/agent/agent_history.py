@@ -15,7 +15,7 @@ from pillion.protocol.events import (
     UsageEvent,
     UserMessageEvent,
 )
-from pillion.sessions.history import History, is_news
+from pillion.sessions.history import History, is_agent_message
 from pillion.sessions.log import Log
 
 
@@ -91,7 +91,7 @@ class AgentHistory(History):
     def _add_user_message(self, event: UserMessageEvent) -> None:
         self._replace_calls([])
         sent = [prompt for prompt in self.queued if prompt["seq"] in event["prompts"]]
-        texts = [prompt_block(prompt)["text"] for prompt in sent if not is_news(prompt)]
+        texts = [prompt_block(prompt)["text"] for prompt in sent if not is_agent_message(prompt)]
         self.conversation.add_user_message(event, texts)
         self.last_reply = None
         self.is_awaiting_reply = True

@@ -23,7 +23,7 @@ from pillion.agent.reminder_builder import ReminderBuilder
 from pillion.errors import PillionError
 from pillion.protocol.content import AssistantBlock, ToolResultBlock, ToolUseBlock, UserBlock
 from pillion.protocol.events import NewUserMessage, PromptEvent, TurnOutcome
-from pillion.sessions.history import is_news
+from pillion.sessions.history import is_agent_message
 from pillion.sessions.sources import is_any_denied
 
 # The stop reasons of a reply that is unfinished, and what the model is then told.
@@ -163,7 +163,7 @@ class Loop:
         return "\n\n".join(block["text"] for block in reply["content"] if block["type"] == "text")
 
     def _warn_of_unsent_prompts(self) -> None:
-        waiting = [prompt for prompt in self._log.history.queued if not is_news(prompt)]
+        waiting = [prompt for prompt in self._log.history.queued if not is_agent_message(prompt)]
         if unsent := "\n".join(prompt["text"] for prompt in waiting):
             text = f"The turn ended before this was sent: {unsent}"
             self._log.append({"type": "notice", "text": text, "paths": _paths_of(waiting)})

@@ -20,7 +20,7 @@ from pillion.errors import PillionError
 from pillion.protocol.events import TurnOutcome
 from pillion.sessions.client import SessionClient
 from pillion.sessions.environments import WAITS_FOR_KEY, InheritedEnvironment
-from pillion.sessions.history import is_news
+from pillion.sessions.history import is_agent_message
 from pillion.sessions.session import Session
 from pillion.store.secrets import login_file
 from pillion.tasks import Tasks, log_failure
@@ -107,7 +107,7 @@ class TurnRunner:
         history = self._log.history
         view.join_capture(self._session.id)
         # A turn that is taken up after a restart may have sent all its prompts already.
-        prompt = min(history.queued, key=is_news) if history.queued else history.opening_prompt
+        prompt = min(history.queued, key=is_agent_message) if history.queued else history.opening_prompt
         if prompt:
             view.begin_captured_turn(self._session.id, prompt["text"], turn=history.turn_id)
 

@@ -13,6 +13,6 @@ def register_backends(host: Host) -> None:
     def built_in_agent() -> "BackendFactory":
         from pillion.agent.backend import BuiltInFactory
 
-        return BuiltInFactory(host.timetable)
+        return BuiltInFactory(host.schedules)
 
     host.register(BUILT_IN_AGENT, built_in_agent)

@@ -29,7 +29,7 @@ class QueuedPrompt(PromptEvent):
     is_expanded: bool
 
 
-def is_news(prompt: PromptEvent) -> bool:
+def is_agent_message(prompt: PromptEvent) -> bool:
     """Whether a prompt is only a message from another agent, and not work from the user, the lead or a schedule."""
     return prompt.get("sender") not in (None, LEAD, SCHEDULE)
 
@@ -116,4 +116,4 @@ class History:
         self.is_busy = False
         self._turn_mode = None
         # Another agent's message stays in the queue, and goes with the next prompt.
-        self.queued = [prompt for prompt in self.queued if is_news(prompt)]
+        self.queued = [prompt for prompt in self.queued if is_agent_message(prompt)]

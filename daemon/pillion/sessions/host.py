@@ -33,8 +33,8 @@ class Host:
         self._sessions: Sessions | None = None
         # This fires for each event of every session. A listener must not append events itself.
         self.stored: Signal[[Session, Event]] = Signal()
-        self.timetable = ScheduleStore(ScheduleTable(database))
-        self.scheduler = Scheduler(self.timetable, self.stored, lambda: self.sessions)
+        self.schedules = ScheduleStore(ScheduleTable(database))
+        self.scheduler = Scheduler(self.schedules, self.stored, lambda: self.sessions)
 
     def register(self, agent: str, load_factory: Callable[[], "BackendFactory"]) -> None:
         """Add a kind of agent. `load_factory` is called once, when a session first needs that agent."""
@@ -45,7 +45,7 @@ class Host:
         if self._sessions is None:
             from pillion.sessions.registry import Sessions
 
-            self._sessions = Sessions(self._table, self._registry, self.timetable, self._clock, self._factory_loaders)
+            self._sessions = Sessions(self._table, self._registry, self.schedules, self._clock, self._factory_loaders)
             self._sessions.stored.connect(self.stored)
             self._sessions.prune()
         return self._sessions

@@ -77,8 +77,8 @@ class Registry:
                 workspace.gate.open_workspaces = self._claude_folders
                 workspace.documents.saved.connect(lambda path: self._share_write(workspace, path, is_ours=False))
                 workspace.written.connect(lambda path: self._share_write(workspace, path, is_ours=True))
-                workspace.interests_changed.connect(self._rewatch_soon)
-                workspace.company_changed.connect(lambda: self._restart_idle_timer(workspace))
+                workspace.watched_paths_changed.connect(self._rewatch_soon)
+                workspace.clients_changed.connect(lambda: self._restart_idle_timer(workspace))
                 workspace.proposals.restore()
             self.opened(workspace)
         except Exception:

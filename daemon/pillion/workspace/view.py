@@ -55,7 +55,7 @@ class ViewedWorkspace(Protocol):
     diagnostics: Diagnostics
     proposals: Proposals
     capture: Capture
-    interests_changed: Signal[[]]
+    watched_paths_changed: Signal[[]]
 
     def active_editor(self) -> Editor | None: ...
 
@@ -137,7 +137,7 @@ class AgentView:
     def add_scopes(self, scopes: Sequence[Scope]) -> None:
         """Apply more rules. Scopes only ever add up, so nothing that an agent says about itself lifts a rule."""
         self.scopes = list(dict.fromkeys([*self.scopes, *scopes]))
-        self._workspace.interests_changed()
+        self._workspace.watched_paths_changed()
         self.context_changed()
 
     def begin_turn(self) -> None:

@@ -53,25 +53,24 @@ class Workspace:
         self._overlaps = Overlaps(self.disk, self.reviews, self.notices)
         self._settings_fault: str | None = None  # As the rules were last refreshed.
 
-        self.interests_changed: Signal[[]] = Signal()  # `watched_paths` may give something else now.
-        self.company_changed: Signal[[]] = Signal()  # An editor or an agent has come or gone.
+        self.watched_paths_changed: Signal[[]] = Signal()  # `watched_paths` may give something else now.
+        self.clients_changed: Signal[[]] = Signal()  # An editor or an agent has come or gone.
         self.rules_changed: Signal[[]] = Signal()
         self.written: Signal[[Path]] = Signal()  # Pillion has written this file.
 
         self.reviews.save_failed.connect(self._report_failed_save)
-        self.reviews.renamed.connect(lambda _: self.interests_changed())
+        self.reviews.renamed.connect(lambda _: self.watched_paths_changed())
         self.documents.moved.connect(lambda _, old_path: self.reviews.follow_rename(old_path))
         self.documents.selection_changed.connect(self._selection_changed)
-        self.documents.opened_or_closed.connect(self.interests_changed)
+        self.documents.opened_or_closed.connect(self.watched_paths_changed)
         self.documents.opened_or_closed.connect(self._open_files_changed)
-        self.proposals.write_verifier.paths_changed.connect(self.interests_changed)
+        self.proposals.write_verifier.paths_changed.connect(self.watched_paths_changed)
         self.proposals.asking.connect(self.capture.note_proposal)
         self.proposals.wrote.connect(self.wrote)
-        self.capture.paths_changed.connect(self.interests_changed)
+        self.capture.paths_changed.connect(self.watched_paths_changed)
         self.documents.saved.connect(self.capture.disown)
-        self.documents.saved.connect(
-            self.documents.check_file
-        )  # Other editors may reload before the watcher reports it.
+        # Other editors may reload before the watcher reports the save.
+        self.documents.saved.connect(self.documents.check_file)
         self.documents.changed_on_disk.connect(self.capture.changed_under_buffer)
 
     def close(self) -> None:
@@ -94,7 +93,7 @@ class Workspace:
     def attach(self, editor: Editor) -> None:
         self.editors.append(editor)
         self.notices.catch_up(editor)
-        self.company_changed()
+        self.clients_changed()
 
     def detach(self, editor: Editor) -> None:
         self.editors.remove(editor)
@@ -102,7 +101,7 @@ class Workspace:
         for document in self.documents:
             if document.editor is editor:
                 self.documents.remove(document)
-        self.company_changed()
+        self.clients_changed()
 
     def active_editor(self) -> Editor | None:
         """The editor of the buffer that was used last, or else the editor that connected last."""
@@ -121,7 +120,7 @@ class Workspace:
             name = f"{stem}-{number}"
         view = AgentView(self, name)
         self.agents.append(view)
-        self.company_changed()
+        self.clients_changed()
         return view
 
     def agent_named(self, name: str | None) -> AgentView:
@@ -133,7 +132,7 @@ class Workspace:
 
     def dismiss(self, view: AgentView) -> None:
         self.agents.remove(view)
-        self.company_changed()
+        self.clients_changed()
 
     def add_search_path(self, search_path: str) -> None:
         """Add the PATH of one of the user's editors or commands. Checkers are looked for on the latest first."""

@@ -109,7 +109,7 @@ class CheckerPool:
         if spec not in self.running:
             root = self._workspace.root
             path = search_path(root, self._workspace.search_path)
-            self.running[spec] = Checker(spec, root, path, on_change=self._workspace.diagnostics.stir)
+            self.running[spec] = Checker(spec, root, path, on_change=self._workspace.diagnostics.notify)
         return self.running[spec]
 
     def _current_lines(self, path: Path) -> Lines | None:

@@ -86,8 +86,8 @@ class Actions:
         if not found:
             return []
         workspace, document = found
-        encoding = self._client.habits.encoding
-        has_plugin = self._client.habits.has_plugin
+        encoding = self._client.capabilities.encoding
+        has_plugin = self._client.capabilities.has_plugin
         wanted_kinds = params.context.only
 
         workspace.documents.focus(document)
@@ -121,7 +121,7 @@ class Actions:
 
     async def _hover(self, params: types.HoverParams) -> types.Hover | None:
         found = self._session.find(params.text_document.uri)
-        if self._client.habits.has_plugin or not found:
+        if self._client.capabilities.has_plugin or not found:
             return None
         workspace, document = found
         hunks_here = await _hunks_at(workspace, document, params.position.line, params.position.line)
@@ -132,7 +132,7 @@ class Actions:
 
     async def _lenses(self, uri: str) -> list[types.CodeLens]:
         found = self._session.find(uri)
-        if self._client.habits.has_plugin or not found:
+        if self._client.capabilities.has_plugin or not found:
             return []
         workspace, document = found
         lenses = []

@@ -104,14 +104,14 @@ class AgentPrompts:
                 self._client.notify(types.PROGRESS, types.ProgressParams(token, types.WorkDoneProgressEnd()))
 
     async def _begin_progress(self) -> str | None:
-        if self._client.habits.has_plugin or not self._client.habits.shows_progress:
+        if self._client.capabilities.has_plugin or not self._client.capabilities.shows_progress:
             return None
         if token := await self._client.progress_token():
             self._client.notify(types.PROGRESS, types.ProgressParams(token, types.WorkDoneProgressBegin("Pillion")))
         return token
 
     def _show(self, session: "Session", token: str | None, state: _TurnState, text: str) -> None:
-        if self._client.habits.has_plugin:
+        if self._client.capabilities.has_plugin:
             turn: PluginTurn = {"session": session.id, "state": state, "text": well_formed(text)}
             self._client.notify(messages.TURN, turn)
         elif state != "running":

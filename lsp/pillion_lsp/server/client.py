@@ -34,22 +34,22 @@ class Client:
         self._tasks = tasks
         self._backlog: deque[Notice] = deque(maxlen=8)
         self._quiet_until = 0.0
-        self.habits = Capabilities()
+        self.capabilities = Capabilities()
         self.will_edit: Signal[[Document]] = Signal()
         self.documents: dict[str, Document] = {}  # By URI.
         self.spelled_roots: dict[Path, Path] = {}  # Real folders, and the editor's names for them.
 
     @property
     def name(self) -> str:
-        return self.habits.name
+        return self.capabilities.name
 
     @property
     def prompts_on_edit(self) -> bool:
-        return self.habits.prompts_on_edit
+        return self.capabilities.prompts_on_edit
 
     @property
     def typing_pause(self) -> float:
-        return self.habits.typing_pause
+        return self.capabilities.typing_pause
 
     def documents_of(self, path: Path) -> list[Document]:
         return [document for document in self.documents.values() if document.path == path]
@@ -66,17 +66,17 @@ class Client:
     async def apply(
         self, document: Document, changes: Sequence[Change], final_newline: bool | None, *, makes_safe: bool
     ) -> bool:
-        if self.habits.is_neovim:
+        if self.capabilities.is_neovim:
             final_newline = None  # To Neovim that is an option, and an edit to it adds a blank line.
         edits = convert.text_edits(
-            document.buffer, changes, final_newline, self.habits.encoding, is_neovim=self.habits.is_neovim
+            document.buffer, changes, final_newline, self.capabilities.encoding, is_neovim=self.capabilities.is_neovim
         )
         if not edits:
             return True
-        if not self.habits.takes_edits:
+        if not self.capabilities.takes_edits:
             return False
         self.will_edit(document)
-        version = self.habits.edit_version(document.version)
+        version = self.capabilities.edit_version(document.version)
         target = types.OptionalVersionedTextDocumentIdentifier(uri=document.uri, version=version)
         edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(target, list(edits))])
         label = messages.MERGE_LABEL if makes_safe else "Pillion"
@@ -87,13 +87,13 @@ class Client:
         return bool(result and result.applied)
 
     async def reveal(self, path: Path, span: Span | None, *, take_focus: bool) -> bool:
-        if not self.habits.shows_documents:
+        if not self.capabilities.shows_documents:
             return False
         selection = None
         if span:
             buffers = [document.buffer for document in self.documents_of(path)]
             buffer = buffers[0] if buffers else Buffer(path.read_text("utf-8-sig", "replace"))
-            selection = convert.to_range(buffer, span, self.habits.encoding)
+            selection = convert.to_range(buffer, span, self.capabilities.encoding)
         params = types.ShowDocumentParams(self.uri_of(path), take_focus=take_focus, selection=selection)
         try:
             result = await self.request(types.WINDOW_SHOW_DOCUMENT, params)
@@ -102,7 +102,7 @@ class Client:
         return bool(result and result.success)
 
     async def save(self, document: Document) -> bool:
-        if not self.habits.has_plugin:
+        if not self.capabilities.has_plugin:
             return False  # LSP has no such request, and writing the buffer ourselves would be a silent save.
         try:
             return await self.request(messages.SAVE, SaveParams(uri=document.uri)) is True
@@ -110,11 +110,11 @@ class Client:
             return False
 
     def merged(self, document: Document, *, edited: bool, conflicts: bool) -> None:
-        if self.habits.has_plugin:
+        if self.capabilities.has_plugin:
             params = MergedParams(uri=document.uri, version=document.version, clean=not document.is_dirty)
             self.notify(messages.MERGED, params)
         elif edited and not conflicts and document.path:
-            headline = f"Updated {document.path.name}: {self.habits.force_save} is safe."
+            headline = f"Updated {document.path.name}: {self.capabilities.force_save} is safe."
             self.tell(Notice(headline, "The buffer has everything that is on disk."))
 
     def notify(self, method: str, params: object) -> None:
@@ -155,8 +155,8 @@ class Client:
         while self._backlog and time.monotonic() >= self._quiet_until:
             notice = self._backlog.popleft()
             kind = types.MessageType.Warning if notice.warning else types.MessageType.Info
-            self._server.window_show_message(types.ShowMessageParams(kind, self.habits.message(notice)))
-            if self.habits.is_neovim:
+            self._server.window_show_message(types.ShowMessageParams(kind, self.capabilities.message(notice)))
+            if self.capabilities.is_neovim:
                 self._quiet_until = time.monotonic() + _MESSAGE_SPACING
         if self._backlog:
             self._tasks.later(_MESSAGE_SPACING, self._show_next)

@@ -96,7 +96,7 @@ class Plugin:
 
     def _span(self, uri: str, where: WireRange) -> Span:
         buffer = self._client.documents[uri].buffer
-        return convert.clamped(buffer, convert.from_wire(where), self._client.habits.encoding)
+        return convert.clamped(buffer, convert.from_wire(where), self._client.capabilities.encoding)
 
     def _selection(self, params: _Selection) -> None:
         """Record the selection. Several ranges count as one that spans them all, with their texts joined."""
@@ -115,14 +115,14 @@ class Plugin:
             workspace.documents.select(Selection(document, (spans[0][0], spans[-1][1]), text))
 
     def _diagnostics(self, params: _Diagnostics) -> None:
-        encoding = self._client.habits.encoding
+        encoding = self._client.capabilities.encoding
         if found := self._session.find(params["uri"]):
             workspace, document = found
             if params["diagnostics"] is None:
                 document.reported = ReportedDiagnostics()
             else:
                 document.reported.replace(from_wire(params["diagnostics"], document.buffer, encoding), document.version)
-            workspace.diagnostics.stir()
+            workspace.diagnostics.notify()
         elif path := convert.to_path(params["uri"]):
             for workspace in self._session.workspaces:
                 if real_path(path).is_relative_to(workspace.root):

@@ -96,9 +96,9 @@ class Publisher:
                         changed = True
                 except PillionError as error:
                     log_failure("drawing hunks", error)
-            if self._client.habits.has_plugin:
+            if self._client.capabilities.has_plugin:
                 self._show_status()
-            elif changed and self._client.habits.refreshes_lenses:
+            elif changed and self._client.capabilities.refreshes_lenses:
                 self._tasks.start(self._refresh_lenses())
 
     async def _refresh_lenses(self) -> None:
@@ -107,7 +107,7 @@ class Publisher:
 
     async def _draw(self, path: Path) -> bool:
         """Bring the editor's view of one file up to date. Return whether anything changed."""
-        has_plugin = self._client.habits.has_plugin
+        has_plugin = self._client.capabilities.has_plugin
         documents: dict[str, Document | None] = {document.uri: document for document in self._client.documents_of(path)}
         if not documents:
             if path not in self._shown and len(self._shown) >= _MAX_FILES_SHOWN:
@@ -142,10 +142,10 @@ class Publisher:
 
         Neovim starts a client for each spelling of a root. Drawing from both would make a second, hidden buffer.
         """
-        process_id = self._client.habits.process_id
+        process_id = self._client.capabilities.process_id
         editors = [document.editor for workspace in self._workspaces() for document in workspace.documents.of(path)]
         return process_id is not None and any(
-            isinstance(editor, Client) and editor.habits.process_id == process_id for editor in editors
+            isinstance(editor, Client) and editor.capabilities.process_id == process_id for editor in editors
         )
 
     async def _for_plugin(self, uri: str, path: Path, document: Document | None) -> FileHunks | None:
@@ -174,7 +174,7 @@ class Publisher:
             start = types.Position(placed.start, 0)
             return types.Range(start, start)
         first, last = placed.lines(document)
-        return convert.whole_lines(document.buffer, first, last, self._client.habits.encoding)
+        return convert.whole_lines(document.buffer, first, last, self._client.capabilities.encoding)
 
     def _show_status(self) -> None:
         workspaces = self._workspaces()

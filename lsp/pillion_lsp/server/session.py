@@ -155,11 +155,11 @@ class Session:
             workspace.documents.added.connect(self._redraw)
             workspace.documents.stalled.connect(self._redraw)
             workspace.documents.moved.connect(self._moved)
-            workspace.company_changed.connect(self.publisher.redraw)
+            workspace.clients_changed.connect(self.publisher.redraw)
             workspace.rules_changed.connect(self.publisher.redraw)
             self._assign_documents()
             self.publisher.redraw_all()
-            if self.client.habits.has_plugin:
+            if self.client.capabilities.has_plugin:
                 self.client.notify(messages.RESEND, {})
 
     def _leave(self, workspace: Workspace) -> None:
@@ -170,7 +170,7 @@ class Session:
             workspace.documents.added.disconnect(self._redraw)
             workspace.documents.stalled.disconnect(self._redraw)
             workspace.documents.moved.disconnect(self._moved)
-            workspace.company_changed.disconnect(self.publisher.redraw)
+            workspace.clients_changed.disconnect(self.publisher.redraw)
             workspace.rules_changed.disconnect(self.publisher.redraw)
             workspace.detach(self.client)
             self._workspace_of = {

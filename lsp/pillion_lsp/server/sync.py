@@ -63,7 +63,7 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
     @server.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
         encoding = server.workspace.position_encoding
-        client.habits = Capabilities.of(params, str(getattr(encoding, "value", encoding)))
+        client.capabilities = Capabilities.of(params, str(getattr(encoding, "value", encoding)))
         if params.workspace_folders:
             initial_folders[:] = [folder.uri for folder in params.workspace_folders]
         else:
@@ -124,11 +124,11 @@ def register(server: LanguageServer, session: Session, recent: RecentBuffers | N
         ]
         if found := session.find(document.uri):
             workspace, _ = found
-            workspace.documents.edit(document, edits, client.habits.encoding)
+            workspace.documents.edit(document, edits, client.capabilities.encoding)
             check_for_reload(document)
         else:
             for span, text in edits:
-                document.buffer.edit(span, text, client.habits.encoding)
+                document.buffer.edit(span, text, client.capabilities.encoding)
         session.publisher.typed_in(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)

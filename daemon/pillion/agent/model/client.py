@@ -117,7 +117,7 @@ class ModelClient:
             if failure.is_overload:
                 overloads += 1
             is_still_overloaded = failure.is_overload and overloads >= min(_OVERLOADS_BEFORE_FALLBACK, max_retries)
-            accepted_tokens = failure.most_tokens
+            accepted_tokens = failure.max_accepted_tokens
             delay = failure.delay(attempt)
             if blocks := self._blocks_to_leave_out(request, failure):
                 self._refused |= blocks

@@ -43,7 +43,7 @@ class Failure(Exception):
         return not self.lasting and (self.passing or is_transient)
 
     @property
-    def most_tokens(self) -> int | None:
+    def max_accepted_tokens(self) -> int | None:
         """The largest `max_tokens` that the API would accept, if the request failed because it asked for more."""
         if self.status != 400:
             return None

@@ -78,7 +78,7 @@ class EditingTool(Tool[F]):
         real = real_path(path)
         new = Text.decode(Text(content).encode(), "the new text")
         before = await self._diagnostics(path, _WAIT_BEFORE)
-        options = manner_of(self.tool_context, self._checkpoints, path, use)
+        options = write_options_for(self.tool_context, self._checkpoints, path, use)
         edit = await self.tool_context.view.files.change(path, known.text if known else None, new, options)
         if edit.review is None:
             return Result("Nothing changed: the file has that text already.", "no change")
@@ -161,7 +161,7 @@ class Edit(EditingTool[_EditInput]):
         return await self._change(path, known, pattern.sub(replacement, text), use)
 
 
-def manner_of(
+def write_options_for(
     tool_context: ToolContext, checkpoints: Checkpoints, path: Path, use: Invocation, *, is_executable: bool = False
 ) -> WriteOptions:
     """Options for a write that record its review as a question in the session's log, and take a checkpoint."""

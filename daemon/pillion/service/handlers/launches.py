@@ -103,7 +103,7 @@ class LaunchHandlers:
             view = workspace.admit(self._client.name)
             view.scopes.insert(0, Scope(self._caller.cwd, self._caller.claude_folder))
             view.pid = self._client.pid
-            workspace.interests_changed()
+            workspace.watched_paths_changed()
             self._model_tools = ModelTools(view)
             self._workspace = workspace
         return self._model_tools

@@ -29,7 +29,7 @@ async def serve_link(
         """Keep the workspace from closing as idle while the link has no agent."""
         while True:
             await asyncio.sleep(IDLE_SECONDS / 2)
-            workspace.company_changed()
+            workspace.clients_changed()
 
     tasks = Tasks()
     tasks.start(keep_open())

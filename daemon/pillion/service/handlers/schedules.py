@@ -60,7 +60,7 @@ class ScheduleHandlers:
 
     def __init__(self, host: Host, caller: Caller, root: Callable[[], Path]) -> None:
         self._host = host
-        self._store = host.timetable
+        self._store = host.schedules
         self._caller = caller
         self._root = root
         self.methods: dict[str, Method[Any]] = {

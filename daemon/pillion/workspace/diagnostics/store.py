@@ -72,7 +72,7 @@ class Diagnostics:
             if reporter is not editor
         }
 
-    def stir(self) -> None:
+    def notify(self) -> None:
         """Wake whoever waits in `settle`, since new diagnostics have come."""
         self._updated.set()
         self._updated = asyncio.Event()

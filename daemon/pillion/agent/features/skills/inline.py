@@ -23,8 +23,8 @@ async def text_of(context: AgentContext, skill: Skill, arguments: str) -> str:
 
 async def _output(context: AgentContext, skill: Skill, command: str) -> str:
     """Run an inline command. It is a Bash call like any other, so rules, hooks and the sandbox all apply."""
-    if obstacle := _obstacle(context, skill):
-        context.warn_user(f"The inline commands of {skill.name} were not run: {obstacle}.", once=True)
+    if reason := _reason_not_to_run(context, skill):
+        context.warn_user(f"The inline commands of {skill.name} were not run: {reason}.", once=True)
         return f"[`{command}` was not run]"
     cwd = context.tool_context.cwd
     try:
@@ -38,7 +38,7 @@ async def _output(context: AgentContext, skill: Skill, command: str) -> str:
     return result.text.strip("\n")
 
 
-def _obstacle(context: AgentContext, skill: Skill) -> str | None:
+def _reason_not_to_run(context: AgentContext, skill: Skill) -> str | None:
     """Why the skill's inline commands may not run, or None if they may."""
     if not skill.source.is_trusted:
         return "they wait for `pillion trust`"

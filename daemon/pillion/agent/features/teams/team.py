@@ -29,7 +29,7 @@ from pillion.agent.features.teams.forwarding import forward, match_questions, wi
 from pillion.agent.features.teams.member import Member, Run, Status
 from pillion.errors import PillionError
 from pillion.protocol.events import Event, TurnOutcome
-from pillion.sessions.history import LEAD, SCHEDULE, is_news
+from pillion.sessions.history import LEAD, SCHEDULE, is_agent_message
 from pillion.sessions.options import Options
 from pillion.sessions.session import Session
 from pillion.sessions.sources import now_denied
@@ -285,7 +285,7 @@ class Team:
             self._end_run(member, child, event["outcome"], event["text"], event["seq"])
 
     def _on_lead_event(self, event: Event) -> None:
-        if event["type"] == "prompt" and not is_news(event):
+        if event["type"] == "prompt" and not is_agent_message(event):
             self._message_count = 0
         if event["type"] == "turn_end" and event["outcome"] != "done":
             # Subagents must not work on when nobody will follow the turn up, or when it has reached a limit.

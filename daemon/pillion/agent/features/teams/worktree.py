@@ -31,7 +31,7 @@ class Difference:
     """A file in which a worktree differs from the main tree. The name `HEAD` stands for commits on no branch."""
 
     name: str
-    obstacle: str = ""  # Why it cannot be merged as an edit, if it cannot.
+    blocker: str = ""  # Why it cannot be merged as an edit, if it cannot.
     residue: str = ""  # What only the worktree would still have after that edit.
 
 
@@ -174,9 +174,9 @@ def _tracked_difference(name: str, header: str) -> Difference:
     """`header` is what `git diff --raw` prints before the name. It begins with the old and the new mode."""
     old_mode, new_mode = header.removeprefix(":").split()[:2]
     if not {old_mode, new_mode} <= {_ABSENT_MODE, *_PLAIN_MODES}:
-        return Difference(name, obstacle="it is not a plain file.")
+        return Difference(name, blocker="it is not a plain file.")
     if old_mode != new_mode and _ABSENT_MODE not in (old_mode, new_mode):
-        return Difference(name, obstacle="its mode has changed, which a review cannot show.")
+        return Difference(name, blocker="its mode has changed, which a review cannot show.")
     return Difference(name)
 
 

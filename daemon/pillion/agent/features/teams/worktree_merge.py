@@ -8,7 +8,7 @@ from pathlib import Path
 from pillion.agent.features.base import AgentContext
 from pillion.agent.features.teams.worktree import Difference, Worktree
 from pillion.agent.tools.base import Input, Invocation, Result, Tool
-from pillion.agent.tools.edit import manner_of
+from pillion.agent.tools.edit import write_options_for
 from pillion.errors import PillionError
 from pillion.policy.calls import Call, Effect
 from pillion.text.content import Text, well_formed
@@ -67,7 +67,7 @@ class _MergeTool(Tool[_WriteInput]):
 
     async def run(self, arguments: _WriteInput, use: Invocation) -> Result:
         path = Path(arguments.file_path)
-        options = manner_of(self.tool_context, self._checkpoints, path, use, is_executable=self._is_executable)
+        options = write_options_for(self.tool_context, self._checkpoints, path, use, is_executable=self._is_executable)
         outcome = await self.tool_context.view.files.merge_in(path, self._base, self._new, options)
         if outcome.has_conflict:
             raise PillionError("those lines have changed in the main tree too, and the user has a conflict to answer.")
@@ -117,8 +117,8 @@ async def _merge_file(context: AgentContext, tree: Worktree, difference: Differe
     """Merge one file. Return why the main tree does not have all of it, or an empty string if it does."""
     name = difference.name
     files = context.tool_context.view.files
-    if difference.obstacle:
-        return difference.obstacle
+    if difference.blocker:
+        return difference.blocker
     try:
         original = await asyncio.to_thread(tree.original, name)
         base = None if original is None else Text.decode(original, name)
