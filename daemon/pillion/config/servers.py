@@ -160,7 +160,8 @@ def _admit(effective: EffectiveSettings, spec: ServerSpec, entry: Entry, by_pref
 
 def read_server(name: str, entry: Entry, folder: Path, scope: str) -> ServerSpec:
     """Parse one server's declaration. Raises BadEntry if it cannot be used."""
-    url, command = entry["url"].text(), entry["command"].text()
+    url = entry["url"].text()
+    command = entry["command"].text()
     default_kind = "http" if url and not command else "stdio"
     kind = entry["type"].text() or default_kind
     if kind in ("ws", "sdk"):

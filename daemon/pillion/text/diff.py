@@ -152,7 +152,8 @@ def _run_length(old: Lines, i: int, new: Lines, j: int) -> int:
     Comparing slices keeps long runs at C speed. The slice doubles while it matches, and shrinks when it does not.
     """
     limit = min(len(old) - i, len(new) - j)
-    length, step = 0, 1
+    length = 0
+    step = 1
     while length < limit:
         step = min(step, limit - length)
         if old[i + length : i + length + step] == new[j + length : j + length + step]:

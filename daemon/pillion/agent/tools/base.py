@@ -19,13 +19,14 @@ from pillion.workspace.review.model import UNKNOWN_ORIGIN, Origin
 from pillion.workspace.view import AgentView
 
 
+# The base of every tool's arguments. A docstring here or on a subclass would become part of the schema for the model.
 class Input(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """A tool raises PillionError for a failure that has nothing more to it than a message."""
+    """What a call returns. For a failure that has only a message, a tool raises PillionError instead."""
 
     text: str
     summary: str = ""  # One line for the user.

@@ -20,7 +20,7 @@ from pillion.workspace.diagnostics.navigation import Location, NavigationQuery, 
 
 _MAX_SHOWN = 200
 _MAX_LINE_LENGTH = 200
-_TOPICS = {
+_QUERY_KINDS = {
     "goToDefinition": QueryKind.DEFINITION,
     "goToImplementation": QueryKind.IMPLEMENTATION,
     "findReferences": QueryKind.REFERENCES,
@@ -41,52 +41,67 @@ class _Input(Input):
 
 
 class LSP(Tool[_Input]):
+    """Puts one question about the code to the checkers, and lists the places that they answer with."""
+
     name = "LSP"
     description = (
         "Ask the project's language server for a symbol's definition, implementations, references or hover "
         "(type and docs), or for the symbols of a file or the workspace. It sees unsaved text."
     )
     input = _Input
-    is_deferred = is_read_only = True
+    is_deferred = True
+    is_read_only = True
 
     def call(self, arguments: _Input) -> Call:
         return Call(self.name, Effect.READS, self.tool_context.path(arguments.file_path))
 
     def subject(self, arguments: _Input) -> str:
         where = self.tool_context.view.files.name(self.tool_context.path(arguments.file_path))
-        return f"{arguments.operation} {where}{f':{arguments.line}' * bool(arguments.line)} {arguments.query}".strip()
+        if arguments.line:
+            where += f":{arguments.line}"
+        return f"{arguments.operation} {where} {arguments.query}".strip()
 
     async def run(self, arguments: _Input, use: Invocation) -> Result:
-        view, path, topic = (
-            self.tool_context.view,
-            self.tool_context.path(arguments.file_path),
-            _TOPICS[arguments.operation],
-        )
+        view = self.tool_context.view
+        path = self.tool_context.path(arguments.file_path)
+        kind = _QUERY_KINDS[arguments.operation]
         if not (reading := await view.files.read(path)):
             raise PillionError(f"{path} does not exist.")
-        is_placed = topic not in (QueryKind.FILE_SYMBOLS, QueryKind.ALL_SYMBOLS)
-        position = _position(reading.text.lines, arguments) if is_placed else (0, 0)
-        spots = await view.navigation.answer(
-            NavigationQuery(topic, path, position, arguments.query), self.tool_context.permissions.unasked_below(path)
+        needs_position = kind not in (QueryKind.FILE_SYMBOLS, QueryKind.ALL_SYMBOLS)
+        position = _position(reading.text.lines, arguments) if needs_position else (0, 0)
+        locations = await view.navigation.answer(
+            NavigationQuery(kind, path, position, arguments.query), self.tool_context.permissions.unasked_below(path)
         )
-        shown, texts = spots[:_MAX_SHOWN], dict[Path, Lines]()
-        lines = [one.text if topic is QueryKind.HOVER else await self._describe(one, texts) for one in shown]
-        lines += [f"and {len(spots) - len(shown)} more"] * (len(spots) > len(shown))
-        paths = tuple(dict.fromkeys(one.path for one in shown))
-        return Result("\n".join(lines) or "Nothing was found.", count(len(spots), "result"), paths=paths)
+        shown = locations[:_MAX_SHOWN]
+        if kind is QueryKind.HOVER:
+            lines = [location.text for location in shown]
+        else:
+            texts: dict[Path, Lines] = {}
+            lines = [await self._describe(location, texts) for location in shown]
+        if len(locations) > len(shown):
+            lines.append(f"and {len(locations) - len(shown)} more")
+        paths = tuple(dict.fromkeys(location.path for location in shown))
+        return Result("\n".join(lines) or "Nothing was found.", count(len(locations), "result"), paths=paths)
 
-    async def _describe(self, spot: Location, texts: dict[Path, Lines]) -> str:
-        """A line outside the workspace is not quoted, since reading there needs the user's consent."""
-        view, (number, units) = self.tool_context.view, spot.position
-        if spot.path not in texts:
-            texts[spot.path] = []
-            with suppress(PillionError):
-                if real_path(spot.path).is_relative_to(view.root) and (reading := await view.files.read(spot.path)):
-                    texts[spot.path] = reading.text.lines
-        line = texts[spot.path][number] if 0 <= number < len(texts[spot.path]) else ""
+    async def _describe(self, location: Location, texts: dict[Path, Lines]) -> str:
+        """Format a result as `file:line:column: text`. `texts` holds the files that earlier results have read."""
+        if location.path not in texts:
+            texts[location.path] = await self._quotable_lines(location.path)
+        lines = texts[location.path]
+        number, units = location.position
+        line = lines[number] if 0 <= number < len(lines) else ""
         column = from_units(line, units, "utf-16") if line else units
-        text = (spot.text or line.strip())[:_MAX_LINE_LENGTH]
-        return f"{view.files.name(spot.path)}:{number + 1}:{column + 1}{': ' * bool(text)}{text}"
+        where = f"{self.tool_context.view.files.name(location.path)}:{number + 1}:{column + 1}"
+        text = (location.text or line.strip())[:_MAX_LINE_LENGTH]
+        return f"{where}: {text}" if text else where
+
+    async def _quotable_lines(self, path: Path) -> Lines:
+        """A file's lines. A file outside the workspace gives none, since reading there needs the user's consent."""
+        view = self.tool_context.view
+        with suppress(PillionError):
+            if real_path(path).is_relative_to(view.root) and (reading := await view.files.read(path)):
+                return reading.text.lines
+        return []
 
 
 def _position(lines: Lines, arguments: _Input) -> Position:
@@ -105,5 +120,7 @@ def _position(lines: Lines, arguments: _Input) -> Position:
 
 
 class Navigation(Feature):
+    """Offers the LSP tool."""
+
     def tools(self) -> Sequence[Tool[Any]]:
         return [LSP(self.context.tool_context)]

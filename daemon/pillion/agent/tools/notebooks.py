@@ -1,4 +1,4 @@
-"""NotebookEdit. Read shows a notebook's cells by itself."""
+"""The NotebookEdit tool. There is no tool for reading a notebook, because Read shows its cells."""
 
 import secrets
 from collections.abc import Sequence
@@ -28,6 +28,8 @@ class _Input(Input):
 
 
 class NotebookEdit(EditingTool[_Input]):
+    """Changes one cell of a notebook, and keeps track of which cells the model has seen."""
+
     name = "NotebookEdit"
     description = "Replace, insert or delete one cell of a Jupyter notebook (.ipynb) that you have read."
     input = _Input
@@ -37,7 +39,8 @@ class NotebookEdit(EditingTool[_Input]):
         return self.tool_context.path(arguments.notebook_path)
 
     async def run(self, arguments: _Input, use: Invocation) -> Result:
-        if not is_notebook((path := self.path(arguments)).name):
+        path = self.path(arguments)
+        if not is_notebook(path.name):
             raise PillionError(f"{path} is not a notebook (.ipynb). Use Edit.")
         if not (known := self._reader.known(path)):
             raise PillionError(f"read {path} before you change it.")
@@ -47,34 +50,39 @@ class NotebookEdit(EditingTool[_Input]):
             raise PillionError(f"{path} is not a valid notebook: {error}. Nothing was changed.") from None
         if known.cells is None or real_path(path) in self._reader.unsent:
             raise PillionError(f"read {path}, and look at what Read gives, before you change it.")
-        cell = _named(notebook, known.cells, arguments.cell_id) if arguments.cell_id else None
+        cell = _find_cell(notebook, known.cells, arguments.cell_id) if arguments.cell_id else None
         if cell and arguments.edit_mode == "replace" and not known.cells[cell.index].is_whole:
             raise PillionError("you have read only part of that cell. Read the rest before you replace it.")
-        id, cells = secrets.token_hex(4), list(known.cells)
-        text = _edited(notebook, cell, arguments, id)
+        new_id = secrets.token_hex(4)
+        cells = list(known.cells)
+        text = _edited(notebook, cell, arguments, new_id)
         result = await self._change(path, known, text, use)
-        if not (now := self._reader.known(path)) or now.text.lines not in (known.text.lines, text.split("\n")):
-            return result  # What the user made of it has to be read.
+        now = self._reader.known(path)
+        if not now or now.text.lines not in (known.text.lines, text.split("\n")):
+            return result  # The file is neither the old text nor the new, so the model has to read it again.
         if now.text != known.text and arguments.edit_mode == "insert":
-            cells.insert(cell.index + 1 if cell else 0, Shown(id, is_whole=True))
-            result = replace(result, text=f"{result.text}\nThe new cell is {id}.")
+            cells.insert(cell.index + 1 if cell else 0, Shown(new_id, is_whole=True))
+            result = replace(result, text=f"{result.text}\nThe new cell is {new_id}.")
         elif now.text != known.text and cell and arguments.edit_mode == "delete":
             del cells[cell.index]
         self._reader.note(path, replace(now, cells=tuple(cells)))
         return result
 
 
-def _named(notebook: Notebook, shown: Sequence[Shown], name: str) -> Cell:
+def _find_cell(notebook: Notebook, shown: Sequence[Shown], name: str) -> Cell:
+    """The cell that has `name` as its id, or else as the alias that Read gave it."""
     found = [cell for cell in notebook.cells if cell.fields.get("id") == name]
     found = found or [cell for cell in notebook.cells if shown[cell.index].alias == name]
     if len(found) > 1:
-        raise PillionError(f"several cells have that id. Say {' or '.join(shown[one.index].alias for one in found)}.")
+        aliases = " or ".join(shown[cell.index].alias for cell in found)
+        raise PillionError(f"several cells have that id. Say {aliases}.")
     if not found:
         raise PillionError(f"there is no cell {name!r}. Read the notebook for its cells' ids.")
     return found[0]
 
 
-def _edited(notebook: Notebook, cell: Cell | None, arguments: _Input, id: str) -> str:
+def _edited(notebook: Notebook, cell: Cell | None, arguments: _Input, new_id: str) -> str:
+    """The notebook's text after the edit. `new_id` is for an inserted cell."""
     mode = arguments.edit_mode
     if arguments.new_source is None and mode != "delete":
         raise PillionError(f"{mode} needs new_source.")
@@ -82,16 +90,16 @@ def _edited(notebook: Notebook, cell: Cell | None, arguments: _Input, id: str) -
     if mode == "insert":
         if not arguments.cell_type:
             raise PillionError("insert needs cell_type.")
-        return notebook.inserting(cell, source, arguments.cell_type, id)
+        return notebook.inserting(cell, source, arguments.cell_type, new_id)
     if not cell:
         raise PillionError(f"{mode} needs cell_id.")
-    return (
-        notebook.deleting(cell)
-        if mode == "delete"
-        else notebook.replacing(cell, source, arguments.cell_type or cell.kind)
-    )
+    if mode == "delete":
+        return notebook.deleting(cell)
+    return notebook.replacing(cell, source, arguments.cell_type or cell.kind)
 
 
 class Notebooks(Feature):
+    """Offers the NotebookEdit tool."""
+
     def tools(self) -> Sequence[Tool[Any]]:
         return [NotebookEdit(self.context.tool_context, self.context.reader, self.context.checkpoints)]

@@ -78,7 +78,8 @@ class SearchScope:
 
     def label(self, name: str) -> str:
         """A file's name as the model sees it, which is relative to the working directory where possible."""
-        path, cwd = self.path(name), self._tool_context.cwd
+        path = self.path(name)
+        cwd = self._tool_context.cwd
         return _printable(str(path.relative_to(cwd) if path.is_relative_to(cwd) else path))
 
     def _is_still_readable(self, name: str) -> bool:

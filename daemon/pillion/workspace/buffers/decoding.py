@@ -30,7 +30,8 @@ def decoded_for(document: Document, file: Text) -> Text | None:
 
 def _encoding_for(document: Document, file: Text) -> str:
     """A report is about the file that the editor loaded. It does not cover one that has since been made UTF-8."""
-    encoding, loaded = document.encoding or UTF8, document.loaded
+    encoding = document.encoding or UTF8
+    loaded = document.loaded
     if encoding == UTF8 or not is_utf8_instead(file, encoding):
         return encoding
     editor_misreads_utf8 = loaded is not None and is_utf8_instead(loaded, encoding)
@@ -79,7 +80,8 @@ class BufferDecoder:
         """
         document = self._document
         reported = document.reported_encoding
-        document.encoding, document.loaded = reported, file
+        document.encoding = reported
+        document.loaded = file
         if file is None or reported is None or reported == UTF8:
             return
         if not self._is_buffer_state(file, reported) and self._is_buffer_state(file, UTF8):
@@ -101,7 +103,8 @@ class BufferDecoder:
         if reported != UTF8 or document.encoding is not None:
             document.loaded = file
         has_changed = (document.encoding or UTF8) != reported
-        document.encoding, self._last_attempt = reported, None
+        document.encoding = reported
+        self._last_attempt = None
         if has_changed and document.base is not None and not document.is_base_guessed:
             document.editor.keep_base(document)
         return has_changed

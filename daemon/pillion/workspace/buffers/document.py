@@ -88,6 +88,8 @@ def first_denial(verdicts: Iterable[Denial | None]) -> Denial | None:
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """What the user has selected in a buffer. A bare cursor has no text."""
+
     document: Document
     span: Span
     text: str

@@ -87,7 +87,8 @@ class ConflictResolver:
     async def _resolve_in_buffer(
         self, review: Review, hunk: Hunk, choice: Choice, document: Document, sync: BufferSync
     ) -> None:
-        revision, lines = document.buffer.revision, body(document.buffer.lines)
+        revision = document.buffer.revision
+        lines = body(document.buffer.lines)
         changes = await self._changes(review, hunk, choice, document, lines)
         adds_only_theirs = choice is Choice.ACCEPT or (
             choice is Choice.BOTH and all(change.lines == hunk.new for change in changes)

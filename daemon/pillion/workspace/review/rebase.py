@@ -16,7 +16,7 @@ from pillion.workspace.review.reviews import Reviews
 
 @dataclass(frozen=True, slots=True)
 class ReviewOutcome:
-    """What an answered proposal comes to."""
+    """The result of an answered proposal: its file before and after the accepted hunks."""
 
     review: Review | None  # None if the proposal changed nothing, and so needed no review.
     before: Text | None  # The file as it is, or None if there is no file.
@@ -41,7 +41,8 @@ class Rebaser:
         self._notices = notices
 
     async def rebase(self, review: Review, proposed: Text | None) -> ReviewOutcome:
-        path, base = review.path, review.base_text
+        path = review.path
+        base = review.base_text
         accepted = review.in_state(State.ACCEPTED)
         current = self._disk.read(path, like=base)
         if not accepted:

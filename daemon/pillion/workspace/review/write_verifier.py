@@ -160,7 +160,8 @@ class WriteVerifier:
             return None
 
     async def _run(self, watch: _Watch) -> None:
-        review, expected = watch.review, watch.expected
+        review = watch.review
+        expected = watch.expected
         try:
             if expected:
                 given_text = expected.text
@@ -249,7 +250,8 @@ class WriteVerifier:
 
     async def _catch_stray_write(self, watch: _Watch, given_text: Text | None, current: Text) -> bool:
         """Return whether `current` is the late write or holds a rejected hunk, and put it up for review if so."""
-        review, expected = watch.review, watch.expected
+        review = watch.review
+        expected = watch.expected
         if given_text and _is_half_written(current, given_text):
             return False
         if expected and given_text and current.raw == well_formed(given_text.raw):

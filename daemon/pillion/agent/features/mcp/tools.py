@@ -117,7 +117,8 @@ class ListResources(Tool[_Which]):
     name = "ListMcpResourcesTool"
     description = "List the resources of MCP servers."
     input = _Which
-    is_deferred = is_concurrent = True
+    is_deferred = True
+    is_concurrent = True
 
     def __init__(self, tool_context: ToolContext, pool: Pool) -> None:
         super().__init__(tool_context)
@@ -145,7 +146,8 @@ class ReadResource(Tool[_Resource]):
     name = "ReadMcpResourceTool"
     description = "Read a resource of an MCP server."
     input = _Resource
-    is_deferred = is_concurrent = True
+    is_deferred = True
+    is_concurrent = True
 
     def __init__(self, tool_context: ToolContext, pool: Pool) -> None:
         super().__init__(tool_context)

@@ -34,7 +34,8 @@ class Target:
     def of(cls, url: str) -> "Target":
         try:
             parts = urlsplit(url.strip())
-            host, port = hosts.canonical(parts.hostname or ""), parts.port
+            host = hosts.canonical(parts.hostname or "")
+            port = parts.port
         except ValueError:
             raise PillionError("that is not a URL such as https://example.org/page.") from None
         if parts.scheme not in ("http", "https"):

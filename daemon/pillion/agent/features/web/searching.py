@@ -1,4 +1,7 @@
-"""A search by the API's own tool, in a request of its own, so that the conversation's tools stay as they are."""
+"""Searching the web with the API's own tool.
+
+Each search is a separate request, so that the conversation's list of tools stays as it is.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +13,14 @@ from pillion.agent.prompts import text_block
 from pillion.errors import PillionError
 from pillion.policy import hosts
 
-_BRIEF = "Search the web for the query. Report briefly what the results say about it, with the URL of each source."
+_PROMPT = "Search the web for the query. Report briefly what the results say about it, with the URL of each source."
 _MAX_SEARCHES = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Findings:
+    """The pages that a search found, and the model's report on them."""
+
     links: dict[str, str]  # Titles, by URL.
     report: str
 
@@ -23,25 +28,41 @@ class Findings:
 async def search(
     context: AgentContext, query: str, only: Sequence[str], without: Sequence[str], denied: Sequence[str]
 ) -> Findings:
-    """`denied` are the patterns of the user's rules, which the server can only be told in part."""
+    """Search within the domains in `only`, and leave out those in `without`.
+
+    `denied` holds the patterns of the user's deny rules. The API takes no wildcards, so the results are filtered too.
+    """
     tool: Block = {"type": "web_search_20250305", "name": "web_search", "max_uses": _MAX_SEARCHES}
     if only:  # The API takes one list or the other.
         tool["allowed_domains"] = list(only)
-    elif blocked := [*without, *(one for one in (name.removeprefix("*.") for name in denied) if "*" not in one)]:
+    elif blocked := [*without, *_plain_domains(denied)]:
         tool["blocked_domains"] = list(dict.fromkeys(blocked))
-    asking = [{"role": "user", "content": [text_block(query)]}]
-    request = Request(context.model, _BRIEF, [tool], asking, max_tokens=8192)
+    messages = [{"role": "user", "content": [text_block(query)]}]
+    request = Request(context.model, _PROMPT, [tool], messages, max_tokens=8192)
     blocks = (await context.consult(request, "search")).content  # If the server pauses, what it has found will do.
-    outcomes = [block.get("content") for block in blocks if block["type"] == "web_search_tool_result"]
-    if not any(isinstance(one, list) for one in outcomes):
-        code = next((one.get("error_code") for one in outcomes if isinstance(one, dict)), None)
-        raise PillionError(f"the search failed: {code}." if code else "no search was made. This API may have none.")
-    results = [result for one in outcomes if isinstance(one, list) for result in one if isinstance(result, dict)]
-    links = {str(one["url"]): str(one.get("title") or "") for one in results if one.get("url")}
+    links = _links_in(blocks)
     kept = {url: title for url, title in links.items() if not _is_among(url, [*denied, *without])}
-    # The report draws on every result.
-    report = "".join(block["text"] for block in blocks if block["type"] == "text") if kept == links else ""
-    return Findings(kept, report)
+    if kept != links:
+        return Findings(kept, "")  # The report draws on every result, including those that were left out.
+    return Findings(kept, "".join(block["text"] for block in blocks if block["type"] == "text"))
+
+
+def _plain_domains(patterns: Sequence[str]) -> list[str]:
+    """The domains of those patterns that have no wildcard, apart from a leading `*.`."""
+    domains = [pattern.removeprefix("*.") for pattern in patterns]
+    return [domain for domain in domains if "*" not in domain]
+
+
+def _links_in(blocks: Sequence[Block]) -> dict[str, str]:
+    """The titles of a reply's search results, by URL. Raises PillionError if no search succeeded."""
+    # A search that succeeded has a list of results as its content, and one that failed has an object.
+    outcomes = [block.get("content") for block in blocks if block["type"] == "web_search_tool_result"]
+    successes = [outcome for outcome in outcomes if isinstance(outcome, list)]
+    if not successes:
+        code = next((outcome.get("error_code") for outcome in outcomes if isinstance(outcome, dict)), None)
+        raise PillionError(f"the search failed: {code}." if code else "no search was made. This API may have none.")
+    results = [result for success in successes for result in success if isinstance(result, dict)]
+    return {str(result["url"]): str(result.get("title") or "") for result in results if result.get("url")}
 
 
 def _is_among(url: str, patterns: Sequence[str]) -> bool:
