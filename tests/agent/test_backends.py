@@ -3,11 +3,14 @@
 import asyncio
 import subprocess
 import sys
+import uuid
 
 import pytest
 
 from pillion.errors import PillionError
 from pillion.policy.calls import Mode
+from pillion.protocol.events import NewAssistantMessage, NewTurnEnd, NewUserMessage
+from pillion.protocol.questions import PermissionQuestion
 from pillion.sessions.backend import Backend, Capability
 from pillion.sessions.client import SessionClient
 from pillion.sessions.factory import BackendFactory
@@ -17,9 +20,11 @@ from pillion.store.database import Database
 from pillion.workspace.caller import Caller
 from pillion.workspace.registry import Registry
 
+NO_TOKENS = {"input_tokens": 0, "output_tokens": 0, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
+
 
 class Parrot(Backend):
-    """Asks whether it may repeat each prompt, and then does."""
+    """Asks whether it may repeat each prompt, and then does. The architecture page gives this as the example."""
 
     capabilities = frozenset({Capability.PROMPT, Capability.ANSWER})
 
@@ -41,12 +46,52 @@ class Parrot(Backend):
 
     async def _run_turn(self):
         log = self._session.log
-        prompt = log.history.queued[0]
-        log.append({"type": "message", "role": "user", "content": [], "prompts": [prompt["seq"]]})
-        answer = await log.ask(prompt["key"], {"kind": "permission", "tool": "Repeat", "subject": prompt["text"]})
-        log.append({"type": "turn_end", "outcome": "done", "text": prompt["text"] if answer["choice"] == "yes" else ""})
+        reply = ""
+        while log.history.queued:  # More prompts may come during the turn.
+            prompt = log.history.queued[0]
+            log.append(user_message(prompt))
+            answer = await log.ask(prompt["key"], may_repeat(prompt["text"]))
+            reply = prompt["text"] if answer["choice"] == "yes" else ""
+            log.append(assistant_message(reply))
+        log.append(turn_end(reply))
         self._task = None
         self._session.idle()
+
+
+def user_message(prompt):
+    return NewUserMessage(type="message", role="user", content=[], prompts=[prompt["seq"]], paths=[], told={})
+
+
+def may_repeat(text):
+    return PermissionQuestion(kind="permission", tool="Repeat", subject=text, reason="", always=[])
+
+
+def assistant_message(text):
+    return NewAssistantMessage(
+        type="message",
+        role="assistant",
+        id=str(uuid.uuid4()),
+        model="parrot",
+        content=[{"type": "text", "text": text}],
+        stop_reason="end_turn",
+        usage=NO_TOKENS,
+        cost_usd=None,
+        context_window=None,
+    )
+
+
+def turn_end(text):
+    return NewTurnEnd(
+        type="turn_end",
+        outcome="done",
+        text=text,
+        turns=1,
+        cost_usd=0.0,
+        usage=NO_TOKENS,
+        denials=[],
+        api_seconds=0.0,
+        stop_reason="end_turn",
+    )
 
 
 class ParrotFactory(BackendFactory):
@@ -101,7 +146,7 @@ async def test_another_agent_is_prompted_and_answered_like_the_built_in_one(stag
 
     await reach_state(session, "idle")
     events = session.log.after(first)
-    assert [event["type"] for event in events] == ["message", "question", "answer", "turn_end"]
+    assert [event["type"] for event in events] == ["message", "question", "answer", "message", "turn_end"]
     assert events[-1]["text"] == "pieces of eight"
 
 

@@ -24,10 +24,18 @@ class Capability(Enum):
 class Backend(ABC):
     """Drives the agent of one loaded session, and appends what the agent does to that session's log.
 
-    A turn opens with a `prompt` event and ends with a `turn_end` event. The session stores its clients' prompts and
-    answers, and then calls `proceed`. For a turn that begins elsewhere, such as in the agent's own terminal, the
-    backend calls `Session.record_prompt` itself. It asks questions with `Log.ask`, and records an answer that was given
-    elsewhere with `Log.answer`. The first answer wins. Once a turn is over, the backend emits `Session.idle`.
+    The session stores its clients' prompts and answers, and then calls `proceed`. A turn goes like this:
+
+    1. A `prompt` event opens the turn, and waits in `History.queued`. For a turn that begins elsewhere, such as in the
+       agent's own terminal, the backend calls `Session.record_prompt` itself.
+    2. The backend takes prompts off the queue by appending a user `message` that lists them in `prompts`.
+    3. It appends what the agent does. Clients show an assistant `message` as the reply.
+    4. It asks questions with `Log.ask`, and records an answer that was given elsewhere with `Log.answer`. The first
+       answer wins. Nobody can answer for a client whose `options.unattended` is set, such as `pillion -p`.
+    5. It appends `turn_end`, which drops any of the user's prompts that are still queued. It then stops `is_running`,
+       and emits `Session.idle`.
+
+    Nothing checks an event when it is appended, and clients rely on every required field of its type.
 
     The session refuses whatever is not among the backend's `capabilities`.
     """
@@ -77,7 +85,10 @@ class Backend(ABC):
     # Clients.
 
     def attach(self, client: SessionClient) -> None:
-        """Take note of a client that has just been added to `Session.clients`. Raise PillionError to refuse it."""
+        """Take note of a client that has just been added to `Session.clients`. Raise PillionError to refuse it.
+
+        The session does not call `proceed` here. A backend that can go on with a stalled turn does so itself.
+        """
         return
 
     def detach(self, client: SessionClient) -> None:
