@@ -1,4 +1,4 @@
-/** Asking the built-in agent, and showing how its turn goes. */
+/** The command that prompts the built-in agent. The status bar shows its turn, and an output channel its answer. */
 
 import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
@@ -15,14 +15,19 @@ export function registerAsking(daemon: Daemon): vscode.Disposable {
     if (!document) throw new Error("no file is open.");
     const text = await vscode.window.showInputBox({ title: "Ask Pillion", prompt: "Your selection goes with it." });
     if (!text?.trim()) return;
-    await (await daemon.ready()).sendRequest(ASK, { uri: document.uri.toString(), text });
+    const client = await daemon.ready();
+    await client.sendRequest(ASK, { uri: document.uri.toString(), text });
     output.appendLine(`> ${text}\n`);
   }
 
   function show(turn: Turn): void {
     const isOver = turn.state === "done" || turn.state === "failed";
-    const words = turn.state === "waiting" ? "asks you" : turn.text.replaceAll("$(", "\\$(");
-    item.text = `$(${turn.state === "waiting" ? "question" : "loading~spin"}) Pillion: ${words}`;
+    if (turn.state === "waiting") {
+      item.text = "$(question) Pillion: asks you";
+    } else {
+      const escaped = turn.text.replaceAll("$(", "\\$("); // The status bar draws `$(name)` as an icon.
+      item.text = `$(loading~spin) Pillion: ${escaped}`;
+    }
     if (isOver) item.hide();
     else item.show();
     if (turn.state === "running") return;
@@ -35,7 +40,9 @@ export function registerAsking(daemon: Daemon): vscode.Disposable {
     output,
     item,
     daemon.client.onNotification(TURN, show),
-    daemon.onDidChangeStatus(() => daemon.status.connected || item.hide()),
+    daemon.onDidChangeStatus(() => {
+      if (!daemon.status.connected) item.hide();
+    }),
     vscode.commands.registerCommand("pillion.ask", () => ask().catch((error) => warn(causeOf(error)))),
   );
 }

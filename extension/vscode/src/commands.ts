@@ -1,4 +1,7 @@
-/** The commands, and what each acts on: a thread's hunk, a row of the Reviews view, or the cursor's place. */
+/**
+ * Registers the extension's commands. A command's `source` says what it acts on: a comment thread, a row of the
+ * Reviews view or a file. With no source, as from a key or the palette, it acts at the cursor.
+ */
 
 import * as vscode from "vscode";
 import { Answers } from "./answers";
@@ -20,7 +23,7 @@ export function registerCommands(daemon: Daemon, cursor: Cursor, threads: Thread
   const answers = new Answers(daemon, drafts);
   const sending = new Sending(daemon);
 
-  /** A click on a thread that has just gone names no hunk. It must not fall to the one at the cursor. */
+  /** The hunk to act on. A click on a thread that has just gone gives none, and must not fall back on the cursor's. */
   function hunkOf(source: unknown): Hunk | undefined {
     if (source === undefined) return cursor.hunk;
     return source instanceof Row ? source.hunks[0] : threads.hunkOf(source);
@@ -43,8 +46,8 @@ export function registerCommands(daemon: Daemon, cursor: Cursor, threads: Thread
 
   function answer(choice: Choice): Command {
     return onHunk(async (hunk, source) => {
-      await answers.one(hunk, choice);
-      if (source === undefined) await cursor.leave(hunk);
+      await answers.answerHunk(hunk, choice);
+      if (source === undefined) await cursor.advancePast(hunk);
     });
   }
 
@@ -55,8 +58,8 @@ export function registerCommands(daemon: Daemon, cursor: Cursor, threads: Thread
     "pillion.rejectWithReason": onHunk((hunk) => answers.rejectWithReason(hunk)),
     "pillion.edit": onHunk((hunk) => drafts.open(hunk)),
     "pillion.show": onHunk(show),
-    "pillion.acceptAll": (source) => answers.all(hunksOf(source), "accept"),
-    "pillion.rejectAll": (source) => answers.all(hunksOf(source), "reject"),
+    "pillion.acceptAll": (source) => answers.answerAll(hunksOf(source), "accept"),
+    "pillion.rejectAll": (source) => answers.answerAll(hunksOf(source), "reject"),
     "pillion.sideBySide": async (source) => {
       const hunk = hunkOf(source) ?? cursor.inView[0];
       if (hunk) await showSides(hunk);

@@ -1,4 +1,4 @@
-/** Which hunk the user is at, and moving between hunks. */
+/** Finds the hunk at the cursor, and moves the cursor between hunks. */
 
 import { existsSync } from "node:fs";
 import * as vscode from "vscode";
@@ -7,6 +7,7 @@ import { type Hunk, type Hunks, isOpen, keyOf, linesOf } from "./hunks";
 import { reviewOf, showSides } from "./sides";
 import { hint } from "./tell";
 
+/** The user's position among the hunks, read from the active editor. */
 export class Cursor {
   constructor(private readonly hunks: Hunks) {}
 
@@ -21,6 +22,7 @@ export class Cursor {
     return review ? this.hunks.inReview(review) : this.hunks.inFile(uri);
   }
 
+  /** The hunk at the cursor. If several are there, an open one comes first. */
   get hunk(): Hunk | undefined {
     const editor = vscode.window.activeTextEditor;
     if (!editor) return undefined;
@@ -30,43 +32,52 @@ export class Cursor {
     // A side's lines are not the buffer's, so its cursor points at no hunk in particular.
     if (reviewOf(editor.document.uri)) return hunks[0]?.count === 1 ? hunks[0] : undefined;
     const { line } = editor.selection.active;
-    const here = hunks.filter((hunk) => linesOf(hunk)[0] <= line && line <= linesOf(hunk)[1]);
+    const here = hunks.filter((hunk) => {
+      const [first, last] = linesOf(hunk);
+      return first <= line && line <= last;
+    });
     return here.find(isOpen) ?? here[0] ?? hunks.find((hunk) => hunk.start === line && hunk.end === line);
   }
 
-  /** To the next or previous open hunk: in this file, else in the next that has one, going round. */
+  /** Goes to the next or previous open hunk of this file, or else to another file. */
   async step(direction: 1 | -1): Promise<void> {
     const editor = vscode.window.activeTextEditor;
     const line = editor?.selection.active.line ?? 0;
     const here = editor ? this.hunks.inFile(editor.document.uri).filter(isOpen) : [];
     const next =
       direction > 0 ? here.find((hunk) => linesOf(hunk)[0] > line) : here.findLast((hunk) => linesOf(hunk)[1] < line);
-    await (next ? show(next) : this.stepFile(direction));
+    if (next) await show(next);
+    else await this.stepFile(direction);
   }
 
+  /** Goes to the next or previous file that has an open hunk, wrapping around at the end. */
   async stepFile(direction: 1 | -1): Promise<void> {
     const open = this.hunks.all.filter(isOpen);
     if (direction < 0) open.reverse();
     const current = this.inView[0]?.uri.toString();
-    const next = open[(open.findLastIndex((hunk) => hunk.uri.toString() === current) + 1) % open.length];
+    const lastInFile = open.findLastIndex((hunk) => hunk.uri.toString() === current);
+    const next = open[(lastInFile + 1) % open.length];
     if (next) await show(next);
     else hint("Nothing waits for review.");
   }
 
-  /** To the next open hunk of the same file, if the cursor is still on the one that was just answered. */
-  async leave(answered: Hunk): Promise<void> {
-    const at = this.hunk;
-    if (!at || keyOf(at) !== keyOf(answered)) return;
-    const others = this.hunks.inFile(answered.uri).filter((hunk) => isOpen(hunk) && keyOf(hunk) !== keyOf(at));
-    const next = others.find((hunk) => hunk.start >= at.start) ?? others[0];
+  /** Goes to the next open hunk of the same file, if the cursor is still on the one that was just answered. */
+  async advancePast(answered: Hunk): Promise<void> {
+    const current = this.hunk;
+    if (!current || keyOf(current) !== keyOf(answered)) return;
+    const others = this.hunks.inFile(answered.uri).filter((hunk) => isOpen(hunk) && keyOf(hunk) !== keyOf(current));
+    const next = others.find((hunk) => hunk.start >= current.start) ?? others[0];
     if (next) await show(next);
   }
 }
 
+/** Puts the cursor on a hunk. A file that does not exist yet is shown side by side instead. */
 export async function show(hunk: Hunk): Promise<void> {
   if (!existsSync(hunk.uri.fsPath)) return showSides(hunk);
   const [first] = linesOf(hunk);
   const selection = new vscode.Range(first, 0, first, 0);
-  const visible = vscode.window.visibleTextEditors.find((one) => one.document.uri.toString() === hunk.uri.toString());
+  const visible = vscode.window.visibleTextEditors.find(
+    (editor) => editor.document.uri.toString() === hunk.uri.toString(),
+  );
   await vscode.window.showTextDocument(hunk.uri, { selection, viewColumn: visible?.viewColumn });
 }

@@ -1,4 +1,7 @@
-/** The connection to the daemon, through `pillion lsp`. The shim outlives a daemon, so this sees no restarts. */
+/**
+ * The connection to the daemon, through the shim that `pillion lsp` runs. The shim outlives a daemon, so the
+ * connection stays open when the daemon restarts.
+ */
 
 import * as vscode from "vscode";
 import { LanguageClient, MessageType, RevealOutputChannelOn, State } from "vscode-languageclient/node";
@@ -8,27 +11,30 @@ import { reloadsItself } from "./reloading";
 import { causeOf, inert, warn } from "./tell";
 
 const SCHEMES = ["file", "untitled"];
-const AWAY: Status = { connected: false, agents: [], hunks: 0, withheld: [] };
+const DISCONNECTED: Status = { connected: false, agents: [], hunks: 0, withheld: [] };
 
+/** Whether documents with this URI's scheme are synced to the daemon. */
 export function isShared(uri: vscode.Uri): boolean {
   return SCHEMES.includes(uri.scheme);
 }
 
+/** The language client, with the daemon's last status and the events that the rest of the extension follows. */
 export class Daemon implements vscode.Disposable {
   readonly client: LanguageClient;
-  status = AWAY;
+  status = DISCONNECTED;
   /** Why there is no connection, if that is known. */
-  fault = "";
+  connectionError = "";
   /** Runs before an answer given from the light bulb, which reaches the daemon as an LSP command. */
   beforeAnswer: (review: string) => Promise<void> = async () => {};
 
   private readonly statusChanged = new vscode.EventEmitter<void>();
   private readonly synced = new vscode.EventEmitter<vscode.TextDocument>();
-  private readonly renewed = new vscode.EventEmitter<void>();
+  private readonly resendRequested = new vscode.EventEmitter<void>();
   readonly onDidChangeStatus = this.statusChanged.event;
-  /** The daemon now knows this document. What was said of it earlier was dropped. */
+  /** Fires once a document has been opened in the daemon, which drops any earlier report about it. */
   readonly onDidSync = this.synced.event;
-  readonly onDidRenew = this.renewed.event;
+  /** Fires when a new daemon has started, and needs everything to be reported again. */
+  readonly onDidRequestResend = this.resendRequested.event;
   private readonly shim = { command: "", args: ["lsp"] };
   private connecting = Promise.resolve();
 
@@ -48,19 +54,19 @@ export class Daemon implements vscode.Disposable {
           return next(command, args);
         },
         workspace: {
-          handleApplyEdit: async (params, next) =>
-            (await reloadsItself(params.edit))
-              ? { applied: false }
-              : next(params, new vscode.CancellationTokenSource().token),
+          handleApplyEdit: async (params, next) => {
+            if (await reloadsItself(params.edit)) return { applied: false };
+            return next(params, new vscode.CancellationTokenSource().token);
+          },
         },
       },
     });
-    this.client.onNotification(STATUS, (status) => this.show(status));
-    this.client.onNotification(RESEND, () => this.renewed.fire());
+    this.client.onNotification(STATUS, (status) => this.setStatus(status));
+    this.client.onNotification(RESEND, () => this.resendRequested.fire());
     // The client's own handler would let a file's name become a button.
     this.client.onNotification("window/showMessage", showMessage);
     this.client.onDidChangeState(({ newState }) => {
-      if (newState === State.Stopped) this.show(AWAY);
+      if (newState === State.Stopped) this.setStatus(DISCONNECTED);
     });
   }
 
@@ -68,27 +74,27 @@ export class Daemon implements vscode.Disposable {
     return findProgram(this.extensionFolder);
   }
 
-  /** Connects, or reconnects. Calls take turns. */
+  /** Connects, or reconnects. Each call waits for the previous one to finish. */
   connect(): Promise<void> {
     this.connecting = this.connecting.then(async () => {
       try {
         if (this.client.isRunning()) await this.client.stop();
-        this.fault = "";
+        this.connectionError = "";
         this.shim.command = this.program;
         await this.client.start();
       } catch (error) {
-        this.fault = causeOf(error);
-        this.show(AWAY);
+        this.connectionError = causeOf(error);
+        this.setStatus(DISCONNECTED);
         void this.offerRepair();
       }
     });
     return this.connecting;
   }
 
-  /** The client, for a request. Using one that is stopped would try to start it. */
+  /** Returns the client once it can take a request. It throws if the client is stopped, as a request would start it. */
   async ready(): Promise<LanguageClient> {
     await this.connecting;
-    if (!this.client.isRunning()) throw new Error(this.fault || "not connected. Run Pillion: Reconnect.");
+    if (!this.client.isRunning()) throw new Error(this.connectionError || "not connected. Run Pillion: Reconnect.");
     return this.client;
   }
 
@@ -96,13 +102,13 @@ export class Daemon implements vscode.Disposable {
     if (this.client.isRunning()) await this.client.dispose();
   }
 
-  private show(status: Status): void {
+  private setStatus(status: Status): void {
     this.status = status;
     this.statusChanged.fire();
   }
 
   private async offerRepair(): Promise<void> {
-    const choice = await vscode.window.showErrorMessage(inert(this.fault), "Try Again", "Open Settings");
+    const choice = await vscode.window.showErrorMessage(inert(this.connectionError), "Try Again", "Open Settings");
     if (choice === "Try Again") await this.connect();
     else if (choice) await vscode.commands.executeCommand("workbench.action.openSettings", "pillion.path");
   }

@@ -1,4 +1,4 @@
-/** Telling the daemon what every other extension has found. */
+/** Reports the diagnostics of every other extension to the daemon. */
 
 import * as vscode from "vscode";
 import type * as lsp from "vscode-languageclient/node";
@@ -10,14 +10,14 @@ export function reportDiagnostics(daemon: Daemon): vscode.Disposable {
   // An empty list means "clean", so a file that nothing has checked gets no list at all.
   const checked = new Set(vscode.languages.getDiagnostics().map(([uri]) => uri.toString()));
 
-  function toWire(found: vscode.Diagnostic): lsp.Diagnostic {
+  function toWire(diagnostic: vscode.Diagnostic): lsp.Diagnostic {
     return {
-      range: client.code2ProtocolConverter.asRange(found.range),
-      message: found.message,
-      severity: (found.severity + 1) as lsp.DiagnosticSeverity,
-      source: found.source,
-      code: codeOf(found),
-      relatedInformation: found.relatedInformation?.map(({ location, message }) => ({
+      range: client.code2ProtocolConverter.asRange(diagnostic.range),
+      message: diagnostic.message,
+      severity: (diagnostic.severity + 1) as lsp.DiagnosticSeverity,
+      source: diagnostic.source,
+      code: codeOf(diagnostic),
+      relatedInformation: diagnostic.relatedInformation?.map(({ location, message }) => ({
         location: client.code2ProtocolConverter.asLocation(location),
         message,
       })),
@@ -34,8 +34,10 @@ export function reportDiagnostics(daemon: Daemon): vscode.Disposable {
 
   return vscode.Disposable.from(
     vscode.languages.onDidChangeDiagnostics(({ uris }) => uris.forEach(report)),
-    daemon.onDidSync(({ uri }) => vscode.languages.getDiagnostics(uri).length && report(uri)),
-    daemon.onDidRenew(() => {
+    daemon.onDidSync(({ uri }) => {
+      if (vscode.languages.getDiagnostics(uri).length > 0) report(uri);
+    }),
+    daemon.onDidRequestResend(() => {
       for (const uri of checked) report(vscode.Uri.parse(uri));
     }),
   );

@@ -1,4 +1,7 @@
-/** A hunk's new lines as a small file of their own. Saving it changes the proposal, and accepts nothing. */
+/**
+ * Lets the user edit a proposed hunk. A draft is a small virtual file that holds the hunk's new lines. Saving it
+ * changes the proposal, but does not accept it.
+ */
 
 import { posix } from "node:path";
 import * as vscode from "vscode";
@@ -16,6 +19,7 @@ export function draftOf(uri: vscode.Uri): { review: string; index: number } | un
   return uri.scheme === SCHEME && review && index ? { review, index: Number(index) } : undefined;
 }
 
+/** The file system of drafts, which reads and writes each one through the daemon. */
 export class Drafts implements vscode.FileSystemProvider, vscode.Disposable {
   readonly onDidChangeFile = new vscode.EventEmitter<vscode.FileChangeEvent[]>().event;
   private readonly registration: vscode.Disposable;
@@ -35,17 +39,22 @@ export class Drafts implements vscode.FileSystemProvider, vscode.Disposable {
     await vscode.window.showTextDocument(uri, { viewColumn: vscode.ViewColumn.Beside, preview: false });
   }
 
-  /** Any answer may be a review's last, so what the user has typed goes first. */
+  /** Saves a review's unsaved drafts. This precedes every answer, because any answer may end the review. */
   async flush(review: string): Promise<void> {
     for (const document of vscode.workspace.textDocuments) {
       const draft = draftOf(document.uri);
-      if (draft?.review === review && document.isDirty && !(await document.save()) && document.isDirty) {
+      if (draft?.review !== review || !document.isDirty) continue;
+      const saved = await document.save();
+      if (!saved && document.isDirty) {
         throw new Error(`your edit of hunk ${draft.index} could not be saved, so nothing was answered.`);
       }
     }
   }
 
-  /** A draft with unsaved text stays open. So does one whose review ended some other way. */
+  /**
+   * Closes the draft of an answered hunk, or all of a review's drafts. A draft with unsaved text stays open, and so
+   * does one whose review ended in some other way.
+   */
   async close(review: string, index: number | undefined): Promise<void> {
     await closeTabs((uri) => {
       const draft = draftOf(uri);
@@ -59,13 +68,16 @@ export class Drafts implements vscode.FileSystemProvider, vscode.Disposable {
 
   async readFile(uri: vscode.Uri): Promise<Uint8Array> {
     const place = placeOf(uri);
-    return Buffer.from((await (await this.daemon.ready()).sendRequest(TEXT, place)).new);
+    const client = await this.daemon.ready();
+    const sides = await client.sendRequest(TEXT, place);
+    return Buffer.from(sides.new);
   }
 
   async writeFile(uri: vscode.Uri, content: Uint8Array): Promise<void> {
     const edit = { ...placeOf(uri), text: new TextDecoder("utf-8", { fatal: true }).decode(content) };
     try {
-      await (await this.daemon.ready()).sendRequest(EDIT, edit);
+      const client = await this.daemon.ready();
+      await client.sendRequest(EDIT, edit);
     } catch (error) {
       throw vscode.FileSystemError.Unavailable(`${causeOf(error)} Your text is still in this tab.`);
     }

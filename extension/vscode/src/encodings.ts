@@ -1,4 +1,4 @@
-/** Telling the daemon the encoding of each open file. */
+/** Reports the encoding of each open file to the daemon. */
 
 import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
@@ -39,7 +39,7 @@ export function reportEncodings(daemon: Daemon): vscode.Disposable {
 
   return vscode.Disposable.from(
     daemon.onDidSync(report),
-    daemon.onDidRenew(() => vscode.workspace.textDocuments.forEach(report)),
+    daemon.onDidRequestResend(() => vscode.workspace.textDocuments.forEach(report)),
     vscode.workspace.onDidChangeTextDocument(reportIfChanged),
     vscode.workspace.onWillSaveTextDocument(reportIfChanged),
   );

@@ -1,4 +1,4 @@
-/** Puts the parts together. They report and draw, and the daemon decides. */
+/** The extension's entry point, which wires its parts together. They only report and draw: the daemon decides. */
 
 import * as vscode from "vscode";
 import { registerAsking } from "./asking";
@@ -17,7 +17,7 @@ import { showStatus } from "./status";
 import { Threads } from "./threads";
 import { showTree } from "./tree";
 
-let running: Daemon | undefined;
+let activeDaemon: Daemon | undefined;
 
 export function activate(context: vscode.ExtensionContext): void {
   const daemon = new Daemon(context.extensionPath);
@@ -40,14 +40,14 @@ export function activate(context: vscode.ExtensionContext): void {
     showStatus(daemon, hunks, cursor),
     registerAsking(daemon),
     registerCommands(daemon, cursor, threads, drafts),
-    vscode.workspace.onDidChangeConfiguration(
-      (event) => event.affectsConfiguration("pillion.path") && daemon.connect(),
-    ),
+    vscode.workspace.onDidChangeConfiguration((event) => {
+      if (event.affectsConfiguration("pillion.path")) void daemon.connect();
+    }),
   );
-  running = daemon;
+  activeDaemon = daemon;
   void daemon.connect();
 }
 
 export async function deactivate(): Promise<void> {
-  await running?.dispose();
+  await activeDaemon?.dispose();
 }

@@ -1,8 +1,8 @@
-/** The hunks that the daemon last sent, kept in place through typing until it sends them again. */
+/** Holds the hunks that the daemon last sent, and moves them as the user types until the daemon sends them again. */
 
 import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
-import { documentAt, spelled } from "./documents";
+import { documentAt, normalizeUri } from "./documents";
 import { type FileHunks, HUNKS, type WireHunk } from "./protocol";
 
 export interface Hunk extends WireHunk {
@@ -17,12 +17,13 @@ export function isOpen(hunk: Hunk): boolean {
   return hunk.state === "open";
 }
 
-/** The first and last line that stand for a hunk. One between two lines takes the line above. */
+/** The first and last line on which a hunk is shown. An empty hunk lies between two lines, and takes the upper one. */
 export function linesOf({ start, end }: Hunk): [first: number, last: number] {
   const last = Math.max(end - 1, 0);
   return [Math.min(start, last), last];
 }
 
+/** Every file's hunks. `onDidChange` fires with a file's URI when its hunks are replaced. */
 export class Hunks implements vscode.Disposable {
   private readonly files = new Map<string, Hunk[]>();
   private readonly changed = new vscode.EventEmitter<vscode.Uri>();
@@ -31,11 +32,12 @@ export class Hunks implements vscode.Disposable {
 
   constructor(daemon: Daemon) {
     this.listeners = vscode.Disposable.from(
-      daemon.client.onNotification(HUNKS, (file) => this.take(file)),
+      daemon.client.onNotification(HUNKS, (file) => this.replaceFile(file)),
       daemon.onDidChangeStatus(() => {
-        if (!daemon.status.connected) for (const uri of [...this.files.keys()]) this.take({ uri, hunks: [] });
+        if (daemon.status.connected) return;
+        for (const uri of [...this.files.keys()]) this.replaceFile({ uri, hunks: [] });
       }),
-      vscode.workspace.onDidChangeTextDocument((event) => this.follow(event)),
+      vscode.workspace.onDidChangeTextDocument((event) => this.followEdits(event)),
     );
   }
 
@@ -43,7 +45,7 @@ export class Hunks implements vscode.Disposable {
     this.listeners.dispose();
   }
 
-  /** By file, and from the top. */
+  /** All hunks, sorted by file and then from top to bottom. */
   get all(): Hunk[] {
     return [...this.files.keys()].sort().flatMap((uri) => this.files.get(uri) ?? []);
   }
@@ -56,21 +58,22 @@ export class Hunks implements vscode.Disposable {
     return this.all.filter((hunk) => hunk.review === review);
   }
 
-  private take({ uri, version, hunks }: FileHunks): void {
+  private replaceFile({ uri, version, hunks }: FileHunks): void {
     const file = vscode.Uri.parse(uri);
+    // If the user has typed since the daemon placed these hunks, the positions that were tracked here are newer.
     const isStale = version !== documentAt(uri)?.version;
-    const followed = new Map(isStale ? this.inFile(file).map((hunk) => [keyOf(hunk), hunk]) : []);
+    const tracked = new Map(isStale ? this.inFile(file).map((hunk) => [keyOf(hunk), hunk]) : []);
     const placed = hunks.map((hunk) => {
-      const { start, end } = followed.get(keyOf(hunk)) ?? hunk;
+      const { start, end } = tracked.get(keyOf(hunk)) ?? hunk;
       return { ...hunk, start, end, uri: file };
     });
-    if (placed.length) this.files.set(spelled(uri), placed);
-    else this.files.delete(spelled(uri));
+    if (placed.length) this.files.set(normalizeUri(uri), placed);
+    else this.files.delete(normalizeUri(uri));
     this.changed.fire(file);
   }
 
-  /** A key pressed straight after typing must answer the hunk that is under the cursor now. */
-  private follow({ document, contentChanges }: vscode.TextDocumentChangeEvent): void {
+  /** Moves hunks with the text, so that a key pressed straight after typing answers the hunk now under the cursor. */
+  private followEdits({ document, contentChanges }: vscode.TextDocumentChangeEvent): void {
     for (const { range, text } of contentChanges) {
       const growth = text.split("\n").length - 1 - (range.end.line - range.start.line);
       const moved = (line: number) => Math.max(line + growth, range.start.line);

@@ -1,4 +1,7 @@
-/** The side of a hunk that the buffer does not show, as HTML. A fenced diff could not mark the changed words. */
+/**
+ * Renders the side of a hunk that the buffer does not show, for the body of its comment thread. It uses HTML, because
+ * a fenced diff in Markdown could not mark the changed words.
+ */
 
 import type { Hunk } from "./hunks";
 import type { Line } from "./protocol";
@@ -10,7 +13,9 @@ const MAX_PADDING = 100;
 
 export function otherSide(hunk: Hunk): string {
   const showsOld = hunk.kind === "applied" ? hunk.oldCount > 0 : hunk.newCount === 0;
-  const [sign, side, total] = showsOld ? ["-", hunk.old, hunk.oldCount] : ["+", hunk.new, hunk.newCount];
+  const sign = showsOld ? "-" : "+";
+  const side = showsOld ? hunk.old : hunk.new;
+  const total = showsOld ? hunk.oldCount : hunk.newCount;
   const lines = side.slice(0, MAX_LINES);
   if (!lines.length) return "No line changes.";
   const colour = showsOld ? "removed" : "inserted";
@@ -27,12 +32,12 @@ export function otherSide(hunk: Hunk): string {
   return `<pre>${lines.map(draw).join("\n")}</pre>${rest}`;
 }
 
-/** The one form of style that VS Code's sanitiser lets through. */
+/** Gives HTML a background colour, in the only form of style that VS Code's sanitiser allows. */
 function tinted(colour: string, html: string): string {
   return `<span style="background-color:var(--vscode-diffEditor-${colour}Background);">${html}</span>`;
 }
 
-/** All ASCII but letters, digits and spaces, so that nothing in a file can be read as HTML or as Markdown. */
+/** Escapes all ASCII except letters, digits and spaces, so that nothing in a file can be read as HTML or Markdown. */
 function escaped(text: string): string {
   return text.replace(/[^a-zA-Z0-9 \u00a0-\uffff]/g, (character) => `&#${character.charCodeAt(0)};`);
 }

@@ -1,4 +1,4 @@
-/** Colouring a hunk's lines in the buffer: red for those that would go, green for those just written. */
+/** Colours a hunk's lines in the buffer: red for lines that it would remove, and green for lines already written. */
 
 import * as vscode from "vscode";
 import { type Hunk, type Hunks, linesOf } from "./hunks";
@@ -20,13 +20,14 @@ export function drawMarks(hunks: Hunks): vscode.Disposable {
     }),
     words: style({ backgroundColor: colour(`diffEditor.${name}TextBackground`) }),
   });
-  const [removed, inserted] = [side("removed", "deleted"), side("inserted", "added")];
+  const removed = side("removed", "deleted");
+  const inserted = side("inserted", "added");
   const struck = style({ textDecoration: "line-through", opacity: "0.6" });
   const styles = [removed.lines, removed.words, inserted.lines, inserted.words, struck];
 
   function draw(editor: vscode.TextEditor): void {
     const { document } = editor;
-    const ranges = new Map(styles.map((one) => [one, [] as vscode.Range[]]));
+    const ranges = new Map(styles.map((decoration) => [decoration, [] as vscode.Range[]]));
     for (const hunk of hunks.inFile(document.uri)) {
       if (hunk.start === hunk.end || hunk.state === "rejected") continue;
       const [first, last] = linesOf(hunk);
@@ -39,7 +40,7 @@ export function drawMarks(hunks: Hunks): vscode.Disposable {
         ranges.get(words)?.push(...changedWords(document, hunk));
       }
     }
-    for (const [one, where] of ranges) editor.setDecorations(one, where);
+    for (const [decoration, covered] of ranges) editor.setDecorations(decoration, covered);
   }
 
   return vscode.Disposable.from(
@@ -56,7 +57,7 @@ export function drawMarks(hunks: Hunks): vscode.Disposable {
 function* changedWords(document: vscode.TextDocument, hunk: Hunk): Generator<vscode.Range> {
   for (const [offset, pieces] of (hunk.kind === "applied" ? hunk.new : hunk.old).entries()) {
     const line = hunk.start + offset;
-    // The pieces say nothing of a line that has been typed in since.
+    // Skip a line that the user has changed since the daemon split it into pieces.
     if (line >= document.lineCount || document.lineAt(line).text !== textOf(pieces)) continue;
     let column = 0;
     for (const [text, changed] of pieces) {

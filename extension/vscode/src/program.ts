@@ -1,4 +1,4 @@
-/** Where the `pillion` program is. */
+/** Finds the `pillion` program. It tries the setting, the extension's command.txt, PATH and then ~/.local/bin. */
 
 import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
@@ -13,10 +13,10 @@ export function findProgram(extensionFolder: string): string {
     if (isProgram(path)) return path;
     throw new Error(`The setting pillion.path is ${chosen}, which is not the absolute path of a program.`);
   }
-  const note = join(extensionFolder, "command.txt");
-  const installer = existsSync(note) ? [readFileSync(note, "utf8").trim()] : [];
+  const commandFile = join(extensionFolder, "command.txt");
+  const recorded = existsSync(commandFile) ? [readFileSync(commandFile, "utf8").trim()] : [];
   const folders = [...(process.env.PATH ?? "").split(delimiter), join(homedir(), ".local/bin")];
-  const found = [...installer, ...folders.map((folder) => join(folder, "pillion"))].find(isProgram);
+  const found = [...recorded, ...folders.map((folder) => join(folder, "pillion"))].find(isProgram);
   if (found) return found;
   const where = vscode.env.remoteName ? "the remote machine" : "this machine";
   throw new Error(
@@ -25,7 +25,7 @@ export function findProgram(extensionFolder: string): string {
   );
 }
 
-/** A relative path would be looked up in the workspace, so it never counts. */
+/** Whether a path names an executable file. A relative path never counts, since it would resolve in the workspace. */
 function isProgram(path: string): boolean {
   try {
     accessSync(path, constants.X_OK);

@@ -1,4 +1,4 @@
-/** The messages of docs/reference/protocol.md, "For plugins". */
+/** The types of the messages between the extension and the daemon. See "For plugins" in docs/reference/protocol.md. */
 
 import { type Diagnostic, NotificationType, type Range, RequestType } from "vscode-languageclient/node";
 

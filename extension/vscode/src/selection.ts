@@ -1,4 +1,4 @@
-/** Telling the daemon what is selected, and which buffer has the focus. */
+/** Reports the selection, and which buffer has the focus, to the daemon. */
 
 import * as vscode from "vscode";
 import { type Daemon, isShared } from "./daemon";
@@ -6,19 +6,19 @@ import { SELECTION } from "./protocol";
 
 export function reportSelection(daemon: Daemon): vscode.Disposable {
   const { client } = daemon;
-  let last: vscode.TextEditor | undefined;
-  let due: NodeJS.Immediate | undefined;
+  let lastEditor: vscode.TextEditor | undefined;
+  let scheduled: NodeJS.Immediate | undefined;
 
   function report(): void {
-    // While a terminal or a hunk's text has the focus, the last file's selection stands.
+    // While a terminal or a hunk's text has the focus, the last file's selection still counts.
     const active = vscode.window.activeTextEditor;
-    if (active && isShared(active.document.uri)) last = active;
+    if (active && isShared(active.document.uri)) lastEditor = active;
     // The edit that moved a selection has to reach the daemon before the selection does.
-    clearImmediate(due);
-    due = setImmediate(() => {
-      if (!last || last.document.isClosed || !client.isRunning()) return;
-      const ranges = last.selections.map((selection) => client.code2ProtocolConverter.asRange(selection));
-      void client.sendNotification(SELECTION, { uri: last.document.uri.toString(), ranges });
+    clearImmediate(scheduled);
+    scheduled = setImmediate(() => {
+      if (!lastEditor || lastEditor.document.isClosed || !client.isRunning()) return;
+      const ranges = lastEditor.selections.map((selection) => client.code2ProtocolConverter.asRange(selection));
+      void client.sendNotification(SELECTION, { uri: lastEditor.document.uri.toString(), ranges });
     });
   }
 
@@ -28,9 +28,13 @@ export function reportSelection(daemon: Daemon): vscode.Disposable {
       if (textEditor === vscode.window.activeTextEditor && vscode.window.state.focused) report();
     }),
     vscode.window.onDidChangeActiveTextEditor(report),
-    vscode.window.onDidChangeWindowState(({ focused }) => focused && report()),
-    daemon.onDidSync((document) => document === vscode.window.activeTextEditor?.document && report()),
-    daemon.onDidRenew(report),
-    { dispose: () => clearImmediate(due) },
+    vscode.window.onDidChangeWindowState(({ focused }) => {
+      if (focused) report();
+    }),
+    daemon.onDidSync((document) => {
+      if (document === vscode.window.activeTextEditor?.document) report();
+    }),
+    daemon.onDidRequestResend(report),
+    { dispose: () => clearImmediate(scheduled) },
   );
 }

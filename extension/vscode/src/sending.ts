@@ -1,4 +1,4 @@
-/** Pointing an agent at a selection, a file or a diagnostic. */
+/** Mentions a selection, a file or a diagnostic to an agent. */
 
 import * as vscode from "vscode";
 import type { Daemon } from "./daemon";
@@ -6,6 +6,7 @@ import { codeOf } from "./diagnostics";
 import { SEND } from "./protocol";
 import { hint } from "./tell";
 
+/** The commands that send a mention, and the quick fix that offers to send a diagnostic. */
 export class Sending implements vscode.CodeActionProvider {
   constructor(private readonly daemon: Daemon) {}
 
@@ -19,37 +20,44 @@ export class Sending implements vscode.CodeActionProvider {
     await this.send(uri);
   }
 
-  /** The given one, else the one on the cursor's line, else one chosen from the file's. */
+  /** Sends the given diagnostic. With none, the user picks from the cursor's line, or else from the whole file. */
   async diagnostic(given?: vscode.Diagnostic): Promise<void> {
     const { document, selection } = activeEditor();
     const all = vscode.languages.getDiagnostics(document.uri);
     const here = all.filter(({ range }) => range.intersection(document.lineAt(selection.active).range));
-    const offered = given ? [given] : here.length ? here : all;
+    let offered = all;
+    if (given) offered = [given];
+    else if (here.length) offered = here;
     if (!offered.length) throw new Error("this file has no diagnostics.");
-    const items = offered.map((found) => ({
-      label: describe(found),
-      description: `line ${found.range.start.line + 1}`,
-      range: found.range,
+    const items = offered.map((diagnostic) => ({
+      label: describe(diagnostic),
+      description: `line ${diagnostic.range.start.line + 1}`,
+      range: diagnostic.range,
     }));
     const chosen = items.length > 1 ? await vscode.window.showQuickPick(items, { title: "Send which?" }) : items[0];
     if (chosen) await this.send(document.uri, chosen.range, chosen.label);
   }
 
   provideCodeActions(_document: unknown, _range: unknown, context: vscode.CodeActionContext): vscode.CodeAction[] {
-    return (this.daemon.status.agents.length ? context.diagnostics : []).map((found) => {
-      const title = `Send to agent: ${found.message.split("\n")[0]}`;
-      const command = { title, command: "pillion.sendDiagnostic", arguments: [found] };
-      return Object.assign(new vscode.CodeAction(title, vscode.CodeActionKind.QuickFix), { command });
+    if (!this.daemon.status.agents.length) return [];
+    return context.diagnostics.map((diagnostic) => {
+      const title = `Send to agent: ${diagnostic.message.split("\n")[0]}`;
+      const action = new vscode.CodeAction(title, vscode.CodeActionKind.QuickFix);
+      action.command = { title, command: "pillion.sendDiagnostic", arguments: [diagnostic] };
+      return action;
     });
   }
 
   private async send(uri: vscode.Uri, range?: vscode.Range, note?: string): Promise<void> {
     const names = [...new Set(this.daemon.status.agents)];
-    const agent = names.length > 1 ? await vscode.window.showQuickPick(names, { title: "Send to" }) : undefined;
-    if (names.length > 1 && !agent) return;
+    let agent: string | undefined;
+    if (names.length > 1) {
+      agent = await vscode.window.showQuickPick(names, { title: "Send to" });
+      if (!agent) return;
+    }
     const client = await this.daemon.ready();
-    const where = range && client.code2ProtocolConverter.asRange(range);
-    const sent = await client.sendRequest(SEND, { uri: uri.toString(), range: where, agent, note });
+    const lspRange = range && client.code2ProtocolConverter.asRange(range);
+    const sent = await client.sendRequest(SEND, { uri: uri.toString(), range: lspRange, agent, note });
     hint(`Sent to ${sent.agent}.`);
   }
 }
@@ -60,7 +68,7 @@ function activeEditor(): vscode.TextEditor {
   return editor;
 }
 
-function describe(found: vscode.Diagnostic): string {
-  const origin = [found.source, codeOf(found)].filter(Boolean).join(" ");
-  return origin ? `${origin}: ${found.message}` : found.message;
+function describe(diagnostic: vscode.Diagnostic): string {
+  const origin = [diagnostic.source, codeOf(diagnostic)].filter(Boolean).join(" ");
+  return origin ? `${origin}: ${diagnostic.message}` : diagnostic.message;
 }

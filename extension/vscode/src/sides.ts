@@ -1,4 +1,4 @@
-/** A whole review in VS Code's diff editor: for large changes, and for files that do not exist yet. */
+/** Shows a whole review in VS Code's diff editor. This suits large changes, and files that do not exist yet. */
 
 import { posix } from "node:path";
 import * as vscode from "vscode";
@@ -20,9 +20,10 @@ export async function showSides(hunk: Hunk): Promise<void> {
   await vscode.commands.executeCommand("vscode.diff", side("old"), side("new"), `${name} (${hunk.agent})`);
 }
 
+/** Serves the text of both sides, refreshes it when the hunks change, and closes the tabs of ended reviews. */
 export function provideSides(daemon: Daemon, hunks: Hunks): vscode.Disposable {
   const changed = new vscode.EventEmitter<vscode.Uri>();
-  const isOver = (uri: vscode.Uri) => {
+  const hasEnded = (uri: vscode.Uri) => {
     const review = reviewOf(uri);
     return review !== undefined && !hunks.inReview(review).length;
   };
@@ -31,14 +32,17 @@ export function provideSides(daemon: Daemon, hunks: Hunks): vscode.Disposable {
       onDidChange: changed.event,
       async provideTextDocumentContent(uri) {
         const [, review = "", side] = uri.path.split("/");
-        const sides = await (await daemon.ready()).sendRequest(TEXT, { review });
+        const client = await daemon.ready();
+        const sides = await client.sendRequest(TEXT, { review });
         return side === "old" ? sides.old : sides.new;
       },
     }),
     hunks.onDidChange((file) => {
       const reviews = new Set(hunks.inFile(file).map((hunk) => hunk.review));
-      for (const { uri } of vscode.workspace.textDocuments) if (reviews.has(reviewOf(uri) ?? "")) changed.fire(uri);
-      void closeTabs(isOver);
+      for (const { uri } of vscode.workspace.textDocuments) {
+        if (reviews.has(reviewOf(uri) ?? "")) changed.fire(uri);
+      }
+      void closeTabs(hasEnded);
     }),
   );
 }

@@ -1,8 +1,11 @@
-/** Messages to the user. */
+/** Shows warnings and hints to the user, and helps to word them. */
 
 import * as vscode from "vscode";
 
-/** A notification turns `[label](command:…)` into a button, and ours quote file names and agents. */
+/**
+ * Breaks any link in a text. A notification turns `[label](command:…)` into a button, and ours quote the names of
+ * files and agents.
+ */
 export function inert(text: string): string {
   return text.replaceAll("](", "]\u200b(");
 }

@@ -1,4 +1,4 @@
-/** A terminal that runs a connected agent. */
+/** Opens a terminal that runs an agent connected to Pillion. */
 
 import * as vscode from "vscode";
 
@@ -10,13 +10,13 @@ export async function openTerminal(program: string): Promise<void> {
     (folders.length > 1 ? await vscode.window.showWorkspaceFolderPick() : folders[0]);
   if (!folders.length) throw new Error("open a folder first. An agent works in one.");
   if (!folder) return;
-  const words = vscode.workspace.getConfiguration("pillion").get<string[]>("terminalArguments", []);
-  // Through the user's shell, whose PATH has the agent, and which stays to show why the agent would not start.
+  const args = vscode.workspace.getConfiguration("pillion").get<string[]>("terminalArguments", []);
+  // The command is typed into the user's shell, whose PATH has the agent. The shell stays open to show any failure.
   const terminal = vscode.window.createTerminal({ name: "Pillion", cwd: folder.uri });
-  terminal.sendText([program, ...words].map(quoted).join(" "));
+  terminal.sendText([program, ...args].map(shellQuote).join(" "));
   terminal.show();
 }
 
-function quoted(word: string): string {
+function shellQuote(word: string): string {
   return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

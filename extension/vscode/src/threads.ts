@@ -1,22 +1,26 @@
-/** A hunk's other side and its buttons. A comment thread is the only stable API that makes room between lines. */
+/**
+ * Shows each hunk's other side and its buttons in a comment thread. That is the only stable API that makes room
+ * between lines.
+ */
 
 import * as vscode from "vscode";
 import { documentAt } from "./documents";
 import { type Hunk, type Hunks, keyOf, linesOf } from "./hunks";
 import { otherSide } from "./lines";
-import { heading, meaning, offers, size } from "./wording";
+import { heading, meaning, menuContext, size } from "./wording";
 
 const MAX_THREADS = 200; // In one file. Each is a widget that VS Code lays out, on screen or not.
 
-interface Drawn {
+interface DrawnThread {
   thread: vscode.CommentThread;
   hunk: Hunk;
   content: string;
 }
 
+/** The comment threads of all open files, one for each hunk. */
 export class Threads implements vscode.Disposable {
   private readonly controller = vscode.comments.createCommentController("pillion", "Pillion");
-  private readonly files = new Map<string, Map<string, Drawn>>();
+  private readonly files = new Map<string, Map<string, DrawnThread>>();
   private readonly listener: vscode.Disposable;
 
   constructor(private readonly hunks: Hunks) {
@@ -30,25 +34,33 @@ export class Threads implements vscode.Disposable {
 
   /** The hunk whose button was clicked, as it was drawn. */
   hunkOf(thread: unknown): Hunk | undefined {
-    return [...this.files.values()].flatMap((file) => [...file.values()]).find((one) => one.thread === thread)?.hunk;
+    for (const file of this.files.values()) {
+      for (const drawn of file.values()) {
+        if (drawn.thread === thread) return drawn.hunk;
+      }
+    }
+    return undefined;
   }
 
   private draw(uri: vscode.Uri): void {
-    const before = this.files.get(uri.toString()) ?? new Map<string, Drawn>();
-    const now = new Map<string, Drawn>();
+    const before = this.files.get(uri.toString()) ?? new Map<string, DrawnThread>();
+    const now = new Map<string, DrawnThread>();
     const hunks = documentAt(uri.toString()) ? this.hunks.inFile(uri) : [];
     const firstOpen = hunks.findIndex((hunk) => hunk.state === "open");
+    // If there are too many hunks, draw a run of them that starts a little above the first open one.
     const from = Math.max(Math.min(firstOpen - MAX_THREADS / 10, hunks.length - MAX_THREADS), 0);
     for (const hunk of hunks.slice(from, from + MAX_THREADS)) {
       now.set(keyOf(hunk), this.update(hunk, before.get(keyOf(hunk))));
     }
-    for (const [key, { thread }] of before) if (!now.has(key)) thread.dispose();
+    for (const [key, { thread }] of before) {
+      if (!now.has(key)) thread.dispose();
+    }
     if (now.size) this.files.set(uri.toString(), now);
     else this.files.delete(uri.toString());
   }
 
-  /** In place, since a new thread would flicker and move the text. */
-  private update(hunk: Hunk, drawn: Drawn | undefined): Drawn {
+  /** Creates a hunk's thread, or updates it in place, since a new thread would flicker and move the text. */
+  private update(hunk: Hunk, drawn: DrawnThread | undefined): DrawnThread {
     const [, last] = linesOf(hunk);
     const range = new vscode.Range(last, 0, last, 0);
     const body = otherSide(hunk);
@@ -67,7 +79,7 @@ export class Threads implements vscode.Disposable {
     if (!thread.range?.isEqual(range)) thread.range = range;
     if (content !== drawn?.content) {
       thread.label = heading(hunk);
-      thread.contextValue = offers(hunk);
+      thread.contextValue = menuContext(hunk);
       thread.comments = [comment];
     }
     return { thread, hunk, content };

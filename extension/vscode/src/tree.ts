@@ -1,13 +1,14 @@
-/** The Reviews view: agents, their files, and each file's hunks. */
+/** The Reviews view, a tree of agents, the files that each has changed, and each file's hunks. */
 
 import { posix } from "node:path";
 import * as vscode from "vscode";
 import { type Hunk, type Hunks, isOpen, keyOf } from "./hunks";
 import { count } from "./tell";
-import { heading, offers, size, textOf } from "./wording";
+import { heading, menuContext, size, textOf } from "./wording";
 
 const ICONS = { open: "circle-large-outline", accepted: "check", rejected: "close" };
 
+/** An item of the tree, with the hunks that a command on it acts on. */
 export class Row extends vscode.TreeItem {
   constructor(
     label: string,
@@ -24,7 +25,7 @@ export function showTree(hunks: Hunks): vscode.Disposable {
     treeDataProvider: {
       onDidChangeTreeData: changed.event,
       getTreeItem: (row) => row,
-      getChildren: (row) => (row ? row.children?.() : rows(hunks.all, (hunk) => hunk.agent, agentRow)),
+      getChildren: (row) => (row ? row.children?.() : groupRows(hunks.all, (hunk) => hunk.agent, agentRow)),
     },
   });
   return vscode.Disposable.from(
@@ -37,18 +38,22 @@ export function showTree(hunks: Hunks): vscode.Disposable {
   );
 }
 
-function rows(hunks: Hunk[], by: (hunk: Hunk) => string, row: (first: Hunk, group: Hunk[]) => Row): Row[] {
+function groupRows(
+  hunks: Hunk[],
+  groupKey: (hunk: Hunk) => string,
+  makeRow: (first: Hunk, group: Hunk[]) => Row,
+): Row[] {
   const groups = new Map<string, [Hunk, ...Hunk[]]>();
   for (const hunk of hunks) {
-    const group = groups.get(by(hunk));
+    const group = groups.get(groupKey(hunk));
     if (group) group.push(hunk);
-    else groups.set(by(hunk), [hunk]);
+    else groups.set(groupKey(hunk), [hunk]);
   }
-  return [...groups.values()].map((group) => row(group[0], group));
+  return [...groups.values()].map((group) => makeRow(group[0], group));
 }
 
 function agentRow({ agent }: Hunk, hunks: Hunk[]): Row {
-  const row = new Row(agent, hunks, () => rows(hunks, (hunk) => hunk.review, reviewRow));
+  const row = new Row(agent, hunks, () => groupRows(hunks, (hunk) => hunk.review, reviewRow));
   row.id = `agent ${agent}`;
   row.description = count(hunks.filter(isOpen).length, "hunk");
   row.contextValue = hunks.some((hunk) => hunk.kind !== "conflict") ? "all" : "";
@@ -73,7 +78,7 @@ function hunkRow(hunk: Hunk): Row {
   row.description = size(hunk);
   row.tooltip = heading(hunk);
   row.iconPath = new vscode.ThemeIcon(ICONS[hunk.state]);
-  row.contextValue = offers(hunk);
+  row.contextValue = menuContext(hunk);
   row.command = { title: "Show", command: "pillion.show", arguments: [row] };
   return row;
 }

@@ -1,14 +1,22 @@
+/** Waits for a VS Code event, with a timeout. */
+
 import type * as vscode from "vscode";
 
-/** Whether a wanted event comes in time. */
-export function happens<T>(event: vscode.Event<T>, wanted: (value: T) => boolean, ms: number): Promise<boolean> {
+/** Resolves to true when an event matches, or to false when the time is up. */
+export function waitForEvent<T>(
+  event: vscode.Event<T>,
+  matches: (value: T) => boolean,
+  timeoutMs: number,
+): Promise<boolean> {
   return new Promise((resolve) => {
-    const end = (came: boolean) => {
+    const finish = (matched: boolean) => {
       clearTimeout(timer);
       listener.dispose();
-      resolve(came);
+      resolve(matched);
     };
-    const timer = setTimeout(end, ms, false);
-    const listener = event((value) => wanted(value) && end(true));
+    const timer = setTimeout(finish, timeoutMs, false);
+    const listener = event((value) => {
+      if (matches(value)) finish(true);
+    });
   });
 }

@@ -1,4 +1,4 @@
-/** How a hunk reads, wherever it is shown. */
+/** The texts that describe a hunk, shared by its comment thread and its row in the Reviews view. */
 
 import type { Hunk } from "./hunks";
 import type { Line } from "./protocol";
@@ -15,8 +15,10 @@ export function textOf(line: Line): string {
 }
 
 export function heading(hunk: Hunk): string {
-  const notes = [`${hunk.index} of ${hunk.count}`, hunk.remark, hunk.state === "open" ? "" : hunk.state];
-  return [`${hunk.agent} ${VERBS[hunk.kind]}`, ...notes].filter(Boolean).join(" · ");
+  const parts = [`${hunk.agent} ${VERBS[hunk.kind]}`, `${hunk.index} of ${hunk.count}`];
+  if (hunk.remark) parts.push(hunk.remark);
+  if (hunk.state !== "open") parts.push(hunk.state);
+  return parts.join(" · ");
 }
 
 export function size(hunk: Hunk): string {
@@ -27,7 +29,13 @@ export function meaning(hunk: Hunk): string {
   return MEANINGS[hunk.kind];
 }
 
-/** The words that package.json's menus look for. An answer changes none, so no button moves under a double click. */
-export function offers(hunk: Hunk): string {
-  return ["hunk", hunk.kind === "conflict" && "both", hunk.editable && "edit"].filter(Boolean).join(" ");
+/**
+ * A hunk's `contextValue`, by which package.json's menus choose its buttons. Answering the hunk does not change the
+ * value, so no button moves under a double click.
+ */
+export function menuContext(hunk: Hunk): string {
+  const words = ["hunk"];
+  if (hunk.kind === "conflict") words.push("both");
+  if (hunk.editable) words.push("edit");
+  return words.join(" ");
 }
