@@ -1,4 +1,5 @@
--- Everything that `:Pillion`, a key or a click can do. Each takes `{ text, lines, hunk }`, all optional.
+-- The actions that `:Pillion`, a key or a click can run. Each takes a table of options, all of them optional: `text` is
+-- the command's argument, `lines` is its range, and `hunk` is the hunk whose button was clicked.
 local draw = require("pillion.draw")
 local hunks = require("pillion.hunks")
 local link = require("pillion.link")
@@ -9,21 +10,35 @@ local views = require("pillion.views")
 
 local M = { ask = turn.ask, answer = turn.answer }
 
---- Calls `act` with the hunk that is meant: a clicked one, that of the view we are in, or the one at the cursor.
+local function first_of_each_review(list)
+  local seen = {}
+  local firsts = {}
+  for _, hunk in ipairs(list) do
+    if not seen[hunk.review] then
+      seen[hunk.review] = true
+      table.insert(firsts, hunk)
+    end
+  end
+  return firsts
+end
+
+--- Calls `act` with the hunk that the user means: the clicked one, the current view's, or the one at the cursor.
+--- With `whole_review`, any hunk of the buffer can stand for its review. If several fit, the user picks one.
 local function with_hunk(options, whole_review, act)
   local view = vim.b.pillion_hunk
   if view and not view.index and not whole_review then
     return say.warn("This view shows a whole review. Answer all of it, or press q.")
   end
-  local found = { options.hunk or view and hunks.find(view.review, view.index) or nil }
-  found = #found > 0 and found or hunks.at(0, vim.fn.line("."))
+  local chosen = options.hunk
+  if not chosen and view then
+    chosen = hunks.find(view.review, view.index)
+  end
+  local found = chosen and { chosen } or hunks.at(0, vim.fn.line("."))
   if whole_review then
-    local seen = {}
-    found = vim.tbl_filter(function(hunk)
-      local is_new = not seen[hunk.review]
-      seen[hunk.review] = true
-      return is_new
-    end, #found > 0 and found or hunks.of(0))
+    if #found == 0 then
+      found = hunks.of(0)
+    end
+    found = first_of_each_review(found)
   end
   if #found == 0 then
     return say.warn(#hunks.open() > 0 and "No hunk here. :Pillion next goes to one." or "Nothing to review.")
@@ -32,18 +47,23 @@ local function with_hunk(options, whole_review, act)
   end
   vim.ui.select(found, { prompt = "Which one?", format_item = hunks.describe }, function(hunk)
     vim.cmd.redraw()
-    return hunk and say.guarded(act, hunk)
+    if hunk then
+      say.guarded(act, hunk)
+    end
   end)
 end
 
 local function answer(hunk, choice, whole_review, reason)
-  local were_taken, had_drafts = views.submit_drafts(hunk.review)
-  if not were_taken and choice == "accept" then
+  local drafts_saved, had_drafts = views.submit_drafts(hunk.review)
+  if not drafts_saved and choice == "accept" then
     return
   end
   local params = { review = hunk.review, choice = choice, reason = reason }
   if not whole_review then
-    params.hunk, params.seen = hunk.index, not had_drafts and hunk.state or nil
+    params.hunk = hunk.index
+    if not had_drafts then
+      params.seen = hunk.state
+    end
   end
   local _, done = link.ask(hunk.client, "pillion/answer", params)
   local view = vim.b.pillion_hunk
@@ -52,7 +72,7 @@ local function answer(hunk, choice, whole_review, reason)
   end
 end
 
-local function answering(choice, whole_review)
+local function answer_action(choice, whole_review)
   return function(options)
     with_hunk(options, whole_review, function(hunk)
       if whole_review and choice == "accept" and hunk.kind == "conflict" then
@@ -63,14 +83,19 @@ local function answering(choice, whole_review)
   end
 end
 
-M.accept, M.reject, M.both = answering("accept"), answering("reject"), answering("both")
-M["accept-all"], M["reject-all"] = answering("accept", true), answering("reject", true)
+M.accept = answer_action("accept")
+M.reject = answer_action("reject")
+M.both = answer_action("both")
+M["accept-all"] = answer_action("accept", true)
+M["reject-all"] = answer_action("reject", true)
 
 function M.why(options)
   with_hunk(options, false, function(hunk)
     vim.ui.input({ prompt = "Reject because: " }, function(reason)
       vim.cmd.redraw()
-      return reason and say.guarded(answer, hunk, "reject", false, reason)
+      if reason then
+        say.guarded(answer, hunk, "reject", false, reason)
+      end
     end)
   end)
 end
@@ -93,13 +118,18 @@ local function shows_files(window)
   return vim.bo[vim.api.nvim_win_get_buf(window)].buftype == "" and not vim.wo[window].winfixbuf and not is_floating
 end
 
+--- Moves the cursor to a place from `hunks.open()`, in a window that can show a file.
 local function go_to(place)
   if not place then
     return say.info("Nothing to review.")
   end
   if place.uri ~= vim.uri_from_bufnr(0) and not shows_files(0) then
     local window = vim.iter(vim.api.nvim_tabpage_list_wins(0)):find(shows_files)
-    vim.cmd(window and vim.api.nvim_win_get_number(window) .. "wincmd w" or "new")
+    if window then
+      vim.cmd(vim.api.nvim_win_get_number(window) .. "wincmd w")
+    else
+      vim.cmd("new")
+    end
   end
   vim.cmd("normal! m'")
   if place.uri ~= vim.uri_from_bufnr(0) then
@@ -112,18 +142,30 @@ local function go_to(place)
   say.info(hunks.describe(place.hunk))
 end
 
---- The first place past the cursor that `counts`, going round at the end. Hunks on one line come one by one.
-local function seek(backwards, counts)
-  local uri, line, visited = vim.uri_from_bufnr(0), vim.fn.line("."), hunks.visited or {}
+--- Goes to the next open hunk that `matches`, wrapping around at the end. Hunks on one line are visited one by one.
+local function seek(backwards, matches)
+  local uri = vim.uri_from_bufnr(0)
+  local line = vim.fn.line(".")
+  local visited = hunks.visited or {}
   local places = backwards and vim.iter(hunks.open()):rev():totable() or hunks.open()
   local is_past_visited = false
   for _, place in ipairs(places) do
     local is_here = place.uri == uri and place.line == line
     local is_later = place.uri > uri or (place.uri == uri and place.line > line)
-    if (is_here and is_past_visited or not is_here and is_later ~= backwards) and counts(place, uri) then
+    local is_ahead
+    if is_here then
+      is_ahead = is_past_visited
+    elseif backwards then
+      is_ahead = not is_later
+    else
+      is_ahead = is_later
+    end
+    if is_ahead and matches(place, uri) then
       return go_to(place)
     end
-    is_past_visited = is_past_visited or (place.hunk.review == visited.review and place.hunk.index == visited.index)
+    if place.hunk.review == visited.review and place.hunk.index == visited.index then
+      is_past_visited = true
+    end
   end
   go_to(places[1])
 end
@@ -151,6 +193,7 @@ function M.list()
   vim.cmd("botright copen")
 end
 
+--- Mentions the file, or the lines in `options`, to an agent. `options.text` may name the agent.
 local function send(options, note)
   local client = link.of(0)
   if not client then
@@ -161,7 +204,7 @@ local function send(options, note)
     params.range =
       { start = { line = options.lines[1] - 1, character = 0 }, ["end"] = { line = options.lines[2], character = 0 } }
   end
-  local function to(agent)
+  local function send_to(agent)
     params.agent = agent
     local result = link.ask(client.id, "pillion/send", params)
     if result then
@@ -170,11 +213,13 @@ local function send(options, note)
   end
   local agents = status.of(client).agents
   if options.text or #agents < 2 then
-    return to(options.text)
+    return send_to(options.text)
   end
   vim.ui.select(agents, { prompt = "Send to:" }, function(agent)
     vim.cmd.redraw()
-    return agent and to(agent)
+    if agent then
+      send_to(agent)
+    end
   end)
 end
 
@@ -194,34 +239,52 @@ M["send-diagnostic"] = function(options)
 end
 
 function M.status()
-  local now = status.of(link.of(0) or vim.lsp.get_clients({ name = "pillion" })[1])
+  local current = status.of(link.of(0) or vim.lsp.get_clients({ name = "pillion" })[1])
   local lines = {
-    now.connected and "Connected." or "Not connected: see :checkhealth pillion",
-    "Agents: " .. (#now.agents > 0 and table.concat(now.agents, ", ") or "none. Run `pillion claude`."),
-    "Open hunks: " .. now.hunks,
+    current.connected and "Connected." or "Not connected: see :checkhealth pillion",
+    "Agents: " .. (#current.agents > 0 and table.concat(current.agents, ", ") or "none. Run `pillion claude`."),
+    "Open hunks: " .. current.hunks,
     status.withheld(0) and "This file is withheld: " .. status.withheld(0) or "This file is not withheld.",
     "",
   }
   views.popup(table.concat(vim.list_extend(lines, say.history), "\n"))
 end
 
---- Virtual lines take no clicks, so the button is read off the screen.
-local function click(mouse)
-  local buf = mouse.winid ~= 0 and vim.api.nvim_win_get_buf(mouse.winid)
-  local row, clicked_at = "", 0
-  for column = 1, buf and #hunks.of(buf) > 0 and vim.o.columns or 0 do
+--- The text of the screen row under the mouse, and the byte offset in it at which the clicked cell ends.
+local function screen_row(mouse)
+  local row = ""
+  local clicked_at = 0
+  for column = 1, vim.o.columns do
     row = row .. vim.fn.screenstring(mouse.screenrow, column)
-    clicked_at = column == mouse.screencol and #row or clicked_at
+    if column == mouse.screencol then
+      clicked_at = #row
+    end
   end
-  for _, hunk in ipairs(row ~= "" and hunks.of(buf) or {}) do
+  return row, clicked_at
+end
+
+--- Runs the action of the hunk's button under the mouse, if there is one.
+--- Virtual lines do not receive clicks, so the button is found by reading the screen.
+local function click(mouse)
+  if mouse.winid == 0 then
+    return
+  end
+  local buf = vim.api.nvim_win_get_buf(mouse.winid)
+  if #hunks.of(buf) == 0 then
+    return
+  end
+  local row, clicked_at = screen_row(mouse)
+  for _, hunk in ipairs(hunks.of(buf)) do
     local _, last = draw.lines(buf, hunk)
     local _, after_label = row:find(draw.label(hunk) .. " ", 1, true)
-    for _, button in ipairs(after_label and math.abs(mouse.line - last) <= 1 and draw.buttons(hunk) or {}) do
-      local from, to = row:find(button.text, after_label, true)
-      if from and from <= clicked_at and clicked_at <= to then
-        return vim.schedule(function()
-          say.guarded(M[button.action], { hunk = hunk })
-        end)
+    if after_label and math.abs(mouse.line - last) <= 1 then
+      for _, button in ipairs(draw.buttons(hunk)) do
+        local from, to = row:find(button.text, after_label, true)
+        if from and from <= clicked_at and clicked_at <= to then
+          return vim.schedule(function()
+            say.guarded(M[button.action], { hunk = hunk })
+          end)
+        end
       end
     end
   end

@@ -1,4 +1,4 @@
--- Attaching buffers, and what the daemon may ask of Neovim.
+-- The LSP client. It attaches buffers to `pillion lsp`, and handles the daemon's requests and notifications.
 local hunks = require("pillion.hunks")
 local link = require("pillion.link")
 local report = require("pillion.report")
@@ -15,7 +15,8 @@ local function close_undo_step(buf)
   end)
 end
 
---- Neovim's own handler takes an edit for a version that it never had, and reports a dropped one as applied.
+--- Applies the daemon's edit as one undo step, if the buffer is at exactly the version that the edit was made for.
+--- Neovim's own handler accepts an edit for a version that it never had, and reports a dropped edit as applied.
 local function apply_edit(_, params)
   local change = params.edit.documentChanges[1]
   local buf = link.buffer(change.textDocument.uri)
@@ -37,7 +38,11 @@ end
 local handlers = {
   ["workspace/applyEdit"] = apply_edit,
   ["window/showMessage"] = function(_, params)
-    (params.type <= vim.lsp.protocol.MessageType.Warning and say.warn or say.info)(params.message)
+    if params.type <= vim.lsp.protocol.MessageType.Warning then
+      say.warn(params.message)
+    else
+      say.info(params.message)
+    end
   end,
   ["pillion/hunks"] = function(_, params, context)
     hunks.replace(context.client_id, params.uri, params.hunks)
@@ -69,7 +74,7 @@ local function on_exit(code, _, client_id)
   end)
 end
 
-local has_complained = false
+local has_warned = false
 
 function M.attach(buf)
   local name = vim.api.nvim_buf_get_name(buf)
@@ -77,10 +82,10 @@ function M.attach(buf)
     return
   end
   if vim.fn.executable(link.command()) == 0 then
-    if not has_complained then
+    if not has_warned then
       say.warn("Pillion is not installed: see :checkhealth pillion")
     end
-    has_complained = true
+    has_warned = true
     return
   end
   local capabilities = vim.lsp.protocol.make_client_capabilities()
@@ -94,7 +99,7 @@ function M.attach(buf)
     flags = { debounce_text_changes = 0 },
     handlers = handlers,
     on_exit = on_exit,
-    on_error = function() end, -- It is in the LSP log, and `on_exit` speaks if it matters.
+    on_error = function() end, -- Errors go to the LSP log, and `on_exit` warns if the server stops.
     on_attach = function(_, attached)
       saving.watch(attached)
       report.opened(attached)
@@ -102,7 +107,7 @@ function M.attach(buf)
   }, { bufnr = buf, silent = true })
 end
 
---- A buffer that has been given another name is another document.
+--- Detaches a buffer that is about to be renamed. Under its new name it is a different document.
 function M.detach(buf)
   local client = link.of(buf)
   if client then

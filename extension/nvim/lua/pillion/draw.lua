@@ -1,4 +1,5 @@
--- Hunks as extmarks. The buffer's text is never touched, and the marks follow typing.
+-- Draws hunks as extmarks. The side that is in the buffer is highlighted, and the other side and the buttons are
+-- virtual lines below it. The buffer's text is never changed, and the marks move as the user types.
 local keys = require("pillion.keys")
 
 local M = {}
@@ -24,6 +25,7 @@ function M.define_colours()
   end
 end
 
+--- The text of a line. The daemon sends each line as a list of `{ text, changed }` pieces.
 function M.joined(pieces)
   return table.concat(vim.tbl_map(function(piece)
     return piece[1]
@@ -42,23 +44,30 @@ end
 
 --- Each button's text and the action that it stands for.
 function M.buttons(hunk)
-  local offered = {
-    { "Accept", "accept", hunk.state ~= "accepted" },
-    { "Reject", "reject", hunk.state ~= "rejected" },
-    { "Keep both", "both", hunk.kind == "conflict" },
-    { "Edit", "edit", hunk.editable and hunk.state == "open" },
-  }
   local buttons = {}
-  for _, button in ipairs(offered) do
-    if button[3] then
-      local key = keys.shown[button[2]]
-      table.insert(buttons, { text = "[" .. button[1] .. (key and " " .. key or "") .. "]", action = button[2] })
+  local function add(label, action)
+    local key = keys.shown[action]
+    if key then
+      label = label .. " " .. key
     end
+    table.insert(buttons, { text = "[" .. label .. "]", action = action })
+  end
+  if hunk.state ~= "accepted" then
+    add("Accept", "accept")
+  end
+  if hunk.state ~= "rejected" then
+    add("Reject", "reject")
+  end
+  if hunk.kind == "conflict" then
+    add("Keep both", "both")
+  end
+  if hunk.editable and hunk.state == "open" then
+    add("Edit", "edit")
   end
   return buttons
 end
 
-local function bar(hunk)
+local function button_bar(hunk)
   local chunks = { { M.label(hunk) .. " ", hunk.kind == "proposed" and "PillionLabel" or "PillionConflict" } }
   for _, button in ipairs(M.buttons(hunk)) do
     table.insert(chunks, { " " .. button.text, "PillionButton" })
@@ -66,9 +75,11 @@ local function bar(hunk)
   return chunks
 end
 
---- Virtual lines do not wrap by themselves, and what the user cannot see they cannot judge.
+--- Appends one line to `rows`, wrapped at `width`.
+--- Virtual lines do not wrap by themselves, and the user must see all of a change to judge it.
 local function add_wrapped(rows, pieces, group, width, tabstop)
-  local row, used = {}, 0
+  local row = {}
+  local used = 0
   local function add(text, highlight)
     local size = vim.api.nvim_strwidth(text)
     if used + size > width and vim.fn.strchars(text) > 1 then
@@ -77,7 +88,8 @@ local function add_wrapped(rows, pieces, group, width, tabstop)
       return add(vim.fn.strcharpart(text, half), highlight)
     elseif used + size > width then
       table.insert(rows, row)
-      row, used = {}, 0
+      row = {}
+      used = 0
     end
     table.insert(row, { text, highlight })
     used = used + size
@@ -93,7 +105,8 @@ local function add_wrapped(rows, pieces, group, width, tabstop)
   table.insert(rows, row)
 end
 
-local function tint(buf, first, stop, lines, group)
+--- Highlights the buffer's rows from `first` up to `stop`, and their changed words where the text still matches.
+local function highlight_lines(buf, first, stop, lines, group)
   local mark = vim.api.nvim_buf_set_extmark
   mark(buf, namespace, first, 0, { end_row = stop, hl_group = group, hl_eol = true, strict = false, priority = 90 })
   for offset, text in ipairs(vim.api.nvim_buf_get_lines(buf, first, math.min(stop, first + #lines), false)) do
@@ -110,37 +123,45 @@ local function tint(buf, first, stop, lines, group)
   end
 end
 
---- After a reload, a conflict's buffer has the agent's lines, and it is the user's that must be drawn.
+--- Whether the buffer holds a hunk's new lines. For a conflict it does after a reload, and then the user's lines are
+--- the ones to draw as virtual lines.
 local function shows_new_side(buf, hunk)
   local shown = vim.api.nvim_buf_get_lines(buf, hunk.start, hunk["end"], false)
   return #shown > 0 and vim.deep_equal(shown, vim.tbl_map(M.joined, hunk.new))
 end
 
+--- Draws one hunk, and stores the ids of its marks in `hunk.top` and `hunk.bottom`.
+--- Returns the number of virtual lines that it put above the buffer's first line.
 local function draw_hunk(buf, hunk, width, height)
-  local here, away = { hunk.old, "PillionOld" }, { hunk.new, "PillionNew", hunk.newCount }
+  local old = { lines = hunk.old, group = "PillionOld", total = hunk.oldCount }
+  local new = { lines = hunk.new, group = "PillionNew", total = hunk.newCount }
+  local in_buffer = old
+  local virtual = new
   if hunk.kind == "applied" or (hunk.kind == "conflict" and shows_new_side(buf, hunk)) then
-    here, away = { hunk.new, "PillionNew" }, { hunk.old, "PillionOld", hunk.oldCount }
+    in_buffer = new
+    virtual = old
   end
   local count = vim.api.nvim_buf_line_count(buf)
-  local first, stop = math.min(hunk.start, count), math.min(hunk["end"], count)
+  local first = math.min(hunk.start, count)
+  local stop = math.min(hunk["end"], count)
   local rows = {}
   if hunk.state ~= "rejected" then
     if stop > first then
-      tint(buf, first, stop, here[1], here[2])
+      highlight_lines(buf, first, stop, in_buffer.lines, in_buffer.group)
     end
     local drawn = 0
-    for _, pieces in ipairs(away[1]) do
+    for _, pieces in ipairs(virtual.lines) do
       if #rows >= height then -- Neovim cannot scroll through virtual lines at the end of a buffer.
         break
       end
-      add_wrapped(rows, pieces, away[2], width, vim.bo[buf].tabstop)
+      add_wrapped(rows, pieces, virtual.group, width, vim.bo[buf].tabstop)
       drawn = drawn + 1
     end
-    if away[3] > drawn then
-      table.insert(rows, { { ("… %d more lines: :Pillion diff"):format(away[3] - drawn), "PillionLabel" } })
+    if virtual.total > drawn then
+      table.insert(rows, { { ("… %d more lines: :Pillion diff"):format(virtual.total - drawn), "PillionLabel" } })
     end
   end
-  table.insert(rows, bar(hunk))
+  table.insert(rows, button_bar(hunk))
   local last = math.max(stop - 1, 0)
   hunk.top = vim.api.nvim_buf_set_extmark(buf, namespace, math.min(first, last), 0, {})
   hunk.bottom =
@@ -148,27 +169,33 @@ local function draw_hunk(buf, hunk, width, height)
   return stop == 0 and #rows or 0
 end
 
+--- Replaces everything that is drawn in a buffer with these hunks, fitted to the buffer's smallest window.
 function M.buffer(buf, hunks)
   vim.api.nvim_buf_clear_namespace(buf, namespace, 0, -1)
   local windows = vim.fn.win_findbuf(buf)
-  local width, height, above_the_top = vim.o.columns, vim.o.lines, 0
+  local width = vim.o.columns
+  local height = vim.o.lines
+  local rows_above_top = 0
   for _, window in ipairs(windows) do
     width = math.min(width, vim.api.nvim_win_get_width(window) - vim.fn.getwininfo(window)[1].textoff)
     height = math.min(height, vim.api.nvim_win_get_height(window))
   end
   for _, hunk in ipairs(hunks) do
-    above_the_top = above_the_top + draw_hunk(buf, hunk, math.max(width, 10), math.max(height - 5, 3))
+    rows_above_top = rows_above_top + draw_hunk(buf, hunk, math.max(width, 10), math.max(height - 5, 3))
   end
-  for _, window in ipairs(above_the_top > 0 and windows or {}) do
+  if rows_above_top == 0 then
+    return
+  end
+  for _, window in ipairs(windows) do
     vim.api.nvim_win_call(window, function()
       if vim.fn.line("w0") == 1 then -- Neovim leaves lines above the first out of view.
-        vim.fn.winrestview({ topfill = math.min(above_the_top, vim.fn.winheight(0) - 2) })
+        vim.fn.winrestview({ topfill = math.min(rows_above_top, vim.fn.winheight(0) - 2) })
       end
     end)
   end
 end
 
---- A hunk's first and last line as they are now, from 1.
+--- A hunk's first and last line as they are now, counted from 1.
 function M.lines(buf, hunk)
   local function line(mark)
     local row = buf and mark and vim.api.nvim_buf_get_extmark_by_id(buf, namespace, mark, {})[1]

@@ -1,3 +1,4 @@
+-- The report of `:checkhealth pillion`. It checks the plugin's own needs, then shows what `pillion doctor` finds.
 local link = require("pillion.link")
 
 local M = {}

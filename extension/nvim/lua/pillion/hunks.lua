@@ -1,4 +1,4 @@
--- The hunks that the daemon has sent, by file.
+-- Holds the hunks that the daemon has sent for each file, finds the one at the cursor, and fills the quickfix list.
 local draw = require("pillion.draw")
 local link = require("pillion.link")
 
@@ -17,7 +17,7 @@ function M.redraw(buf)
   end
 end
 
---- Every open hunk, by file and line.
+--- The place of every open hunk as `{ hunk, uri, line }`, sorted by file and line.
 function M.open()
   local found = {}
   for uri, hunks in vim.spairs(by_uri) do
@@ -30,10 +30,11 @@ function M.open()
   return found
 end
 
+--- A review's hunk with this index, or its first hunk if no index is given.
 function M.find(review, index)
   for _, hunks in pairs(by_uri) do
     for _, hunk in ipairs(hunks) do
-      if hunk.review == review and hunk.index == (index or hunk.index) then
+      if hunk.review == review and (not index or hunk.index == index) then
         return hunk
       end
     end
@@ -42,23 +43,34 @@ end
 
 --- The hunks on a line, or else those that the line comes straight after. Open ones come before decided ones.
 local function near(buf, line)
-  local tiers = { {}, {}, {} }
+  local open = {}
+  local decided = {}
+  local just_above = {}
   for _, hunk in ipairs(M.of(buf)) do
     local first, last = draw.lines(buf, hunk)
     if first <= line and line <= last then
-      table.insert(tiers[hunk.state == "open" and 1 or 2], hunk)
+      table.insert(hunk.state == "open" and open or decided, hunk)
     elseif line == last + 1 and hunk.start == hunk["end"] then
-      table.insert(tiers[3], hunk)
+      table.insert(just_above, hunk)
     end
   end
-  return vim.iter(tiers):find(next) or {}
+  if #open > 0 then
+    return open
+  elseif #decided > 0 then
+    return decided
+  end
+  return just_above
 end
 
---- The hunks that a key on this line could mean. Of several, the one that the user came here for.
+--- The hunks that a key on this line could mean. If the user jumped to one of them, with a motion or from the quickfix
+--- list, only that one is returned.
 function M.at(buf, line)
   local found = near(buf, line)
   local list = quickfix_id and vim.fn.getqflist({ id = quickfix_id, idx = 0, items = true })
-  local listed = list and list.idx ~= M.visited_at_entry and (list.items[list.idx] or {}).user_data
+  local listed
+  if list and list.idx ~= M.visited_at_entry and list.items[list.idx] then
+    listed = list.items[list.idx].user_data
+  end
   local sought = listed or M.visited or {}
   for _, hunk in ipairs(found) do
     if hunk.review == sought.review and hunk.index == sought.index then
@@ -68,6 +80,7 @@ function M.at(buf, line)
   return found
 end
 
+--- Records the hunk that a motion went to, and the quickfix entry at that time, so that `at` knows which came last.
 function M.visit(hunk)
   M.visited = { review = hunk.review, index = hunk.index }
   M.visited_at_entry = quickfix_id and vim.fn.getqflist({ id = quickfix_id, idx = 0 }).idx
@@ -84,8 +97,8 @@ end
 local function quickfix_items()
   return vim.tbl_map(function(place)
     local hunk = place.hunk
-    local which = { review = hunk.review, index = hunk.index }
-    return { filename = vim.uri_to_fname(place.uri), lnum = place.line, text = M.describe(hunk), user_data = which }
+    local id = { review = hunk.review, index = hunk.index }
+    return { filename = vim.uri_to_fname(place.uri), lnum = place.line, text = M.describe(hunk), user_data = id }
   end, M.open())
 end
 
@@ -94,9 +107,11 @@ function M.fill_quickfix()
   quickfix_id = vim.fn.getqflist({ id = 0 }).id
 end
 
+--- Replaces a file's hunks with those that the daemon has just sent, and draws them.
 function M.replace(client_id, uri, hunks)
   for _, hunk in ipairs(hunks) do
-    hunk.client, hunk.uri = client_id, uri
+    hunk.client = client_id
+    hunk.uri = uri
   end
   local buf = link.buffer(uri)
   by_uri[uri] = #hunks > 0 and hunks or nil

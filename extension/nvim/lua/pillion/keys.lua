@@ -1,4 +1,5 @@
--- The <Plug> maps, and default keys for them where those are free.
+-- Defines the <Plug> maps, and binds a default key to each where that key is free.
+-- `shown` holds the default keys that were bound, by action, in the form that a hunk's buttons show.
 local M = { shown = {} }
 
 local DEFAULTS = {
@@ -34,8 +35,15 @@ function M.define_plugs()
 end
 
 function M.define_defaults()
-  for name, key in pairs(vim.g.pillion_default_keys == false and {} or DEFAULTS) do
-    for _, mode in ipairs((name == "send" or name == "ask") and { "n", "x" } or { "n" }) do
+  if vim.g.pillion_default_keys == false then
+    return
+  end
+  for name, key in pairs(DEFAULTS) do
+    local modes = { "n" }
+    if name == "send" or name == "ask" then
+      modes = { "n", "x" }
+    end
+    for _, mode in ipairs(modes) do
       if vim.fn.mapcheck(key, mode) == "" and vim.fn.hasmapto(plug(name), mode) == 0 then
         vim.keymap.set(mode, key, plug(name), { desc = "Pillion: " .. name })
         M.shown[name] = vim.fn.keytrans(vim.keycode(key)):gsub("<Space>", "␣")

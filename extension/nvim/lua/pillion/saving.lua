@@ -1,10 +1,10 @@
--- Saving without a warning about a disk change that the buffer has already taken in.
+-- Saves buffers for the daemon, and stops Neovim from warning about a change on disk that a buffer already includes.
 local link = require("pillion.link")
 local status = require("pillion.status")
 
 local M = {}
 
-local changes = vim.api.nvim_create_augroup("pillion.changes", {})
+local watch_group = vim.api.nvim_create_augroup("pillion.changes", {})
 
 --- Whether some other plugin writes this file in its own way, as those for encrypted files do.
 local function has_own_writer(buf)
@@ -20,8 +20,10 @@ local function has_own_writer(buf)
   end)
 end
 
---- Neovim has no call for "the file as it is now is known". It does conclude that after a BufWriteCmd, even one
---- that writes nothing. With 'buftype' set so, the write fails if that handler is not run, and never reaches the file.
+--- Makes Neovim treat the file on disk as the one that it last read. Returns false if that must be tried again later.
+---
+--- Neovim has no call for this, but it does so after any BufWriteCmd, even one that writes nothing. With 'buftype' set
+--- to acwrite, the write fails with E676 if that handler is not run, and so never reaches the file.
 local function adopt_file(buf, is_clean)
   local handler = vim.api.nvim_create_autocmd("BufWriteCmd", {
     buffer = buf,
@@ -38,11 +40,11 @@ local function adopt_file(buf, is_clean)
   return not tostring(problem):find("E676")
 end
 
---- While the daemon is there it merges disk changes, so Neovim need not ask about them.
+--- Stops Neovim from asking about a buffer's changes on disk while the daemon is connected, since it merges them.
 function M.watch(buf)
-  vim.api.nvim_clear_autocmds({ group = changes, buffer = buf })
+  vim.api.nvim_clear_autocmds({ group = watch_group, buffer = buf })
   vim.api.nvim_create_autocmd("FileChangedShell", {
-    group = changes,
+    group = watch_group,
     buffer = buf,
     callback = function()
       vim.v.fcs_choice = status.of(link.of(buf)).connected and "" or "ask"
@@ -50,6 +52,7 @@ function M.watch(buf)
   })
 end
 
+--- Records that the daemon has merged the file into the buffer. With `is_clean`, that version equals the file.
 function M.merged(buf, version, is_clean)
   if not buf or not vim.api.nvim_buf_is_loaded(buf) or has_own_writer(buf) then
     return
@@ -62,11 +65,14 @@ function M.merged(buf, version, is_clean)
   end
 end
 
+--- Saves a buffer, and returns whether it is now saved.
 function M.save(buf)
-  return buf ~= nil
-    and vim.api.nvim_buf_call(buf, function()
-      return pcall(vim.cmd, "silent update") and not vim.bo.modified
-    end)
+  if buf == nil then
+    return false
+  end
+  return vim.api.nvim_buf_call(buf, function()
+    return pcall(vim.cmd, "silent update") and not vim.bo.modified
+  end)
 end
 
 return M

@@ -1,9 +1,11 @@
--- Messages that never make Neovim wait for Enter.
+-- Shows messages to the user, cut to one line so that Neovim never waits for Enter.
+-- `history` keeps the latest ones in full for `:Pillion status`.
 local M = { history = {} }
 
+local MAX_HISTORY = 20
 local HIGHLIGHTS = { [vim.log.levels.WARN] = "WarningMsg" }
 
-local function fitted(text)
+local function truncate(text)
   local room = math.max(vim.v.echospace - 1, 10)
   if vim.fn.strdisplaywidth(text) <= room then
     return text
@@ -16,8 +18,8 @@ local function fitted(text)
 end
 
 local function show(text, level)
-  local is_stock = debug.getinfo(vim.notify, "S").source:find("vim/_")
-  if not is_stock then
+  local is_default_notify = debug.getinfo(vim.notify, "S").source:find("vim/_")
+  if not is_default_notify then
     vim.notify(text, level, { title = "Pillion" })
   elseif vim.fn.mode():find("^[cr]") then
     -- The user is typing a command, or reading another message.
@@ -26,13 +28,14 @@ local function show(text, level)
     end, 200)
   else
     vim.cmd.redraw()
-    vim.api.nvim_echo({ { fitted(vim.fn.strtrans((text:gsub("%s*\n%s*", " ")))), HIGHLIGHTS[level] } }, false, {})
+    local one_line = text:gsub("%s*\n%s*", " ")
+    vim.api.nvim_echo({ { truncate(vim.fn.strtrans(one_line)), HIGHLIGHTS[level] } }, false, {})
   end
 end
 
 local function say(text, level)
   table.insert(M.history, os.date("%H:%M:%S ") .. text)
-  if #M.history > 20 then
+  if #M.history > MAX_HISTORY then
     table.remove(M.history, 1)
   end
   vim.schedule(function()
@@ -48,7 +51,7 @@ function M.warn(text)
   say(text, vim.log.levels.WARN)
 end
 
---- Run `action`, and show an error from it as one line.
+--- Runs `action`, and shows an error from it as one line.
 function M.guarded(action, ...)
   local succeeded, problem = pcall(action, ...)
   if not succeeded then

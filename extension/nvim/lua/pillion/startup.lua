@@ -1,4 +1,4 @@
--- The command and the autocommands.
+-- Sets the plugin up. The module is one function, which defines `:Pillion`, the keys and the autocommands.
 local actions = require("pillion.actions")
 local client = require("pillion.client")
 local draw = require("pillion.draw")
@@ -15,15 +15,24 @@ local function run(command)
   if not action then
     return say.warn(("There is no :Pillion %s. See :help :Pillion"):format(name))
   end
-  say.guarded(
-    action,
-    { text = text ~= "" and text or nil, lines = command.range > 0 and { command.line1, command.line2 } or nil }
-  )
+  local options = {}
+  if text ~= "" then
+    options.text = text
+  end
+  if command.range > 0 then
+    options.lines = { command.line1, command.line2 }
+  end
+  say.guarded(action, options)
 end
 
 local function complete(typed, line)
   local name = line:match("Pillion%s+(%S+)%s")
-  local words = not name and vim.tbl_keys(actions.by_name) or name:find("^send") and status.of(link.of(0)).agents or {}
+  local words = {}
+  if not name then
+    words = vim.tbl_keys(actions.by_name)
+  elseif name:find("^send") then
+    words = status.of(link.of(0)).agents
+  end
   words = vim.tbl_filter(function(word)
     return vim.startswith(word, typed)
   end, words)
@@ -31,8 +40,8 @@ local function complete(typed, line)
   return words
 end
 
---- The user's own keys, status line and LSP settings are known only once their configuration has run.
-local function fit_in()
+--- The part of the set-up that waits for the user's configuration, which may set keys, a status line and LSP options.
+local function finish_setup()
   keys.define_defaults()
   status.add_to_stock_status_line()
   for _, buf in ipairs(vim.tbl_filter(vim.api.nvim_buf_is_loaded, vim.api.nvim_list_bufs())) do
@@ -60,7 +69,7 @@ return function()
   on("ColorScheme", draw.define_colours)
   vim.api.nvim_create_autocmd("OptionSet", { group = group, pattern = "background", callback = draw.define_colours })
   on({ "BufReadPost", "BufNewFile", "BufWritePost" }, client.attach)
-  -- OptionSet does not fire inside other autocommands, so a save says it again.
+  -- OptionSet does not fire inside other autocommands, so the encoding is reported again before each save.
   on("BufWritePre", report.encoding)
   on("LspNotify", function(_, data)
     -- Reading a file again, perhaps in another encoding, opens it anew without attaching it again.
@@ -83,7 +92,9 @@ return function()
   on({ "BufEnter", "FocusGained" }, report.focused)
   on("DiagnosticChanged", report.diagnostics_changed)
   on({ "BufWinEnter", "WinResized" }, function()
-    vim.tbl_map(hunks.redraw, vim.fn.tabpagebuflist())
+    for _, buf in ipairs(vim.fn.tabpagebuflist()) do
+      hunks.redraw(buf)
+    end
   end)
   local left_mouse = vim.keycode("<LeftMouse>")
   vim.on_key(function(key)
@@ -92,8 +103,8 @@ return function()
     end
   end)
   if vim.v.vim_did_enter == 1 then
-    fit_in()
+    finish_setup()
   else
-    on("VimEnter", fit_in)
+    on("VimEnter", finish_setup)
   end
 end

@@ -1,15 +1,15 @@
--- The status line's item.
+-- Holds the last status that each client's daemon sent, and turns it into the status line's item.
 local link = require("pillion.link")
 
 local M = {}
 
-local AWAY = { connected = false, agents = {}, hunks = 0, withheld = {} }
+local DISCONNECTED = { connected = false, agents = {}, hunks = 0, withheld = {} }
 local ITEM = "%{v:lua.require'pillion'.status()} "
 local by_client = {}
 local activity
 
 function M.of(client)
-  return client and by_client[client.id] or AWAY
+  return client and by_client[client.id] or DISCONNECTED
 end
 
 function M.set(client_id, status)
@@ -17,14 +17,14 @@ function M.set(client_id, status)
   M.set_activity(status and status.connected and activity or nil)
 end
 
---- What the built-in agent is doing for this editor, if anything.
+--- Sets the text that says what the built-in agent is doing for this editor. Nil clears it.
 function M.set_activity(text)
   activity = text
   vim.cmd("redrawstatus!")
   vim.api.nvim_exec_autocmds("User", { pattern = "PillionStatus", modeline = false })
 end
 
---- Why agents do not see a buffer, if they do not.
+--- The reason why a buffer is withheld from agents, or nil if it is not.
 function M.withheld(buf)
   local uri = vim.uri_from_bufnr(buf)
   for _, file in ipairs(M.of(link.of(buf)).withheld) do
@@ -40,19 +40,27 @@ function M.text()
   if not status.connected then
     return client and "[pillion away]" or ""
   end
-  local parts = { #status.agents > 2 and #status.agents .. " agents" or table.concat(status.agents, ", ") }
+  local parts = {}
   if #status.agents == 0 then
-    parts = { "no agent" }
+    table.insert(parts, "no agent")
+  elseif #status.agents > 2 then
+    table.insert(parts, #status.agents .. " agents")
+  else
+    table.insert(parts, table.concat(status.agents, ", "))
   end
   if status.hunks > 0 then
     table.insert(parts, status.hunks .. (status.hunks == 1 and " hunk" or " hunks"))
   end
-  table.insert(parts, activity)
-  table.insert(parts, M.withheld(0) and "withheld" or nil)
+  if activity then
+    table.insert(parts, activity)
+  end
+  if M.withheld(0) then
+    table.insert(parts, "withheld")
+  end
   return "[" .. table.concat(parts, " · ") .. "]"
 end
 
---- A status line that the user has set is left alone.
+--- Adds the item to Neovim's default status line. A status line that the user has set is left alone.
 function M.add_to_stock_status_line()
   if not vim.api.nvim_get_option_info2("statusline", {}).was_set then
     local stock = vim.go.statusline ~= "" and vim.go.statusline or "%<%f %h%w%m%r%=%-14.(%l,%c%V%) %P"

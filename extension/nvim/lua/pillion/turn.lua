@@ -1,4 +1,4 @@
--- Asking the built-in agent, and showing how its turn goes.
+-- Sends a prompt to the built-in agent, and shows the progress and the answer of its turn.
 local link = require("pillion.link")
 local say = require("pillion.say")
 local status = require("pillion.status")
@@ -6,10 +6,11 @@ local views = require("pillion.views")
 
 local M = {}
 
-local answer
+local last_answer
 
 function M.ask(options)
-  local client, uri = link.of(0), vim.uri_from_bufnr(0)
+  local client = link.of(0)
+  local uri = vim.uri_from_bufnr(0)
   local function send(text)
     if text and text ~= "" then
       link.ask(client.id, "pillion/ask", { uri = uri, text = text })
@@ -28,21 +29,27 @@ function M.ask(options)
 end
 
 function M.answer()
-  if not answer then
+  if not last_answer then
     return say.info("Pillion has not answered anything yet.")
   end
-  views.popup(answer, "markdown")
+  views.popup(last_answer, "markdown")
 end
 
 function M.progress(params)
   local is_over = params.state == "done" or params.state == "failed"
-  status.set_activity(not is_over and (params.state == "waiting" and "asks you" or params.text) or nil)
+  if is_over then
+    status.set_activity(nil)
+  elseif params.state == "waiting" then
+    status.set_activity("asks you")
+  else
+    status.set_activity(params.text)
+  end
   if params.state == "waiting" or params.state == "failed" then
     say.warn(params.text)
   elseif is_over then
-    answer = params.text
-    local fits = not answer:find("\n") and vim.fn.strdisplaywidth(answer) < vim.v.echospace - 1
-    say.info(fits and answer or ":Pillion answer | " .. answer)
+    last_answer = params.text
+    local fits = not last_answer:find("\n") and vim.fn.strdisplaywidth(last_answer) < vim.v.echospace - 1
+    say.info(fits and last_answer or ":Pillion answer | " .. last_answer)
   end
 end
 

@@ -1,10 +1,10 @@
--- Windows of our own: one hunk's new lines to edit, a review side by side, and the status in full.
+-- The plugin's own windows: a draft in which the user edits a hunk's new lines, a review side by side, and a popup.
 local link = require("pillion.link")
 local say = require("pillion.say")
 
 local M = {}
 
-local drafts = {}
+local drafts = {} -- The hunk of each draft, by its buffer.
 
 local function without_undo(buf, change)
   local undolevels = vim.bo[buf].undolevels
@@ -13,9 +13,9 @@ local function without_undo(buf, change)
   vim.bo[buf].undolevels = undolevels
 end
 
-local function scratch(name, text, uri)
+local function scratch_buffer(name, text, uri)
   local buf = vim.api.nvim_create_buf(false, true)
-  vim.bo[buf].modeline = false -- The text is an agent's.
+  vim.bo[buf].modeline = false -- An agent wrote the text, so it must not set options.
   vim.bo[buf].bufhidden = "wipe"
   vim.api.nvim_buf_set_name(buf, ("pillion://%d/%s"):format(buf, name))
   without_undo(buf, function()
@@ -25,30 +25,32 @@ local function scratch(name, text, uri)
   return buf
 end
 
+--- Sends a draft's text to the daemon, and returns whether it was accepted.
 local function submit(buf)
-  local hunk, lines = drafts[buf], vim.api.nvim_buf_get_lines(buf, 0, -1, true)
+  local hunk = drafts[buf]
+  local lines = vim.api.nvim_buf_get_lines(buf, 0, -1, true)
   local is_blank = #lines == 1 and lines[1] == ""
   local text = is_blank and "" or table.concat(lines, "\n") .. "\n"
-  local _, taken = link.ask(hunk.client, "pillion/edit", { review = hunk.review, hunk = hunk.index, text = text })
-  vim.bo[buf].modified = not taken
-  return taken
+  local _, accepted = link.ask(hunk.client, "pillion/edit", { review = hunk.review, hunk = hunk.index, text = text })
+  vim.bo[buf].modified = not accepted
+  return accepted
 end
 
---- Hand in every unsaved draft of a review. Returns whether all were taken, and whether there were any.
+--- Submits every unsaved draft of a review. Returns whether all were accepted, and whether there were any.
 function M.submit_drafts(review)
-  local any = false
+  local had_drafts = false
   for buf, hunk in pairs(drafts) do
     if hunk.review == review and vim.bo[buf].modified then
-      any = true
+      had_drafts = true
       if not submit(buf) then
-        return false, any
+        return false, had_drafts
       end
     end
   end
-  return true, any
+  return true, had_drafts
 end
 
-local function fill(buf, hunk)
+local function load_new_lines(buf, hunk)
   local texts = link.ask(hunk.client, "pillion/text", { review = hunk.review, hunk = hunk.index })
   if texts then
     vim.api.nvim_buf_set_lines(buf, 0, -1, true, vim.split(texts.new:gsub("\n$", ""), "\n"))
@@ -57,12 +59,12 @@ local function fill(buf, hunk)
 end
 
 local function new_draft(hunk)
-  local buf = scratch(("hunk %d of %d"):format(hunk.index, hunk.count), "", hunk.uri)
+  local buf = scratch_buffer(("hunk %d of %d"):format(hunk.index, hunk.count), "", hunk.uri)
   vim.bo[buf].buftype = "acwrite"
   vim.b[buf].pillion_hunk = { review = hunk.review, index = hunk.index }
   drafts[buf] = hunk
   without_undo(buf, function()
-    fill(buf, hunk)
+    load_new_lines(buf, hunk)
   end)
   vim.api.nvim_create_autocmd({ "BufWriteCmd", "BufReadCmd", "BufWipeout" }, {
     buffer = buf,
@@ -70,10 +72,10 @@ local function new_draft(hunk)
       if event.event == "BufWipeout" then
         drafts[buf] = nil
       elseif event.event == "BufReadCmd" then
-        fill(buf, hunk)
+        load_new_lines(buf, hunk)
       elseif event.match == vim.api.nvim_buf_get_name(buf) then
         submit(buf)
-      else -- `:w FILE` keeps a copy, which is the way out once the review has ended.
+      else -- `:w FILE` writes a copy, so the user can keep the text even after the review has ended.
         say.guarded(vim.fn.writefile, vim.api.nvim_buf_get_lines(buf, 0, -1, true), event.match)
       end
     end,
@@ -84,7 +86,8 @@ end
 function M.edit(hunk)
   for buf, drafted in pairs(drafts) do
     if drafted.review == hunk.review and drafted.index == hunk.index then
-      return vim.fn.win_gotoid(vim.fn.win_findbuf(buf)[1] or vim.api.nvim_open_win(buf, false, { split = "below" }))
+      local window = vim.fn.win_findbuf(buf)[1] or vim.api.nvim_open_win(buf, false, { split = "below" })
+      return vim.fn.win_gotoid(window)
     end
   end
   local buf = new_draft(hunk)
@@ -102,19 +105,18 @@ function M.side_by_side(hunk)
   if not texts then
     return
   end
-  for _, side in ipairs({
-    { "before", texts.old, "tab sbuffer " },
-    { "after", texts.new, "vertical belowright sbuffer " },
-  }) do
-    local buf = scratch(side[1] .. "/" .. vim.fs.basename(vim.uri_to_fname(hunk.uri)), side[2], hunk.uri)
+  local function open_side(name, text, split_command)
+    local buf = scratch_buffer(name .. "/" .. vim.fs.basename(vim.uri_to_fname(hunk.uri)), text, hunk.uri)
     vim.b[buf].pillion_hunk = { review = hunk.review }
     read_only(buf, "<Cmd>tabclose<CR>")
-    vim.cmd("silent " .. side[3] .. buf .. " | diffthis")
+    vim.cmd("silent " .. split_command .. " " .. buf .. " | diffthis")
   end
+  open_side("before", texts.old, "tab sbuffer")
+  open_side("after", texts.new, "vertical belowright sbuffer")
 end
 
 function M.popup(text, filetype)
-  local buf = scratch("popup", text)
+  local buf = scratch_buffer("popup", text)
   vim.bo[buf].filetype = filetype or ""
   read_only(buf, "<Cmd>close<CR>")
   local size = { width = math.max(vim.o.columns - 8, 10), height = math.max(math.min(vim.o.lines - 6, 16), 1) }
