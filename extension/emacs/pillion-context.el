@@ -1,5 +1,10 @@
 ;;; pillion-context.el --- The selection and the diagnostics, for agents  -*- lexical-binding: t -*-
 
+;;; Commentary:
+
+;; Reports the selection and Flymake's diagnostics to the daemon, and defines the
+;; commands that mention a region or a diagnostic to an agent.
+
 ;;; Code:
 
 (require 'flymake)
@@ -9,24 +14,23 @@
 (defvar pillion--selection nil "The selection as last sent.")
 (defvar pillion--replaying nil "Whether Eglot is repeating what its server said of an older text.")
 
-(defvar-local pillion--checked nil "The buffer's modification tick at Flymake's last report.")
-(defvar-local pillion--unsent nil "Whether the daemon has yet to get that report.")
+(defvar-local pillion--checked-tick nil "The buffer's modification tick at Flymake's last report.")
+(defvar-local pillion--diagnostics-unsent nil "Whether the daemon has yet to get that report.")
 
 (defun pillion--report-selection ()
   "Send the selected window's region or cursor, if it has moved."
   (with-current-buffer (window-buffer)
     (when pillion--doc
       (let* ((bounds (if (use-region-p) (region-bounds) (list (cons (point) (point)))))
-             (now (list pillion--doc (pillion--sync) bounds)))
-        (unless (equal now pillion--selection)
-          (setq pillion--selection now)
-          (pillion--notify 'pillion/selection
-                           (list :uri (pillion--doc-uri pillion--doc)
-                                 :ranges (vconcat (mapcar (lambda (one) (pillion--range (car one) (cdr one)))
-                                                          bounds)))))))))
+             (selection (list pillion--doc (pillion--sync) bounds)))
+        (unless (equal selection pillion--selection)
+          (setq pillion--selection selection)
+          (let ((ranges (mapcar (lambda (span) (pillion--range (car span) (cdr span))) bounds)))
+            (pillion--notify 'pillion/selection
+                             (list :uri (pillion--doc-uri pillion--doc) :ranges (vconcat ranges)))))))))
 
 (defun pillion--diagnostic (diagnostic)
-  "Flymake's DIAGNOSTIC as LSP's, at the place that it has moved to."
+  "Convert Flymake's DIAGNOSTIC to LSP's form, at its current position."
   (let ((overlay (flymake--diag-overlay diagnostic))
         (type (flymake-diagnostic-type diagnostic)))
     (list :range (pillion--range (overlay-start overlay) (overlay-end overlay))
@@ -37,22 +41,29 @@
 
 (defun pillion--report-diagnostics ()
   "Send this buffer's diagnostics, if Flymake has new ones for the present text."
-  (when (and pillion--unsent (eql pillion--checked (buffer-chars-modified-tick)))
-    (setq pillion--unsent nil)
-    ;; With no backend at work, an empty list would claim that the file is clean.
+  (when (and pillion--diagnostics-unsent (eql pillion--checked-tick (buffer-chars-modified-tick)))
+    (setq pillion--diagnostics-unsent nil)
+    ;; With no backend running, an empty list would claim that the file is clean.
     (when (and flymake-mode (cl-set-difference (flymake-reporting-backends) (flymake-disabled-backends)))
       (pillion--notify 'pillion/diagnostics
                        (list :uri (pillion--doc-uri pillion--doc)
                              :diagnostics (without-restriction
                                             (vconcat (mapcar #'pillion--diagnostic (flymake-diagnostics)))))))))
 
-(defun pillion--note-report (report)
-  "Note that a Flymake backend has made REPORT."
-  (when (and (listp report) (or (not pillion--replaying) (and report (not pillion--checked))))
-    (setq pillion--checked (buffer-chars-modified-tick) pillion--unsent t)))
+(defun pillion--mark-diagnostics-unsent ()
+  "Record that this buffer's diagnostics are current, and must be sent."
+  (setq pillion--checked-tick (buffer-chars-modified-tick))
+  (setq pillion--diagnostics-unsent t))
+
+(defun pillion--record-flymake-report (report)
+  "Record that a Flymake backend has made REPORT.
+A report that Eglot replays counts only if it is the first and is not empty."
+  (when (and (listp report) (or (not pillion--replaying) (and report (not pillion--checked-tick))))
+    (pillion--mark-diagnostics-unsent)))
 
 (defun pillion--as-replay (backend &rest arguments)
-  "Call Eglot's Flymake BACKEND with ARGUMENTS.  What it reports at once is old."
+  "Call Eglot's Flymake BACKEND with ARGUMENTS.
+What it reports during the call is about an older text, so it is a replay."
   (let ((pillion--replaying t))
     (apply backend arguments)))
 
@@ -61,8 +72,8 @@
   (setq pillion--selection nil)
   (dolist (buffer pillion--buffers)
     (with-current-buffer buffer
-      (when pillion--checked
-        (setq pillion--checked (buffer-chars-modified-tick) pillion--unsent t)))))
+      (when pillion--checked-tick
+        (pillion--mark-diagnostics-unsent)))))
 
 (defun pillion--mention (range note)
   "Mention RANGE of this buffer, or all of it, to an agent, with NOTE."
@@ -82,9 +93,11 @@
 (defun pillion-send-diagnostic ()
   "Put this line and its diagnostics in an agent's prompt."
   (interactive)
-  (let ((found (or (flymake-diagnostics (pos-bol) (pos-eol)) (user-error "No diagnostic on this line"))))
+  (let ((diagnostics (flymake-diagnostics (pos-bol) (pos-eol))))
+    (unless diagnostics
+      (user-error "No diagnostic on this line"))
     (pillion--mention (pillion--range (pos-bol) (pos-eol))
-                      (pillion--unicode (mapconcat #'flymake-diagnostic-text found "\n")))))
+                      (pillion--unicode (mapconcat #'flymake-diagnostic-text diagnostics "\n")))))
 
 (provide 'pillion-context)
 ;;; pillion-context.el ends here

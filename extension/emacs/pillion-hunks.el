@@ -1,5 +1,11 @@
 ;;; pillion-hunks.el --- Drawing hunks over a buffer's text  -*- lexical-binding: t -*-
 
+;;; Commentary:
+
+;; Draws each hunk with overlays, and never changes the buffer's text.  The side
+;; that is in the buffer gets a face.  The other side, and a heading with buttons,
+;; are strings that the overlay shows before or after it.
+
 ;;; Code:
 
 (require 'diff-mode)
@@ -28,10 +34,10 @@
   (equal (plist-get hunk :state) "open"))
 
 (defun pillion--overlays ()
-  "This buffer's hunks, from the top."
+  "Return the overlays of this buffer's hunks, from top to bottom."
   (without-restriction
     (sort (seq-filter (lambda (overlay) (overlay-get overlay 'pillion-hunk)) (overlays-in (point-min) (point-max)))
-          (lambda (one other) (< (overlay-start one) (overlay-start other))))))
+          (lambda (a b) (< (overlay-start a) (overlay-start b))))))
 
 (defun pillion--erase ()
   "Remove this buffer's hunks."
@@ -39,13 +45,13 @@
     (remove-overlays nil nil 'pillion t)))
 
 (defun pillion--overlay (start end &rest properties)
-  "An overlay of ours from START to END, with PROPERTIES."
+  "Make a Pillion overlay from START to END, with PROPERTIES."
   (let ((overlay (make-overlay start end nil t)))
     (cl-loop for (name value) on `(pillion t ,@properties) by #'cddr do (overlay-put overlay name value))
     overlay))
 
 (defun pillion--button (label command overlay)
-  "LABEL, which runs COMMAND on the hunk of OVERLAY when it is clicked."
+  "Return a button with LABEL that runs COMMAND on the hunk of OVERLAY."
   (let ((map (make-sparse-keymap))
         (key (where-is-internal command nil t)))
     (define-key map [mouse-1] (lambda (event)
@@ -57,7 +63,7 @@
             (and key (concat " " (key-description key))))))
 
 (defun pillion--heading (hunk overlay)
-  "The line that says whose HUNK this is, with buttons for OVERLAY."
+  "Return the heading line of HUNK, with buttons for OVERLAY."
   (let* ((kind (plist-get hunk :kind))
          (notes (list (format "%d of %d" (plist-get hunk :index) (plist-get hunk :count))
                       (plist-get hunk :remark)
@@ -69,7 +75,7 @@
                     (_ '(("Accept" . pillion-accept) ("Reject" . pillion-reject)))))
          (line (concat (format "%s %s (%s)" (plist-get hunk :agent) verb (string-join (remove "" notes) ", "))
                        (and (pillion--open-p hunk)
-                            (mapconcat (lambda (one) (pillion--button (car one) (cdr one) overlay)) buttons))
+                            (mapconcat (lambda (button) (pillion--button (car button) (cdr button) overlay)) buttons))
                        "\n")))
     (add-face-text-property 0 (length line) '(pillion-heading (:extend t) default) t line)
     line))
@@ -78,17 +84,20 @@
   "Whether PIECE of a line differs from the hunk's other side."
   (eq (aref piece 1) t))
 
-(defun pillion--unseen-lines (lines total face word-face)
-  "LINES, which are the first of TOTAL, in FACE and WORD-FACE."
+(defun pillion--format-line (line word-face)
+  "Return the text of LINE and a newline, with its changed pieces in WORD-FACE."
+  (concat (mapconcat (lambda (piece)
+                       (if (pillion--changed-p piece)
+                           (propertize (aref piece 0) 'face word-face)
+                         (aref piece 0)))
+                     line)
+          "\n"))
+
+(defun pillion--format-lines (lines total face word-face)
+  "Return LINES as one string in FACE, with their changed words in WORD-FACE.
+If they are fewer than TOTAL, a last line says how many are left out."
   (let ((text (concat
-               (mapconcat (lambda (line)
-                            (concat (mapconcat (lambda (piece)
-                                                 (if (pillion--changed-p piece)
-                                                     (propertize (aref piece 0) 'face word-face)
-                                                   (aref piece 0)))
-                                               line)
-                                    "\n"))
-                          lines)
+               (mapconcat (lambda (line) (pillion--format-line line word-face)) lines)
                (and (> total (length lines))
                     (format "… and %d more: see M-x pillion-diff\n" (- total (length lines)))))))
     (add-face-text-property 0 (length text) (list face 'default) t text)
@@ -108,6 +117,10 @@
               (pillion--overlay from (point) 'face face 'priority -40)))))
       (forward-line))))
 
+(defun pillion--newline-if-needed (position)
+  "Return a newline, or an empty string if POSITION is at the start of a line."
+  (if (memq (char-before position) '(nil ?\n)) "" "\n"))
+
 (defun pillion--draw-hunk (hunk)
   "Draw HUNK.  The buffer has one of its sides, and the other is shown beside it."
   (pcase-let* (((map :old :new (:oldCount old-count) (:newCount new-count) :kind) hunk)
@@ -115,18 +128,17 @@
                (end (pillion--line-start (plist-get hunk :end)))
                ;; Below the region's priority, so that a selection shows on a hunk.
                (overlay (pillion--overlay start end 'pillion-hunk hunk 'priority -50))
-               (fresh-line (lambda (at) (if (memq (char-before at) '(nil ?\n)) "" "\n")))
-               (above (concat (funcall fresh-line start) (pillion--heading hunk overlay))))
-    (cond ((not (pillion--open-p hunk)))
+               (above (concat (pillion--newline-if-needed start) (pillion--heading hunk overlay))))
+    (cond ((not (pillion--open-p hunk)) nil) ; An answered hunk shows only its heading.
           ((equal kind "applied")
-           (setq above (concat above (pillion--unseen-lines old old-count 'pillion-old 'pillion-old-word)))
+           (setq above (concat above (pillion--format-lines old old-count 'pillion-old 'pillion-old-word)))
            (overlay-put overlay 'face 'pillion-new)
            (pillion--mark-words start new 'pillion-new-word))
           (t
            (overlay-put overlay 'face 'pillion-old)
            (overlay-put overlay 'after-string
-                        (concat (and (< start end) (propertize (funcall fresh-line end) 'face 'pillion-old))
-                                (pillion--unseen-lines new new-count 'pillion-new 'pillion-new-word)))
+                        (concat (and (< start end) (propertize (pillion--newline-if-needed end) 'face 'pillion-old))
+                                (pillion--format-lines new new-count 'pillion-new 'pillion-new-word)))
            (pillion--mark-words start old 'pillion-old-word)))
     (overlay-put overlay 'before-string above)))
 

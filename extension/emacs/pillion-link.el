@@ -2,6 +2,7 @@
 
 ;;; Commentary:
 
+;; Starts `pillion lsp', and sends requests and notifications to it over JSON-RPC.
 ;; Eglot runs one server for each buffer, so Pillion has a connection of its own.
 
 ;;; Code:
@@ -27,7 +28,8 @@
 (defun pillion--connect (on-request on-notification on-ready on-end)
   "Start `pillion lsp', without waiting for it.
 ON-REQUEST and ON-NOTIFICATION get a method and its params.
-ON-READY and ON-END get nothing."
+ON-READY is called once the daemon has answered, and ON-END once the
+connection has ended.  Neither takes an argument."
   (unless (executable-find pillion-command)
     (user-error "Cannot find %s.  Run `pillion setup emacs' again" pillion-command))
   (setq pillion--link
@@ -42,7 +44,8 @@ ON-READY and ON-END get nothing."
          :notification-dispatcher (lambda (_ method params) (funcall on-notification method params))
          :on-shutdown (lambda (link)
                         (when (eq link pillion--link)
-                          (setq pillion--link nil pillion--ready nil)
+                          (setq pillion--link nil)
+                          (setq pillion--ready nil)
                           (funcall on-end)))
          ;; A log of events would hold a second copy of every file.
          (if (slot-exists-p 'jsonrpc-connection '-events-buffer-config)

@@ -1,26 +1,33 @@
 ;;; pillion-review.el --- Commands that move among hunks and answer them  -*- lexical-binding: t -*-
 
+;;; Commentary:
+
+;; The commands that answer a hunk, move between hunks, edit a hunk's new lines,
+;; and show a whole review as a diff.
+
 ;;; Code:
 
 (require 'pillion-hunks)
 
 (defun pillion--hunk-here ()
-  "The hunk on this line, or nil."
-  (let ((overlays (pillion--overlays)))
-    (when-let* ((found (or (seq-find (lambda (one) (and (<= (overlay-start one) (point)) (< (point) (overlay-end one))))
-                                     overlays)
-                           (seq-find (lambda (one) (<= (pos-bol) (overlay-start one) (pos-eol))) overlays)
-                           ;; The cursor cannot go on added lines, so the line after them counts.
-                           (seq-find (lambda (one) (<= (pos-bol) (overlay-end one) (pos-eol))) overlays))))
-      (overlay-get found 'pillion-hunk))))
+  "Return the hunk on this line, or nil."
+  (cl-flet ((covers-point-p (overlay) (and (<= (overlay-start overlay) (point)) (< (point) (overlay-end overlay))))
+            (starts-on-line-p (overlay) (<= (pos-bol) (overlay-start overlay) (pos-eol)))
+            (ends-on-line-p (overlay) (<= (pos-bol) (overlay-end overlay) (pos-eol))))
+    (let ((overlays (pillion--overlays)))
+      (when-let* ((found (or (seq-find #'covers-point-p overlays)
+                             (seq-find #'starts-on-line-p overlays)
+                             ;; The cursor cannot go on added lines, so the line after them counts.
+                             (seq-find #'ends-on-line-p overlays))))
+        (overlay-get found 'pillion-hunk)))))
 
 (defun pillion--hunk ()
-  "The hunk on this line."
+  "Return the hunk on this line, or signal an error if there is none."
   (or (pillion--hunk-here)
       (user-error "%s" (substitute-command-keys "No hunk here.  \\[pillion-next] goes to the next"))))
 
-(defun pillion--place (hunk)
-  "HUNK, as requests name it."
+(defun pillion--hunk-params (hunk)
+  "Return the params that identify HUNK in a request."
   (list :review (plist-get hunk :review) :hunk (plist-get hunk :index)))
 
 ;;;; Answering
@@ -28,19 +35,20 @@
 (defun pillion--answer (hunk choice &optional reason)
   "Answer HUNK with CHOICE, for REASON."
   (pillion--sync)
-  (pillion--ask 'pillion/answer `(,@(pillion--place hunk) :choice ,choice :seen ,(plist-get hunk :state) :reason ,reason)))
+  (pillion--ask 'pillion/answer
+                `(,@(pillion--hunk-params hunk) :choice ,choice :seen ,(plist-get hunk :state) :reason ,reason)))
 
 (defun pillion--answer-all (choice &optional reason)
   "Answer the review at point, or else those of this file, with CHOICE, for REASON."
   (let* ((hunks (if-let* ((here (pillion--hunk-here)))
                     (list here)
-                  (mapcar (lambda (one) (overlay-get one 'pillion-hunk)) (pillion--overlays))))
+                  (mapcar (lambda (overlay) (overlay-get overlay 'pillion-hunk)) (pillion--overlays))))
          ;; One key must not replace the user's own lines unseen.
-         (plain (seq-remove (lambda (hunk) (equal (plist-get hunk :kind) "conflict")) hunks)))
-    (unless plain
+         (answerable (seq-remove (lambda (hunk) (equal (plist-get hunk :kind) "conflict")) hunks)))
+    (unless answerable
       (user-error (if hunks "Conflicts are answered one by one" "No hunks in this file")))
     (pillion--sync)
-    (dolist (review (delete-dups (mapcar (lambda (hunk) (plist-get hunk :review)) plain)))
+    (dolist (review (delete-dups (mapcar (lambda (hunk) (plist-get hunk :review)) answerable)))
       (pillion--ask 'pillion/answer (list :review review :choice choice :reason reason)))))
 
 (defun pillion-accept ()
@@ -76,11 +84,13 @@ With a prefix argument, ask for a REASON."
 
 ;;;; Moving
 
-(defun pillion--go (order beyond)
-  "Go to the first open hunk, in ORDER, whose start is BEYOND this line's."
-  (let ((starts (funcall order (cl-loop for one in (pillion--overlays)
-                                        when (pillion--open-p (overlay-get one 'pillion-hunk))
-                                        collect (overlay-start one)))))
+(defun pillion--goto-hunk (order beyond)
+  "Go to the first open hunk, in ORDER, that starts BEYOND this line.
+ORDER arranges a list of positions, and BEYOND compares two.  The search
+wraps around, and goes to the next file if this one has no open hunk."
+  (let ((starts (funcall order (cl-loop for overlay in (pillion--overlays)
+                                        when (pillion--open-p (overlay-get overlay 'pillion-hunk))
+                                        collect (overlay-start overlay)))))
     (if (not starts)
         (pillion-next-file)
       (let ((to (or (seq-find (lambda (start) (funcall beyond start (pos-bol))) starts) (car starts))))
@@ -91,19 +101,19 @@ With a prefix argument, ask for a REASON."
 (defun pillion-next ()
   "Go to the next open hunk: in this file while it has any."
   (interactive)
-  (pillion--go #'identity #'>))
+  (pillion--goto-hunk #'identity #'>))
 
 (defun pillion-previous ()
   "Go to the previous open hunk: in this file while it has any."
   (interactive)
-  (pillion--go #'reverse #'<))
+  (pillion--goto-hunk #'reverse #'<))
 
 (defun pillion-next-file ()
   "Go to the first open hunk of the next file that has one."
   (interactive)
   (let* ((here (if pillion--doc (pillion--doc-uri pillion--doc) ""))
          (files (sort (seq-filter (lambda (file) (seq-some #'pillion--open-p (cdr file))) pillion--hunks)
-                      (lambda (one other) (string< (car one) (car other)))))
+                      (lambda (a b) (string< (car a) (car b)))))
          (next (or (seq-find (lambda (file) (string< here (car file))) files)
                    (car files)
                    (user-error "No open hunks"))))
@@ -112,7 +122,7 @@ With a prefix argument, ask for a REASON."
 
 ;;;; Reading and changing a hunk in full
 
-(defvar-local pillion--edited nil "The hunk whose new lines this buffer holds.")
+(defvar-local pillion--edited-hunk nil "The hunk whose new lines this buffer holds.")
 
 (define-minor-mode pillion-edit-mode
   "Change a hunk's new lines before accepting it."
@@ -125,15 +135,16 @@ With a prefix argument, ask for a REASON."
 (defun pillion-edit ()
   "Change the new lines of the hunk on this line, in a window of their own."
   (interactive)
-  (let ((hunk (pillion--hunk)) (mode major-mode))
+  (let ((hunk (pillion--hunk))
+        (mode major-mode))
     (unless (eq (plist-get hunk :editable) t)
       (user-error "Only a proposed hunk can be changed.  Edit the buffer itself"))
-    (pillion--ask 'pillion/text (pillion--place hunk)
+    (pillion--ask 'pillion/text (pillion--hunk-params hunk)
                   (lambda (texts)
                     (pop-to-buffer (generate-new-buffer "*pillion hunk*"))
                     (save-excursion (insert (plist-get texts :new)))
                     (funcall mode)
-                    (setq pillion--edited hunk)
+                    (setq pillion--edited-hunk hunk)
                     (pillion-edit-mode)))))
 
 (defun pillion-edit-finish ()
@@ -141,7 +152,8 @@ With a prefix argument, ask for a REASON."
   (interactive nil pillion-edit-mode)
   (let ((buffer (current-buffer)))
     (pillion--ask 'pillion/edit
-                  `(,@(pillion--place pillion--edited) :text ,(without-restriction (pillion--text 1 (point-max))))
+                  `(,@(pillion--hunk-params pillion--edited-hunk)
+                    :text ,(without-restriction (pillion--text 1 (point-max))))
                   (lambda (_) (quit-windows-on buffer t)))))
 
 (defun pillion-edit-cancel ()

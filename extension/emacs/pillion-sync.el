@@ -2,6 +2,8 @@
 
 ;;; Commentary:
 
+;; Sends each buffer's text and saves to the daemon, and applies the daemon's edits.
+;;
 ;; Emacs's change hooks can be inhibited, and do not always come in pairs.  So a
 ;; change is found by comparing the buffer with a copy of what was last sent.
 
@@ -15,15 +17,18 @@
 (defconst pillion--max-file-size (* 20 1024 1024) "The daemon's limit for a file.")
 
 (cl-defstruct (pillion--doc (:constructor pillion--doc-make) (:copier nil))
+  "What was last sent to the daemon about a buffer.
+COPY is a hidden buffer with that text, and TICK is the modification tick
+at which it was compared.  CODING is the coding system that was reported."
   file uri copy tick coding (version 0))
 
-(defvar-local pillion--doc nil "What the daemon has of this buffer.")
+(defvar-local pillion--doc nil "This buffer's sync state, or nil if it is not shared.")
 (put 'pillion--doc 'permanent-local t)
 
-(defvar pillion--buffers nil "The buffers that the daemon has.")
+(defvar pillion--buffers nil "The buffers that are shared with the daemon.")
 (defvar pillion--folders nil "The folders that the daemon has been told of.")
 
-;;;; Names and places
+;;;; URIs and positions
 
 (defun pillion--uri (file)
   "The URI of FILE."
@@ -38,11 +43,11 @@
   (cl-find uri pillion--buffers :test #'equal
            :key (lambda (buffer) (pillion--doc-uri (buffer-local-value 'pillion--doc buffer)))))
 
-(defun pillion--position (at)
-  "AT as an LSP position."
+(defun pillion--position (position)
+  "Convert the buffer POSITION to an LSP position."
   (save-excursion
     (without-restriction
-      (goto-char at)
+      (goto-char position)
       (list :line (1- (line-number-at-pos)) :character (- (point) (pos-bol))))))
 
 (defun pillion--range (start end)
@@ -58,14 +63,14 @@
       (point))))
 
 (defun pillion--point (position)
-  "The place of the LSP POSITION."
+  "Convert the LSP POSITION to a buffer position."
   (save-excursion
     (without-restriction
       (goto-char (pillion--line-start (plist-get position :line)))
       (min (+ (point) (plist-get position :character)) (pos-eol)))))
 
 (defun pillion--unicode (text)
-  "TEXT without the raw bytes, which JSON cannot hold."
+  "Return TEXT with U+FFFD in place of raw bytes, which JSON cannot hold."
   (replace-regexp-in-string "[^\0-\ud7ff\ue000-\U0010ffff]" "\ufffd" text t t))
 
 (defun pillion--text (start end)
@@ -73,7 +78,7 @@
   (pillion--unicode (buffer-substring-no-properties start end)))
 
 (defun pillion--identifier ()
-  "This buffer, as LSP's messages name it."
+  "Return the params that identify this buffer in an LSP message."
   (list :textDocument (list :uri (pillion--doc-uri pillion--doc))))
 
 ;;;; To the daemon
@@ -89,17 +94,18 @@
 
 (defun pillion--add-folder ()
   "Make sure that the daemon has a workspace for this buffer."
-  (let* ((top (locate-dominating-file buffer-file-name ".git"))
-         (folder (expand-file-name (or top (file-name-directory buffer-file-name)))))
-    (unless (or (member folder (append (list "/" (expand-file-name "~/")) pillion--folders))
+  (let* ((git-root (locate-dominating-file buffer-file-name ".git"))
+         (folder (expand-file-name (or git-root (file-name-directory buffer-file-name)))))
+    (unless (or (member folder (list "/" (expand-file-name "~/")))
+                (member folder pillion--folders)
                 (not (file-directory-p folder))
-                (and (not top) (cl-some (lambda (known) (string-prefix-p known folder)) pillion--folders)))
+                (and (not git-root) (cl-some (lambda (known) (string-prefix-p known folder)) pillion--folders)))
       (push folder pillion--folders)
       (pillion--notify 'workspace/didChangeWorkspaceFolders
                        `(:event (:added [(:uri ,(pillion--uri folder) :name ,folder)] :removed []))))))
 
 (defun pillion--open ()
-  "Give this buffer to the daemon."
+  "Start sharing this buffer with the daemon."
   (pillion--add-folder)
   (without-restriction
     (let ((text (buffer-substring-no-properties (point-min) (point-max)))
@@ -124,7 +130,7 @@
       (_ (string-remove-prefix "japanese-" (symbol-name (or (coding-system-get base :mime-charset) base)))))))
 
 (defun pillion--report-encoding ()
-  "Send this buffer's encoding, if that is news."
+  "Send this buffer's encoding, if it has changed."
   (let ((coding (or buffer-file-coding-system 'undecided)))
     (unless (eq coding (pillion--doc-coding pillion--doc))
       (setf (pillion--doc-coding pillion--doc) coding)
@@ -132,33 +138,40 @@
                        (list :uri (pillion--doc-uri pillion--doc) :encoding (pillion--encoding-name coding))))))
 
 (defun pillion--close ()
-  "Take this buffer from the daemon."
+  "Stop sharing this buffer with the daemon."
   (when pillion--doc
     (let ((identifier (pillion--identifier)))
       (kill-buffer (pillion--doc-copy pillion--doc))
-      (setq pillion--doc nil pillion--buffers (delq (current-buffer) pillion--buffers))
+      (setq pillion--doc nil)
+      (setq pillion--buffers (delq (current-buffer) pillion--buffers))
       (pillion--notify 'textDocument/didClose identifier))))
 
-(defun pillion--common-tail (copy most)
-  "How many characters, up to MOST, end both this buffer and COPY."
-  (let ((ours (point-max)) (theirs (1+ (buffer-size copy))) (same 0))
-    (while (< same most)
-      (let ((try (/ (+ same most 1) 2)))
-        (if (zerop (compare-buffer-substrings nil (- ours try) (- ours same) copy (- theirs try) (- theirs same)))
-            (setq same try)
-          (setq most (1- try)))))
-    same))
+(defun pillion--common-suffix-length (copy limit)
+  "Return how many characters, up to LIMIT, end both this buffer and COPY.
+This is a binary search, which compares only the part that is still unknown."
+  (let ((our-end (point-max))
+        (copy-end (1+ (buffer-size copy)))
+        (matched 0))
+    (while (< matched limit)
+      (let ((middle (/ (+ matched limit 1) 2)))
+        (if (zerop (compare-buffer-substrings nil (- our-end middle) (- our-end matched)
+                                              copy (- copy-end middle) (- copy-end matched)))
+            (setq matched middle)
+          (setq limit (1- middle)))))
+    matched))
 
 (defun pillion--sync ()
   "Send what has changed in this buffer, and return its version."
-  (let ((doc pillion--doc) (case-fold-search nil))
+  (let ((doc pillion--doc)
+        (case-fold-search nil))
     (unless (eql (pillion--doc-tick doc) (buffer-chars-modified-tick))
       (setf (pillion--doc-tick doc) (buffer-chars-modified-tick))
       (without-restriction
         (let* ((copy (pillion--doc-copy doc))
+               ;; The position of the first difference, or 0 if there is none.
                (start (abs (compare-buffer-substrings nil nil nil copy nil nil))))
           (unless (zerop start)
-            (let* ((tail (pillion--common-tail copy (- (min (buffer-size) (buffer-size copy)) (1- start))))
+            (let* ((tail (pillion--common-suffix-length copy (- (min (buffer-size) (buffer-size copy)) (1- start))))
                    (text (buffer-substring-no-properties start (- (point-max) tail)))
                    (range (with-current-buffer copy
                             (prog1 (pillion--range start (- (point-max) tail))
@@ -217,7 +230,8 @@
     (undo-boundary)))
 
 (defun pillion--merged (params)
-  "Note that the buffer in PARAMS has everything that is in its file."
+  "Record that the buffer in PARAMS now includes everything in its file.
+Emacs then does not warn that the file has changed on disk."
   (when-let* ((buffer (pillion--buffer (plist-get params :uri))))
     (with-current-buffer buffer
       (set-visited-file-modtime)
@@ -236,7 +250,7 @@
       :json-false)))
 
 (defun pillion--show-document (params)
-  "Show the place in PARAMS."
+  "Show the file and the selection in PARAMS."
   (let* ((buffer (find-file-noselect (pillion--file (plist-get params :uri)) t))
          (range (plist-get params :selection))
          (window (display-buffer buffer)))

@@ -44,31 +44,31 @@
         (pillion--report-diagnostics))))
   (pillion--report-selection))
 
-(defun pillion--soon (&rest _)
+(defun pillion--schedule-report (&rest _)
   "Report once this command is over, so that no keystroke waits for it."
   (when (and pillion--ready (not pillion--timer))
     (setq pillion--timer (run-with-timer 0.01 nil #'pillion--report))))
 
 ;; A change of major mode clears other local hooks.
-(put 'pillion--soon 'permanent-local-hook t)
+(put 'pillion--schedule-report 'permanent-local-hook t)
 
 (defun pillion--on-flymake-report (_backend _token report &rest _)
   "Pass on REPORT from a Flymake backend."
-  (pillion--note-report report)
-  (pillion--soon))
+  (pillion--record-flymake-report report)
+  (pillion--schedule-report))
 
 (defun pillion--on-focus ()
   "Claim the focus back from any other editor."
   (when (eq (frame-focus-state) t)
     (setq pillion--selection nil)
-    (pillion--soon)))
+    (pillion--schedule-report)))
 
 ;;;; Buffers
 
 (defun pillion--detach ()
-  "Leave this buffer alone from now on."
+  "Stop sharing this buffer, and remove its hunks."
   (when pillion--doc
-    (remove-hook 'after-change-functions #'pillion--soon t)
+    (remove-hook 'after-change-functions #'pillion--schedule-report t)
     (pillion--erase)
     (pillion--close)))
 
@@ -76,11 +76,11 @@
   "Share this buffer under its present name, connecting first if need be."
   (unless (and pillion--doc (equal buffer-file-name (pillion--doc-file pillion--doc)))
     (pillion--detach)
-    (cond ((not (pillion--shareable-p)))
+    (cond ((not (pillion--shareable-p)) nil)
           (pillion--ready
            (pillion--open)
-           (add-hook 'after-change-functions #'pillion--soon nil t)
-           (pillion--soon))
+           (add-hook 'after-change-functions #'pillion--schedule-report nil t)
+           (pillion--schedule-report))
           ((not pillion--link)
            (with-demoted-errors "Pillion: %s"
              (let ((default-directory (expand-file-name "~/"))) ; The buffer's own folder may not exist yet.
@@ -108,7 +108,7 @@
   (pcase method
     ('pillion/hunks (pillion--draw params))
     ('pillion/merged (pillion--merged params))
-    ('pillion/resend (pillion--forget-sent) (pillion--soon))
+    ('pillion/resend (pillion--forget-sent) (pillion--schedule-report))
     ('pillion/status (setq pillion--status params) (force-mode-line-update t))
     ('window/showMessage (pillion--say (plist-get params :message)))))
 
@@ -116,23 +116,28 @@
   "Forget the connection.  The next file to be visited starts another."
   (dolist (buffer pillion--buffers)
     (with-current-buffer buffer (pillion--detach)))
-  (setq pillion--folders nil pillion--hunks nil pillion--status nil pillion--selection nil)
+  (setq pillion--folders nil)
+  (setq pillion--hunks nil)
+  (setq pillion--status nil)
+  (setq pillion--selection nil)
   (force-mode-line-update t))
 
 ;;;; The mode
 
 (defun pillion--lighter ()
-  "The agents, the open hunks, and whether this file is withheld."
+  "Return the mode line's text.
+It shows the agents, the open hunks, and whether this file is withheld."
   (pcase-let* (((map :connected :agents :hunks :withheld) pillion--status)
-               (hidden (and pillion--doc
-                            (seq-find (lambda (one) (equal (plist-get one :uri) (pillion--doc-uri pillion--doc)))
-                                      withheld)))
+               (withheld-file (and pillion--doc
+                                   (seq-find (lambda (file)
+                                               (equal (plist-get file :uri) (pillion--doc-uri pillion--doc)))
+                                             withheld)))
                (parts (if (not (eq connected t))
                           '("offline")
                         (list (and (length> agents 0) (string-replace "%" "%%" (string-join agents ",")))
                               (and (> hunks 0) (format "%d hunk%s" hunks (if (= hunks 1) "" "s")))
-                              (and hidden (propertize "withheld" 'face 'warning
-                                                      'help-echo (plist-get hidden :reason)))))))
+                              (and withheld-file (propertize "withheld" 'face 'warning
+                                                             'help-echo (plist-get withheld-file :reason)))))))
     (cond ((not buffer-file-name) "")
           ((remq nil parts) (format " Pillion[%s]" (string-join (remq nil parts) " ")))
           (t " Pillion"))))
@@ -143,7 +148,7 @@
     (kill-buffer-hook . pillion--detach)
     (before-save-hook . pillion--before-save)
     (after-save-hook . pillion--after-save)
-    (post-command-hook . pillion--soon)))
+    (post-command-hook . pillion--schedule-report)))
 
 ;;;###autoload
 (define-minor-mode pillion-mode
@@ -154,7 +159,9 @@
   :group 'pillion
   :lighter (:eval (pillion--lighter))
   (pcase-dolist (`(,hook . ,function) pillion--hooks)
-    (if pillion-mode (add-hook hook function 90) (remove-hook hook function)))
+    (if pillion-mode
+        (add-hook hook function 90)
+      (remove-hook hook function)))
   (cond (pillion-mode
          ;; Flymake has no hook for its reports.
          (advice-add 'flymake--handle-report :after #'pillion--on-flymake-report)
