@@ -99,7 +99,7 @@ const JOBS = {
         return batches.shift() ?? new Promise(onDrawn); // The view asks for more once it has drawn the first batch.
       },
     };
-    const outbox = Object.assign(new EventTarget(), { letters: [], pending: () => [] });
+    const outbox = Object.assign(new EventTarget(), { requests: [], pending: () => [] });
     const heading = h("header");
     const app = {
       link,

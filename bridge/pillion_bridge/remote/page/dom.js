@@ -1,4 +1,5 @@
-// The one way that anything gets onto the page. Strings become text nodes, never markup.
+// Helpers that build the page's elements. Everything on the page goes through them, so that a string always becomes
+// a text node and never markup.
 
 // Control characters and direction overrides could disguise what a command or a hunk does.
 const UNSAFE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2028-\u202e\u2066-\u2069\ud800-\udfff]/gu;
@@ -7,14 +8,17 @@ function printable(text) {
   return text.replace(UNSAFE, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
-function nodes(children) {
+function toNodes(children) {
   return children
     .flat(Infinity)
     .filter(Boolean)
     .map((child) => (child instanceof Node ? child : printable(String(child))));
 }
 
-/** `h("p.note", {title: "…"}, "text", child)`. The attributes may be left out, and so may any child that is falsy. */
+/**
+ * Creates an element, as in `h("p.note", {title: "…"}, "text", child)`. The tag defaults to `div`, and the attributes
+ * are optional. Arrays of children are flattened and falsy children are skipped, so `condition && child` works.
+ */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag || "div");
@@ -27,26 +31,31 @@ export function h(selector, ...children) {
   return fill(element, children);
 }
 
+/** Replaces an element's children, and returns the element. */
 export function fill(element, ...children) {
   const fragment = document.createDocumentFragment();
-  for (const node of nodes(children)) fragment.append(node);
+  for (const node of toNodes(children)) fragment.append(node);
   element.replaceChildren(fragment);
   return element;
 }
 
-/** Draw anew, and leave the keyboard on whatever has the same `data-key`. */
+/** Like `fill`, but keeps the keyboard focus on the child that has the same `data-key`. */
 export function refill(element, ...children) {
   const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
   fill(element, children);
   if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
-/** Draw only if what it is `about` has changed, so that neither a tap nor the keyboard loses its target. */
-export function redraw(element, about, draw) {
-  const version = JSON.stringify(about);
+/**
+ * Fills an element with the result of `draw()`, but only if `data` differs from the last call's.
+ * Needless redrawing would take the target away from a tap or from the keyboard.
+ */
+export function redraw(element, data, draw) {
+  const version = JSON.stringify(data);
   if (element.version === version) return;
   if (element.contains(document.activeElement)) element.closest("[tabindex]").focus({ preventScroll: true });
-  fill(element, draw()).version = version;
+  fill(element, draw());
+  element.version = version;
 }
 
 export function button(label, onclick, kind = "", attributes = {}) {

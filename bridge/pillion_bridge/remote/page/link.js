@@ -1,15 +1,18 @@
-// The connection to the daemon: it greets, notices when it is dead, and comes back.
+// The WebSocket connection to the daemon. It pairs or logs in, carries JSON-RPC requests, detects a dead connection
+// with a heartbeat, and reconnects.
 
 const PROTOCOL = 1;
-const TOKEN = "pillion.token";
-const HEARTBEAT = 5000;
-const MISSED_BEATS = 3;
-const MAX_PAUSE = 15_000;
+const TOKEN_KEY = "pillion.token";
+const HEARTBEAT_MS = 5000;
+const ALLOWED_MISSED_BEATS = 3;
+const MAX_RETRY_DELAY_MS = 15_000;
+
+// The codes with which the daemon closes a socket that it refuses.
 const NOT_PAIRED = 4401;
 const BAD_CODE = 4403;
 const OTHER_PROTOCOL = 4426;
 
-/** The request may or may not have been carried out. */
+/** The error of a request that lost its connection. The daemon may or may not have carried the request out. */
 export class Dropped extends Error {}
 
 function deviceName() {
@@ -17,50 +20,61 @@ function deviceName() {
   return Object.entries(kinds).find(([mark]) => navigator.userAgent.includes(mark))?.[1] ?? "Browser";
 }
 
-/** `state` is connecting, online, offline, unpaired or outdated. It announces each `change`. */
+/**
+ * The connection to the daemon. It fires a `change` event whenever `state` is set, to one of these:
+ *
+ * - `connecting`: the socket is opening, or the daemon has yet to answer the greeting.
+ * - `online`: requests can be sent.
+ * - `offline`: the connection was lost, and is being retried with growing delays.
+ * - `unpaired`: this device has no valid token, so the user must enter a pairing code.
+ * - `outdated`: the daemon speaks another version of the protocol, so the page must be reloaded.
+ */
 export class Link extends EventTarget {
   state = "connecting";
   reason = "";
   device = null;
   #socket = null;
-  #code = null;
-  #calls = new Map();
+  #pairingCode = null;
+  #pendingCalls = new Map();
   #lastId = 0;
   #failures = 0;
-  #patience = MISSED_BEATS;
-  #missed = 0;
-  #retry;
+  #allowedMisses = ALLOWED_MISSED_BEATS;
+  #missedBeats = 0;
+  #retryTimer;
 
   constructor() {
     super();
-    setInterval(() => this.#beat(), HEARTBEAT);
-    addEventListener("offline", () => this.#lose());
+    setInterval(() => this.#heartbeat(), HEARTBEAT_MS);
+    addEventListener("offline", () => this.#reconnectLater());
     addEventListener("online", () => this.wake());
-    document.addEventListener("visibilitychange", () => document.hidden || this.wake());
+    document.addEventListener("visibilitychange", () => {
+      if (!document.hidden) this.wake();
+    });
   }
 
-  /** With a code, it pairs. */
+  /** Opens a new socket. It pairs with the code if one is given, and otherwise logs in with the stored token. */
   connect(code = null) {
     this.#close();
-    this.#code = code;
-    const token = localStorage.getItem(TOKEN);
-    if (!code && !token) return this.#become("unpaired");
-    const socket = (this.#socket = new WebSocket(new URL("socket", location.href.replace(/^http/, "ws"))));
+    this.#pairingCode = code;
+    const token = localStorage.getItem(TOKEN_KEY);
+    if (!code && !token) return this.#setState("unpaired");
+    const socket = new WebSocket(new URL("socket", location.href.replace(/^http/, "ws")));
+    this.#socket = socket;
     const greeting = code ? { code, name: deviceName() } : { token };
     socket.onopen = () => socket.send(JSON.stringify({ protocol: PROTOCOL, ...greeting }));
     socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
-    socket.onclose = (event) => this.#closed(event, token);
-    if (this.state !== "offline") this.#become("connecting");
+    socket.onclose = (event) => this.#onClose(event, token);
+    if (this.state !== "offline") this.#setState("connecting");
   }
 
-  /** After a sleep the socket may only look open, so it gets one beat to prove itself. */
+  /** Checks the connection now. After a sleep a dead socket can look open, so it gets only one heartbeat to answer. */
   wake() {
-    if (this.state === "offline") return this.connect(this.#code);
-    this.#missed = Math.max(this.#missed, this.#patience - 2);
-    this.#beat();
+    if (this.state === "offline") return this.connect(this.#pairingCode);
+    this.#missedBeats = Math.max(this.#missedBeats, this.#allowedMisses - 2);
+    this.#heartbeat();
   }
 
-  /** Waits for the link, and asks again after a drop. So what it asks must be safe to ask twice. */
+  /** Sends a request once online, and again after each drop. The request must therefore be safe to repeat. */
   async call(method, params = {}, signal = undefined) {
     for (;;) {
       await this.online(signal);
@@ -72,6 +86,7 @@ export class Link extends EventTarget {
     }
   }
 
+  /** Waits until the state is `online`. */
   async online(signal) {
     while (this.state !== "online") {
       await new Promise((resolve) => this.addEventListener("change", resolve, { once: true }));
@@ -79,16 +94,17 @@ export class Link extends EventTarget {
     signal?.throwIfAborted();
   }
 
+  /** Sends a request a single time. It fails with `Dropped` if the connection is down, or is lost before the reply. */
   once(method, params = {}, signal = undefined) {
     if (this.state !== "online") return Promise.reject(new Dropped("the link is down."));
     const id = ++this.#lastId;
     const cancel = () => {
-      this.#calls.get(id)?.reject(signal.reason);
-      if (this.#calls.delete(id)) this.#send({ method: "cancel", params: { id } });
+      this.#pendingCalls.get(id)?.reject(signal.reason);
+      if (this.#pendingCalls.delete(id)) this.#send({ method: "cancel", params: { id } });
     };
     signal?.addEventListener("abort", cancel);
     return new Promise((resolve, reject) => {
-      this.#calls.set(id, { resolve, reject });
+      this.#pendingCalls.set(id, { resolve, reject });
       this.#send({ id, method, params });
     }).finally(() => signal?.removeEventListener("abort", cancel));
   }
@@ -98,55 +114,72 @@ export class Link extends EventTarget {
   }
 
   #receive(message) {
-    this.#missed = 0;
+    this.#missedBeats = 0;
     if (this.state !== "online") {
-      if (message.token) localStorage.setItem(TOKEN, message.token);
-      [this.device, this.#code, this.#failures] = [{ name: message.name, isViewOnly: message.view_only }, null, 0];
-      return this.#become("online");
+      // The first message is the daemon's answer to the greeting.
+      if (message.token) localStorage.setItem(TOKEN_KEY, message.token);
+      this.device = { name: message.name, isViewOnly: message.view_only };
+      this.#pairingCode = null;
+      this.#failures = 0;
+      return this.#setState("online");
     }
-    const call = this.#calls.get(message.id);
-    this.#calls.delete(message.id);
+    const call = this.#pendingCalls.get(message.id);
+    this.#pendingCalls.delete(message.id);
     if (message.error) call?.reject(new Error(message.error.message));
     else call?.resolve(message.result);
   }
 
-  #beat() {
+  #heartbeat() {
     if (!this.#socket) return;
-    if (++this.#missed > this.#patience) {
-      // One long reply on a slow link looks the same, and must get through in the end.
-      if (this.state === "online") this.#patience = Math.min(this.#patience + 1, 4 * MISSED_BEATS);
-      this.#lose();
+    this.#missedBeats += 1;
+    if (this.#missedBeats > this.#allowedMisses) {
+      // One long reply on a slow link looks like a dead connection. Wait longer next time, so that it gets through.
+      if (this.state === "online") this.#allowedMisses = Math.min(this.#allowedMisses + 1, 4 * ALLOWED_MISSED_BEATS);
+      this.#reconnectLater();
     } else if (this.state === "online") {
-      this.once("ping").then(() => (this.#patience = MISSED_BEATS), () => {});
+      const onReply = () => {
+        this.#allowedMisses = ALLOWED_MISSED_BEATS;
+      };
+      this.once("ping").then(onReply, () => {});
     }
   }
 
-  #closed({ code, reason }, token) {
-    if (code === BAD_CODE && token) return this.connect(); // An old link, opened on a device that is paired.
-    if (![NOT_PAIRED, BAD_CODE, OTHER_PROTOCOL].includes(code)) return this.#lose();
-    if (code === NOT_PAIRED && localStorage.getItem(TOKEN) === token) localStorage.removeItem(TOKEN);
+  #onClose({ code, reason }, token) {
+    // A device that is already paired has opened an old pairing link, so it falls back on its token.
+    if (code === BAD_CODE && token) return this.connect();
+    if (![NOT_PAIRED, BAD_CODE, OTHER_PROTOCOL].includes(code)) return this.#reconnectLater();
+    if (code === NOT_PAIRED && localStorage.getItem(TOKEN_KEY) === token) localStorage.removeItem(TOKEN_KEY);
     this.#close();
-    this.#become(code === OTHER_PROTOCOL ? "outdated" : "unpaired", reason);
+    this.#setState(code === OTHER_PROTOCOL ? "outdated" : "unpaired", reason);
   }
 
-  #lose() {
+  #reconnectLater() {
     if (!this.#socket) return;
     this.#close();
-    const pause = Math.min(500 * 2 ** this.#failures++, MAX_PAUSE) * (0.5 + Math.random() / 2);
-    this.#retry = setTimeout(() => this.connect(this.#code), pause);
-    this.#become("offline");
+    const backoff = Math.min(500 * 2 ** this.#failures, MAX_RETRY_DELAY_MS);
+    const jitter = 0.5 + Math.random() / 2;
+    this.#failures += 1;
+    this.#retryTimer = setTimeout(() => this.connect(this.#pairingCode), backoff * jitter);
+    this.#setState("offline");
   }
 
   #close() {
-    clearTimeout(this.#retry);
-    if (this.#socket) Object.assign(this.#socket, { onopen: null, onmessage: null, onclose: null }).close();
-    [this.#socket, this.#missed] = [null, 0];
-    for (const call of this.#calls.values()) call.reject(new Dropped("the link dropped."));
-    this.#calls.clear();
+    clearTimeout(this.#retryTimer);
+    if (this.#socket) {
+      this.#socket.onopen = null;
+      this.#socket.onmessage = null;
+      this.#socket.onclose = null;
+      this.#socket.close();
+    }
+    this.#socket = null;
+    this.#missedBeats = 0;
+    for (const call of this.#pendingCalls.values()) call.reject(new Dropped("the link dropped."));
+    this.#pendingCalls.clear();
   }
 
-  #become(state, reason = "") {
-    [this.state, this.reason] = [state, reason];
+  #setState(state, reason = "") {
+    this.state = state;
+    this.reason = reason;
     this.dispatchEvent(new Event("change"));
   }
 }

@@ -1,36 +1,39 @@
-// Reviews and sessions, by workspace.
+// The navigation list, which shows the reviews and sessions of each workspace.
 
 import { baseName, count, h } from "./dom.js";
 
 const STATES = { waiting: "Needs an answer", running: "Working" };
 const KINDS = { proposed: "proposed by", applied: "written by", conflict: "in conflict with" };
 
-function when(seconds) {
+function formatTime(seconds) {
   const then = new Date(seconds * 1000);
   const isToday = then.toDateString() === new Date().toDateString();
   return then.toLocaleString([], isToday ? { timeStyle: "short" } : { month: "short", day: "numeric" });
 }
 
-export function overviewList({ workspaces, sessions, reviews }, refused, current) {
+/** The list's nodes. `refused` holds the drafts that were not sent, and `currentHref` names the open view. */
+export function overviewList({ workspaces, sessions, reviews }, refused, currentHref) {
   const entry = (href, kind, name, about) =>
     h(
       `a.entry.${kind}`,
-      { href, "data-key": href, "aria-current": href === current && "page" },
+      { href, "data-key": href, "aria-current": href === currentHref && "page" },
       h("span.name", name),
       h("span.about", about),
     );
-  const review = ({ id, kind, name, open, agent }) =>
-    entry(`#review=${id}`, kind === "applied" ? "applied" : "waiting", name, `${count(open, "hunk")} ${KINDS[kind]} ${agent}`);
-  const session = ({ id, state, title, updated, is_asking }) => {
+  const reviewEntry = ({ id, kind, name, open, agent }) => {
+    const about = `${count(open, "hunk")} ${KINDS[kind]} ${agent}`;
+    return entry(`#review=${id}`, kind === "applied" ? "applied" : "waiting", name, about);
+  };
+  const sessionEntry = ({ id, state, title, updated, is_asking }) => {
     const about = state === "waiting" && !is_asking ? "Paused: open it to go on, or to see why" : STATES[state];
-    return entry(`#session=${id}`, state, title, about ?? when(updated));
+    return entry(`#session=${id}`, state, title, about ?? formatTime(updated));
   };
   const section = (root) => {
     const href = `#${new URLSearchParams({ new: root })}`;
     const add = h("a.add.acts", { href, "data-key": href, "aria-label": `New session in ${baseName(root)}` }, "+ New");
     const entries = [
-      ...reviews.filter((one) => one.root === root).map(review),
-      ...sessions.filter((one) => one.root === root).map(session),
+      ...reviews.filter((review) => review.root === root).map(reviewEntry),
+      ...sessions.filter((session) => session.root === root).map(sessionEntry),
     ];
     return h(
       "section",
@@ -38,8 +41,10 @@ export function overviewList({ workspaces, sessions, reviews }, refused, current
       entries.length ? entries : h("p.about", "Nothing here yet."),
     );
   };
-  const needy = [...reviews, ...sessions.filter((one) => one.state === "waiting")];
-  const roots = new Set([...needy.map((one) => one.root), ...workspaces, ...sessions.map((one) => one.root)]);
+  // Workspaces in which something waits for the user come first.
+  const waiting = [...reviews, ...sessions.filter((session) => session.state === "waiting")];
+  const rootOf = (item) => item.root;
+  const roots = new Set([...waiting.map(rootOf), ...workspaces, ...sessions.map(rootOf)]);
   const drafts = refused.map(({ href, text }) => entry(href, "waiting", text.slice(0, 100), "Not sent"));
   if (roots.size) return [drafts, [...roots].map(section)];
   return [drafts, h("p.empty", "No workspace is open. ", h("code", "pillion up"), " opens one.")];

@@ -1,4 +1,5 @@
-// The frame: pairing, the list, and whichever session or review the address names.
+// The page's entry point. It draws the pairing form or the frame, keeps the list up to date, and shows the session or
+// review that the address names.
 
 import { keepRefused, refusedDrafts } from "./composer.js";
 import { button, fill, h, refill, sentence, toast } from "./dom.js";
@@ -11,7 +12,7 @@ import { SessionView } from "./session.js";
 const STATES = { online: "Connected", connecting: "Connecting…", offline: "Offline, reconnecting…" };
 
 const link = new Link();
-// What every view is given. `news` announces each `overview`.
+// Every view is given this object. `news` fires an `overview` event each time that `app.overview` is replaced.
 const app = { link, outbox: new Outbox(link), news: new EventTarget(), overview: null, heading };
 const list = h(".list");
 const state = h(".state", { role: "status" });
@@ -26,15 +27,15 @@ const frame = h(
   state,
 );
 const root = document.body.appendChild(h(".root"));
-let leaving = new AbortController();
+let viewController = new AbortController(); // It is aborted when the user leaves the current view.
 
 function logo() {
   return h("img.logo", { src: "icon.svg", alt: "" });
 }
 
-function heading(text, under = "") {
-  fill(title, text);
-  fill(subtitle, under);
+function heading(titleText, subtitleText = "") {
+  fill(title, titleText);
+  fill(subtitle, subtitleText);
 }
 
 function pairingForm() {
@@ -63,9 +64,19 @@ function pairingForm() {
   );
 }
 
-function drawLink() {
+/** The text that follows the connection's state: this device's name, or how many requests are still unsent. */
+function connectionDetail() {
+  if (link.state === "online") {
+    const access = link.device.isViewOnly ? ", view-only" : "";
+    return ` as ${link.device.name}${access}`;
+  }
+  const unsent = app.outbox.requests.length;
+  return unsent > 0 ? ` ${unsent} waiting to be sent.` : "";
+}
+
+function drawConnection() {
   if (link.state === "unpaired" && link.device) {
-    // Nothing that it was shown, or was about to send, outlives a revocation.
+    // The device was revoked. Reloading drops everything that it was shown or was about to send.
     sessionStorage.clear();
     sessionStorage.setItem("pillion.farewell", link.reason);
     history.replaceState(null, "", location.pathname);
@@ -74,42 +85,44 @@ function drawLink() {
   } else if (link.state === "unpaired") {
     link.reason ||= sessionStorage.getItem("pillion.farewell") ?? "";
     sessionStorage.clear();
-    app.outbox.letters.length = 0;
+    app.outbox.requests.length = 0;
     fill(root, pairingForm()).querySelector("input").focus();
   } else if (link.state === "outdated") {
     fill(root, h(".gate", logo(), h("p", link.reason), button("Reload", () => location.reload(), "primary")));
   } else {
     if (!frame.isConnected) fill(root, frame);
-    const who = link.state === "online" ? ` as ${link.device.name}${link.device.isViewOnly ? ", view-only" : ""}` : "";
-    const unsent = link.state === "online" ? 0 : app.outbox.letters.length;
     frame.dataset.link = link.state;
     frame.classList.toggle("view-only", Boolean(link.device?.isViewOnly));
-    fill(state, STATES[link.state], who, unsent && ` ${unsent} waiting to be sent.`);
+    fill(state, STATES[link.state], connectionDetail());
   }
 }
 
 function drawList() {
   if (!app.overview) return;
   const { sessions, reviews } = app.overview;
-  const asking = sessions.filter((one) => one.state === "waiting");
+  const asking = sessions.filter((session) => session.state === "waiting");
   const isCounted = (review) => asking.some((session) => session.reviews.includes(review.id));
-  const waiting = asking.length + reviews.filter((one) => one.kind !== "applied" && !isCounted(one)).length;
+  const waiting = asking.length + reviews.filter((review) => review.kind !== "applied" && !isCounted(review)).length;
   document.title = waiting ? `(${waiting}) Answer needed · Pillion` : "Pillion";
   back.ariaLabel = "Sessions and reviews";
   fill(back, waiting && h("span.badge", waiting));
   refill(list, overviewList(app.overview, refusedDrafts(), location.hash));
 }
 
+/** Shows the view that the address's fragment names. */
 function route() {
-  const place = new URLSearchParams(location.hash.slice(1));
-  if (place.has("pair")) {
+  const params = new URLSearchParams(location.hash.slice(1));
+  if (params.has("pair")) {
     history.replaceState(null, "", location.pathname);
-    link.connect(place.get("pair"));
+    link.connect(params.get("pair"));
     return route();
   }
-  leaving.abort();
-  const { signal } = (leaving = new AbortController());
-  const [session, cwd, review] = ["session", "new", "review"].map((name) => place.get(name));
+  viewController.abort();
+  viewController = new AbortController();
+  const { signal } = viewController;
+  const session = params.get("session");
+  const cwd = params.get("new");
+  const review = params.get("review");
   frame.classList.toggle("is-inside", Boolean(session || cwd || review));
   heading("");
   if (session || cwd) {
@@ -136,15 +149,17 @@ async function followOverview() {
   }
 }
 
-link.addEventListener("change", drawLink);
-app.outbox.addEventListener("change", drawLink);
+link.addEventListener("change", drawConnection);
+app.outbox.addEventListener("change", drawConnection);
 app.outbox.addEventListener("refused", ({ detail }) => {
   keepRefused(detail); // This listener is the first, so an open view finds the draft there.
   drawList();
 });
 addEventListener("hashchange", () => {
   route();
-  if (!stage.contains(document.activeElement)) (location.hash ? title : list.querySelector("a"))?.focus();
+  if (stage.contains(document.activeElement)) return;
+  const target = location.hash ? title : list.querySelector("a");
+  target?.focus();
 });
 if (!location.hash.startsWith("#pair=")) link.connect();
 route();

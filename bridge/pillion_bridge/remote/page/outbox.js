@@ -1,15 +1,16 @@
-// Prompts and answers, sent in order. Each has a key and stays until it is acknowledged, so it counts once.
+// The queue of prompts and answers on their way to the daemon. They are sent in order, and each stays queued until the
+// daemon acknowledges it. Each has a unique key, so one that is sent again after a drop still counts only once.
 
 import { toast } from "./dom.js";
 import { Dropped } from "./link.js";
 
-const KEPT = "pillion.outbox"; // A phone may reload a tab that was in the background.
+const STORAGE_KEY = "pillion.outbox"; // A phone may reload a tab that was in the background.
 
-/** It announces each `change`, and each letter that was `refused`. */
+/** The queue. It fires `change` when its contents change, and `refused` with each request that the daemon refuses. */
 export class Outbox extends EventTarget {
-  letters = JSON.parse(sessionStorage.getItem(KEPT) ?? "[]");
+  requests = JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "[]");
   #link;
-  #waiting = new Map();
+  #resolvers = new Map();
   #isSending = false;
 
   constructor(link) {
@@ -18,49 +19,53 @@ export class Outbox extends EventTarget {
     this.#flush();
   }
 
-  /** Whether it was taken. With `cwd`, its session is made first, if it does not exist yet. */
+  /** Queues a request, and resolves to whether the daemon accepted it. With `cwd`, it creates a missing session. */
   send(method, params, cwd = null) {
-    const letter = { method, params: { ...params, key: crypto.randomUUID() }, cwd };
-    const taken = new Promise((resolve) => this.#waiting.set(letter, resolve));
-    this.letters.push(letter);
-    this.#changed();
+    const request = { method, params: { ...params, key: crypto.randomUUID() }, cwd };
+    const accepted = new Promise((resolve) => this.#resolvers.set(request, resolve));
+    this.requests.push(request);
+    this.#storeAndNotify();
     this.#flush();
-    return taken;
+    return accepted;
   }
 
+  /** The params of the queued requests that have this method, and are about this session or review. */
   pending(method, id) {
-    return this.letters.filter((one) => one.method === method && one.params.id === id).map((one) => one.params);
+    const matching = this.requests.filter((request) => request.method === method && request.params.id === id);
+    return matching.map((request) => request.params);
   }
 
   async #flush() {
     if (this.#isSending) return;
     this.#isSending = true;
-    while (this.letters.length) {
-      const [letter] = this.letters;
-      let isTaken = true;
+    while (this.requests.length) {
+      const [request] = this.requests;
+      let isAccepted = true;
       try {
         await this.#link.online();
-        if (letter.cwd) await this.#link.once("sessions/open", { id: letter.params.id, cwd: letter.cwd, lazily: true });
-        await this.#link.once(letter.method, letter.params);
+        if (request.cwd) {
+          await this.#link.once("sessions/open", { id: request.params.id, cwd: request.cwd, lazily: true });
+        }
+        await this.#link.once(request.method, request.params);
       } catch (error) {
         if (error instanceof Dropped) continue;
-        isTaken = false;
+        isAccepted = false;
         toast(error.message);
-        this.dispatchEvent(new CustomEvent("refused", { detail: letter }));
+        this.dispatchEvent(new CustomEvent("refused", { detail: request }));
       }
-      this.letters.shift();
-      this.#waiting.get(letter)?.(isTaken);
-      this.#waiting.delete(letter);
-      this.#changed();
+      this.requests.shift();
+      this.#resolvers.get(request)?.(isAccepted);
+      this.#resolvers.delete(request);
+      this.#storeAndNotify();
     }
     this.#isSending = false;
   }
 
-  #changed() {
+  #storeAndNotify() {
     try {
-      sessionStorage.setItem(KEPT, JSON.stringify(this.letters));
+      sessionStorage.setItem(STORAGE_KEY, JSON.stringify(this.requests));
     } catch {
-      sessionStorage.removeItem(KEPT); // It is full. They are still sent from memory.
+      sessionStorage.removeItem(STORAGE_KEY); // The storage is full. The requests are still sent from memory.
     }
     this.dispatchEvent(new Event("change"));
   }

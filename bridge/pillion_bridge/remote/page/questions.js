@@ -1,12 +1,14 @@
-// The cards that put the agent's questions. None takes the keyboard, so a key meant for the prompt answers nothing.
+// The cards that show an agent's questions: a permission, a plan, multiple choices or a review.
+// No card takes the keyboard focus, so a key that was meant for the prompt box cannot answer one.
 
 import { button, h, sentence } from "./dom.js";
 import { markdown } from "./markdown.js";
 import { ReviewCard } from "./review.js";
 
-function refusing(label, answer, ...consents) {
+/** A row with a field for a reason, the buttons that agree, and a button with this label that refuses. */
+function actionsWithReason(label, answer, ...agreeButtons) {
   const reason = h("input", { placeholder: "If not, why? (optional)", "aria-label": "Reason", autocomplete: "off" });
-  return h(".actions.acts", reason, consents, button(label, () => answer("no", { text: reason.value.trim() })));
+  return h(".actions.acts", reason, agreeButtons, button(label, () => answer("no", { text: reason.value.trim() })));
 }
 
 function permission({ tool, subject, reason, always }, answer, root) {
@@ -14,7 +16,7 @@ function permission({ tool, subject, reason, always }, answer, root) {
     h("h2", `Allow ${tool}?`),
     h("pre.subject", subject),
     reason && h("p.about", sentence(reason.replaceAll(`${root}/`, ""))),
-    refusing("Deny", answer, button("Allow", () => answer("yes"), "primary")),
+    actionsWithReason("Deny", answer, button("Allow", () => answer("yes"), "primary")),
     always?.length && h(".acts", button(["Always allow ", h("code", always.join(", "))], () => answer("always"), "quiet")),
   ];
 }
@@ -24,7 +26,7 @@ function plan(question, answer) {
   return [
     h("h2", "Go ahead with this plan?"),
     h(".prose", markdown(question.plan ?? "")),
-    refusing("Keep planning", answer, go),
+    actionsWithReason("Keep planning", answer, go),
     h(".acts", button("Go ahead, and accept its edits", () => answer("always"), "quiet")),
   ];
 }
@@ -35,8 +37,15 @@ function choices({ id, questions }, answer) {
     const boxes = options.map(() => h("input", { type, name: `${id}-${at}` }));
     const other = h("input.acts", { placeholder: "Something else", "aria-label": "Something else", autocomplete: "off" });
     if (!multiSelect) {
-      other.addEventListener("input", () => boxes.forEach((box) => (box.checked = false)));
-      boxes.forEach((box) => box.addEventListener("change", () => (other.value = "")));
+      // A single choice is either an option or the user's own text, so each clears the other.
+      other.addEventListener("input", () => {
+        for (const box of boxes) box.checked = false;
+      });
+      for (const box of boxes) {
+        box.addEventListener("change", () => {
+          other.value = "";
+        });
+      }
     }
     const labels = options.map(({ label, description }, index) =>
       h("label.option", boxes[index], h("span", label, description && h("span.about", description))),
@@ -45,31 +54,38 @@ function choices({ id, questions }, answer) {
     const read = () => [question, [...ticked(), other.value.trim()].filter(Boolean).join(", ")];
     return { element: h("fieldset", h("legend", question), labels, other), read };
   });
-  const read = () => groups.map((group) => group.read());
-  const send = button("Answer", () => answer("yes", { answers: Object.fromEntries(read()) }), "primary", { disabled: true });
-  const check = () => (send.disabled = !read().every(([, text]) => text));
+  const readAll = () => groups.map((group) => group.read());
+  const submit = () => answer("yes", { answers: Object.fromEntries(readAll()) });
+  const send = button("Answer", submit, "primary", { disabled: true });
+  const updateSend = () => {
+    send.disabled = !readAll().every(([, text]) => text);
+  };
   return [
-    h("div", { oninput: check, onchange: check }, groups.map((group) => group.element)),
+    h("div", { oninput: updateSend, onchange: updateSend }, groups.map((group) => group.element)),
     h(".actions.acts", send, button("Don't answer", () => answer("no"))),
   ];
 }
 
 const CARDS = { permission, plan, choices };
 
+/** The card for one question of a session. Its controls are disabled from the moment that an answer is queued. */
 export function questionCard(app, signal, { id: session, root }, question) {
   const asker = question.agent && h("p.about", `${question.agent} asks`);
   if (question.kind === "review") return h("div", asker, new ReviewCard(app, signal, question.review).element);
 
-  const answer = async (choice, more = {}) => {
-    if (await app.outbox.send("sessions/answer", { id: session, question: question.id, choice, ...more })) isTaken = true;
+  let isAccepted = false;
+  const answer = async (choice, details = {}) => {
+    const params = { id: session, question: question.id, choice, ...details };
+    if (await app.outbox.send("sessions/answer", params)) isAccepted = true;
     draw();
   };
   const parts = CARDS[question.kind]?.(question, answer, root) ?? h("p", "This question needs a terminal.");
-  const [controls, status] = [h("fieldset", parts), h("p.about", { role: "status" })];
+  const controls = h("fieldset", parts);
+  const status = h("p.about", { role: "status" });
   const card = h("section.card.question", { "aria-label": "Question", tabindex: -1 }, asker, controls, status);
-  let isTaken = false;
   const draw = () => {
-    const isSent = isTaken || app.outbox.pending("sessions/answer", session).some((one) => one.question === question.id);
+    const pending = app.outbox.pending("sessions/answer", session);
+    const isSent = isAccepted || pending.some((params) => params.question === question.id);
     if (isSent && controls.contains(document.activeElement)) card.focus({ preventScroll: true });
     controls.disabled = isSent;
     status.textContent = isSent ? "Your answer is on its way." : "";

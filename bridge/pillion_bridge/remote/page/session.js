@@ -1,4 +1,5 @@
-// One session: it opens at its end, pages backwards, and follows the log from its own cursor.
+// The view of one session: its transcript, what the agent is doing now, its open questions and the prompt box.
+// The view opens at the end of the log, loads earlier events on request, and long-polls for new ones.
 
 import { Composer } from "./composer.js";
 import { baseName, button, fill, h, redraw, sentence, toast } from "./dom.js";
@@ -7,51 +8,62 @@ import { markdown } from "./markdown.js";
 import { questionCard } from "./questions.js";
 import { call, drawTasks, prompt, Transcript } from "./transcript.js";
 
-const PAGE = 100;
-const FULL_BATCH = 500;
-const FRAME = 80;
-const ARMING = 500;
-const NEAR_THE_END = 60;
+const EVENTS_PER_PAGE = 100;
+const FULL_BATCH = 500; // The most events that the daemon returns at once.
+const POLL_PAUSE_MS = 80;
+const NEW_CARD_LOCK_MS = 500;
+const NEAR_END_PIXELS = 60;
 
+/** One session, followed until `signal` aborts. With `cwd` it is a new session, which its first prompt creates. */
 export class SessionView {
   #app;
   #signal;
   #id;
-  #cwd; // Until the session exists.
+  #cwd; // The folder of a new session. It is set only until the session exists.
   #session = {};
-  #first = 1;
-  #cursor = null;
+  #firstSeq = 1;
+  #cursor = null; // The `seq` of the last event that was read.
   #questions = new Map();
   #cards = new Map();
-  #running = new Map();
-  #unseen = new Map(); // By key: prompts that were sent, until the log shows them.
+  #runningCalls = new Map();
+  #sentPrompts = new Map(); // Each sent prompt by its key. The value becomes null once the log shows the prompt.
   #transcript = new Transcript();
-  #earlier = button("Show earlier", () => this.#pageBack(), "quiet", { hidden: true });
+  #earlierButton = button("Show earlier", () => this.#loadEarlier(), "quiet", { hidden: true });
   #reply = h(".prose");
-  #doing = h(".doing");
+  #activity = h(".doing");
   #sending = h(".transcript");
-  #asked = h(".asked", { "aria-live": "polite", tabindex: -1 });
+  #questionArea = h(".asked", { "aria-live": "polite", tabindex: -1 });
   #tasks = h("details.tasks", { open: true, hidden: true });
   #scroll = h(".scroll", { tabindex: 0 });
   #isAtEnd = true;
   #composer;
 
   constructor(app, signal, id, cwd) {
-    [this.#app, this.#signal, this.#id, this.#cwd] = [app, signal, id, cwd];
-    this.#cwd ??= app.outbox.letters.find((letter) => letter.params.id === id)?.cwd;
-    // These two mean "now", so they are not kept for when the link is back.
-    const now = (method, params) => app.link.once(method, { id, ...params }).catch((error) => toast(error.message));
+    this.#app = app;
+    this.#signal = signal;
+    this.#id = id;
+    this.#cwd = cwd ?? app.outbox.requests.find((request) => request.params.id === id)?.cwd;
+    // An interrupt or a change of mode is meant for this moment, so it is not queued while the connection is down.
+    const sendNow = (method, params) => app.link.once(method, { id, ...params }).catch((error) => toast(error.message));
     this.#composer = new Composer(this.#cwd ?? id, {
       send: (text) => this.#send(text),
-      interrupt: () => now("sessions/interrupt"),
-      setMode: (mode) => now("sessions/set", { mode }).then(() => this.#composer.showMode(this.#session.mode)),
+      interrupt: () => sendNow("sessions/interrupt"),
+      setMode: (mode) => sendNow("sessions/set", { mode }).then(() => this.#composer.showMode(this.#session.mode)),
     });
-    const parts = [this.#earlier, this.#transcript.element, this.#reply, this.#sending, this.#tasks, this.#doing];
-    const column = h(".column", parts, this.#asked);
+    const column = h(
+      ".column",
+      this.#earlierButton,
+      this.#transcript.element,
+      this.#reply,
+      this.#sending,
+      this.#tasks,
+      this.#activity,
+      this.#questionArea,
+    );
     this.element = h(".session", fill(this.#scroll, column), this.#composer.element);
     this.#stayAtEnd(column);
     app.outbox.addEventListener("change", () => this.#drawSending(), { signal });
-    app.outbox.addEventListener("refused", ({ detail }) => this.#refused(detail), { signal });
+    app.outbox.addEventListener("refused", ({ detail }) => this.#onRefused(detail), { signal });
     this.#drawSending();
     if (this.#cwd) {
       app.heading("New session", baseName(this.#cwd));
@@ -61,27 +73,35 @@ export class SessionView {
     }
   }
 
+  /** Keeps the view scrolled to the end as the content grows, until the user scrolls up. */
   #stayAtEnd(column) {
     const scroll = this.#scroll;
-    let top = 0;
-    const isNear = () => scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < NEAR_THE_END;
+    let lastTop = 0;
+    const isNearEnd = () => scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < NEAR_END_PIXELS;
     scroll.addEventListener("scroll", () => {
-      this.#isAtEnd = isNear() || (this.#isAtEnd && scroll.scrollTop >= top);
-      top = scroll.scrollTop;
+      this.#isAtEnd = isNearEnd() || (this.#isAtEnd && scroll.scrollTop >= lastTop);
+      lastTop = scroll.scrollTop;
     });
     // What the user has just unfolded must not be scrolled away.
-    column.addEventListener("click", ({ target }) => (this.#isAtEnd &&= !target.closest("summary, .diff")), true);
+    const onClick = ({ target }) => {
+      if (target.closest("summary, .diff")) this.#isAtEnd = false;
+    };
+    column.addEventListener("click", onClick, true);
     const observer = new ResizeObserver(() => {
-      if (!(this.#isAtEnd ||= isNear())) return;
+      if (!this.#isAtEnd && !isNearEnd()) return;
+      this.#isAtEnd = true;
       scroll.scrollTop = scroll.scrollHeight;
       // A card that does not fit is read from its top: its end alone could mislead.
-      const card = this.#asked.firstElementChild;
+      const card = this.#questionArea.firstElementChild;
       if (card && !card.wasShown && card.getBoundingClientRect().top < scroll.getBoundingClientRect().top) {
         card.scrollIntoView();
-        [card.wasShown, this.#isAtEnd, top] = [true, false, Infinity];
+        card.wasShown = true;
+        this.#isAtEnd = false;
+        lastTop = Infinity;
       }
     });
-    [column, scroll].forEach((element) => observer.observe(element));
+    observer.observe(column);
+    observer.observe(scroll);
     this.#signal.addEventListener("abort", () => observer.disconnect());
   }
 
@@ -91,130 +111,148 @@ export class SessionView {
     this.#app.outbox.send("sessions/prompt", { id: this.#id, text }, this.#cwd);
   }
 
-  #refused({ method, params }) {
+  #onRefused({ method, params }) {
     if (method !== "sessions/prompt") return;
-    this.#unseen.delete(params.key);
+    this.#sentPrompts.delete(params.key);
     this.#composer.reload();
     if (this.#cwd) history.replaceState(null, "", `#${new URLSearchParams({ new: this.#cwd })}`);
   }
 
+  /** Shows the prompts that the user has sent and that the log does not have yet. */
   #drawSending() {
     const pending = this.#app.outbox.pending("sessions/prompt", this.#id);
-    for (const letter of pending) if (!this.#unseen.has(letter.key)) this.#unseen.set(letter.key, letter);
-    const unseen = [...this.#unseen.values()].filter(Boolean);
-    fill(this.#sending, unseen.map((letter) => prompt(letter, "Sending…")));
-    if (this.#cwd && unseen.length > pending.length) {
+    for (const params of pending) {
+      if (!this.#sentPrompts.has(params.key)) this.#sentPrompts.set(params.key, params);
+    }
+    const unlogged = [...this.#sentPrompts.values()].filter(Boolean);
+    fill(this.#sending, unlogged.map((params) => prompt(params, "Sending…")));
+    if (this.#cwd && unlogged.length > pending.length) {
+      // The daemon has accepted a prompt, so the new session now exists.
       this.#cwd = null;
       this.#composer.moveTo(this.#id);
       this.#follow();
     }
   }
 
+  /** Opens the session and polls for its events. After a dropped connection it carries on from the cursor. */
   async #follow() {
     const { link } = this.#app;
     const ask = (method, params) => link.once(`sessions/${method}`, params, this.#signal);
     const id = this.#id;
-    redraw(this.#doing, null, () => null);
+    redraw(this.#activity, null, () => null);
     while (!this.#signal.aborted) {
       try {
         await link.online(this.#signal);
-        this.#opened(await ask("open", { resume: id, lazily: this.#cursor !== null }));
-        for (let seen = null; ; ) {
+        this.#onOpened(await ask("open", { resume: id, lazily: this.#cursor !== null }));
+        let seen = null;
+        for (;;) {
           const { events, live } = await ask("events", { id, after: this.#cursor, seen });
-          this.#take(events);
+          this.#applyEvents(events);
           seen = live.revision;
-          if (events.length === FULL_BATCH) continue; // What is live lies beyond events that are yet to come.
+          if (events.length === FULL_BATCH) continue; // Catch up on the events before showing the live state.
           this.#showLive(live);
-          await new Promise((resolve) => setTimeout(resolve, FRAME));
+          await new Promise((resolve) => setTimeout(resolve, POLL_PAUSE_MS));
         }
       } catch (error) {
         if (error instanceof Dropped) continue;
         const again = button("Try again", () => this.#follow(), "quiet");
-        return redraw(this.#doing, error.message, () => [h("p.note.error", sentence(error.message)), again]);
+        return redraw(this.#activity, error.message, () => [h("p.note.error", sentence(error.message)), again]);
       }
     }
   }
 
-  #opened(session) {
+  #onOpened(session) {
     this.#session = { ...this.#session, ...session };
-    this.#cursor ??= (this.#first = Math.max(session.seq - PAGE, 0) + 1) - 1;
-    this.#earlier.hidden = this.#first === 1;
+    if (this.#cursor === null) {
+      this.#cursor = Math.max(session.seq - EVENTS_PER_PAGE, 0);
+      this.#firstSeq = this.#cursor + 1;
+    }
+    this.#earlierButton.hidden = this.#firstSeq === 1;
     this.#composer.commands = this.#session.commands ?? [];
     for (const question of session.questions) this.#questions.set(question.id, question);
-    this.#describe();
+    this.#drawHeading();
   }
 
-  #describe() {
+  #drawHeading() {
     const { title, root, parent, model = "", mode } = this.#session;
     const lead = parent && [" · ", h("a", { href: `#session=${parent}` }, "its lead")];
     this.#app.heading(title, [baseName(root), model && ` · ${model.replace(/^claude-/, "")}`, lead]);
     if (mode) this.#composer.showMode(mode);
   }
 
-  async #pageBack() {
-    this.#earlier.disabled = true;
+  async #loadEarlier() {
+    this.#earlierButton.disabled = true;
     try {
-      const params = { id: this.#id, before: this.#first, count: PAGE };
+      const params = { id: this.#id, before: this.#firstSeq, count: EVENTS_PER_PAGE };
       const { events } = await this.#app.link.call("sessions/read", params, this.#signal);
       const fromEnd = this.#scroll.scrollHeight - this.#scroll.scrollTop;
       this.#transcript.prepend(events);
-      this.#first = events[0].seq;
-      this.#earlier.hidden = this.#first === 1;
+      this.#firstSeq = events[0].seq;
+      this.#earlierButton.hidden = this.#firstSeq === 1;
       this.#isAtEnd = false;
       this.#scroll.scrollTop = this.#scroll.scrollHeight - fromEnd;
     } catch (error) {
       if (!this.#signal.aborted) toast(error.message);
     }
-    this.#earlier.disabled = false;
+    this.#earlierButton.disabled = false;
   }
 
-  #take(events) {
+  #applyEvents(events) {
     for (const event of events) {
       this.#cursor = event.seq;
       if (event.type === "question") this.#questions.set(event.id, event);
       if (event.type === "answer") this.#questions.delete(event.question);
-      if (event.type === "tool_start") this.#running.set(event.id, event);
-      if (event.type === "tool_result") this.#running.delete(event.id);
-      if (event.type === "turn_end") this.#running.clear();
-      if (event.type === "prompt" && this.#unseen.has(event.key)) this.#unseen.set(event.key, null);
+      if (event.type === "tool_start") this.#runningCalls.set(event.id, event);
+      if (event.type === "tool_result") this.#runningCalls.delete(event.id);
+      if (event.type === "turn_end") this.#runningCalls.clear();
+      if (event.type === "prompt" && this.#sentPrompts.has(event.key)) this.#sentPrompts.set(event.key, null);
       if (event.type === "settings") {
-        Object.assign(this.#session, { mode: event.mode, model: event.model });
-        this.#describe();
+        this.#session.mode = event.mode;
+        this.#session.model = event.model;
+        this.#drawHeading();
       }
     }
     this.#transcript.append(events);
     if (events.length) this.#drawSending();
   }
 
+  /** Draws the state that is not in the log: the reply so far, the tasks, the running calls and the open questions. */
   #showLive({ state, text, questions, tasks, agents = [] }) {
     redraw(this.#reply, text, () => markdown(text));
     if (tasks) drawTasks(this.#tasks, tasks);
     this.#composer.showBusy(state !== "idle" || agents.length > 0);
-    const calls = state === "running" ? [...this.#running.values()] : [];
+    const calls = state === "running" ? [...this.#runningCalls.values()] : [];
     const isThinking = state === "running" && !text && !calls.length;
     // An agent's `doing` is not shown, and changes too often to redraw for.
     const subagents = agents.map(({ id, name, description }) => ({ id, name, description }));
-    redraw(this.#doing, [subagents, calls, isThinking], () => [
+    redraw(this.#activity, [subagents, calls, isThinking], () => [
       subagents.map(({ id, name, description }) =>
         call("running", { name: h("a", { href: `#session=${id}` }, name), subject: description }),
       ),
       calls.map((event) => call("running", event)),
       isThinking && call("running", { name: "Thinking" }),
     ]);
+    this.#showQuestions(questions);
+  }
+
+  /** Removes the cards of questions that have closed, and adds a card for each newly opened one. */
+  #showQuestions(openIds) {
     for (const [id, card] of this.#cards) {
-      if (questions.includes(id)) continue;
-      if (card.element.contains(document.activeElement)) this.#asked.focus({ preventScroll: true });
+      if (openIds.includes(id)) continue;
+      if (card.element.contains(document.activeElement)) this.#questionArea.focus({ preventScroll: true });
       card.closing.abort();
       card.element.remove();
       this.#cards.delete(id);
     }
-    for (const id of questions.filter((one) => !this.#cards.has(one) && this.#questions.has(one))) {
+    const newIds = openIds.filter((id) => !this.#cards.has(id) && this.#questions.has(id));
+    for (const id of newIds) {
       const closing = new AbortController();
       this.#signal.addEventListener("abort", () => closing.abort(), { signal: closing.signal });
       const element = questionCard(this.#app, closing.signal, this.#session, this.#questions.get(id));
-      element.classList.add("fresh"); // It may lie under a finger that was aimed at the last one.
-      setTimeout(() => element.classList.remove("fresh"), ARMING);
-      this.#cards.set(id, { element: this.#asked.appendChild(element), closing });
+      // A new card ignores taps for a moment, since it may appear under a finger that was aimed at the previous one.
+      element.classList.add("fresh");
+      setTimeout(() => element.classList.remove("fresh"), NEW_CARD_LOCK_MS);
+      this.#cards.set(id, { element: this.#questionArea.appendChild(element), closing });
     }
   }
 }

@@ -1,4 +1,5 @@
-// What each event adds to the transcript. Each stands alone, so pages can come in at either end.
+// Draws a session's events as a transcript. Each event is drawn without looking at its neighbours, so a page of
+// events can be added at either end.
 
 import { count, h, redraw, sentence } from "./dom.js";
 import { markdown } from "./markdown.js";
@@ -13,17 +14,21 @@ const CHOICES = { yes: "Yes", always: "Yes, always", no: "No" };
 
 const note = (kind, ...text) => h(`p.note.${kind}`, text);
 
+/** A prompt, with its status under it, or else who sent it. */
 export function prompt({ text = "Withheld from devices.", by, sender }, status = "") {
-  const from = status || ((sender || by) && `From ${sender || by}`);
+  const author = sender || by;
+  const from = status || (author && `From ${author}`);
   return h(sender ? ".prompt.sent" : ".prompt", h("p", text), from && h("span.about", from));
 }
 
+/** A tool call. If it has details, the user can unfold it. */
 export function call(kind, { name, subject }, outcome, ...details) {
   const head = [h("strong", name), " ", h("code", subject), outcome && h("span.about", outcome)];
   if (!details.some(Boolean)) return h(`.call.${kind}`, h(".head", head));
   return h(`details.call.${kind}`, h("summary.head", head), details);
 }
 
+// For each type of event, a function that returns its element, or a falsy value if there is nothing to show.
 const DRAWERS = {
   prompt: (event) => prompt(event),
   message({ content = [] }) {
@@ -37,8 +42,10 @@ const DRAWERS = {
     return call(event.is_error ? "failed" : "done", event, event.summary, h("pre", output), review);
   },
   answer({ choice, by, text, answers = {} }) {
-    const said = !Object.keys(answers).length && CHOICES[choice]; // Choices show in their call's result.
-    return said && by && note("", `Answered on ${by}: ${said}`, text && `, “${text}”`);
+    if (Object.keys(answers).length) return null; // Multiple-choice answers show in their call's result.
+    const label = CHOICES[choice];
+    if (!label || !by) return null;
+    return note("", `Answered on ${by}: ${label}`, text && `, “${text}”`);
   },
   verdict: ({ name, decision, reason }) => decision === "deny" && note("warning", `Auto mode refused ${name}: ${reason}`),
   expansion: ({ error }) => error && note("error", sentence(error)),
@@ -49,7 +56,10 @@ const DRAWERS = {
   compaction: () => note("", "Made room in the conversation. The log keeps everything."),
   agent: ({ id, name, status }) => note("", h("a", { href: `#session=${id}` }, name), ` · ${status}`),
   place: ({ cwd, worktree }) => note("", worktree ? `Now in a worktree: ${cwd}` : `Back in ${cwd}`),
-  rewind: (event) => note("warning", `Rewound the ${["conversation", "files"].filter((one) => event[one]).join(" and the ")}.`),
+  rewind(event) {
+    const parts = ["conversation", "files"].filter((part) => event[part]);
+    return note("warning", `Rewound the ${parts.join(" and the ")}.`);
+  },
   turn_end({ outcome, text = "" }) {
     if (outcome === "error") return note("error", sentence(text));
     return outcome !== "done" && note("warning", ENDINGS[outcome] ?? `Stopped: ${text}`);
@@ -65,6 +75,7 @@ function outlasts({ type, seq }, rewind) {
   return seq < (type === "prompt" ? rewind.to : rewind.cut);
 }
 
+/** The drawn events of one session, without those that a rewind has taken back. */
 export class Transcript {
   element = h(".transcript", { role: "log", "aria-label": "Transcript" });
   #rewinds = [];
@@ -102,6 +113,7 @@ export class Transcript {
   }
 }
 
+/** Draws the agent's task list, and hides it once every task is done. */
 export function drawTasks(element, tasks = []) {
   const done = tasks.filter((task) => task.status === "completed").length;
   const item = ({ subject, status, owner, blocked_by }) => {
