@@ -21,20 +21,37 @@ _successors: dict[str, dict[str, tuple[str, str]]] = {}
 
 
 class _ModuleWithOldNames(ModuleType):
+    """A module whose old names are not stored in it, so that they always show what their successors hold."""
+
+    @property
+    def __all__(self) -> list[str]:
+        """What `import *` takes, which must include the old names."""
+        names = [*vars(self).get("__all__", vars(self)), *_successors[self.__name__]]
+        return [name for name in names if not name.startswith("_")]
+
     def __getattr__(self, name: str) -> object:
         if name not in _successors[self.__name__]:
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        module, new_name = _successors[self.__name__][name]
-        value = getattr(import_module(module), new_name)
-        super().__setattr__(name, value)
-        return value
+        return getattr(*_successor_of(self, name))
 
     def __setattr__(self, name: str, value: object) -> None:
         # Importing a submodule assigns it to its package, and that may have the name of an old function.
         if name in _successors[self.__name__] and not isinstance(value, ModuleType):
-            module, new_name = _successors[self.__name__][name]
-            setattr(import_module(module), new_name, value)
-        super().__setattr__(name, value)
+            setattr(*_successor_of(self, name), value)
+        else:
+            super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        # `mock.patch` restores a name by deleting it and then assigning the original.
+        if name in _successors[self.__name__]:
+            delattr(*_successor_of(self, name))
+        else:
+            super().__delattr__(name)
+
+
+def _successor_of(module: ModuleType, old_name: str) -> tuple[ModuleType, str]:
+    path, name = _successors[module.__name__][old_name]
+    return import_module(path), name
 
 
 def _add_old_names(module: ModuleType, old_path: str) -> None:

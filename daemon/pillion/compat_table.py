@@ -285,7 +285,7 @@ MOVED_MODULES = {
 MOVED_NAMES = {
     "pillion.agent.api.failures": {"LONGEST_WAIT": "MAX_WAIT"},
     "pillion.agent.attachment": {"Attachment": "SessionClient"},
-    "pillion.agent.context": {"Context": "ReminderBuilder", "Attach": "pillion.agent.tools.read:Read"},
+    "pillion.agent.context": {"Context": "ReminderBuilder", "Attach": "collections.abc:Callable"},
     "pillion.agent.history": {
         "cut_for": "pillion.protocol.rewind:cut_for",
         "History": "pillion.agent.agent_history:AgentHistory",
@@ -348,10 +348,7 @@ MOVED_NAMES = {
     },
     "pillion.cli.grammar.remote": {"add_ssh": "pillion.cli.arguments.ssh_flags:add_ssh"},
     "pillion.cli.hunks": {"Report": "pillion.protocol.reviews:ReviewReport"},
-    "pillion.cli.lifecycle": {
-        "own_command": "pillion.cli.advice:own_command",
-        "keep": "pillion.cli.setup.receipts:keep",
-    },
+    "pillion.cli.lifecycle": {"own_command": "pillion.cli.advice:own_command", "keep": "daemon"},
     "pillion.cli.link": {"Link": "DaemonConnection"},
     "pillion.cli.privacy": {"root_here": "pillion.cli.roots:root_here"},
     "pillion.cli.screen": {"Screen": "ReviewScreen"},

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -42,6 +43,19 @@ def test_an_old_name_is_the_same_object_as_its_successor():
 def test_assigning_to_an_old_name_reaches_its_successor(monkeypatch):
     monkeypatch.setattr(import_module("pillion.agent.tools.sieve"), "MOST_FILES", 2)
     assert import_module("pillion.agent.tools.search_scope").MAX_FILES == 2
+
+
+def test_a_patch_of_an_old_name_is_undone():
+    memory = import_module("pillion.config.memory")
+    with mock.patch("pillion.config.memory.MOST_LINES", 3):
+        assert (memory.MOST_LINES, memory.MAX_LINES) == (3, 3)
+    assert (memory.MOST_LINES, memory.MAX_LINES) == (200, 200)
+
+
+def test_a_star_import_takes_the_old_names_too():
+    names = {}
+    exec("from pillion.policy.judge import *", names)
+    assert names["Judge"] is names["PathPolicy"]
 
 
 @pytest.mark.parametrize("package", ["pillion_lsp.habits", "pillion_bridge.rpc"])
