@@ -55,9 +55,9 @@ def _release(version: str) -> tuple[tuple[int, ...], bool, str]:
     return numbers, is_final, suffix
 
 
-def connect(role: str, timeout: float = _TIMEOUT) -> Connection | None:
-    """Connect to the running daemon, or return None if there is none. `timeout` is in seconds."""
-    connection = _greet(role, timeout)
+def connect(role: str, patience: float = _TIMEOUT) -> Connection | None:
+    """Connect to the running daemon, or return None if there is none. `patience` is a timeout in seconds."""
+    connection = _greet(role, patience)
     if connection is None or role == "stop":  # A daemon can be stopped whichever protocol it speaks.
         return connection
     return _check_protocol(connection)

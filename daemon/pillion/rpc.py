@@ -66,7 +66,7 @@ class Method(Generic[P]):
 class Peer:
     """One end of a JSON-RPC connection, which both serves requests and makes them.
 
-    Handlers start in the order that their messages arrived, and then run concurrently. Once `max_in_flight` are
+    Handlers start in the order that their messages arrived, and then run concurrently. Once `most_in_flight` are
     running, `receive` waits for one to finish. So if the other side stops reading its replies, we stop reading its
     requests.
     """
@@ -75,12 +75,12 @@ class Peer:
         self,
         send: Send,
         methods: Mapping[str, Method[Any]],
-        max_in_flight: int = _MAX_IN_FLIGHT,
+        most_in_flight: int = _MAX_IN_FLIGHT,
     ) -> None:
         self._send = send
         self._methods = methods
         self._tasks = Tasks()
-        self._free_slots = asyncio.Semaphore(max_in_flight)
+        self._free_slots = asyncio.Semaphore(most_in_flight)
         self._send_lock = asyncio.Lock()
         self._ids = itertools.count(1)
         self._pending_calls: dict[object, asyncio.Future[dict[str, Any]]] = {}

@@ -34,7 +34,7 @@ def main(_: object = None) -> int:
 def _report(event: dict[str, object]) -> None:
     """Send the event to the daemon, and print any feedback that the daemon has for the agent."""
     os.chdir(os.environ.get("CLAUDE_PROJECT_DIR") or ".")  # The agent's shell may have moved elsewhere.
-    connection = dial.connect("control", timeout=_GREETING_TIMEOUT)
+    connection = dial.connect("control", patience=_GREETING_TIMEOUT)
     if connection is None:
         return
     event_name = str(event["hook_event_name"])

@@ -103,10 +103,10 @@ class Tunnel:
         self._stderr_reader.start()
         threading.Thread(target=self._read_frames, daemon=True).start()
 
-    def greet(self, timeout: float | None) -> None:
-        """Wait up to `timeout` seconds for the other end's greeting, answer it, and start the heartbeats."""
+    def greet(self, patience: float | None) -> None:
+        """Wait up to `patience` seconds for the other end's greeting, answer it, and start the heartbeats."""
         try:
-            greeting = self._greetings.get(timeout=timeout)
+            greeting = self._greetings.get(timeout=patience)
         except queue.Empty:
             self.close()
             raise GreetingTimeout(f"{self._host} does not answer.") from None
