@@ -44,8 +44,14 @@ async def test_neovim_can_convert_a_file_without_changing_its_buffers_encoding(p
     editor = await Neovim.start(project, "f.txt", config=DETECTS_JAPANESE)
     await editor.command("write ++enc=utf-8")
     await holds(path, TEXT.encode())
+    await editor.add_line_above(2, "# 入力")
+
+    async def daemon_has_the_typing():  # Messages arrive in order, so it has then heard of the save too.
+        return "# 入力" in (await project.json("context", "f.txt"))["text"]
+
+    await until(daemon_has_the_typing)
     project.write("f.txt", THEIRS)
-    await editor.shows("b = '追加'")
+    await editor.shows("# 表示", "# 入力", "b = '追加'")
     assert await project.reviews() == []
 
 

@@ -118,6 +118,18 @@ async def test_a_file_that_was_converted_on_disk_is_not_merged_and_can_be_had_ba
     assert (doc.on_disk, doc.text) == (converted, JAPANESE)
 
 
+@pytest.mark.parametrize(("loaded_as", "saved_as"), [("cp932", "cp932"), ("cp932", "utf-8"), ("utf-8", "cp932")])
+async def test_utf8_that_is_written_straight_after_a_save_is_not_garbled(project, editor, loaded_as, saved_as):
+    doc = await editor.open_encoded("f.py", JAPANESE, loaded_as)
+    await doc.report_encoding("cp932")
+    doc.path.write_bytes(JAPANESE.encode(saved_as))
+    project.write("f.py", converted := JAPANESE.replace("b = 1", "b = '追加'"))
+    editor.notify("textDocument/didSave", {"textDocument": doc.id})
+    await until(lambda: doc.text != JAPANESE or "reload it" in str(editor.notices))
+    assert doc.text in (JAPANESE, converted)
+    assert doc.on_disk == converted
+
+
 @pytest.mark.slow
 @each_encoding
 @pytest.mark.parametrize("is_piped_from_the_file", [False, True])

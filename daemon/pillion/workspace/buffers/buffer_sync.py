@@ -133,6 +133,8 @@ class BufferSync:
     def after_save(self) -> None:
         if replaced := self._disk_state.saved():
             self._recoveries.start(self._recover_overwritten(replaced, body(self._disk_state.base)))
+        if self._disk_state.unmerged and not self.unmerged_lines:  # Something wrote straight after the save.
+            self._ask_to_reload()
         self._has_work.set()
 
     def after_edit(self) -> None:

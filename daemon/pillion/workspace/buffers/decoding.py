@@ -80,12 +80,18 @@ class BufferDecoder:
         """
         document = self._document
         reported = document.reported_encoding
+        was_converted = reported != document.encoding
         document.encoding = reported
-        document.loaded = file
-        if file is None or reported is None or reported == UTF8:
-            return
-        if not self._is_buffer_state(file, reported) and self._is_buffer_state(file, UTF8):
+        if file is None or reported is None or reported == UTF8 or self._is_buffer_state(file, reported):
+            document.loaded = file
+        elif self._is_buffer_state(file, UTF8):
             document.encoding = UTF8
+            document.loaded = file
+        elif not is_utf8_instead(file, reported):
+            document.loaded = file
+        elif was_converted:
+            # Something has written UTF-8 straight after the save, which says nothing of how the editor reads it.
+            document.loaded = None
 
     def take_report(self, file: Text | None) -> bool:
         """Start to use a newly reported encoding, once the file is in it. Returns whether the encoding has changed.
