@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from pillion.service.signals import give_children_default_signals
 from tests.kit.volume import folding_volume, respelled
 from tests.kit.world import Project, World
 
@@ -14,6 +15,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # Tests must be able to signal what they start, even when the suite runs under `&` or `nohup`.
+    give_children_default_signals()
 
 
 def pytest_generate_tests(metafunc):
