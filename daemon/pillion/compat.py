@@ -18,6 +18,8 @@ from pillion.compat_table import MOVED_MODULES, MOVED_NAMES, WITHOUT_SUCCESSOR
 
 # By the module's present name: each of its old names, and the module and name of the successor.
 _successors: dict[str, dict[str, tuple[str, str]]] = {}
+# By module and old name: the values that assignments to that name have replaced, oldest first.
+_replaced: dict[tuple[str, str], list[object]] = {}
 
 
 class _ModuleWithOldNames(ModuleType):
@@ -37,14 +39,15 @@ class _ModuleWithOldNames(ModuleType):
     def __setattr__(self, name: str, value: object) -> None:
         # Importing a submodule assigns it to its package, and that may have the name of an old function.
         if name in _successors[self.__name__] and not isinstance(value, ModuleType):
+            _replaced.setdefault((self.__name__, name), []).append(getattr(self, name))
             setattr(*_successor_of(self, name), value)
         else:
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        # `mock.patch` restores a name by deleting it and then assigning the original.
-        if name in _successors[self.__name__]:
-            delattr(*_successor_of(self, name))
+        # `mock.patch` and pytest's `monkeypatch` undo an assignment to a name that is not stored by deleting that name.
+        if replaced := _replaced.get((self.__name__, name)):
+            setattr(*_successor_of(self, name), replaced.pop())
         else:
             super().__delattr__(name)
 

@@ -331,7 +331,7 @@ MOVED_NAMES = {
     "pillion.agent.tools.jobs": {"MOST_RUNNING": "MAX_RUNNING"},
     "pillion.agent.tools.printout": {"Printout": "OutputBuffer"},
     "pillion.agent.tools.reading": {"MOST_IMAGE_BYTES": "MAX_IMAGE_BYTES"},
-    "pillion.agent.tools.search": {"PATIENCE": "TIMEOUT"},
+    "pillion.agent.tools.search": {"PATIENCE": "TIMEOUT", "MOST_FILES": "MAX_FILES"},
     "pillion.agent.tools.sieve": {"MOST_FILES": "MAX_FILES", "Sieve": "SearchScope"},
     "pillion.agent.web.fetching": {"MOST_BYTES": "MAX_BYTES", "PATIENCE": "TIMEOUT"},
     "pillion.cli.acp.prompts": {"INVALID_PARAMS": "pillion_lsp.framing:INVALID_PARAMS"},

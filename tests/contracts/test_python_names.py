@@ -47,6 +47,11 @@ def test_assigning_to_an_old_name_reaches_its_successor(monkeypatch):
 
 def test_a_patch_of_an_old_name_is_undone():
     memory = import_module("pillion.config.memory")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(memory, "MOST_LINES", 5)
+        patch.setattr(memory, "MOST_LINES", 4)
+        assert memory.MAX_LINES == 4
+    assert memory.MAX_LINES == 200
     with mock.patch("pillion.config.memory.MOST_LINES", 3):
         assert (memory.MOST_LINES, memory.MAX_LINES) == (3, 3)
     assert (memory.MOST_LINES, memory.MAX_LINES) == (200, 200)
