@@ -338,7 +338,7 @@ MOVED_NAMES = {
     "pillion.cli.acp.questions": {"Question": "QuestionDialog"},
     "pillion.cli.acp.seat": {"Seat": "AcpSession"},
     "pillion.cli.acp.updates": {"Updates.take": "add_event", "Updates.offer": "offer_commands"},
-    "pillion.cli.agent.channel": {"Live": "pillion.protocol.replies:Live"},
+    "pillion.cli.agent.channel": {"Live": "pillion.protocol.replies:Live", "Event": "pillion.protocol.events:Event"},
     "pillion.cli.agent.errands": {"Errands": "RequestQueue"},
     "pillion.cli.agent.menu": {"Menu.at": "cursor", "Menu.typed": "on_text", "Menu.back": "on_escape"},
     "pillion.cli.agent.shapes": {

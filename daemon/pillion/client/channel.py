@@ -17,13 +17,13 @@ from pillion.client.connection import DaemonConnection, Disconnected, Dropped, R
 from pillion.errors import PillionError
 from pillion.protocol import methods
 from pillion.protocol.errors import ErrorReason, Refusal
-from pillion.protocol.events import Event
 from pillion.protocol.methods import RemoteMethod, Result
 
 if TYPE_CHECKING:
+    from pillion.protocol.events import Event
     from pillion.protocol.replies import Live, OpenedSession
 
-__all__ = ["PAGE", "Channel", "Event", "Stopped", "new_key", "rejoining", "request"]
+__all__ = ["PAGE", "Channel", "Stopped", "new_key", "rejoining", "request"]
 
 PAGE = 500  # The most events that the daemon sends in one reply.
 _CRASH_WINDOW_SECONDS = 30.0

@@ -2,8 +2,6 @@
 
 import re
 
-from pillion.text.diff import quick_diff
-
 # Control characters, direction overrides and undecodable bytes could all disguise what a hunk does.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORD = re.compile(r"\w+|[^\S\n]+|.|\n")
@@ -40,6 +38,8 @@ def changed_words(old: list[str], new: list[str]) -> tuple[list[list[Piece]], li
 
     Nothing is marked if the text is very long, or if less than a quarter of it survives, since that is a rewrite.
     """
+    from pillion.text.diff import quick_diff  # Every command loads this module, and few of them need a diff.
+
     unmarked = [[(line, False)] for line in old], [[(line, False)] for line in new]
     if not old or not new or sum(map(len, old)) + sum(map(len, new)) > _MAX_WORD_DIFF_LENGTH:
         return unmarked
