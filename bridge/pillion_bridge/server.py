@@ -1,6 +1,5 @@
 """A workspace's bridge: the listeners through which outside agents reach it."""
 
-import asyncio
 from collections.abc import Container, Iterable
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from pillion_bridge.claude.server import ClaudeServer
 from pillion_bridge.gemini.companion import Companion
 from pillion_bridge.mcp.session import Admit
 
-_RESTORE_SECONDS = 3.0
+_RESTORE_DELAY = 1.0  # Whatever is deleting or rewriting a folder gets this long to finish.
 
 
 class Bridge:
@@ -30,7 +29,7 @@ class Bridge:
         self.gemini = Companion(root, admit)
         self._claude.start()
         self._tasks = Tasks()
-        self._tasks.start(self._stay_published())
+        self._is_restore_due = False
 
     @property
     def port(self) -> int:
@@ -44,6 +43,14 @@ class Bridge:
     def claude_folders(self) -> set[Path]:
         return self._claude.config_folders
 
+    @property
+    def discovery_files(self) -> list[Path]:
+        """The files by which agents find this bridge: Claude Code's lock file, and Gemini CLI's discovery files."""
+        files = self.gemini.files
+        if self.lock:
+            files.append(self.lock)
+        return files
+
     def publish(self, claude_folders: Iterable[Path]) -> None:
         self._claude.publish(claude_folders)
 
@@ -52,9 +59,13 @@ class Bridge:
         self.gemini.close()
         self._tasks.cancel()
 
-    async def _stay_published(self) -> None:
-        """Restore the files by which agents find this bridge. A slow timer wakes far less often than a watch would."""
-        while True:
-            await asyncio.sleep(_RESTORE_SECONDS)
-            self._claude.restore()
-            self.gemini.restore()
+    def restore_soon(self) -> None:
+        """Write again any of the `discovery_files` that is gone or damaged."""
+        if not self._is_restore_due:
+            self._is_restore_due = True
+            self._tasks.later(_RESTORE_DELAY, self._restore)
+
+    def _restore(self) -> None:
+        self._is_restore_due = False
+        self._claude.restore()
+        self.gemini.restore()

@@ -54,7 +54,7 @@ async def test_a_live_workspace_writes_its_files_again_unasked(project):
     workspace = await project.json("up")
     published = {file: file.read_bytes() for file in (Path(workspace["lock"]), Path(workspace["gemini"]))}
 
-    for damage in ("its folder deleted", "another token"):
+    for damage in ("its folder deleted", "another token", "deleted", "its folder deleted", "emptied"):
         for file in published:
             DAMAGE[damage](file)
         await until(lambda: all(file.read_bytes() == content for file, content in published.items()))

@@ -43,6 +43,11 @@ class Companion:
         """The first discovery file that still exists."""
         return next((file for file in self._files.values() if file.exists()), None)
 
+    @property
+    def files(self) -> list[Path]:
+        """Every discovery file that has been published, whether or not it still exists."""
+        return list(self._files.values())
+
     def publish(self, temporary: Path) -> None:
         """Make sure that a Gemini CLI with this temporary folder finds us."""
         if temporary not in self._files or not self._files[temporary].exists():

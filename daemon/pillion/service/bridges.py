@@ -41,7 +41,14 @@ class Bridges:
         bridge = self._bridges[workspace]
         folders = tuple(workspace.gate.claude_folders)
         bridge.publish([*folders, *agent_folders])
+        workspace.watch_discovery_files(bridge.discovery_files)
         self._remember(WorkspaceRow(workspace.root, bridge.port, True, folders, tuple(sorted(bridge.claude_folders))))
+
+    def publish_for_gemini(self, workspace: Workspace, temporary: Path) -> None:
+        """Write the workspace's discovery file for a Gemini CLI that has this temporary folder."""
+        bridge = self._bridges[workspace]
+        bridge.gemini.publish(temporary)
+        workspace.watch_discovery_files(bridge.discovery_files)
 
     def recover(self) -> None:
         """Reopen the workspaces that the last daemon left open, while their agents are still trying to reconnect."""
@@ -62,7 +69,7 @@ class Bridges:
         self.publish(workspace)
         # A failure here must not keep other agents out. `pillion gemini` reports its cause.
         with contextlib.suppress(PillionError):
-            self._bridges[workspace].gemini.publish(discovery.temporary_folder())
+            self.publish_for_gemini(workspace, discovery.temporary_folder())
 
     def _start_bridge(self, workspace: Workspace) -> None:
         last = self._rows.get(workspace.root)
@@ -70,12 +77,14 @@ class Bridges:
         reserved = {row.port for row in self._rows.values()}
         bridge = Bridge(workspace.root, workspace.admit, tuple(workspace.gate.claude_folders), last_port, reserved)
         self._bridges[workspace] = bridge
+        workspace.discovery_file_changed.connect(bridge.restore_soon)
         log.info("opened %s on port %d", workspace.root, bridge.port)
         if last and last.is_open and last.port != bridge.port:
             workspace.notices.warn("Type /ide in Claude Code to reconnect.", f"Port {last.port} was taken.")
 
     def _close(self, workspace: Workspace) -> None:
         if bridge := self._bridges.pop(workspace, None):
+            workspace.discovery_file_changed.disconnect(bridge.restore_soon)  # Closing deletes those files.
             bridge.close()
             log.info("closed %s", workspace.root)
             if row := self._rows.get(workspace.root):

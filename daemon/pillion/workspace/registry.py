@@ -26,6 +26,7 @@ class _Watched(NamedTuple):
 
     files: set[Path]
     settings: set[Path]
+    discovery_files: set[Path]
 
 
 class Registry:
@@ -141,8 +142,9 @@ class Registry:
         for workspace in self:
             files, settings = workspace.watched_paths()
             settings |= {real_path_or_same(path) for path in settings if os.path.islink(path)}
-            self._watched[workspace] = _Watched(files, settings)
-            for parent in {path.parent for path in files | settings}:
+            discovery_files = set(workspace.discovery_files)
+            self._watched[workspace] = _Watched(files, settings, discovery_files)
+            for parent in {path.parent for path in files | settings | discovery_files}:
                 ancestors = (parent, *parent.parents)
                 self._ancestors.update(ancestors)
                 nearest_existing = next(folder for folder in ancestors if os.path.isdir(folder))
@@ -153,11 +155,13 @@ class Registry:
             watched_before = {}  # Any file may have changed between the old watch and the new.
         for workspace, watched in self._watched.items():
             # A path that was not watched until now may have changed unnoticed.
-            before = watched_before.get(workspace, _Watched(set(), set()))
+            before = watched_before.get(workspace, _Watched(set(), set(), set()))
             for path in watched.files - before.files:
                 workspace.refresh(path)
             if watched.settings - before.settings:
                 workspace.refresh_rules()
+            if watched.discovery_files - before.discovery_files:
+                workspace.discovery_file_changed()
         rest = _REWATCH_REST * (time.thread_time() - began)
         self._rewatch_delay = min(max(_REWATCH_DELAY, rest), 1.0)
 
@@ -178,3 +182,5 @@ class Registry:
                 workspace.refresh(path)
             if affected(watched.settings):
                 workspace.refresh_rules()
+            if affected(watched.discovery_files):
+                workspace.discovery_file_changed()

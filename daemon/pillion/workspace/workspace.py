@@ -1,10 +1,11 @@
 """One project folder, with the editors and agents at work in it."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from pillion.errors import PillionError
-from pillion.policy.paths.identity import respelled
+from pillion.policy.paths.identity import real_path_or_same, respelled
 from pillion.policy.paths.path_policy import Denial, DenialKind, PathPolicy
 from pillion.policy.paths.sensitive import is_secret
 from pillion.policy.settings.scope import Scope
@@ -51,11 +52,13 @@ class Workspace:
         self.answers = Answers(self.disk, self._conflicts, self.reviews, self.wrote)
         self.capture = Capture(root, self.disk, self.reviews, self.notices, self.judge)
         self._overlaps = Overlaps(self.disk, self.reviews, self.notices)
+        self.discovery_files: frozenset[Path] = frozenset()  # The files by which outside agents find this workspace.
         self._settings_fault: str | None = None  # As the rules were last refreshed.
 
         self.watched_paths_changed: Signal[[]] = Signal()  # `watched_paths` may give something else now.
         self.clients_changed: Signal[[]] = Signal()  # An editor or an agent has come or gone.
         self.rules_changed: Signal[[]] = Signal()
+        self.discovery_file_changed: Signal[[]] = Signal()
         self.written: Signal[[Path]] = Signal()  # Pillion has written this file.
 
         self.reviews.save_failed.connect(self._report_failed_save)
@@ -158,6 +161,13 @@ class Workspace:
         files |= self.proposals.write_verifier.paths
         files |= self.capture.paths
         return files, self.gate.settings_files(self._scopes(), files)
+
+    def watch_discovery_files(self, files: Iterable[Path]) -> None:
+        """Emit `discovery_file_changed` whenever one of these files may have changed."""
+        real_files = frozenset(map(real_path_or_same, files))
+        if real_files != self.discovery_files:
+            self.discovery_files = real_files
+            self.watched_paths_changed()
 
     def refresh(self, path: Path) -> None:
         """Have every part look at a file again, since it may have changed on disk."""

@@ -82,7 +82,7 @@ class LaunchHandlers:
         workspace = self._open()
         companion = self._bridges[workspace].gemini
         if params.temporary:
-            companion.publish(Path(params.temporary))
+            self._bridges.publish_for_gemini(workspace, Path(params.temporary))
         else:
             self._bridges.publish(workspace, self._caller.claude_folder)
         environment = {"CLAUDE_CONFIG_DIR": str(self._caller.claude_folder)}
